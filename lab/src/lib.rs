@@ -1,0 +1,1 @@
+//! A throwaway real control plane for the tests, the benchmarks and the demo.
