@@ -1,0 +1,22 @@
+use std::io::Write;
+
+use clap::CommandFactory;
+
+use super::{Cli, Outcome};
+
+/// Print a shell's completion script
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  source <(undangle completions bash)")]
+pub struct Args {
+    shell: clap_complete::Shell,
+}
+
+impl Args {
+    pub(super) fn run(self) -> anyhow::Result<Outcome> {
+        // The generator panics on a closed pipe.
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "undangle", &mut script);
+        std::io::stdout().write_all(&script)?;
+        Ok(Outcome::Clean)
+    }
+}

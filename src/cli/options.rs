@@ -1,0 +1,40 @@
+//! Flags that several commands share.
+
+use std::path::PathBuf;
+
+use jiff::SignedDuration;
+
+use crate::cluster::Api;
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterArgs {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's own configuration]
+    #[arg(long, value_name = "FILE", env = "UNDANGLE_KUBECONFIG")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME", env = "UNDANGLE_CONTEXT")]
+    pub context: Option<String>,
+}
+
+impl ClusterArgs {
+    pub async fn connect(&self) -> anyhow::Result<Api> {
+        Api::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+}
+
+#[derive(clap::Args, Debug)]
+pub struct GraceArgs {
+    /// How long a new Service or namespace is given to come up
+    #[arg(long, value_name = "DURATION", env = "UNDANGLE_GRACE", default_value = "5m", value_parser = duration)]
+    pub grace: SignedDuration,
+}
+
+/// As Kubernetes writes them: `90s`, `5m`, `1h30m`, `0`.
+pub fn duration(text: &str) -> Result<SignedDuration, String> {
+    let parsed = if text == "0" { Ok(SignedDuration::ZERO) } else { text.parse() };
+    // The bound keeps every sum of a time and a duration in range.
+    let sane = SignedDuration::ZERO..=SignedDuration::from_hours(24 * 366 * 100);
+    parsed.ok().filter(|duration| sane.contains(duration)).ok_or_else(|| "expected one like 90s, 5m or 1h30m".into())
+}

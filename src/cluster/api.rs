@@ -1,0 +1,203 @@
+//! Requests that answer in any serde type, and always end.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context;
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::Status;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use super::Collection;
+use crate::judge::text;
+use crate::objects::nullable;
+
+/// The field manager of undangle's own writes.
+pub const MANAGER: &str = "undangle";
+
+/// Its text is printable, whatever the cluster sent.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The API server said no.
+    #[error("{}", text::printable(&.0.message))]
+    Refused(Box<Status>),
+    #[error("the API server did not answer within {0:?}")]
+    Timeout(Duration),
+    #[error("{}", text::printable(.0))]
+    Failed(String),
+}
+
+impl Error {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused(status) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// Another writer came first, with a change or with the object itself.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused(status),
+            other => Self::Failed(format!("cannot reach the API server: {}", anyhow::Error::new(other).root_cause())),
+        }
+    }
+}
+
+impl From<kube::core::request::Error> for Error {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Failed(format!("unexpected JSON: {error}"))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Writing<'a> {
+    pub manager: &'a str,
+    pub dry_run: bool,
+}
+
+impl Default for Writing<'_> {
+    fn default() -> Self {
+        Self { manager: MANAGER, dry_run: false }
+    }
+}
+
+impl Writing<'_> {
+    fn post(self) -> PostParams {
+        PostParams { dry_run: self.dry_run, field_manager: Some(self.manager.into()) }
+    }
+
+    pub fn patch(self) -> PatchParams {
+        PatchParams { dry_run: self.dry_run, field_manager: Some(self.manager.into()), ..Default::default() }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(bound = "T: DeserializeOwned")]
+struct Page<T> {
+    metadata: PageMeta,
+    #[serde(default, deserialize_with = "nullable")]
+    items: Vec<T>,
+}
+
+#[derive(Deserialize)]
+struct PageMeta {
+    r#continue: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    timeout: Duration,
+}
+
+impl Api {
+    /// Finds the cluster as kubectl does, or else from inside a pod.
+    pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
+        let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
+        let mut config = match (kubeconfig, context) {
+            (Some(path), _) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            (None, Some(_)) => kube::Config::from_kubeconfig(&options).await?,
+            (None, None) => kube::Config::infer().await.context("found no cluster: set KUBECONFIG or --kubeconfig")?,
+        };
+        // A 503 is an answer here: it is how a dead backend shows.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(10));
+        Ok(Self { client: config.try_into()?, timeout: Duration::from_secs(30) })
+    }
+
+    /// The same cluster, with another limit on each request.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { client: self.client.clone(), timeout }
+    }
+
+    pub fn client(&self) -> &kube::Client {
+        &self.client
+    }
+
+    pub async fn send<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, Error> {
+        let text = self.in_time(self.client.request_text(request)).await?;
+        Ok(serde_json::from_str(&text)?)
+    }
+
+    pub async fn in_time<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+        Ok(tokio::time::timeout(self.timeout, call).await.map_err(|_| Error::Timeout(self.timeout))??)
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, from: &Collection, name: &str) -> Result<Option<T>, Error> {
+        match self.send(from.requests().get(name, &GetParams::default())?).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// Every object that has the `labels`, read in pages.
+    pub async fn list<T: DeserializeOwned>(&self, from: &Collection, labels: Option<&str>) -> Result<Vec<T>, Error> {
+        let mut params = ListParams { label_selector: labels.map(Into::into), ..Default::default() };
+        params.limit = Some(from.page_size());
+        let mut items = Vec::new();
+        loop {
+            let page: Page<T> = self.send(from.requests().list(&params)?).await?;
+            items.extend(page.items);
+            params.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(items);
+            }
+        }
+    }
+
+    pub async fn create<T: DeserializeOwned>(
+        &self,
+        into: &Collection,
+        object: &impl Serialize,
+        how: Writing<'_>,
+    ) -> Result<T, Error> {
+        self.send(into.requests().create(&how.post(), serde_json::to_vec(object)?)?).await
+    }
+
+    /// The object's `resourceVersion` is the precondition.
+    pub async fn replace<T: DeserializeOwned>(
+        &self,
+        into: &Collection,
+        name: &str,
+        object: &impl Serialize,
+        how: Writing<'_>,
+    ) -> Result<T, Error> {
+        self.send(into.requests().replace(name, &how.post(), serde_json::to_vec(object)?)?).await
+    }
+
+    pub async fn patch<T: DeserializeOwned>(
+        &self,
+        into: &Collection,
+        name: &str,
+        patch: &Patch<serde_json::Value>,
+        how: Writing<'_>,
+    ) -> Result<T, Error> {
+        self.send(into.requests().patch(name, &how.patch(), patch)?).await
+    }
+
+    /// Deletes the object only if it is still at that version.
+    pub async fn delete(&self, from: &Collection, name: &str, resource_version: &str) -> Result<(), Error> {
+        let unchanged = Preconditions { resource_version: Some(resource_version.into()), uid: None };
+        let params = DeleteParams::default().preconditions(unchanged);
+        self.send::<IgnoredAny>(from.requests().delete(name, &params)?).await.map(drop)
+    }
+}

@@ -1,0 +1,54 @@
+//! One file for each check: its test and its words.
+
+pub mod conversion_broken;
+mod no_endpoints;
+mod port_missing;
+pub mod service_in_use;
+mod service_missing;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Facts, Finding, Holder, Known, Reference, Severity};
+
+/// The moment of judging, and how long a new thing is given to come up.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    pub now: Timestamp,
+    pub grace: SignedDuration,
+}
+
+impl Clock {
+    pub fn within_grace(self, since: Timestamp) -> bool {
+        self.now.duration_since(since) < self.grace
+    }
+}
+
+/// The references of `holder` that lead nowhere, less those that its annotation silences.
+pub fn dangling(holder: &Holder, facts: &Facts, clock: Clock) -> Vec<Finding> {
+    let found = holder.references.iter().filter_map(|reference| resolve(holder, reference, facts));
+    found
+        .filter(|finding| !holder.ignore.covers(finding.check))
+        .map(|mut finding| {
+            if finding.since.is_some_and(|since| clock.within_grace(since)) {
+                finding.severity = Severity::Warning;
+            }
+            finding
+        })
+        .collect()
+}
+
+/// Follows a reference as the API server does, to the first step that fails.
+pub fn resolve(holder: &Holder, reference: &Reference, facts: &Facts) -> Option<Finding> {
+    if reference.backend.is_api_server() {
+        return None;
+    }
+    match facts.service(&reference.backend.service) {
+        Known::Unknown => None,
+        Known::Missing => Some(service_missing::finding(holder, reference)),
+        Known::Present(service) if service.external => None,
+        Known::Present(service) => match service.port(reference.backend.port) {
+            None => Some(port_missing::finding(holder, reference, service)),
+            Some(port) => no_endpoints::check(holder, reference, port),
+        },
+    }
+}

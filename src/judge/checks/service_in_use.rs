@@ -1,0 +1,40 @@
+//! `service-in-use`: a Service, or its Namespace, is being deleted while a reference to it stays behind.
+
+use crate::judge::{Check, Finding, Holder, ServiceName};
+
+#[derive(Clone, Debug)]
+pub enum Deletion {
+    Service(ServiceName),
+    Namespace(String),
+}
+
+impl Deletion {
+    pub fn takes(&self, service: &ServiceName) -> bool {
+        match self {
+            Self::Service(deleted) => deleted == service,
+            Self::Namespace(deleted) => *deleted == service.namespace,
+        }
+    }
+}
+
+pub fn check(holder: &Holder, deletion: &Deletion) -> Vec<Finding> {
+    if holder.deleting || holder.ignore.covers(Check::ServiceInUse) {
+        return Vec::new();
+    }
+    let left = holder.references.iter().filter(|reference| {
+        let backend = &reference.backend;
+        deletion.takes(&backend.service) && !backend.is_api_server()
+    });
+    left.map(|reference| {
+        let service = &reference.backend.service;
+        let cause = match deletion {
+            Deletion::Service(_) => format!("Service {service} is being deleted while this reference stays"),
+            Deletion::Namespace(_) => {
+                format!("the namespace of Service {service} is being deleted while this reference stays")
+            }
+        };
+        let advice = "Remove the reference too; `undangle scan` shows what is left behind.";
+        Finding::new(Check::ServiceInUse, holder, reference, cause, advice)
+    })
+    .collect()
+}

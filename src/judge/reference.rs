@@ -1,0 +1,195 @@
+//! What points at a Service, and the objects that hold such pointers.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Check, text};
+
+/// The kinds of object that make the API server call a Service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Kind {
+    #[serde(rename = "ValidatingWebhookConfiguration")]
+    Validating,
+    #[serde(rename = "MutatingWebhookConfiguration")]
+    Mutating,
+    #[serde(rename = "CustomResourceDefinition")]
+    Crd,
+    #[serde(rename = "APIService")]
+    ApiService,
+}
+
+impl Kind {
+    pub const ALL: [Self; 4] = [Self::Validating, Self::Mutating, Self::Crd, Self::ApiService];
+
+    pub fn find(group: &str, name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.group() == group && kind.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Validating => "ValidatingWebhookConfiguration",
+            Self::Mutating => "MutatingWebhookConfiguration",
+            Self::Crd => "CustomResourceDefinition",
+            Self::ApiService => "APIService",
+        }
+    }
+
+    pub fn group(self) -> &'static str {
+        match self {
+            Self::Validating | Self::Mutating => "admissionregistration.k8s.io",
+            Self::Crd => "apiextensions.k8s.io",
+            Self::ApiService => "apiregistration.k8s.io",
+        }
+    }
+
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Validating => "validatingwebhookconfigurations",
+            Self::Mutating => "mutatingwebhookconfigurations",
+            Self::Crd => "customresourcedefinitions",
+            Self::ApiService => "apiservices",
+        }
+    }
+
+    pub fn has_webhooks(self) -> bool {
+        matches!(self, Self::Validating | Self::Mutating)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// In a reference both parts may be any text, so `Display` makes them printable.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ServiceName {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ServiceName {
+    pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// Whether a Service could have this name. If not, it is missing without a look, and must not reach a URL.
+    pub fn is_possible(&self) -> bool {
+        is_dns_label(&self.namespace) && is_dns_label(&self.name)
+    }
+}
+
+fn is_dns_label(text: &str) -> bool {
+    (1..=63).contains(&text.len()) && text.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
+impl fmt::Display for ServiceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", text::name(&self.namespace), text::name(&self.name))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Backend {
+    pub service: ServiceName,
+    pub port: u16,
+}
+
+impl Backend {
+    pub const DEFAULT_PORT: u16 = 443;
+
+    /// The API server calls this one on its own loopback, whatever the Service's endpoints say.
+    pub fn is_api_server(&self) -> bool {
+        self.service.namespace == "default" && self.service.name == "kubernetes" && self.port == Self::DEFAULT_PORT
+    }
+}
+
+/// How the API server checks the backend's certificate.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Trust {
+    /// The `caBundle`, still in base64.
+    Bundle(String),
+    /// No `caBundle`: the system's roots.
+    Empty,
+    /// An APIService's `insecureSkipTLSVerify`.
+    Unchecked,
+}
+
+/// One pointer at a Service. A `url` is none.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reference {
+    /// The admission webhook's name; a CRD or an APIService has none.
+    pub webhook: Option<String>,
+    pub backend: Backend,
+    pub path: Option<String>,
+    /// `failurePolicy: Ignore`.
+    pub fails_open: bool,
+    pub trust: Trust,
+}
+
+/// The checks that the annotation `undangle.dev/ignore` silences.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ignore(Vec<Check>);
+
+impl Ignore {
+    /// Any separator will do; an unknown word silences nothing.
+    pub fn parse(annotation: &str) -> Self {
+        let annotation = annotation.to_ascii_lowercase();
+        let words: Vec<_> = annotation.split(|c| !matches!(c, 'a'..='z' | '-')).collect();
+        let named = |check: &Check| words.contains(&"true") || words.contains(&check.id());
+        Self(Check::ALL.into_iter().filter(named).collect())
+    }
+
+    pub fn covers(&self, check: Check) -> bool {
+        self.0.contains(&check)
+    }
+}
+
+/// What a CRD defines.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CustomResource {
+    pub group: String,
+    pub plural: String,
+    /// With one version, the conversion webhook is never called.
+    pub converts: bool,
+}
+
+/// An object that holds references.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holder {
+    pub kind: Kind,
+    pub name: String,
+    pub uid: String,
+    pub references: Vec<Reference>,
+    pub ignore: Ignore,
+    /// Its last write other than to its status. A file has none.
+    pub written: Option<Timestamp>,
+    pub deleting: bool,
+    pub defines: Option<CustomResource>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ignore_annotation_takes_true_or_a_list() {
+        assert!(Ignore::parse("True").covers(Check::NoEndpoints));
+        let two = Ignore::parse("port-missing, no-endpoints");
+        assert!(two.covers(Check::PortMissing) && two.covers(Check::NoEndpoints));
+        assert!(!two.covers(Check::ServiceMissing));
+        assert_eq!(Ignore::parse("false"), Ignore::default());
+        assert!(!Ignore::parse("target-port-missing").covers(Check::PortMissing));
+    }
+
+    #[test]
+    fn a_name_that_would_change_a_url_is_no_service() {
+        assert!(ServiceName::new("shop", "hook-1").is_possible());
+        for name in ["", "..", "a/b", "a?b", "Hook", &"x".repeat(64)] {
+            assert!(!ServiceName::new("shop", name).is_possible(), "{name}");
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! The inside of the `undangle` binary. It is a library only so that tests can reach it, and promises no stable API.
+//!
+//! Each module uses only those listed before it in `docs/architecture.md`.
+
+pub mod cli;
+pub mod cluster;
+pub mod judge;
+pub mod objects;

@@ -1,0 +1,107 @@
+//! The part of `metadata` that undangle reads.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::nullable;
+
+pub const IGNORE_ANNOTATION: &str = "undangle.dev/ignore";
+/// Marks the dry runs with which undangle tests its own gates.
+pub const CANARY_ANNOTATION: &str = "undangle.dev/canary";
+
+/// Anything that can be listed and watched.
+pub trait Object: DeserializeOwned + Clone + std::fmt::Debug + Send + Sync + 'static {
+    fn meta(&self) -> &Meta;
+}
+
+/// An object of which only the metadata matters.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Plain {
+    #[serde(deserialize_with = "nullable")]
+    pub metadata: Meta,
+}
+
+impl Object for Plain {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    #[serde(deserialize_with = "nullable")]
+    pub name: String,
+    #[serde(deserialize_with = "nullable")]
+    pub namespace: String,
+    #[serde(deserialize_with = "nullable")]
+    pub uid: String,
+    #[serde(deserialize_with = "nullable")]
+    pub resource_version: String,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
+    #[serde(deserialize_with = "nullable")]
+    pub annotations: Annotations,
+    #[serde(deserialize_with = "nullable")]
+    pub labels: KnownLabels,
+    #[serde(deserialize_with = "nullable")]
+    pub owner_references: Vec<Owner>,
+    #[serde(deserialize_with = "nullable")]
+    managed_fields: Vec<ManagedFields>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Annotations {
+    #[serde(rename = "undangle.dev/ignore")]
+    pub ignore: Option<String>,
+    #[serde(rename = "undangle.dev/canary")]
+    pub canary: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct KnownLabels {
+    #[serde(rename = "velero.io/restore-name")]
+    pub velero_restore: Option<String>,
+    #[serde(rename = "kubernetes.io/service-name")]
+    pub service: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Owner {
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct ManagedFields {
+    manager: String,
+    subresource: String,
+    time: Option<Timestamp>,
+}
+
+impl Meta {
+    fn last_write(&self) -> Option<&ManagedFields> {
+        self.managed_fields.iter().filter(|entry| entry.subresource.is_empty()).max_by_key(|entry| entry.time)
+    }
+
+    /// When it was last written, its status aside.
+    pub fn written(&self) -> Option<Timestamp> {
+        self.last_write().and_then(|entry| entry.time).max(self.creation_timestamp)
+    }
+
+    /// The field manager of that write.
+    pub fn manager(&self) -> &str {
+        self.last_write().map_or("", |entry| &entry.manager)
+    }
+
+    /// Whether the write that turns `before` into this is a restore by Velero.
+    pub fn restored_by_velero(&self, before: Option<&Self>) -> bool {
+        let label = &self.labels.velero_restore;
+        label.is_some() && before.is_none_or(|before| before.labels.velero_restore != *label)
+    }
+}

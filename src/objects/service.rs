@@ -1,0 +1,156 @@
+//! Services and their EndpointSlices.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{Meta, Object, nullable};
+use crate::judge::{Endpoints, Labels, Port, Service, ServiceName, TargetPort};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ServiceObject {
+    #[serde(deserialize_with = "nullable")]
+    pub metadata: Meta,
+    #[serde(deserialize_with = "nullable")]
+    spec: Spec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    r#type: Option<String>,
+    #[serde(deserialize_with = "nullable")]
+    selector: Labels,
+    #[serde(deserialize_with = "nullable")]
+    ports: Vec<ServicePort>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ServicePort {
+    #[serde(deserialize_with = "nullable")]
+    name: String,
+    #[serde(deserialize_with = "nullable")]
+    port: u16,
+    target_port: Option<TargetPort>,
+}
+
+impl Object for ServiceObject {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+}
+
+impl ServiceObject {
+    pub fn name(&self) -> ServiceName {
+        ServiceName::new(&self.metadata.namespace, &self.metadata.name)
+    }
+
+    /// The Service alone, with its endpoints unknown.
+    pub fn service(&self) -> Service {
+        let port = |port: &ServicePort| Port {
+            number: port.port,
+            name: port.name.clone(),
+            target: port.target_port.clone().unwrap_or(TargetPort::Number(port.port)),
+            endpoints: Endpoints::Unknown,
+        };
+        Service {
+            external: self.spec.r#type.as_deref() == Some("ExternalName"),
+            selector: self.spec.selector.clone(),
+            ports: self.spec.ports.iter().map(port).collect(),
+        }
+    }
+
+    /// The Service with the endpoints that all its `slices` give it.
+    pub fn served_by(&self, slices: &[Slice]) -> Service {
+        let mut service = self.service();
+        let created = self.metadata.creation_timestamp.unwrap_or_default();
+        Slice::serve(slices, &mut service, created, self.metadata.written().unwrap_or_default());
+        service
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct SliceObject {
+    #[serde(deserialize_with = "nullable")]
+    pub metadata: Meta,
+    #[serde(deserialize_with = "nullable")]
+    endpoints: Vec<Endpoint>,
+    #[serde(deserialize_with = "nullable")]
+    ports: Vec<SlicePort>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Endpoint {
+    #[serde(deserialize_with = "nullable")]
+    conditions: Conditions,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct Conditions {
+    /// Unset means ready.
+    ready: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct SlicePort {
+    #[serde(deserialize_with = "nullable")]
+    name: String,
+}
+
+impl Object for SliceObject {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+}
+
+impl SliceObject {
+    /// The Service that it belongs to.
+    pub fn owner(&self) -> Option<ServiceName> {
+        Some(ServiceName::new(&self.metadata.namespace, self.metadata.labels.service.as_ref()?))
+    }
+
+    pub fn slice(&self) -> Slice {
+        let ready = self.endpoints.iter().any(|endpoint| endpoint.conditions.ready != Some(false));
+        Slice {
+            ready_ports: self.ports.iter().filter(|_| ready).map(|port| port.name.as_str().into()).collect(),
+            changed: self.metadata.written().unwrap_or_default(),
+        }
+    }
+}
+
+/// All that matters of an EndpointSlice.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Slice {
+    /// The names of the ports on which it has a ready endpoint.
+    ready_ports: Box<[Box<str>]>,
+    changed: Timestamp,
+}
+
+impl Slice {
+    /// Whether both serve the same ports, and some. A change between two such slices alters no fact.
+    pub fn stays_ready_as(&self, other: &Self) -> bool {
+        !self.ready_ports.is_empty() && self.ready_ports == other.ready_ports
+    }
+
+    /// Fills in the endpoints of a Service that was `created` and last `written` at these times.
+    pub fn serve<'a>(
+        slices: impl IntoIterator<Item = &'a Self> + Clone,
+        service: &mut Service,
+        created: Timestamp,
+        written: Timestamp,
+    ) {
+        let slices = || slices.clone().into_iter();
+        // If other ports are served, this one may have been added a moment ago, ahead of its slices. The changes of
+        // a slice that is ready say nothing of a port that it does not serve.
+        let changes = slices().map(|slice| if slice.ready_ports.is_empty() { slice.changed } else { written });
+        let since = changes.fold(created, Timestamp::max);
+        for port in &mut service.ports {
+            let served = slices().any(|slice| slice.ready_ports.iter().any(|name| **name == port.name));
+            port.endpoints = if served { Endpoints::Ready } else { Endpoints::NoneSince(since) };
+        }
+    }
+}
