@@ -129,6 +129,10 @@ impl Api {
         Self { client: self.client.clone(), timeout }
     }
 
+    pub(super) fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
     pub fn client(&self) -> &kube::Client {
         &self.client
     }
