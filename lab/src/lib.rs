@@ -1,1 +1,43 @@
 //! A throwaway real control plane for the tests, the benchmarks and the demo.
+//!
+//! Every call blocks, and panics with the reason when the lab cannot do its part.
+//! `docs/development.md` has the tour.
+
+mod backend;
+mod client;
+mod cluster;
+mod command;
+mod control_plane;
+mod fixtures;
+mod http;
+mod listener;
+mod network;
+mod node;
+
+pub mod objects;
+mod pki;
+mod process;
+mod programs;
+mod site;
+mod wait;
+
+use std::path::{Path, PathBuf};
+
+pub use backend::Backend;
+pub use client::{Client, Patch, TlsStream};
+pub use cluster::{Cluster, ClusterOptions};
+pub use command::{Output, Run};
+pub use http::Response;
+pub use node::{Metrics, Node, NodeOptions, Replica};
+
+pub use objects::{Kind, Target};
+pub use pki::{Authority, KeyPair, days_from_now};
+pub use process::{Daemon, Signal};
+pub use programs::{Kubernetes, Program};
+pub use wait::{wait_for, wait_until, wait_within};
+
+/// A path in this repository, such as `deploy/enforce`.
+pub fn repository(path: impl AsRef<Path>) -> PathBuf {
+    let lab = Path::new(env!("CARGO_MANIFEST_DIR"));
+    lab.parent().expect("lab is in the workspace").join(path)
+}

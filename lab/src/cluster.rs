@@ -1,0 +1,242 @@
+//! One value that owns a control plane.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::control_plane::{self, ADMIN_TOKEN, AUDIT_LOG, api_server_address};
+use crate::fixtures::request_token;
+use crate::network::Network;
+use crate::process::{Scratch, read_log};
+use crate::site::Site;
+use crate::{Authority, Client, Daemon, Kubernetes, Output, Program, Run, wait_until};
+
+/// The name of the one Node.
+pub(crate) const NODE: &str = "lab";
+
+#[derive(Clone, Debug)]
+pub struct ClusterOptions {
+    pub kubernetes: Kubernetes,
+    /// How many API servers share the etcd.
+    pub api_servers: usize,
+    pub api_server_flags: Vec<String>,
+    /// `--controllers=NAME` adds a controller.
+    pub controller_manager_flags: Vec<String>,
+    /// Record every request for [`Cluster::audit_events`].
+    pub audit_log: bool,
+}
+
+impl Default for ClusterOptions {
+    fn default() -> Self {
+        Self {
+            kubernetes: Kubernetes::selected(),
+            api_servers: 1,
+            api_server_flags: Vec::new(),
+            controller_manager_flags: Vec::new(),
+            audit_log: false,
+        }
+    }
+}
+
+/// etcd, kube-apiserver and kube-controller-manager in a network of their own.
+///
+/// The thread that starts it moves into that network, as do the threads that it spawns later.
+/// Dropping it ends its processes and removes its files; a panic first shows their logs.
+pub struct Cluster {
+    options: ClusterOptions,
+    pub(crate) site: Site,
+    clients: Vec<Client>,
+    kubeconfig: PathBuf,
+    api_servers: Mutex<Vec<Daemon>>,
+    others: Vec<Daemon>,
+    // Last, so that the processes have ended before their files go.
+    _scratch: Scratch,
+}
+
+impl Cluster {
+    pub fn start() -> Self {
+        Self::start_with(ClusterOptions::default())
+    }
+
+    pub fn start_with(options: ClusterOptions) -> Self {
+        let (scratch, authority) = (Scratch::new(), Authority::default());
+        let site = Site { network: Network::new(), folder: scratch.path().to_owned(), ca_pem: authority.pem() };
+        fs::create_dir(site.folder.join("home")).expect("make a home folder");
+        control_plane::write_files(&site, &authority, options.api_servers);
+        let clients = (0..options.api_servers).map(|index| {
+            let address = api_server_address(index);
+            let name = address.ip().to_string();
+            Client::new(&site.network, address, &name, site.ca_pem.as_bytes())
+                .with_header("Authorization", &format!("Bearer {ADMIN_TOKEN}"))
+        });
+        let mut cluster = Self {
+            clients: clients.collect(),
+            kubeconfig: site.kubeconfig(api_server_address(0), ADMIN_TOKEN, "default"),
+            api_servers: Mutex::default(),
+            others: vec![control_plane::etcd(&site)],
+            options,
+            site,
+            _scratch: scratch,
+        };
+        // An API server that finds no etcd backs off for a second.
+        wait_until("etcd", || {
+            cluster.others[0].assert_running();
+            cluster.network().connect(([127, 0, 0, 1], 2379).into())
+        });
+        for index in 0..cluster.options.api_servers {
+            let server = cluster.ready_api_server(index);
+            cluster.api_servers.lock().push(server);
+        }
+        cluster.start_controllers();
+        cluster
+    }
+
+    fn ready_api_server(&self, index: usize) -> Daemon {
+        let mut server = control_plane::api_server(&self.site, &self.options, index);
+        wait_until("the API server", || {
+            server.assert_running();
+            self.clients[index].get("/readyz").into_result()
+        });
+        server
+    }
+
+    fn start_controllers(&mut self) {
+        let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NODE}});
+        self.client().create(&node).success();
+        let mut manager = control_plane::controller_manager(&self.site, &self.options);
+        wait_until("the controller manager", || {
+            manager.assert_running();
+            let its_work = "/api/v1/namespaces/default/serviceaccounts/default";
+            self.client().get(its_work).into_result()
+        });
+        self.others.push(manager);
+    }
+
+    /// Kills every API server, as a crash would.
+    pub fn stop_api_servers(&self) {
+        self.api_servers.lock().clear();
+    }
+
+    /// Kills the API servers that run, starts them all again, and waits until they are ready.
+    pub fn restart_api_servers(&self) {
+        self.stop_api_servers();
+        let servers = (0..self.clients.len()).map(|index| self.ready_api_server(index));
+        *self.api_servers.lock() = servers.collect();
+    }
+
+    pub fn kubernetes(&self) -> Kubernetes {
+        self.options.kubernetes
+    }
+
+    /// An administrator's client for the first API server.
+    pub fn client(&self) -> &Client {
+        &self.clients[0]
+    }
+
+    /// An administrator's client for each API server.
+    pub fn clients(&self) -> &[Client] {
+        &self.clients
+    }
+
+    /// Where the first API server listens.
+    pub fn address(&self) -> SocketAddr {
+        api_server_address(0)
+    }
+
+    /// The authority of the API servers' certificates.
+    pub fn ca_pem(&self) -> &str {
+        &self.site.ca_pem
+    }
+
+    /// A client for any HTTPS server in the cluster's network.
+    pub fn https(&self, address: SocketAddr, name: &str, ca_pem: &str) -> Client {
+        Client::new(self.network(), address, name, ca_pem.as_bytes())
+    }
+
+    /// An address that is fit for a pod.
+    pub fn unused_ip(&self) -> Ipv4Addr {
+        self.network().unused_ip()
+    }
+
+    pub(crate) fn network(&self) -> &Network {
+        &self.site.network
+    }
+
+    /// A folder for the caller's files, which goes with the cluster.
+    pub fn folder(&self) -> PathBuf {
+        self.site.folder.join("home")
+    }
+
+    /// An administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// A token of a ServiceAccount that exists.
+    pub fn token(&self, namespace: &str, account: &str) -> String {
+        request_token(self.client(), namespace, account, Value::Null)
+            .unwrap_or_else(|error| panic!("no token for {namespace}/{account}: {error}"))
+    }
+
+    /// A kubeconfig of a ServiceAccount that exists.
+    pub fn kubeconfig_for(&self, namespace: &str, account: &str) -> PathBuf {
+        let token = self.token(namespace, account);
+        self.site.kubeconfig(self.address(), &token, namespace)
+    }
+
+    /// Any program, as the administrator. It is killed if the thread that spawns it ends.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.site.command(program);
+        command.env("KUBECONFIG", &self.kubeconfig);
+        command
+    }
+
+    /// Runs a [`command`](Self::command) in the background, with a log called `name`.
+    pub fn spawn(&self, name: &str, command: Command) -> Daemon {
+        self.site.spawn(name, command)
+    }
+
+    pub fn kubectl_command(&self) -> Command {
+        self.command(Program::Kubectl(self.kubernetes()).path())
+    }
+
+    pub fn kubectl(&self, args: &[&str]) -> Output {
+        self.kubectl_command().args(args).run()
+    }
+
+    /// kubectl with input for `-f -`: YAML text, or a JSON value.
+    pub fn kubectl_with(&self, args: &[&str], stdin: impl ToString) -> Output {
+        self.kubectl_command().args(args).run_with(stdin.to_string())
+    }
+
+    /// `helm` is [`Program::Helm3`] or [`Program::Helm4`].
+    pub fn helm(&self, helm: Program, args: &[&str]) -> Output {
+        self.command(helm.path()).args(args).run()
+    }
+
+    /// The requests so far, at the `Metadata` level. One may appear just after its answer.
+    pub fn audit_events(&self) -> Vec<Value> {
+        assert!(self.options.audit_log, "set ClusterOptions::audit_log");
+        let logs = (0..self.clients.len()).map(|index| format!("{index}-{AUDIT_LOG}"));
+        logs.flat_map(|log| json_lines(&read_log(&self.site.folder.join(log)))).collect()
+    }
+}
+
+/// Skips what is not JSON, such as a line that is still being written.
+pub(crate) fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().flat_map(serde_json::from_str).collect()
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.site.print_log_tails();
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! How etcd, kube-apiserver and kube-controller-manager are configured and started.
+
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
+
+use serde_json::json;
+
+use crate::pki::new_key;
+use crate::site::Site;
+use crate::{Authority, ClusterOptions, Daemon, Program};
+
+/// The tokens are no secret: nothing outside the cluster's network can reach it.
+pub(crate) const ADMIN_TOKEN: &str = "admin";
+const CONTROLLER_MANAGER_TOKEN: &str = "controller-manager";
+
+pub(crate) const AUDIT_LOG: &str = "audit.jsonl";
+
+const CONTROLLERS: &str = "endpointslice,namespace,garbagecollector,serviceaccount,deployment,\
+                           replicaset,root-ca-cert-publisher,clusterrole-aggregation";
+
+pub(crate) fn api_server_address(index: usize) -> SocketAddr {
+    let last = u8::try_from(index + 1).expect("a few API servers");
+    (Ipv4Addr::new(10, 0, 0, last), 6443).into()
+}
+
+/// Writes the keys and other files that the flags below name.
+pub(crate) fn write_files(site: &Site, authority: &Authority, api_servers: usize) {
+    let write = |name: &str, content: &str| {
+        fs::write(site.folder.join(name), content).expect("write the control plane's files");
+    };
+    write("ca.crt", &authority.pem());
+    for index in 0..api_servers {
+        let pair = authority.issue(&api_server_address(index).ip().to_string());
+        write(&format!("serving-{index}.crt"), &pair.certificate);
+        write(&format!("serving-{index}.key"), &pair.key);
+    }
+    let proxy_authority = Authority::default();
+    let proxy = proxy_authority.issue("front-proxy");
+    write("front-proxy-ca.crt", &proxy_authority.pem());
+    write("front-proxy.crt", &proxy.certificate);
+    write("front-proxy.key", &proxy.key);
+    let tokens = new_key();
+    write("tokens.key", &tokens.serialize_pem());
+    write("tokens.pub", &tokens.public_key_pem());
+    write(
+        "users.csv",
+        &format!(
+            "{ADMIN_TOKEN},admin,admin,system:masters\n\
+             {CONTROLLER_MANAGER_TOKEN},system:kube-controller-manager,controller-manager\n"
+        ),
+    );
+    let audit_policy = json!({
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived"],
+        "rules": [{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}],
+    });
+    write("audit-policy.json", &audit_policy.to_string());
+}
+
+fn start(site: &Site, program: Program, log: &str, flags: &[String]) -> Daemon {
+    let mut command = site.command(program.path());
+    // Memory is plentiful, and Go's collector is a good part of the cost of starting.
+    command.env("GOGC", "400").current_dir(&site.folder);
+    command.args(flags);
+    site.spawn(log, command)
+}
+
+fn words(flags: &str) -> Vec<String> {
+    flags.split_whitespace().map(str::to_owned).collect()
+}
+
+pub(crate) fn etcd(site: &Site) -> Daemon {
+    // A lone member elects itself only after a tick or so, hence the short ones.
+    let flags = "--data-dir=etcd --unsafe-no-fsync --logger=zap --log-level=warn
+        --listen-client-urls=http://127.0.0.1:2379 --advertise-client-urls=http://127.0.0.1:2379
+        --listen-peer-urls=http://127.0.0.1:2380 --heartbeat-interval=50 --election-timeout=250";
+    start(site, Program::Etcd, "etcd", &words(flags))
+}
+
+pub(crate) fn api_server(site: &Site, options: &ClusterOptions, index: usize) -> Daemon {
+    let address = api_server_address(index);
+    let (ip, port) = (address.ip(), address.port());
+    let mut flags = words(&format!(
+        "--etcd-servers=http://127.0.0.1:2379 --profiling=false --allow-privileged
+        --bind-address={ip} --advertise-address={ip} --secure-port={port}
+        --tls-cert-file=serving-{index}.crt --tls-private-key-file=serving-{index}.key
+        --authorization-mode=RBAC --token-auth-file=users.csv --client-ca-file=ca.crt
+        --service-account-issuer=https://kubernetes.default.svc
+        --service-account-key-file=tokens.pub --service-account-signing-key-file=tokens.key
+        --service-cluster-ip-range=10.96.0.0/16 --enable-aggregator-routing
+        --proxy-client-cert-file=front-proxy.crt --proxy-client-key-file=front-proxy.key
+        --requestheader-client-ca-file=front-proxy-ca.crt
+        --requestheader-allowed-names=front-proxy
+        --requestheader-username-headers=X-Remote-User
+        --requestheader-group-headers=X-Remote-Group
+        --requestheader-extra-headers-prefix=X-Remote-Extra-"
+    ));
+    if options.audit_log {
+        flags.push("--audit-policy-file=audit-policy.json".into());
+        flags.push(format!("--audit-log-path={index}-{AUDIT_LOG}"));
+    }
+    flags.extend_from_slice(&options.api_server_flags);
+    let program = Program::ApiServer(options.kubernetes);
+    start(site, program, &format!("kube-apiserver-{index}"), &flags)
+}
+
+pub(crate) fn controller_manager(site: &Site, options: &ClusterOptions) -> Daemon {
+    let mut flags = words(&format!(
+        "--controllers={CONTROLLERS} --use-service-account-credentials --root-ca-file=ca.crt
+        --leader-elect=false --secure-port=0 --kube-api-qps=1000 --kube-api-burst=2000"
+    ));
+    let kubeconfig = site.kubeconfig(api_server_address(0), CONTROLLER_MANAGER_TOKEN, "default");
+    flags.push(format!("--kubeconfig={}", kubeconfig.display()));
+    flags.extend_from_slice(&options.controller_manager_flags);
+    let program = Program::ControllerManager(options.kubernetes);
+    start(site, program, "kube-controller-manager", &flags)
+}

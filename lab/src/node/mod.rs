@@ -1,0 +1,177 @@
+//! A node that runs undangle's pods as plain processes.
+
+mod container;
+mod kubelet;
+mod relay;
+mod replica;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::{self, JoinHandle};
+
+use serde_json::Value;
+
+use self::kubelet::Kubelet;
+pub use self::replica::{Metrics, Replica};
+use crate::objects::text;
+use crate::{Cluster, Output, Program, Run, repository, wait_until};
+
+#[derive(Clone, Debug, Default)]
+pub struct NodeOptions {
+    /// Variables for every process, over those of its pod.
+    pub env: Vec<(String, String)>,
+    /// Put a relay on each path between undangle and the API server, so that it can be cut.
+    pub relayed: bool,
+}
+
+/// Runs a binary for each Pod labelled `app.kubernetes.io/name=undangle`, with the Pod's
+/// arguments, environment, Secret volumes and ServiceAccount. It follows the readiness probe,
+/// but not the liveness probe. The pods take turns among the API servers.
+pub struct Node<'a> {
+    cluster: &'a Cluster,
+    kubelet: Arc<Kubelet>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Cluster {
+    pub fn node(&self, binary: impl AsRef<Path>) -> Node<'_> {
+        self.node_with(binary, NodeOptions::default())
+    }
+
+    pub fn node_with(&self, binary: impl AsRef<Path>, options: NodeOptions) -> Node<'_> {
+        let kubelet = Arc::new(Kubelet {
+            site: self.site.clone(),
+            client: self.client().clone(),
+            api_servers: self.clients().len(),
+            binary: binary.as_ref().to_owned(),
+            options: options.into(),
+            to_api_server: Default::default(),
+            from_api_server: Default::default(),
+            replicas: Default::default(),
+            holding: false.into(),
+            stopping: false.into(),
+        });
+        let running = kubelet.clone();
+        Node { cluster: self, kubelet, thread: Some(thread::spawn(move || running.run())) }
+    }
+}
+
+impl Node<'_> {
+    /// Installs undangle in a mode, or changes its mode, and waits until it is armed.
+    pub fn install(&self, mode: &str) {
+        self.apply(mode).success();
+        self.wait_armed();
+    }
+
+    /// `kubectl apply -k deploy/OVERLAY`, with no wait.
+    pub fn apply(&self, overlay: &str) -> Output {
+        let mut kubectl = self.cluster.kubectl_command();
+        let overlay = repository("deploy").join(overlay);
+        kubectl.args(["apply", "-k"]).arg(overlay).run()
+    }
+
+    /// `helm upgrade --install` of the chart, with no wait.
+    pub fn helm(&self, helm: Program, release: &str, namespace: &str, values: &Value) -> Output {
+        self.cluster
+            .command(helm.path())
+            .args(["upgrade", "--install", release])
+            .arg(repository("deploy/chart"))
+            .args(["--create-namespace", "--namespace", namespace, "--values=-"])
+            .run_with(values.to_string())
+    }
+
+    /// Runs the binary as the administrator.
+    pub fn undangle(&self, args: &[&str]) -> Output {
+        self.cluster.command(&self.kubelet.binary).args(args).run()
+    }
+
+    /// Waits until the Deployment has only new and ready pods, and gives its namespace.
+    pub fn wait_rolled_out(&self) -> String {
+        let path = "/apis/apps/v1/deployments?labelSelector=app.kubernetes.io/name=undangle";
+        wait_until("undangle's roll-out", || {
+            let list = self.cluster.client().get(path).into_result()?;
+            let [deployment] = list.items() else {
+                return Err(format!("{} Deployments", list.items().len()));
+            };
+            let (metadata, status) = (&deployment["metadata"], &deployment["status"]);
+            let wanted = deployment["spec"]["replicas"].as_u64().unwrap_or(1);
+            let counts = ["replicas", "updatedReplicas", "readyReplicas"];
+            let all = self.kubelet.replicas.lock().clone();
+            let ready = self.replicas().into_iter().filter(Replica::is_ready).count();
+            // An old replica that still drains may hold the Lease, and so the old mode.
+            let running = all.iter().filter_map(Replica::pid).count();
+            let done = status["observedGeneration"] == metadata["generation"]
+                && counts.map(|count| status[count].as_u64().unwrap_or(0)) == [wanted; 3]
+                && [ready, running] == [wanted as usize; 2];
+            done.then(|| text(&metadata["namespace"]).to_owned())
+                .ok_or_else(|| format!("{running} run, {ready} are ready: {status}"))
+        })
+    }
+
+    /// Waits for the roll-out, and then until `undangle status` exits with 0.
+    pub fn wait_armed(&self) {
+        let namespace = self.wait_rolled_out();
+        wait_until("undangle to be armed", || {
+            let status = self.undangle(&["status", "--namespace", &namespace]);
+            status.into_result()
+        });
+    }
+
+    /// The pods that are not deleted, oldest first.
+    pub fn replicas(&self) -> Vec<Replica> {
+        let mut replicas = self.kubelet.replicas.lock().clone();
+        replicas.retain(|replica| !replica.0.state.lock().deleted);
+        replicas
+    }
+
+    /// The JSON log lines of every pod that there has been.
+    pub fn logs(&self) -> Vec<Value> {
+        let replicas = self.kubelet.replicas.lock().clone();
+        replicas.iter().flat_map(Replica::log).collect()
+    }
+
+    /// Sets a variable for the processes that start from now on.
+    pub fn set_env(&self, name: &str, value: &str) {
+        let variable = (name.to_owned(), value.to_owned());
+        self.kubelet.options.lock().env.push(variable);
+    }
+
+    /// While held, the node starts no process: neither a new pod's nor one that died.
+    pub fn hold(&self, held: bool) {
+        self.kubelet.holding.store(held, SeqCst);
+    }
+
+    /// Silently stops all traffic on undangle's connections to the API server.
+    pub fn cut_path_to_api_server(&self) {
+        self.cut(&self.kubelet.to_api_server);
+    }
+
+    /// Silently stops all traffic to undangle's HTTPS port. Its pods stay ready.
+    pub fn cut_path_from_api_server(&self) {
+        self.cut(&self.kubelet.from_api_server);
+    }
+
+    fn cut(&self, link: &relay::Link) {
+        let relayed = self.kubelet.options.lock().relayed;
+        assert!(relayed, "set NodeOptions::relayed");
+        link.set_cut(true);
+    }
+
+    /// Restores both paths.
+    pub fn heal(&self) {
+        self.kubelet.to_api_server.set_cut(false);
+        self.kubelet.from_api_server.set_cut(false);
+    }
+}
+
+impl Drop for Node<'_> {
+    fn drop(&mut self) {
+        self.kubelet.stopping.store(true, SeqCst);
+        for replica in self.kubelet.replicas.lock().iter() {
+            replica.signal(crate::Signal::Kill);
+        }
+        self.heal();
+        self.thread.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,3 @@
+//! Tests on a real control plane.
+
+mod lab;
