@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use base64::prelude::*;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa};
-use rustls::crypto::ring::default_provider;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
@@ -32,7 +32,7 @@ impl KeyPair {
     pub(crate) fn server_config(&self) -> Arc<ServerConfig> {
         let chain = CertificateDer::from_pem_slice(self.certificate.as_bytes());
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).expect("a PEM key");
-        let config = ServerConfig::builder_with_provider(default_provider().into())
+        let config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .expect("ring supports them")
             .with_no_client_auth()
@@ -93,9 +93,14 @@ fn params(names: &[String], subject: &str, validity: Range<SystemTime>) -> Certi
 pub(crate) fn trusting(ca_pem: &[u8]) -> Arc<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(ca_pem).flatten());
-    let config = ClientConfig::builder_with_provider(default_provider().into())
+    let config = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .expect("ring supports them")
         .with_root_certificates(roots);
     Arc::new(config.with_no_client_auth())
+}
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, which the lab can do without")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }

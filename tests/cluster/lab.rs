@@ -1,5 +1,10 @@
 //! The lab is a real cluster, and leaves nothing behind.
 
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs, io};
+
 use lab::objects::{self, path};
 use lab::{Cluster, ClusterOptions, Kind, Target, days_from_now, wait_for, wait_until};
 
@@ -50,4 +55,42 @@ fn the_api_server_really_calls_backends() {
     cluster.seed_services(90..110);
     let slices = cluster.kubectl(&["get", "endpointslices", "-n", "seed-001", "-o", "name"]);
     assert_eq!(slices.success().stdout.lines().count(), 10);
+}
+
+#[test]
+fn kill_9_leaves_no_process_and_no_file() {
+    const OWNER: &str = "LAB_TEST_OWNER";
+    if env::var_os(OWNER).is_some() {
+        let cluster = Cluster::start();
+        println!("\n{OWNER}={}", cluster.kubeconfig().parent().unwrap().display());
+        io::read_to_string(io::stdin()).unwrap();
+        return;
+    }
+    let mut owner = Command::new(env::current_exe().unwrap())
+        .args(["--nocapture", "lab::kill_9"])
+        .env(OWNER, "yes")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(owner.stdout.as_mut().unwrap()).lines();
+    let folder = lines.find_map(|line| {
+        let folder = line.unwrap().strip_prefix(OWNER)?[1..].to_owned();
+        Some(PathBuf::from(folder))
+    });
+    let folder = folder.expect("the owner starts a cluster");
+    let processes = processes_in(&folder);
+    assert_eq!(processes.len(), 3);
+
+    owner.kill().unwrap();
+    owner.wait().unwrap();
+    // A process that has ended has no working folder, even before it is reaped.
+    let ended = |process: &PathBuf| fs::read_link(process.join("cwd")).is_err();
+    wait_for("the processes to end", || processes.iter().all(ended));
+    wait_for("the files to go", || !folder.exists());
+}
+
+fn processes_in(folder: &Path) -> Vec<PathBuf> {
+    let all = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+    all.filter(|process| fs::read_link(process.join("cwd")).is_ok_and(|cwd| cwd == folder)).collect()
 }

@@ -1,0 +1,35 @@
+//! Calling cargo.
+
+use std::env;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, ensure};
+
+/// A cargo command for the whole workspace, so that every task shares one build.
+pub fn command(subcommand: &str) -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.current_dir(lab::repository(""));
+    // `cargo run` sets these for xtask itself. ring's build script watches them, and would rerun.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
+    }
+    cargo.args([subcommand, "--workspace", "--locked"]);
+    cargo
+}
+
+/// Runs a command on the user's terminal.
+pub fn execute(command: &mut Command) -> anyhow::Result<()> {
+    capture(command.stdout(Stdio::inherit())).map(drop)
+}
+
+/// Runs a command for its output, and lets the user see its errors and progress.
+pub fn capture(command: &mut Command) -> anyhow::Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("start {program}"))?;
+    ensure!(output.status.success(), "{program} failed: {}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
