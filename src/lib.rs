@@ -6,3 +6,5 @@ pub mod cli;
 pub mod cluster;
 pub mod judge;
 pub mod objects;
+pub mod serve;
+pub mod tls;

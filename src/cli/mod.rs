@@ -1,5 +1,6 @@
 //! The command line: one file for each command.
 
+mod certs;
 mod completions;
 mod options;
 
@@ -27,6 +28,7 @@ Exit codes: 0 clean, 1 findings or a timed-out wait, 2 could not do the job.";
 
 #[derive(Subcommand)]
 enum Command {
+    Certs(certs::Args),
     Completions(completions::Args),
 }
 
@@ -39,6 +41,7 @@ enum Outcome {
 
 pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match Cli::parse_from(args).command {
+        Command::Certs(args) => args.run(),
         Command::Completions(args) => args.run(),
     };
     match outcome {

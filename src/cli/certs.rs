@@ -1,0 +1,80 @@
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use jiff::{SignedDuration, Timestamp};
+use rustls::pki_types::ServerName;
+
+use super::Outcome;
+use crate::cluster::Install;
+use crate::judge::text;
+use crate::tls::{self, Set};
+
+/// Write a CA and a serving certificate, for `serve --tls-cert`
+///
+/// Few need this: by default the server makes and renews its own.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  undangle certs\n  undangle certs --dir /etc/undangle --host guard.example.com")]
+pub struct Args {
+    /// Where to write ca.crt, ca.key, tls.crt and tls.key
+    #[arg(long, value_name = "FOLDER", default_value = "certs")]
+    dir: PathBuf,
+
+    #[command(flatten)]
+    install: Install,
+
+    /// A DNS name or IP address to certify besides NAME.NAMESPACE.svc (repeatable)
+    #[arg(long)]
+    host: Vec<String>,
+
+    /// How long the CA and the certificate last
+    #[arg(long, value_name = "DURATION", default_value = "8760h", value_parser = tls::validity)]
+    validity: SignedDuration,
+
+    /// Replace files that exist
+    #[arg(long)]
+    force: bool,
+}
+
+impl Args {
+    pub(super) fn run(self) -> anyhow::Result<Outcome> {
+        let hosts = [vec![self.install.host()], self.host].concat();
+        if let Some(bad) = hosts.iter().find(|host| ServerName::try_from(host.as_str()).is_err()) {
+            bail!("{} is neither a DNS name nor an IP address", text::shell(bad));
+        }
+        let now = Timestamp::now();
+        let set = Set::new(&hosts, self.validity, self.validity, now)?;
+        let files = set.parts().map(|(name, pem)| (self.dir.join(name), pem));
+        if let Some((path, _)) = files.iter().find(|(path, _)| !self.force && path.symlink_metadata().is_ok()) {
+            bail!("{} exists: pass --force to replace the set, or --dir to write elsewhere", shown(path));
+        }
+        write(&self.dir, &files).with_context(|| format!("cannot write to {}", shown(&self.dir)))?;
+
+        let mut out = std::io::stdout().lock();
+        let until = (now + self.validity).strftime("%F %R UTC");
+        writeln!(out, "Wrote a certificate for {}, valid until {until}:", hosts.join(", "))?;
+        files.iter().try_for_each(|(path, _)| writeln!(out, "  {}", shown(path)))?;
+        Ok(Outcome::Clean)
+    }
+}
+
+/// Writes all before it replaces any, so that a full disk does not cost the old set.
+fn write(folder: &Path, files: &[(PathBuf, &str)]) -> std::io::Result<()> {
+    std::fs::create_dir_all(folder)?;
+    let mut staged = Vec::new();
+    for (path, pem) in files {
+        // A temporary file is for its owner alone, as a key should be.
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        #[cfg(unix)]
+        if path.extension().is_some_and(|extension| extension == "crt") {
+            file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+        }
+        file.write_all(pem.as_bytes())?;
+        staged.push((file, path));
+    }
+    staged.into_iter().try_for_each(|(file, path)| Ok(file.persist(path).map(drop)?))
+}
+
+fn shown(path: &Path) -> String {
+    text::shell(&path.to_string_lossy()).into()
+}

@@ -1,0 +1,105 @@
+//! Accepts connections, and bounds their number.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{AbortHandle, Id, JoinSet};
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use super::connection::{self, Progress};
+
+const MAX_CONNECTIONS: usize = 512;
+/// Saying no over TLS takes a handshake, so that is bounded too. Past this, a connection is just closed.
+const MAX_REFUSALS: usize = 64;
+const REFUSAL_TIME: Duration = Duration::from_secs(2);
+const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
+/// When all places are taken, a connection that has got nowhere for this long yields its own. The API server has
+/// given up on a review by then.
+const STALLED: Duration = Duration::from_secs(2);
+
+/// Returns after `stop`, once the requests in flight are answered.
+pub async fn https(listener: TcpListener, tls: Arc<rustls::ServerConfig>, app: Router, stop: CancellationToken) {
+    let acceptor = TlsAcceptor::from(tls);
+    accept(listener, |tcp| acceptor.accept(tcp), app, stop).await;
+}
+
+/// Like [`https`], in plain text.
+pub async fn http(listener: TcpListener, app: Router, stop: CancellationToken) {
+    accept(listener, |tcp| std::future::ready(Ok(tcp)), app, stop).await;
+}
+
+async fn accept<H, S>(listener: TcpListener, shake_hands: impl Fn(TcpStream) -> H, app: Router, stop: CancellationToken)
+where
+    H: Future<Output = std::io::Result<S>> + Send + 'static,
+    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+{
+    let (mut open, mut refusals) = (Open::default(), JoinSet::new());
+    loop {
+        let accepted = tokio::select! {
+            biased;
+            () = stop.cancelled() => break,
+            Some(ended) = open.tasks.join_next_with_id() => {
+                open.places.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                continue;
+            }
+            Some(_) = refusals.join_next() => continue,
+            accepted = listener.accept() => accepted,
+        };
+        let tcp = match accepted {
+            Ok((tcp, _)) => tcp,
+            Err(error) => {
+                // Such as running out of file descriptors, which trying again at once does not mend.
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            }
+        };
+        tcp.set_nodelay(true).ok();
+        if open.make_room() {
+            let (handshake, app, stop) = (timeout(HANDSHAKE_TIME, shake_hands(tcp)), app.clone(), stop.clone());
+            let progress = Progress::new();
+            let reported = progress.clone();
+            let task = open.tasks.spawn(async move {
+                match handshake.await.unwrap_or_else(|late| Err(late.into())) {
+                    Ok(stream) => connection::serve(stream, app, reported, stop).await,
+                    Err(error) => tracing::debug!(%error, "a TLS handshake failed"),
+                }
+            });
+            open.places.insert(task.id(), (task, progress));
+        } else if refusals.len() < MAX_REFUSALS {
+            let handshake = shake_hands(tcp);
+            refusals.spawn(timeout(REFUSAL_TIME, async {
+                if let Ok(stream) = handshake.await {
+                    connection::refuse(stream, http::StatusCode::SERVICE_UNAVAILABLE, "too many connections").await;
+                }
+            }));
+        }
+    }
+    drop(listener);
+    while open.tasks.join_next().await.is_some() {}
+}
+
+#[derive(Default)]
+struct Open {
+    tasks: JoinSet<()>,
+    places: HashMap<Id, (AbortHandle, Progress)>,
+}
+
+impl Open {
+    fn make_room(&mut self) -> bool {
+        if self.places.len() >= MAX_CONNECTIONS
+            && let Some((since, id)) = self.places.iter().map(|(id, place)| (place.1.since(), *id)).min_by_key(|p| p.0)
+            && since.elapsed() >= STALLED
+            && let Some((task, _)) = self.places.remove(&id)
+        {
+            task.abort();
+        }
+        self.places.len() < MAX_CONNECTIONS
+    }
+}

@@ -1,0 +1,3 @@
+pub mod body;
+mod connection;
+pub mod listener;
