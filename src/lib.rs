@@ -6,5 +6,6 @@ pub mod cli;
 pub mod cluster;
 pub mod judge;
 pub mod objects;
+pub mod report;
 pub mod serve;
 pub mod tls;

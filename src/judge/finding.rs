@@ -163,6 +163,11 @@ impl Finding {
             advice: advice.into(),
         }
     }
+
+    /// Turns it into a warning of what may happen, for a reference that can still work.
+    pub fn risk(self, effect: &str) -> Self {
+        Self { severity: Severity::Warning, effect: effect.into(), ..self }
+    }
 }
 
 /// The one-line message. The policy gate builds the same words in CEL.

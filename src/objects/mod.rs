@@ -5,11 +5,15 @@
 
 mod holder;
 mod meta;
+mod scope;
 mod service;
+mod workload;
 
 pub use holder::HolderObject;
 pub use meta::{CANARY_ANNOTATION, IGNORE_ANNOTATION, Meta, Object, Owner, Plain};
+pub use scope::ScopesObject;
 pub use service::{ServiceObject, Slice, SliceObject};
+pub use workload::{Labelled, LabelledMeta, WorkloadObject};
 
 use serde::{Deserialize, Deserializer};
 

@@ -1,10 +1,20 @@
 //! One file for each check: its test and its words.
 
+mod blocks_system;
+pub mod ca_expiring;
+pub mod ca_invalid;
 pub mod conversion_broken;
+mod mixed_backends;
 mod no_endpoints;
+mod no_workload;
 mod port_missing;
+mod self_deadlock;
 pub mod service_in_use;
 mod service_missing;
+mod survey;
+mod target_port_missing;
+
+pub use survey::{Route, Survey};
 
 use jiff::{SignedDuration, Timestamp};
 

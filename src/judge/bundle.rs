@@ -1,0 +1,63 @@
+//! What a `caBundle` holds.
+
+use base64::Engine;
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use jiff::Timestamp;
+
+const BEGIN: &str = "-----BEGIN ";
+const END: &str = "-----END CERTIFICATE-----";
+/// No certificate is this short in base64, so what is shorter was never meant to be one.
+const PLACEHOLDER_CHARS: usize = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Validity {
+    pub from: Timestamp,
+    pub until: Timestamp,
+}
+
+/// Why a bundle holds no certificate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Such as `Cg==` or `${CA_BUNDLE}`.
+    Placeholder,
+    NotEncoded,
+    EncodedTwice,
+    PrivateKey,
+    Unreadable,
+}
+
+/// At least one certificate. Like the API server, it passes over the blocks that are none.
+pub fn certificates(bundle: &str) -> Result<Vec<Validity>, Fault> {
+    let content = decode(bundle).unwrap_or_default();
+    let content = String::from_utf8_lossy(&content);
+    let found: Vec<_> = content.split(BEGIN).skip(1).filter_map(validity).collect();
+    if !found.is_empty() {
+        return Ok(found);
+    }
+    Err(if bundle.contains(BEGIN) {
+        Fault::NotEncoded
+    } else if content.contains("PRIVATE KEY-----") {
+        Fault::PrivateKey
+    } else if decode(&content).is_some_and(|inner| String::from_utf8_lossy(&inner).contains(BEGIN)) {
+        Fault::EncodedTwice
+    } else if bundle.len() < PLACEHOLDER_CHARS {
+        Fault::Placeholder
+    } else {
+        Fault::Unreadable
+    })
+}
+
+fn validity(block: &str) -> Option<Validity> {
+    let der = decode(block.strip_prefix("CERTIFICATE-----")?.split_once(END)?.0)?;
+    let (_, certificate) = x509_parser::parse_x509_certificate(&der).ok()?;
+    // The year 9999, which stands for "never", ends a day after the last `Timestamp`.
+    let time = |time: x509_parser::time::ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);
+    Some(Validity { from: time(certificate.validity.not_before), until: time(certificate.validity.not_after) })
+}
+
+/// As lenient as Go's decoder.
+fn decode(text: &str) -> Option<Vec<u8>> {
+    let config = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
+    let joined: String = text.split_ascii_whitespace().collect();
+    GeneralPurpose::new(&base64::alphabet::STANDARD, config).decode(joined).ok()
+}

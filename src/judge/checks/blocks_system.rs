@@ -1,0 +1,80 @@
+//! `blocks-system`: a `Fail` webhook matches writes that the cluster needs to heal itself.
+
+use std::collections::HashMap;
+
+use crate::judge::Operation::{Create, Delete, Update};
+use crate::judge::{Check, Finding, Holder, Labels, Match, Reference, Request, Scope};
+
+/// What is vital, as a message names it: its group, resources and namespaces.
+type Vital = (&'static str, &'static str, &'static [&'static str], &'static [Option<&'static str>]);
+
+const VITAL: [Vital; 3] = [
+    ("Nodes", "", &["nodes", "nodes/status"], &[None]),
+    ("the system's Leases", "coordination.k8s.io", &["leases"], &[Some("kube-system"), Some("kube-node-lease")]),
+    ("pods in kube-system", "", &["pods", "pods/status"], &[Some("kube-system")]),
+];
+
+/// A system namespace that `namespaces` lacks is taken to be as Kubernetes makes it, with no label but its name.
+pub fn check(
+    holder: &Holder,
+    reference: &Reference,
+    scope: &Scope,
+    namespaces: &HashMap<String, Labels>,
+) -> Option<Finding> {
+    if reference.fails_open {
+        return None;
+    }
+    let none = Labels::new();
+    let matches = |group, resource: &'static str, namespace: Option<&'static str>| {
+        let namespace_labels = namespace.and_then(|name| namespaces.get(name)).or(Some(&none));
+        let operations = if resource.ends_with("/status") { &[Update][..] } else { &[Create, Update, Delete] };
+        operations.iter().any(|&operation| {
+            let request = Request::new(operation, group, resource);
+            scope.matches(&Request { namespace, namespace_labels, labels: Some(&none), ..request }) == Match::Yes
+        })
+    };
+    let matched = VITAL.iter().filter(|(_, group, resources, namespaces)| {
+        resources.iter().any(|resource| namespaces.iter().any(|&namespace| matches(group, resource, namespace)))
+    });
+    let matched: Vec<_> = matched.map(|vital| vital.0).collect();
+    (!matched.is_empty()).then(|| {
+        let cause = format!("it fails closed on {}", matched.join(" and "));
+        let advice = "Keep it off them with narrower rules or a namespaceSelector, or set failurePolicy: Ignore.";
+        Finding::new(Check::BlocksSystem, holder, reference, cause, advice)
+            .risk("an outage of its backend can keep the cluster from healing")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::judge::Requirement;
+    use crate::judge::sample::*;
+
+    fn cause(scope: &Scope) -> Option<String> {
+        check(&holder(), &reference(), scope, &HashMap::new()).map(|finding| finding.cause)
+    }
+
+    #[test]
+    fn fires_on_nodes_leases_and_system_pods() {
+        let all = "it fails closed on Nodes and the system's Leases and pods in kube-system";
+        assert_eq!(cause(&scope("*", "*")).unwrap(), all);
+    }
+
+    #[test]
+    fn a_namespace_selector_spares_all_but_nodes() {
+        let opt_in = vec![Requirement { key: "inject".into(), values: None, negated: false }];
+        let scope = Scope { namespace_selector: opt_in, ..scope("*", "*") };
+        assert_eq!(cause(&scope).unwrap(), "it fails closed on Nodes");
+        let labelled = HashMap::from([("kube-system".to_owned(), labels("inject=yes"))]);
+        assert!(check(&holder(), &reference(), &scope, &labelled).unwrap().cause.ends_with("pods in kube-system"));
+    }
+
+    #[test]
+    fn spares_other_resources_and_a_webhook_that_fails_open() {
+        assert_eq!(cause(&scope("example.com", "nodes")), None);
+        assert_eq!(cause(&scope("", "pods/exec")), None);
+        let open = Reference { fails_open: true, ..reference() };
+        assert_eq!(check(&holder(), &open, &scope("*", "*"), &HashMap::new()), None);
+    }
+}

@@ -1,0 +1,106 @@
+//! The Services that a reference to a missing one probably meant.
+
+use super::{Backend, Service, ServiceName};
+
+/// How alike two names must be, from 0 to 1, for one to pass as a slip for the other.
+const SIMILAR: f64 = 0.75;
+
+/// From the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Likeness {
+    /// The same name in another namespace.
+    Name,
+    /// In the same namespace, with the port: a prefix or suffix more or less, or a slip.
+    Similar,
+    /// The reference still has a name from Kubebuilder's scaffold, and this is some webhook's Service with the port.
+    /// A guess to show to a person, too weak to act on.
+    Scaffold,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NearMisses {
+    pub likeness: Likeness,
+    /// Sorted, and never empty.
+    pub services: Vec<ServiceName>,
+}
+
+impl NearMisses {
+    /// Those of the `existing` Services that share the strongest likeness.
+    pub fn find<'a>(
+        wanted: &Backend,
+        existing: impl IntoIterator<Item = (&'a ServiceName, &'a Service)>,
+    ) -> Option<Self> {
+        let rate = |(name, service)| Some((likeness(wanted, name, service)?, name));
+        let mut rated: Vec<_> = existing.into_iter().filter_map(rate).collect();
+        rated.sort();
+        let likeness = rated.first()?.0;
+        let best = rated.into_iter().take_while(|(other, _)| *other == likeness);
+        Some(Self { likeness, services: best.map(|(_, name)| name.clone()).collect() })
+    }
+
+    /// A sentence of advice.
+    pub fn hint(&self) -> String {
+        let shown = self.services.iter().take(3);
+        if self.likeness == Likeness::Name {
+            let namespaces: Vec<_> = shown.map(|name| format!("`{}`", super::text::name(&name.namespace))).collect();
+            return format!("A Service of this name is in {}.", namespaces.join(" and in "));
+        }
+        format!("Did you mean {}?", shown.map(ToString::to_string).collect::<Vec<_>>().join(" or "))
+    }
+}
+
+fn likeness(wanted: &Backend, name: &ServiceName, service: &Service) -> Option<Likeness> {
+    let (port, wanted) = (wanted.port, &wanted.service);
+    if name == wanted {
+        return None;
+    }
+    if name.name == wanted.name {
+        return Some(Likeness::Name);
+    }
+    service.port(port)?;
+    if name.namespace == wanted.namespace && is_similar(&name.name, &wanted.name) {
+        return Some(Likeness::Similar);
+    }
+    let scaffold = wanted.namespace == "system" || wanted.name == "webhook-service";
+    (scaffold && name.name.contains("webhook")).then_some(Likeness::Scaffold)
+}
+
+fn is_similar(one: &str, other: &str) -> bool {
+    let has_words_of = |long: &str, short: &str| short.split('-').all(|word| long.split('-').any(|own| own == word));
+    // No Service has a longer name, and comparing takes the product of the lengths.
+    one.len().max(other.len()) <= 2 * 63
+        && (has_words_of(one, other)
+            || has_words_of(other, one)
+            || strsim::normalized_damerau_levenshtein(&one.to_lowercase(), &other.to_lowercase()) >= SIMILAR)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::judge::sample::service;
+
+    fn hint(wanted: &str, existing: &[&str]) -> Option<String> {
+        let name = |text: &str| text.split_once('/').map(|(ns, name)| ServiceName::new(ns, name)).unwrap();
+        let existing: Vec<_> = existing.iter().map(|text| (name(text), service())).collect();
+        let wanted = Backend { service: name(wanted), port: 443 };
+        NearMisses::find(&wanted, existing.iter().map(|(name, service)| (name, service))).map(|found| found.hint())
+    }
+
+    #[test]
+    fn the_same_name_elsewhere_beats_a_similar_one() {
+        let found = hint("shop/hook", &["shop/prod-hook", "bank/hook"]);
+        assert_eq!(found.unwrap(), "A Service of this name is in `bank`.");
+    }
+
+    #[test]
+    fn a_prefix_a_slip_or_a_scaffold_name_is_near() {
+        assert_eq!(hint("shop/hook", &["shop/prod-hook"]).unwrap(), "Did you mean shop/prod-hook?");
+        assert_eq!(hint("shop/wbehook", &["shop/webhook"]).unwrap(), "Did you mean shop/webhook?");
+        assert_eq!(hint("system/webhook-service", &["shop/a-webhook"]).unwrap(), "Did you mean shop/a-webhook?");
+    }
+
+    #[test]
+    fn a_stranger_is_not() {
+        assert_eq!(hint("shop/shop-webhook", &["shop/database", "bank/bank-webhook"]), None);
+    }
+}

@@ -1,0 +1,90 @@
+//! A healthy webhook and its surroundings, for unit tests to spoil.
+
+use base64::prelude::*;
+use jiff::{SignedDuration, Timestamp};
+
+use super::checks::Clock;
+use super::*;
+
+pub fn clock() -> Clock {
+    Clock { now: "2030-01-01T00:00:00Z".parse().unwrap(), grace: SignedDuration::from_mins(5) }
+}
+
+pub fn days_from_now(days: i64) -> Timestamp {
+    clock().now + SignedDuration::from_hours(24 * days)
+}
+
+pub fn reference() -> Reference {
+    let backend = Backend { service: ServiceName::new("shop", "hook"), port: 443 };
+    Reference { webhook: Some("check.example.com".into()), backend, path: None, fails_open: false, trust: Trust::Empty }
+}
+
+/// As a file has it.
+pub fn holder() -> Holder {
+    Holder {
+        kind: Kind::Validating,
+        name: "shop".into(),
+        uid: String::new(),
+        references: vec![reference()],
+        ignore: Ignore::default(),
+        written: None,
+        deleting: false,
+        defines: None,
+    }
+}
+
+/// As a cluster has had it for a day.
+pub fn live_holder() -> Holder {
+    Holder { written: Some(days_from_now(-1)), ..holder() }
+}
+
+pub fn port() -> Port {
+    Port { number: 443, name: String::new(), target: TargetPort::Number(9443), endpoints: Endpoints::Unknown }
+}
+
+pub fn service() -> Service {
+    Service { external: false, selector: labels("app=hook"), ports: vec![port()] }
+}
+
+pub fn workload(name: &str, port: u16) -> Workload {
+    Workload {
+        kind: "Deployment".into(),
+        namespace: "shop".into(),
+        name: name.into(),
+        labels: labels("app=hook"),
+        ports: vec![ContainerPort { name: "https".into(), number: port }],
+        ..Workload::default()
+    }
+}
+
+/// From `a=b,c=d`.
+pub fn labels(pairs: &str) -> Labels {
+    pairs.split(',').filter_map(|pair| pair.split_once('=')).map(|(key, value)| (key.into(), value.into())).collect()
+}
+
+/// Every operation on one resource.
+pub fn scope(group: &str, resource: &str) -> Scope {
+    let (operations, versions) = (vec!["*".into()], vec!["*".into()]);
+    let rule =
+        Rule { operations, versions, groups: vec![group.into()], resources: vec![resource.into()], namespaced: None };
+    Scope { rules: vec![rule], ..Scope::default() }
+}
+
+/// PEM, valid between these days from now.
+pub fn certificate(from: i64, until: i64) -> String {
+    let time = |days| time::OffsetDateTime::from_unix_timestamp(days_from_now(days).as_second()).unwrap();
+    let mut params = rcgen::CertificateParams::default();
+    (params.not_before, params.not_after) = (time(from), time(until));
+    params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem()
+}
+
+/// A reference whose `caBundle` is `content` in base64.
+pub fn trusting(content: impl AsRef<[u8]>) -> Reference {
+    Reference { trust: Trust::Bundle(BASE64_STANDARD.encode(content)), ..reference() }
+}
+
+/// Runs a check on the route through the first port of `service` to these workloads.
+pub fn on_route<T>(service: &Service, workloads: &[Workload], check: impl FnOnce(&checks::Route) -> T) -> T {
+    let workloads = &workloads.iter().collect::<Vec<_>>();
+    check(&checks::Route { holder: &holder(), reference: &reference(), service, port: &service.ports[0], workloads })
+}

@@ -1,0 +1,131 @@
+//! Pods, and what makes them.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use super::{Labels, TargetPort, text};
+
+/// Labels that a controller adds to the pods it makes, so that their template lacks them.
+const ADDED_LABELS: [&str; 7] = [
+    "apps.kubernetes.io/pod-index",
+    "batch.kubernetes.io/job-name",
+    "controller-revision-hash",
+    "job-name",
+    "pod-template-hash",
+    "rollouts-pod-template-hash",
+    "statefulset.kubernetes.io/pod-name",
+];
+
+/// A Pod, or anything with a pod template.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Workload {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    /// Its pods' labels.
+    pub labels: Labels,
+    pub ports: Vec<ContainerPort>,
+    /// `None` where the object does not say.
+    pub replicas: Option<u32>,
+    /// Made from another workload's template, like a Deployment's pods.
+    pub derived: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ContainerPort {
+    pub name: String,
+    pub number: u16,
+}
+
+impl Workload {
+    /// Whether a Service of its namespace with this selector sends to its pods. An empty one selects none.
+    pub fn is_selected_by(&self, selector: &Labels) -> bool {
+        let has = |(key, value): (&String, &String)| match self.labels.get(key) {
+            Some(own) => own == value,
+            None => self.kind != "Pod" && ADDED_LABELS.contains(&key.as_str()),
+        };
+        !selector.is_empty() && selector.iter().all(has)
+    }
+
+    pub fn declares(&self, target: &TargetPort) -> bool {
+        self.ports.iter().any(|port| match target {
+            TargetPort::Number(number) => port.number == *number,
+            TargetPort::Name(name) => port.name == *name,
+        })
+    }
+
+    pub fn is_scaled_to_zero(&self) -> bool {
+        self.replicas == Some(0)
+    }
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", text::name(&self.kind), text::name(&self.name))
+    }
+}
+
+/// The workloads of one namespace, indexed by label.
+#[derive(Clone, Debug, Default)]
+pub struct Workloads {
+    all: Vec<Workload>,
+    labelled: HashMap<(String, String), Vec<usize>>,
+}
+
+impl Workloads {
+    pub fn add(&mut self, workload: Workload) {
+        for label in workload.labels.clone() {
+            self.labelled.entry(label).or_default().push(self.all.len());
+        }
+        self.all.push(workload);
+    }
+
+    /// What a Service selects. A Deployment stands for its pods, which count only if nothing else is selected.
+    pub fn selected_by(&self, selector: &Labels) -> Vec<&Workload> {
+        let written = selector.iter().filter(|(key, _)| !ADDED_LABELS.contains(&key.as_str()));
+        let places = written.map(|(k, v)| self.labelled.get(&(k.clone(), v.clone())).map_or(&[][..], Vec::as_slice));
+        let mut selected: Vec<_> = match places.min_by_key(|places| places.len()) {
+            Some(rarest) => rarest.iter().map(|&place| &self.all[place]).collect(),
+            None if selector.is_empty() => Vec::new(),
+            None => self.all.iter().collect(),
+        };
+        selected.retain(|workload| workload.is_selected_by(selector));
+        if selected.iter().any(|workload| !workload.derived) {
+            selected.retain(|workload| !workload.derived);
+        }
+        selected
+    }
+}
+
+impl FromIterator<Workload> for Workloads {
+    fn from_iter<I: IntoIterator<Item = Workload>>(found: I) -> Self {
+        let mut workloads = Self::default();
+        found.into_iter().for_each(|workload| workloads.add(workload));
+        workloads
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::judge::sample::{labels, workload};
+
+    #[test]
+    fn a_selector_needs_every_label_but_those_that_a_controller_adds() {
+        let workloads: Workloads = [workload("hook", 9443)].into_iter().collect();
+        let count = |selector| workloads.selected_by(&labels(selector)).len();
+        assert_eq!(count("app=hook"), 1);
+        assert_eq!(count("app=hook,statefulset.kubernetes.io/pod-name=hook-0"), 1);
+        assert_eq!(count("app=hook,tier=web"), 0);
+        assert_eq!(count(""), 0);
+    }
+
+    #[test]
+    fn a_deployment_stands_for_its_pods() {
+        let pod = Workload { kind: "Pod".into(), derived: true, ..workload("hook-1", 9443) };
+        let mut workloads: Workloads = [pod.clone()].into_iter().collect();
+        assert_eq!(workloads.selected_by(&labels("app=hook")), [&pod]);
+        workloads.add(workload("hook", 9443));
+        assert_eq!(workloads.selected_by(&labels("app=hook")), [&workload("hook", 9443)]);
+    }
+}
