@@ -15,8 +15,9 @@ const CONTROLLER_MANAGER_TOKEN: &str = "controller-manager";
 
 pub(crate) const AUDIT_LOG: &str = "audit.jsonl";
 
-const CONTROLLERS: &str = "endpointslice,namespace,garbagecollector,serviceaccount,deployment,\
-                           replicaset,root-ca-cert-publisher,clusterrole-aggregation";
+/// Older API servers find a backend through Endpoints, and newer ones through EndpointSlices.
+const CONTROLLERS: &str = "endpoint,endpointslice,namespace,garbagecollector,serviceaccount,\
+                           deployment,replicaset,root-ca-cert-publisher,clusterrole-aggregation";
 
 pub(crate) fn api_server_address(index: usize) -> SocketAddr {
     let last = u8::try_from(index + 1).expect("a few API servers");

@@ -47,7 +47,7 @@ impl Cluster {
         self.set_ready(target, ready)
     }
 
-    /// Sets the readiness of the target's Pod, and waits for its EndpointSlice to follow.
+    /// Sets the readiness of the target's Pod, and waits for the controllers to follow.
     pub fn set_ready(&self, target: &Target, ready: bool) -> Ipv4Addr {
         let ip = self.set_pod_ready(&target.namespace, &target.name, ready);
         let slices = format!(
@@ -60,6 +60,13 @@ impl Cluster {
             let mut endpoints = slices.items().iter().flat_map(|s| items(&s["endpoints"]));
             endpoints
                 .any(|endpoint| endpoint["addresses"][0] == ip.to_string() && endpoint["conditions"]["ready"] == ready)
+        });
+        let endpoints = format!("/api/v1/namespaces/{}/endpoints/{}", target.namespace, target.name);
+        let list = if ready { "addresses" } else { "notReadyAddresses" };
+        wait_for(&format!("the Endpoints of {}", target.dns_name()), || {
+            let endpoints = self.client().get(&endpoints).body;
+            let mut addresses = items(&endpoints["subsets"]).iter().flat_map(|s| items(&s[list]));
+            addresses.any(|address| address["ip"] == ip.to_string())
         });
         ip
     }
