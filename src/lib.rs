@@ -8,4 +8,5 @@ pub mod judge;
 pub mod objects;
 pub mod report;
 pub mod serve;
+pub mod survey;
 pub mod tls;

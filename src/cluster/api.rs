@@ -155,12 +155,24 @@ impl Api {
 
     /// Every object that has the `labels`, read in pages.
     pub async fn list<T: DeserializeOwned>(&self, from: &Collection, labels: Option<&str>) -> Result<Vec<T>, Error> {
+        self.list_as(from, labels, Ok).await
+    }
+
+    /// The same, keeping only what `keep` makes of each object as its page arrives.
+    pub async fn list_as<T: DeserializeOwned, U>(
+        &self,
+        from: &Collection,
+        labels: Option<&str>,
+        keep: impl Fn(T) -> Result<U, Error>,
+    ) -> Result<Vec<U>, Error> {
         let mut params = ListParams { label_selector: labels.map(Into::into), ..Default::default() };
         params.limit = Some(from.page_size());
         let mut items = Vec::new();
         loop {
             let page: Page<T> = self.send(from.requests().list(&params)?).await?;
-            items.extend(page.items);
+            for item in page.items {
+                items.push(keep(item)?);
+            }
             params.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(items);

@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use jiff::Timestamp;
+use x509_parser::prelude::{ASN1Time, X509Certificate, parse_x509_certificate};
 
 const BEGIN: &str = "-----BEGIN ";
 const END: &str = "-----END CERTIFICATE-----";
@@ -13,6 +14,14 @@ const PLACEHOLDER_CHARS: usize = 128;
 pub struct Validity {
     pub from: Timestamp,
     pub until: Timestamp,
+}
+
+impl Validity {
+    pub fn of(certificate: &X509Certificate) -> Self {
+        // The year 9999, which stands for "never", ends a day after the last `Timestamp`.
+        let time = |time: ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);
+        Self { from: time(certificate.validity.not_before), until: time(certificate.validity.not_after) }
+    }
 }
 
 /// Why a bundle holds no certificate.
@@ -28,12 +37,14 @@ pub enum Fault {
 
 /// At least one certificate. Like the API server, it passes over the blocks that are none.
 pub fn certificates(bundle: &str) -> Result<Vec<Validity>, Fault> {
-    let content = decode(bundle).unwrap_or_default();
-    let content = String::from_utf8_lossy(&content);
-    let found: Vec<_> = content.split(BEGIN).skip(1).filter_map(validity).collect();
+    let ders = in_der(bundle);
+    let found: Vec<_> =
+        ders.iter().flat_map(|der| parse_x509_certificate(der)).map(|(_, one)| Validity::of(&one)).collect();
     if !found.is_empty() {
         return Ok(found);
     }
+    let content = decode(bundle).unwrap_or_default();
+    let content = String::from_utf8_lossy(&content);
     Err(if bundle.contains(BEGIN) {
         Fault::NotEncoded
     } else if content.contains("PRIVATE KEY-----") {
@@ -47,12 +58,11 @@ pub fn certificates(bundle: &str) -> Result<Vec<Validity>, Fault> {
     })
 }
 
-fn validity(block: &str) -> Option<Validity> {
-    let der = decode(block.strip_prefix("CERTIFICATE-----")?.split_once(END)?.0)?;
-    let (_, certificate) = x509_parser::parse_x509_certificate(&der).ok()?;
-    // The year 9999, which stands for "never", ends a day after the last `Timestamp`.
-    let time = |time: x509_parser::time::ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);
-    Some(Validity { from: time(certificate.validity.not_before), until: time(certificate.validity.not_after) })
+/// The content of each certificate block.
+pub fn in_der(bundle: &str) -> Vec<Vec<u8>> {
+    let content = decode(bundle).unwrap_or_default();
+    let der = |block: &str| decode(block.strip_prefix("CERTIFICATE-----")?.split_once(END)?.0);
+    String::from_utf8_lossy(&content).split(BEGIN).skip(1).filter_map(der).collect()
 }
 
 /// As lenient as Go's decoder.

@@ -154,7 +154,7 @@ impl Finding {
         Self {
             check,
             severity: if reference.fails_open { Severity::Warning } else { Severity::Error },
-            subject: Subject { kind: holder.kind, name: holder.name.clone(), webhook: reference.webhook.clone() },
+            subject: holder.subject(reference),
             backend: reference.backend.clone(),
             fails_open: reference.fails_open,
             since: None,

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, text};
+use super::{Check, Subject, text};
 
 /// The kinds of object that make the API server call a Service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -74,6 +74,11 @@ pub struct ServiceName {
 impl ServiceName {
     pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The name that the API server expects in the backend's certificate.
+    pub fn host(&self) -> String {
+        format!("{}.{}.svc", self.name, self.namespace)
     }
 
     /// Whether a Service could have this name. If not, it is missing without a look, and must not reach a URL.
@@ -169,6 +174,12 @@ pub struct Holder {
     pub written: Option<Timestamp>,
     pub deleting: bool,
     pub defines: Option<CustomResource>,
+}
+
+impl Holder {
+    pub fn subject(&self, reference: &Reference) -> Subject {
+        Subject { kind: self.kind, name: self.name.clone(), webhook: reference.webhook.clone() }
+    }
 }
 
 #[cfg(test)]

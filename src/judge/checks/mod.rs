@@ -13,6 +13,8 @@ pub mod service_in_use;
 mod service_missing;
 mod survey;
 mod target_port_missing;
+pub mod tls_mismatch;
+pub mod unreachable;
 
 pub use survey::{Route, Survey};
 

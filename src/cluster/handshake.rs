@@ -1,0 +1,150 @@
+//! Fetching the certificates that a pod serves, which the Service proxy hides.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::{Api, Collection, Error};
+use crate::judge::{ServiceName, text};
+
+/// For each way of reaching a pod. From outside the cluster, a direct connection usually runs into it.
+const ATTEMPT: Duration = Duration::from_secs(3);
+
+/// A ready pod behind a port of a Service.
+#[derive(Clone, Debug)]
+pub struct Server {
+    pub pod: String,
+    address: SocketAddr,
+}
+
+#[derive(Clone, Debug)]
+pub struct Presented {
+    /// In DER, the server's own first.
+    pub chain: Vec<Vec<u8>>,
+    /// Fetched from the pod's address, which outside the cluster's network may be another machine's.
+    pub direct: bool,
+}
+
+impl Api {
+    /// Each pod once, though it may be in a slice of each address family.
+    pub async fn servers(&self, service: &ServiceName, port_name: &str) -> Result<Vec<Server>, Error> {
+        let labels = format!("kubernetes.io/service-name={}", service.name);
+        let slices: Vec<EndpointSlice> =
+            self.list(&Collection::slices().within(&service.namespace), Some(&labels)).await?;
+        let mut servers: Vec<_> = slices.iter().filter_map(|slice| servers(slice, port_name)).flatten().collect();
+        servers.sort_by(|a, b| (&a.pod, a.address).cmp(&(&b.pod, b.address)));
+        servers.dedup_by(|a, b| a.pod == b.pod);
+        Ok(servers)
+    }
+
+    /// By a port-forward or, failing that, directly. The error is a printable clause.
+    pub async fn certificates(&self, service: &ServiceName, server: &Server) -> Result<Presented, String> {
+        let host = service.host();
+        let forwarded = attempt(async {
+            let pods = kube::Api::<Pod>::namespaced(self.client().clone(), &service.namespace);
+            let port = server.address.port();
+            let mut tunnel = pods.portforward(&server.pod, &[port]).await.map_err(Error::from)?;
+            shake_hands(tunnel.take_stream(port).expect("the port was asked for"), &host).await
+        });
+        let forwarding = match forwarded.await {
+            Ok(chain) => return Ok(Presented { chain, direct: false }),
+            Err(error) => error,
+        };
+        match attempt(async { shake_hands(TcpStream::connect(server.address).await?, &host).await }).await {
+            Ok(chain) => Ok(Presented { chain, direct: true }),
+            Err(direct) => {
+                Err(format!("neither a port-forward ({forwarding}) nor a direct connection ({direct}) works"))
+            }
+        }
+    }
+}
+
+fn servers(slice: &EndpointSlice, port_name: &str) -> Option<Vec<Server>> {
+    let port = slice.ports.iter().flatten().find(|port| port.name.as_deref().unwrap_or_default() == port_name)?;
+    let port = port.port?.try_into().ok()?;
+    let ready = slice.endpoints.iter().filter(|e| e.conditions.as_ref().and_then(|c| c.ready) != Some(false));
+    let servers = ready.filter_map(|endpoint| {
+        let pod = endpoint.target_ref.as_ref().filter(|target| target.kind.as_deref() == Some("Pod"))?;
+        let ip: IpAddr = endpoint.addresses.first()?.parse().ok()?;
+        Some(Server { pod: pod.name.clone()?, address: (ip, port).into() })
+    });
+    Some(servers.collect())
+}
+
+async fn attempt<T>(way: impl Future<Output = anyhow::Result<T>>) -> Result<T, String> {
+    let ended = tokio::time::timeout(ATTEMPT, way).await.map_err(|_| format!("no answer within {ATTEMPT:?}"))?;
+    ended.map_err(|error| text::printable(&error.to_string()))
+}
+
+/// Sends nothing but the handshake.
+async fn shake_hands(stream: impl AsyncRead + AsyncWrite + Unpin, host: &str) -> anyhow::Result<Vec<Vec<u8>>> {
+    let recorder = Arc::new(Recorder::default());
+    #[allow(deprecated, reason = "no secret is sent, so no post-quantum key exchange is needed")]
+    let config = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(recorder.clone())
+        .with_no_client_auth();
+    let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
+    // Closing properly keeps a handshake error out of the backend's log.
+    let closed = async {
+        connector.connect(host.to_owned().try_into()?, stream).await?.shutdown().await?;
+        anyhow::Ok(())
+    }
+    .await;
+    // A server that wants a client certificate has shown its own by the time it gives up.
+    recorder.0.get().cloned().ok_or_else(|| closed.err().unwrap_or_else(|| anyhow::anyhow!("it showed no certificate")))
+}
+
+/// Keeps the chain, and judges nothing: rustls refuses some certificates that the API server accepts.
+#[derive(Debug, Default)]
+struct Recorder(OnceLock<Vec<Vec<u8>>>);
+
+impl ServerCertVerifier for Recorder {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        self.0
+            .get_or_init(|| [leaf.to_vec()].into_iter().chain(intermediates.iter().map(|der| der.to_vec())).collect());
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        use SignatureScheme::*;
+        let elliptic = [ECDSA_NISTP256_SHA256, ECDSA_NISTP384_SHA384, ECDSA_NISTP521_SHA512, ED25519];
+        let rsa =
+            [RSA_PSS_SHA256, RSA_PSS_SHA384, RSA_PSS_SHA512, RSA_PKCS1_SHA256, RSA_PKCS1_SHA384, RSA_PKCS1_SHA512];
+        [&elliptic[..], &rsa].concat()
+    }
+}

@@ -1,0 +1,131 @@
+//! Calling a backend from the API server's own place in the network.
+//!
+//! A probe is a GET with no body: no review is ever sent, so the backend has nothing to act on.
+
+use http::StatusCode;
+use http_body_util::{BodyExt, Limited};
+use kube::core::Status;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{Api, Error};
+use crate::judge::checks::unreachable::Answer;
+use crate::judge::{Backend, text};
+
+/// More than any Status of the API server's own needs.
+const BODY_BYTES: usize = 16 * 1024;
+const REASON_CHARS: usize = 300;
+const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reply {
+    Backend(Answer),
+    /// The API server found no pod to call, and says why.
+    NoRoute(String),
+}
+
+impl Api {
+    /// Through the Service proxy, which does not check the backend's certificate.
+    pub async fn probe_service(&self, backend: &Backend, path: Option<&str>) -> Result<Reply, Error> {
+        let Backend { service, port } = backend;
+        let (namespace, name) = (escaped(&service.namespace), escaped(&service.name));
+        let path = path.unwrap_or_default().trim_start_matches('/').split('/');
+        let path: Vec<_> = path.filter(|segment| *segment != "..").map(escaped).collect();
+        self.probe(format!("/api/v1/namespaces/{namespace}/services/https:{name}:{port}/proxy/{}", path.join("/")))
+            .await
+    }
+
+    /// Asks for the discovery document of an APIService, which takes the path of a real request, TLS included.
+    pub async fn probe_api_service(&self, name: &str) -> Result<Reply, Error> {
+        let (version, group) = name.split_once('.').unwrap_or((name, ""));
+        self.probe(format!("/apis/{}/{}", escaped(group), escaped(version))).await
+    }
+
+    async fn probe(&self, url: String) -> Result<Reply, Error> {
+        let request = http::Request::get(url).body(Vec::new().into()).expect("the path is escaped");
+        let exchange = self.in_time(async {
+            let response = self.client().send(request).await?;
+            let code = response.status();
+            let body = Limited::new(response.into_body(), BODY_BYTES).collect().await;
+            Ok((code, body.map(|body| body.to_bytes()).unwrap_or_default()))
+        });
+        match exchange.await {
+            Ok((code, body)) => reply(code, &body),
+            // This is how a firewall that drops packets shows.
+            Err(Error::Timeout(limit)) => Ok(Reply::Backend(Answer::None(format!("no answer within {limit:?}")))),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn escaped(segment: &str) -> String {
+    utf8_percent_encode(segment, SEGMENT).to_string()
+}
+
+/// Tells the backend's answer from the API server's own: both come with any status code.
+fn reply(code: StatusCode, body: &[u8]) -> Result<Reply, Error> {
+    let status = serde_json::from_slice::<Status>(body).ok().filter(|status| status.code == code.as_u16());
+    let message = status.as_ref().map_or_else(|| String::from_utf8_lossy(body), |s| s.message.as_str().into());
+    let words = |message: &str| text::printable(message.trim()).chars().take(REASON_CHARS).collect::<String>();
+    let about = status.as_ref().and_then(|status| status.details.as_ref()).map_or("", |details| &details.kind);
+    let about_the_service = matches!(about, "services" | "endpoints");
+    let answer = match (code.as_u16(), &status) {
+        // The proxy passes on no credentials, so a backend that refuses the probe refuses an anonymous user.
+        (403, Some(status)) if about_the_service || !message.contains("system:anonymous") => {
+            return Err(Error::Refused(Box::new(status.clone())));
+        }
+        (404, _) if about_the_service => return Ok(Reply::NoRoute(words(&message))),
+        (503, Some(_)) if message.starts_with("no endpoints available") || message.starts_with("no service port") => {
+            return Ok(Reply::NoRoute(words(&message)));
+        }
+        (404, _) => Answer::NotFound,
+        (502..=504, _) => match message.strip_prefix("error trying to reach service: ") {
+            // It is there, and wants the client certificate that only real calls carry.
+            Some(cause) if wants_a_certificate(cause) => Answer::Given,
+            Some(cause) => Answer::None(words(cause)),
+            None => Answer::None(format!("status {code}")),
+        },
+        _ => Answer::Given,
+    };
+    Ok(Reply::Backend(answer))
+}
+
+fn wants_a_certificate(cause: &str) -> bool {
+    ["certificate required", "bad certificate"]
+        .iter()
+        .any(|alert| cause.contains(&format!("remote error: tls: {alert}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn status(code: u16, message: &str, about: &str) -> Result<Reply, Error> {
+        let body = json!({"kind": "Status", "code": code, "message": message, "details": {"kind": about}});
+        reply(code.try_into().unwrap(), body.to_string().as_bytes())
+    }
+
+    #[test]
+    fn a_backend_that_refuses_the_probe_has_answered() {
+        let given = Reply::Backend(Answer::Given);
+        for code in [200, 400, 401, 403, 405, 415, 500] {
+            assert_eq!(reply(code.try_into().unwrap(), b"no").unwrap(), given, "{code}");
+        }
+        assert_eq!(status(403, r#"forbidden: User "system:anonymous" cannot get path "/""#, "").unwrap(), given);
+        let mutual = "error trying to reach service: remote error: tls: certificate required";
+        assert_eq!(status(503, mutual, "").unwrap(), given);
+    }
+
+    #[test]
+    fn a_sidecar_with_nothing_behind_it_has_not() {
+        let reply = reply(StatusCode::SERVICE_UNAVAILABLE, b"upstream connect error").unwrap();
+        assert_eq!(reply, Reply::Backend(Answer::None("status 503 Service Unavailable".into())));
+    }
+
+    #[test]
+    fn a_refusal_on_the_way_says_nothing_of_the_backend() {
+        assert!(status(403, r#"User "system:anonymous" cannot get resource "services/proxy""#, "services").is_err());
+        assert!(status(403, "access denied by a gateway", "").is_err());
+    }
+}
