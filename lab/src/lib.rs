@@ -10,6 +10,7 @@ mod command;
 mod control_plane;
 mod fixtures;
 mod http;
+mod image;
 mod listener;
 mod network;
 mod node;
@@ -28,6 +29,7 @@ pub use client::{Client, Patch, TlsStream};
 pub use cluster::{Cluster, ClusterOptions};
 pub use command::{Output, Run};
 pub use http::Response;
+pub use image::Image;
 pub use node::{Metrics, Node, NodeOptions, Replica};
 
 pub use objects::{Kind, Target};

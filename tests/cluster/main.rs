@@ -1,3 +1,4 @@
 //! Tests on a real control plane.
 
+mod image;
 mod lab;

@@ -40,14 +40,14 @@ impl Container {
         number.as_u64()?.try_into().ok()
     }
 
-    /// Adds the container's arguments and environment.
-    pub fn configure(&self, command: &mut Command) {
+    /// Adds the container's arguments and environment, each passed through `map`.
+    pub fn configure(&self, command: &mut Command, map: impl Fn(&str) -> String) {
         let args = items(&self.spec()["args"]);
-        command.args(args.iter().map(|arg| self.outside(text(arg))));
+        command.args(args.iter().map(|arg| map(text(arg))));
         for variable in items(&self.spec()["env"]) {
             let value = match variable.get("valueFrom") {
                 Some(source) => self.field(source),
-                None => self.outside(variable["value"].as_str().unwrap_or_default()),
+                None => map(variable["value"].as_str().unwrap_or_default()),
             };
             command.env(text(&variable["name"]), value);
         }
@@ -62,7 +62,7 @@ impl Container {
     }
 
     /// Points the paths of mounted files at where they really are.
-    fn outside(&self, value: &str) -> String {
+    pub fn outside(&self, value: &str) -> String {
         let mut mounts = self.secret_mounts();
         match mounts.find(|(path, _)| value.contains(path)) {
             Some((path, _)) => value.replace(path, &format!("{}{path}", self.root.display())),
@@ -79,6 +79,13 @@ impl Container {
             let secret = volume["secret"]["secretName"].as_str()?;
             Some((text(&mount["mountPath"]), secret))
         })
+    }
+
+    pub fn mount_service_account(&self, token: &str, ca_pem: &str) {
+        let folder = self.root.join("var/run/secrets/kubernetes.io/serviceaccount");
+        for (name, content) in [("token", token), ("ca.crt", ca_pem), ("namespace", self.namespace())] {
+            update_file(&folder, name, content.as_bytes()).expect("write a ServiceAccount's file");
+        }
     }
 
     /// Brings the Secret volumes up to date. False if a Secret could not be read.

@@ -20,7 +20,7 @@ use crate::fixtures::{report, request_token, schedule};
 use crate::listener::Listener;
 use crate::objects::{path, text};
 use crate::site::Site;
-use crate::{Client, Signal};
+use crate::{Client, Image, Signal};
 
 const PODS: &str = "/api/v1/pods?labelSelector=app.kubernetes.io/name=undangle";
 const TICK: Duration = Duration::from_millis(50);
@@ -32,6 +32,7 @@ pub(super) struct Kubelet {
     pub client: Client,
     pub api_servers: usize,
     pub binary: PathBuf,
+    pub image: Option<Image>,
     pub options: Mutex<NodeOptions>,
     pub to_api_server: Link,
     pub from_api_server: Link,
@@ -174,14 +175,23 @@ impl Kubelet {
         let Ok(token) = request_token(&self.client, namespace, account, owner) else {
             return;
         };
-        let mut command = self.site.command(&self.binary);
-        container.configure(&mut command);
-        let kubeconfig = self.site.kubeconfig(api_server, &token, namespace);
-        command
-            .env("KUBECONFIG", kubeconfig)
-            .env("HOSTNAME", container.name())
-            .env("UNDANGLE_BIND", replica.0.bind.to_string())
-            .envs(self.options.lock().env.clone());
+        let mut command;
+        if let Some(image) = &self.image {
+            command = self.site.command(image.entrypoint());
+            image.confine(&mut command, &container.root);
+            container.mount_service_account(&token, &self.site.ca_pem);
+            container.configure(command.env_clear(), str::to_owned);
+            command
+                .env("KUBERNETES_SERVICE_HOST", api_server.ip().to_string())
+                .env("KUBERNETES_SERVICE_PORT", api_server.port().to_string());
+        } else {
+            command = self.site.command(&self.binary);
+            container.configure(&mut command, |value| container.outside(value));
+            command
+                .env("KUBECONFIG", self.site.kubeconfig(api_server, &token, namespace))
+                .env("UNDANGLE_BIND", replica.0.bind.to_string());
+        }
+        command.env("HOSTNAME", container.name()).envs(self.options.lock().env.clone());
         let process = self.site.spawn(container.name(), command);
         let mut state = replica.0.state.lock();
         state.process = Some(process);

@@ -5,7 +5,7 @@ mod kubelet;
 mod relay;
 mod replica;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, JoinHandle};
@@ -15,7 +15,7 @@ use serde_json::Value;
 use self::kubelet::Kubelet;
 pub use self::replica::{Metrics, Replica};
 use crate::objects::text;
-use crate::{Cluster, Output, Program, Run, repository, wait_until};
+use crate::{Cluster, Image, Output, Program, Run, repository, wait_until};
 
 #[derive(Clone, Debug, Default)]
 pub struct NodeOptions {
@@ -40,11 +40,22 @@ impl Cluster {
     }
 
     pub fn node_with(&self, binary: impl AsRef<Path>, options: NodeOptions) -> Node<'_> {
+        self.start_node(binary.as_ref().to_owned(), None, options)
+    }
+
+    /// A node that runs the image, with nothing but what a real pod is given. All pods would
+    /// listen on every address of the one network, so there can be only one.
+    pub fn node_for_image(&self, image: Image) -> Node<'_> {
+        self.start_node(image.binary(), Some(image), NodeOptions::default())
+    }
+
+    fn start_node(&self, binary: PathBuf, image: Option<Image>, options: NodeOptions) -> Node<'_> {
         let kubelet = Arc::new(Kubelet {
             site: self.site.clone(),
             client: self.client().clone(),
             api_servers: self.clients().len(),
-            binary: binary.as_ref().to_owned(),
+            binary,
+            image,
             options: options.into(),
             to_api_server: Default::default(),
             from_api_server: Default::default(),
