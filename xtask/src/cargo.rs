@@ -1,11 +1,13 @@
 //! Calling cargo.
 
 use std::env;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
+use serde_json::Value;
 
-/// A cargo command for the whole workspace, so that every task shares one build.
+/// A cargo command in the workspace.
 pub fn command(subcommand: &str) -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(lab::repository(""));
@@ -16,7 +18,7 @@ pub fn command(subcommand: &str) -> Command {
             cargo.env_remove(name);
         }
     }
-    cargo.args([subcommand, "--workspace", "--locked"]);
+    cargo.args([subcommand, "--locked"]);
     cargo
 }
 
@@ -32,4 +34,14 @@ pub fn capture(command: &mut Command) -> anyhow::Result<String> {
     let output = output.with_context(|| format!("start {program}"))?;
     ensure!(output.status.success(), "{program} failed: {}", output.status);
     Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Builds undangle with `build` or `rustc` and these arguments, and gives the binary's path.
+pub fn undangle(subcommand: &str, args: &[&str]) -> anyhow::Result<PathBuf> {
+    let mut cargo = command(subcommand);
+    cargo.args(["--package=undangle", "--bin=undangle"]);
+    let messages = capture(cargo.arg("--message-format=json-render-diagnostics").args(args))?;
+    let mut messages = messages.lines().flat_map(serde_json::from_str::<Value>);
+    let path = messages.find_map(|message| Some(message["executable"].as_str()?.into()));
+    path.context("cargo built no binary")
 }

@@ -2,6 +2,8 @@
 
 mod cargo;
 mod codegen;
+mod demo;
+mod dist;
 mod test;
 
 use clap::Parser;
@@ -10,12 +12,16 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    Demo(demo::Args),
     Test(test::Args),
     Codegen(codegen::Args),
+    Dist(dist::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Demo(args) => demo::run(args),
+        Task::Dist(args) => dist::run(args),
         Task::Test(args) => test::run(args),
         Task::Codegen(args) => codegen::run(args),
     }

@@ -1,0 +1,23 @@
+# A webhook whose Service does not exist. Once this is stored, no ConfigMap can be created in
+# the namespace `default`.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: config-policy
+webhooks:
+  - name: check.policy.example.com
+    clientConfig:
+      service:
+        namespace: policy
+        name: policy-webhook
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [configmaps]
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: default
+    failurePolicy: Fail
+    sideEffects: None
+    admissionReviewVersions: [v1]

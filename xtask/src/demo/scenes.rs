@@ -1,0 +1,62 @@
+//! The guard in each of its modes.
+
+use lab::wait_until;
+
+use super::stage::{Stage, printed};
+
+const APPLY_DANGLING: &str = "kubectl apply -f examples/dangling-webhook.yaml";
+const DELETE_DANGLING: &str = "kubectl delete -f examples/dangling-webhook.yaml";
+
+pub fn rejection(stage: &Stage) {
+    stage.title("enforce: a reference to a missing Service is rejected");
+    stage.install("enforce");
+    stage.show("undangle status").success();
+    printed(stage.show(APPLY_DANGLING).exits(1), "service-missing");
+    let crd = stage.show("kubectl apply -f examples/dangling-crd.yaml");
+    printed(crd.exits(1), "service-missing");
+}
+
+pub fn healthy_install(stage: &Stage) {
+    stage.title("enforce: a healthy install passes, though its pod is not ready yet");
+    let install = stage.show("kubectl apply -f examples/healthy-install.yaml");
+    printed(install.success(), "created");
+
+    stage.say("The pod starts.");
+    let pod = wait_until("the Deployment's pod", || {
+        let name = "kubectl get pods -n labeller -o 'jsonpath={.items[0].metadata.name}'";
+        stage.run(name).into_result()
+    });
+    stage.cluster.set_pod_ready("labeller", &pod.stdout, true);
+    let scan = "undangle scan --fail-on warning";
+    wait_until("the pod's endpoint", || stage.run(scan).into_result());
+    stage.show(scan).success();
+    stage.run("kubectl delete mutatingwebhookconfiguration labeller").success();
+}
+
+pub fn warning(stage: &Stage) {
+    stage.title("warn: the write passes, and kubectl shows the finding");
+    stage.install("warn");
+    printed(stage.show(APPLY_DANGLING).success(), "Warning:");
+    stage.say("This is the outage that enforce prevented:");
+    let write = "kubectl create configmap settings --dry-run=server";
+    wait_until("the webhook to take effect", || match stage.run(write) {
+        output if output.code == 0 => Err(output),
+        _ => Ok(()),
+    });
+    printed(stage.show(write).exits(1), "failed calling webhook");
+    stage.show(DELETE_DANGLING).success();
+}
+
+pub fn audit_only(stage: &Stage) {
+    stage.title("audit: the writer sees nothing, and the finding is recorded");
+    stage.install("audit");
+    let apply = stage.show(APPLY_DANGLING).success();
+    assert!(!apply.stdout.contains("Warning"), "{apply}");
+    let events = "kubectl get events --field-selector involvedObject.name=config-policy";
+    wait_until("the Event", || match stage.run(events) {
+        output if output.stdout.contains("service-missing") => Ok(()),
+        output => Err(output),
+    });
+    stage.show(events).success();
+    stage.run(DELETE_DANGLING).success();
+}
