@@ -5,6 +5,7 @@
 pub mod cli;
 pub mod cluster;
 pub mod judge;
+pub mod manifest;
 pub mod objects;
 pub mod report;
 pub mod serve;

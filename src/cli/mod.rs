@@ -2,6 +2,7 @@
 
 mod certs;
 mod completions;
+mod lint;
 mod options;
 
 use std::ffi::OsString;
@@ -28,6 +29,7 @@ Exit codes: 0 clean, 1 findings or a timed-out wait, 2 could not do the job.";
 
 #[derive(Subcommand)]
 enum Command {
+    Lint(lint::Args),
     Certs(certs::Args),
     Completions(completions::Args),
 }
@@ -41,6 +43,7 @@ enum Outcome {
 
 pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match Cli::parse_from(args).command {
+        Command::Lint(args) => args.run(),
         Command::Certs(args) => args.run(),
         Command::Completions(args) => args.run(),
     };

@@ -51,7 +51,11 @@ impl ServiceObject {
         let port = |port: &ServicePort| Port {
             number: port.port,
             name: port.name.clone(),
-            target: port.target_port.clone().unwrap_or(TargetPort::Number(port.port)),
+            target: match &port.target_port {
+                Some(TargetPort::Number(number @ 1..)) => TargetPort::Number(*number),
+                Some(TargetPort::Name(name)) if !name.is_empty() => TargetPort::Name(name.clone()),
+                _ => TargetPort::Number(port.port),
+            },
             endpoints: Endpoints::Unknown,
         };
         Service {
@@ -131,6 +135,15 @@ pub struct Slice {
 }
 
 impl Slice {
+    /// One that serves the ports of these names.
+    pub fn ready_on<'a>(ports: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { ready_ports: ports.into_iter().map(Into::into).collect(), changed: Timestamp::default() }
+    }
+
+    pub fn serves(&self, port: &str) -> bool {
+        self.ready_ports.iter().any(|name| **name == *port)
+    }
+
     /// Whether both serve the same ports, and some. A change between two such slices alters no fact.
     pub fn stays_ready_as(&self, other: &Self) -> bool {
         !self.ready_ports.is_empty() && self.ready_ports == other.ready_ports
@@ -149,7 +162,7 @@ impl Slice {
         let changes = slices().map(|slice| if slice.ready_ports.is_empty() { slice.changed } else { written });
         let since = changes.fold(created, Timestamp::max);
         for port in &mut service.ports {
-            let served = slices().any(|slice| slice.ready_ports.iter().any(|name| **name == port.name));
+            let served = slices().any(|slice| slice.serves(&port.name));
             port.endpoints = if served { Endpoints::Ready } else { Endpoints::NoneSince(since) };
         }
     }

@@ -14,7 +14,7 @@ pub fn render(report: &Report) -> String {
 }
 
 fn command(level: &str, title: &str, location: &Option<Location>, message: &str) -> String {
-    let place = location.as_ref().map(|Location { file, line, column }| {
+    let place = location.as_ref().map(|Location { file, line, column, .. }| {
         let file = escape(file).replace(':', "%3A").replace(',', "%2C");
         format!("file={file},line={line},col={column},")
     });

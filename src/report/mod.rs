@@ -3,11 +3,13 @@
 mod github;
 mod json;
 mod sarif;
+pub mod snippet;
 pub mod style;
 
 use std::io::{self, ErrorKind, Write};
 
 use crate::judge::{Check, Finding, Severity};
+pub use crate::manifest::{Location, Problem};
 
 /// A finding, and what a report says beside it. All its text is printable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,23 +34,6 @@ impl From<Finding> for Entry {
     fn from(finding: Finding) -> Self {
         Self { fix: finding.advice.clone(), finding, location: None, installer: None }
     }
-}
-
-/// A place in a file. Lines and columns count from 1, and columns count characters.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-pub struct Location {
-    /// As the user named it, and so not yet printable.
-    pub file: String,
-    pub line: usize,
-    pub column: usize,
-}
-
-/// Something that could not be read, and so went unchecked.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
-    /// Printable.
-    pub message: String,
-    pub location: Option<Location>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -137,15 +122,6 @@ impl Output {
             FailOn::Warning => !report.entries.is_empty(),
             FailOn::Never => false,
         })
-    }
-}
-
-impl std::fmt::Display for Problem {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        if let Some(Location { file, line, .. }) = &self.location {
-            write!(f, "{}:{line}: ", crate::judge::text::printable(file))?;
-        }
-        f.write_str(&self.message)
     }
 }
 

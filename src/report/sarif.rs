@@ -48,7 +48,7 @@ fn message(text: &str) -> Value {
     json!({"text": text.replace('[', "\\[").replace(']', "\\]")})
 }
 
-fn physical(Location { file, line, column }: &Location) -> Value {
+fn physical(Location { file, line, column, .. }: &Location) -> Value {
     let scheme = if file.starts_with('/') { "file://" } else { "" };
     let uri = format!("{scheme}{}", utf8_percent_encode(file, ESCAPED_IN_PATH));
     json!({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line, "startColumn": column}}})

@@ -5,6 +5,9 @@ use std::collections::HashMap;
 use crate::judge::Operation::{Create, Delete, Update};
 use crate::judge::{Check, Finding, Holder, Labels, Match, Reference, Request, Scope};
 
+/// Those whose labels this check looks at.
+pub const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
+
 /// What is vital, as a message names it: its group, resources and namespaces.
 type Vital = (&'static str, &'static str, &'static [&'static str], &'static [Option<&'static str>]);
 

@@ -16,6 +16,7 @@ mod target_port_missing;
 pub mod tls_mismatch;
 pub mod unreachable;
 
+pub use blocks_system::SYSTEM_NAMESPACES;
 pub use survey::{Route, Survey};
 
 use jiff::{SignedDuration, Timestamp};

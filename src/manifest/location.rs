@@ -1,0 +1,99 @@
+//! Places in files, and what went wrong at them.
+
+use std::fmt;
+use std::ops::Range;
+
+use crate::judge::text;
+
+/// How many bytes an excerpt keeps on each side of its place. Minified JSON is all one line.
+const CONTEXT: usize = 90;
+
+/// Lines and columns count from 1, and columns count characters.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Location {
+    /// As the user named it, and so not yet printable.
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
+    #[serde(skip)]
+    pub excerpt: Excerpt,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", text::printable(&self.file), self.line)
+    }
+}
+
+/// The printable line around a place, so that the file need not be kept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Excerpt {
+    pub text: String,
+    /// The word at the place.
+    pub word: Range<usize>,
+}
+
+/// Something that could not be read, and so went unchecked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// Printable.
+    pub message: String,
+    pub location: Option<Location>,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.location.iter().try_for_each(|location| write!(f, "{location}: "))?;
+        f.write_str(&self.message)
+    }
+}
+
+/// A place in the text being read. The size limit keeps each part within 32 bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mark {
+    pub byte: u32,
+    /// From 0.
+    pub line: u32,
+    /// From 0.
+    pub column: u32,
+}
+
+impl Mark {
+    /// The place just after `text`, which begins here.
+    pub fn after(self, text: &str) -> Self {
+        let last_line = text.rsplit_once('\n').map(|(_, last)| last);
+        Self {
+            byte: self.byte + text.len() as u32,
+            line: self.line + memchr::memchr_iter(b'\n', text.as_bytes()).count() as u32,
+            column: last_line.map_or(self.column, |_| 0) + last_line.unwrap_or(text).chars().count() as u32,
+        }
+    }
+}
+
+/// A file's name and text.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub name: &'a str,
+    pub text: &'a str,
+}
+
+impl Source<'_> {
+    pub fn locate(self, mark: Mark) -> Location {
+        let (before, after) = self.text.split_at(self.text.floor_char_boundary(mark.byte as usize));
+        let before = &before[before.ceil_char_boundary(before.len().saturating_sub(CONTEXT))..];
+        let before = text::printable(before.rsplit(['\n', '\r']).next().unwrap_or_default());
+        let after = &after[..after.floor_char_boundary(CONTEXT)];
+        let after = text::printable(after.split(['\n', '\r']).next().unwrap_or_default());
+        let word = before.len()..before.len() + after.find([' ', ',', '}', ']']).unwrap_or(after.len());
+        Location {
+            file: self.name.to_owned(),
+            line: mark.line as usize + 1,
+            column: mark.column as usize + 1,
+            excerpt: Excerpt { text: before + &after, word },
+        }
+    }
+
+    pub fn problem(self, mark: Mark, message: &str) -> Problem {
+        Problem { message: text::printable(message), location: Some(self.locate(mark)) }
+    }
+}
