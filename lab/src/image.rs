@@ -22,11 +22,18 @@ pub struct Image {
 }
 
 impl Image {
+    /// Only for root: buildah cannot run a step within the user namespace that anyone else is in.
+    pub fn can_be_built() -> bool {
+        // SAFETY: no pointers.
+        unsafe { libc::geteuid() == 0 }
+    }
+
     /// Builds the Dockerfile in the profile of `binary`, an undangle that cargo has built.
     ///
     /// No image is pulled: the builder is an empty image with this machine's toolchain mounted.
     /// It sees a copy-on-write view of the folder of `binary`, and so builds no dependency again.
     pub fn build(binary: impl AsRef<Path>) -> Self {
+        assert!(Self::can_be_built(), "only root can build the image in the lab");
         let built = binary.as_ref().parent().expect("a binary in a folder");
         let folder = built.file_name().expect("a profile's folder").display();
         let profile = folder.to_string().replace("debug", "dev");
@@ -106,12 +113,9 @@ impl Image {
             command.pre_exec(move || {
                 checked(libc::chroot(root.as_ptr()))?;
                 checked(libc::chdir(c"/".as_ptr()))?;
-                // Anyone but root stays who they are, having no other id to change to.
-                if libc::geteuid() == 0 {
-                    checked(libc::setgroups(0, ptr::null()))?;
-                    checked(libc::setgid(group))?;
-                    checked(libc::setuid(user))?;
-                }
+                checked(libc::setgroups(0, ptr::null()))?;
+                checked(libc::setgid(group))?;
+                checked(libc::setuid(user))?;
                 Ok(())
             });
         }

@@ -3,7 +3,7 @@
 use std::thread::available_parallelism;
 
 use anyhow::ensure;
-use lab::Kubernetes;
+use lab::{Image, Kubernetes};
 
 use crate::cargo;
 
@@ -30,10 +30,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     // A cluster test spends much of its time waiting, and takes about a gigabyte.
     let threads = args.threads.unwrap_or((available_parallelism()?.get() * 2).min(12));
-    cargo::execute(
-        cargo::command("test")
-            .env(Kubernetes::VARIABLE, args.kubernetes)
-            .args(["--no-fail-fast", "--", &format!("--test-threads={threads}")])
-            .args(args.filters),
-    )
+    let mut test = cargo::command("test");
+    test.env(Kubernetes::VARIABLE, args.kubernetes);
+    test.args(["--no-fail-fast", "--", &format!("--test-threads={threads}")]);
+    if args.filters.is_empty() && !Image::can_be_built() {
+        eprintln!("Leaving out the test of the image, which needs root.");
+        test.arg("--skip=image::the_image_");
+    }
+    cargo::execute(test.args(args.filters))
 }
