@@ -4,8 +4,10 @@
 
 pub mod cli;
 pub mod cluster;
+pub mod index;
 pub mod judge;
 pub mod manifest;
+pub mod metrics;
 pub mod objects;
 pub mod report;
 pub mod serve;

@@ -1,16 +1,24 @@
 //! Talking to a cluster: requests, watches and live reads.
 
 mod api;
+mod budget;
+mod cache;
+mod canary;
 mod collection;
 mod handshake;
 mod install;
+mod lease;
 mod live;
 mod probe;
 mod watch;
 
 pub use api::{Api, Error, MANAGER, Writing};
+pub use budget::Budget;
+pub use cache::{Cache, Changed, Health, Held, Key, Rewritten, Synced, Table, View};
+pub use canary::CANARY_WARNING;
 pub use collection::Collection;
 pub use handshake::{Presented, Server};
 pub use install::Install;
 pub use probe::Reply;
+pub use lease::{Candidate, Leadership, is_held};
 pub use watch::{Change, Only};

@@ -28,6 +28,19 @@ pub enum Change<T> {
     Broken,
 }
 
+impl<T> Change<T> {
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Change<U> {
+        match self {
+            Self::Listing => Change::Listing,
+            Self::Item(object) => Change::Item(convert(object)),
+            Self::Listed => Change::Listed,
+            Self::Applied(object) => Change::Applied(convert(object)),
+            Self::Deleted(object) => Change::Deleted(convert(object)),
+            Self::Broken => Change::Broken,
+        }
+    }
+}
+
 /// Which objects of a collection to watch.
 #[derive(Clone, Debug)]
 pub enum Only {
@@ -43,7 +56,8 @@ impl Api {
             Some(namespace) => kube::Api::namespaced_with(self.client().clone(), namespace, &collection.resource),
             None => kube::Api::all_with(self.client().clone(), &collection.resource),
         };
-        let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(collection.page_size());
+        // A server's memory limit must hold its largest page, so it takes smaller ones than a command does.
+        let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(collection.page_size() / 5);
         let config = match only {
             Only::All => config,
             Only::Named(name) => config.fields(&format!("metadata.name={name}")),

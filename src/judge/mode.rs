@@ -135,6 +135,7 @@ impl Verdict {
         let can_be_a_race = matches!(self.finding.check, Check::ServiceMissing | Check::PortMissing);
         match self.allowance {
             Some(Allowance::DryRun) => message + " Allowance: dry-run. As things stand, the write would be rejected.",
+            Some(Allowance::Unconfirmed) => message + " Allowance: unconfirmed. This may be out of date.",
             Some(allowance) => format!("{message} Allowance: {}.", allowance.id()),
             None if self.action == Action::Deny && can_be_a_race => {
                 message + " If the Service comes later in this file or changed moments ago, applying again will pass."

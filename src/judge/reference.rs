@@ -81,6 +81,11 @@ impl ServiceName {
         format!("{}.{}.svc", self.name, self.namespace)
     }
 
+    /// `NAMESPACE/NAME` as it was written: for looking up, not for showing.
+    pub fn key(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
     /// Whether a Service could have this name. If not, it is missing without a look, and must not reach a URL.
     pub fn is_possible(&self) -> bool {
         is_dns_label(&self.namespace) && is_dns_label(&self.name)

@@ -40,6 +40,8 @@ pub struct Meta {
     pub uid: String,
     #[serde(deserialize_with = "nullable")]
     pub resource_version: String,
+    #[serde(deserialize_with = "nullable")]
+    pub generation: u64,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
     #[serde(deserialize_with = "nullable")]

@@ -1,0 +1,179 @@
+//! The cluster as its watches show it.
+
+mod synced;
+mod tables;
+
+use std::collections::{BTreeSet, VecDeque};
+
+use jiff::Timestamp;
+use parking_lot::{RwLock, RwLockReadGuard};
+use tokio::sync::{mpsc, watch};
+
+pub use self::synced::{Folded, Health, Synced, Table};
+pub use self::tables::{Held, Key, Rewritten};
+use self::tables::{Holders, Namespaces, Services, Slices};
+use super::{Api, Change, Collection, Only};
+use crate::judge::{Facts, Holder, Kind, Known, Service};
+use crate::objects::Object;
+
+/// How many changed keys are noted one by one, and how many deleted objects are remembered.
+const REMEMBERED: usize = 1024;
+
+/// The Services and namespaces whose facts have changed.
+#[derive(Debug, Default)]
+pub enum Changed {
+    #[default]
+    Everything,
+    Keys(BTreeSet<Key>),
+}
+
+#[derive(Default)]
+pub struct View {
+    services: Synced<Services>,
+    slices: Synced<Slices>,
+    namespaces: Synced<Namespaces>,
+    holders: [Synced<Holders>; Kind::ALL.len()],
+    changed: Changed,
+    deleted_uids: VecDeque<Box<str>>,
+}
+
+impl View {
+    pub fn health(&self) -> Health {
+        let facts = self.services.health.min(self.slices.health).min(self.namespaces.health);
+        self.holders.iter().map(|holders| holders.health).fold(facts, Health::min)
+    }
+
+    pub fn service(&self, key: &str) -> Option<Service> {
+        self.services.table.0.get(key).map(|row| row.service(key, &self.slices.table))
+    }
+
+    pub fn namespace_created(&self, name: &str) -> Option<Timestamp> {
+        self.namespaces.table.0.get(name).map(|row| row.created)
+    }
+
+    /// The uid of the Service or namespace with this key.
+    pub fn uid(&self, key: &str) -> Option<&str> {
+        match key.strip_suffix('/') {
+            Some(namespace) => self.namespaces.table.0.get(namespace).map(|row| &*row.uid),
+            None => self.services.table.0.get(key).map(|row| &*row.uid),
+        }
+    }
+
+    pub fn saw_deleted(&self, uid: &str) -> bool {
+        self.deleted_uids.iter().any(|deleted| **deleted == *uid)
+    }
+
+    /// The keys of all Services and namespaces.
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        let namespaces = self.namespaces.table.0.keys().map(|name| format!("{name}/").into());
+        self.services.table.0.keys().cloned().chain(namespaces)
+    }
+
+    pub fn holders(&self) -> impl Iterator<Item = &Held> {
+        self.holders.iter().flat_map(|holders| holders.table.0.values())
+    }
+
+    pub fn holder(&self, kind: Kind, name: &str) -> Option<&Holder> {
+        self.holders[kind as usize].table.0.get(name).map(|held| &held.holder)
+    }
+
+    /// What is known of the Services that `holder` names.
+    pub fn facts(&self, holder: &Holder) -> Facts {
+        let mut facts = Facts::default();
+        if self.services.health.min(self.slices.health) == Health::NeverListed {
+            return facts;
+        }
+        for name in holder.references.iter().map(|reference| &reference.backend.service) {
+            if *facts.service(name) == Known::Unknown {
+                facts.set_service(name.clone(), self.service(&name.key()).into());
+                if let Some(created) = self.namespace_created(&name.namespace) {
+                    facts.set_namespace(name.namespace.clone(), created);
+                }
+            }
+        }
+        facts
+    }
+
+    fn note_deletion<T: Object>(&mut self, change: &Change<T>) {
+        if let Change::Deleted(object) = change {
+            self.deleted_uids.truncate(REMEMBERED);
+            self.deleted_uids.push_front(object.meta().uid.as_str().into());
+        }
+    }
+
+    /// Whether anything changed.
+    fn note<E, Keys: IntoIterator<Item = Key>>(&mut self, folded: Folded<E>, keys: fn(E) -> Keys) -> bool {
+        match (folded, &mut self.changed) {
+            (Folded::Nothing, _) => return false,
+            (Folded::One(effect), Changed::Keys(noted)) if noted.len() < REMEMBERED => noted.extend(keys(effect)),
+            _ => self.changed = Changed::Everything,
+        }
+        true
+    }
+}
+
+#[derive(Default)]
+pub struct Cache {
+    view: RwLock<View>,
+    changes: watch::Sender<()>,
+}
+
+impl Cache {
+    pub fn view(&self) -> RwLockReadGuard<'_, View> {
+        self.view.read()
+    }
+
+    /// Wakes when a fact or a holder has changed.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// For one reader only: it takes the notes away.
+    pub fn take_changed(&self) -> Changed {
+        std::mem::replace(&mut self.view.write().changed, Changed::Keys(BTreeSet::new()))
+    }
+
+    fn update(&self, change: impl FnOnce(&mut View) -> bool) {
+        if change(&mut self.view.write()) {
+            self.changes.send_replace(());
+        }
+    }
+
+    /// Keeps the cache current for ever. Changes of holders go to `rewritten`, unless it is full.
+    pub async fn follow(&self, api: &Api, rewritten: mpsc::Sender<Rewritten>) {
+        let services = api.watch(Collection::services(), Only::All, |change| {
+            self.update(|view| {
+                view.note_deletion(&change);
+                let folded = view.services.fold(change);
+                view.note(folded, |key| [key])
+            });
+        });
+        let slices = api.watch(Collection::slices(), Only::All, |change| {
+            self.update(|view| {
+                let folded = view.slices.fold(change);
+                view.note(folded, |keys| keys)
+            });
+        });
+        let namespaces = api.watch(Collection::namespaces(), Only::All, |change| {
+            self.update(|view| {
+                view.note_deletion(&change);
+                let folded = view.namespaces.fold(change);
+                view.note(folded, |key| [key])
+            });
+        });
+        let holders = Kind::ALL.map(|kind| {
+            let rewritten = rewritten.clone();
+            api.watch(Collection::of(kind), Only::All, move |change| {
+                self.update(|view| match view.holders[kind as usize].fold(change.map(|object| (kind, object))) {
+                    Folded::Nothing => false,
+                    Folded::Everything => true,
+                    Folded::One(change) => {
+                        rewritten.try_send(change).ok();
+                        true
+                    }
+                });
+            })
+        });
+        tokio::join!(services, slices, namespaces, futures::future::join_all(holders));
+    }
+}

@@ -1,0 +1,28 @@
+//! The `BackendIndex` objects in which the policy gate looks Services up.
+//!
+//! Any replica [announces](Announcer) a Service before it exists. The leader [publishes](Publisher) what the watches
+//! show, and alone removes anything. `docs/architecture.md` describes the format.
+
+mod announce;
+mod entry;
+mod layout;
+mod mirror;
+mod plan;
+mod publish;
+mod shard;
+
+pub use announce::{Announcement, Announcer};
+pub use mirror::Mirror;
+pub use publish::Publisher;
+pub use shard::{Range, Settings, Shard, State, Summary};
+
+use std::fmt::Write;
+
+/// A short name for `parts` that stays the same from one release to the next.
+pub fn digest(parts: &[&str]) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, parts.join("\0").as_bytes());
+    digest.as_ref()[..8].iter().fold(String::new(), |mut hex, byte| {
+        write!(hex, "{byte:02x}").expect("a String takes any write");
+        hex
+    })
+}

@@ -1,0 +1,128 @@
+//! Which writes bring the index in line with the facts. Pure.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::announce::split_id;
+use super::entry::Entry;
+use super::layout::{FULL_BYTES, Lines};
+use super::shard::Spec;
+use super::{Range, Settings, Shard, State};
+
+/// So many pending entries that can go are worth a write at once, lest a burst of new Services crowd the shard.
+const WORTH_CLEARING: usize = 48;
+
+#[derive(Debug)]
+pub enum Step {
+    Create(Spec),
+    Update(Arc<Shard>, Spec),
+    Delete(Arc<Shard>),
+}
+
+pub struct Goal<'a> {
+    pub ranges: &'a [Range],
+    pub lines: &'a Lines,
+    pub settings: &'a Settings,
+    /// When the API server last showed that it reaches the webhook.
+    pub reached: Option<Timestamp>,
+    pub ttl: Duration,
+    /// The pending entries that the lines have taken over, or that never came true.
+    pub settled: &'a HashSet<String>,
+    /// The shards that have been staging for long enough.
+    pub staged: &'a HashSet<String>,
+    /// Whether changes that only make the policy reject more are due as well.
+    pub everything: bool,
+}
+
+impl Goal<'_> {
+    pub fn steps(&self, shards: &[Arc<Shard>]) -> Vec<Step> {
+        let shard_of = |range: &Range| shards.iter().find(|shard| shard.spec.range == *range);
+        let missing = self.ranges.iter().filter(|range| shard_of(range).is_none());
+        let create = |range: &Range| Step::Create(self.spec(&Spec { range: range.clone(), ..Spec::default() }, false));
+        let mut steps: Vec<_> = missing.map(create).collect();
+        for shard in shards {
+            let old = &shard.spec;
+            let wanted =
+                self.ranges.contains(&old.range) && shard_of(&old.range).is_some_and(|s| Arc::ptr_eq(s, shard));
+            // A shard that is being replaced goes on judging until its successors do.
+            let mut successors = self.ranges.iter().filter(|range| range.overlaps(&old.range)).map(shard_of);
+            if !wanted && successors.all(|next| next.is_some_and(|next| next.spec.state != State::Staging)) {
+                steps.push(Step::Delete(shard.clone()));
+                continue;
+            }
+            let new = self.spec(old, self.staged.contains(&shard.metadata.name));
+            if new != *old && (self.everything || is_urgent(old, &new)) {
+                steps.push(Step::Update(shard.clone(), Spec { revision: old.revision + 1, ..new }));
+            }
+        }
+        steps
+    }
+
+    fn spec(&self, old: &Spec, staged: bool) -> Spec {
+        let range = &old.range;
+        let state = match old.state {
+            _ if self.lines.bytes(range) > FULL_BYTES => State::Full,
+            State::Active => State::Active,
+            State::Staging if staged => State::Active,
+            State::Staging | State::Full => State::Staging,
+        };
+        let (renewed, expires) = match self.reached {
+            // Renewing costs a write for each shard, so it waits for a good part of the term to pass.
+            Some(at) if at + self.ttl * 3 / 5 > old.expires || at + self.ttl * 2 < old.expires => (at, at + self.ttl),
+            _ => (old.renewed, old.expires),
+        };
+        let (mut services, mut namespaces) = (String::new(), BTreeMap::new());
+        let begun = range.from.split_inclusive('/').next().and_then(|key| self.lines.0.get_key_value(key));
+        let begun = begun.map(|(key, value)| (&**key, &**value)).filter(|(key, _)| key.ends_with('/'));
+        for (key, value) in begun.into_iter().chain(self.lines.within(range)).filter(|_| state != State::Full) {
+            match key.strip_suffix('/') {
+                Some(namespace) => namespaces.extend(value.parse().map(|created| (namespace.to_owned(), created))),
+                None => services.extend(["\n", key, " ", value]),
+            }
+        }
+        let mut pending = old.pending.clone();
+        pending.retain(|id, _| !self.settled.contains(id));
+        let (range, revision, settings) = (range.clone(), old.revision, self.settings.clone());
+        Spec { range, revision, state, settings, renewed, expires, services, namespaces, pending }
+    }
+}
+
+/// Whether waiting could cost a wrong rejection.
+fn is_urgent(old: &Spec, new: &Spec) -> bool {
+    let announced = |key: &str| {
+        let prefix = format!("{key} ");
+        old.pending.range(prefix.clone()..).take_while(move |(id, _)| id.starts_with(&prefix)).map(|(_, v)| v.as_str())
+    };
+    let new_namespace = new.namespaces.iter().any(|(name, created)| {
+        old.namespaces.get(name) != Some(created) && announced(&format!("{name}/")).next().is_none()
+    });
+    let new_service = || {
+        let listed: HashMap<_, _> = lines(&old.services).collect();
+        lines(&new.services).filter(|(key, entry)| listed.get(key) != Some(entry)).any(|(key, entry)| {
+            let known: Vec<_> = listed.get(key).copied().into_iter().chain(announced(key)).collect();
+            known.is_empty() || Entry::parse(entry).admits_more_than(&Entry::parse(&known.join(",")))
+        })
+    };
+    (old.state, &old.settings) != (new.state, &new.settings)
+        || old.pending.len() - new.pending.len() >= WORTH_CLEARING
+        || new_namespace
+        || (old.services != new.services && new_service())
+}
+
+fn lines(services: &str) -> impl Iterator<Item = (&str, &str)> {
+    services.lines().filter_map(|line| line.split_once(' '))
+}
+
+/// Whether the facts hold all that a pending entry promised.
+pub fn came_true(id: &str, value: &str, view: &crate::cluster::View) -> bool {
+    let (key, uid) = split_id(id);
+    let has_ports = |service| Entry::parse(value).without(&Entry::of(&service)).is_none();
+    (view.uid(key) == Some(uid) && view.service(key).is_none_or(has_ports)) || view.saw_deleted(uid)
+}
+
+#[cfg(test)]
+#[path = "plan_tests.rs"]
+mod tests;

@@ -1,0 +1,138 @@
+//! What `serve` counts. Every label's value comes from a fixed set, never from the cluster.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::{Metric, Registry};
+
+use crate::judge::{Check, Finding, Kind, Verdict};
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+
+#[derive(Clone, Copy)]
+pub enum Writer {
+    Announcer,
+    Leader,
+}
+
+/// The gauges that are read off the server's state at each scrape.
+pub struct Gauges {
+    pub leader: Gauge,
+    pub watches_healthy: Gauge,
+    /// Families without labels, so that a value which does not exist yet is absent and not zero.
+    pub certificate_expiry: Family<Labels<0>, Gauge>,
+    pub index_age: Family<Labels<0>, Gauge>,
+    pub index_shards: Gauge,
+    pub index_unguarded_shards: Gauge,
+    pub index_pending: Gauge,
+}
+
+pub struct Metrics {
+    registry: Registry,
+    reviews: Family<Labels<2>, Counter>,
+    review_duration: Family<Labels<1>, Histogram, fn() -> Histogram>,
+    findings: Family<Labels<2>, Counter>,
+    would_reject: Family<Labels<1>, Counter>,
+    dangling: Family<Labels<3>, Gauge>,
+    index_writes: Family<Labels<2>, Counter>,
+    canary: Family<Labels<1>, Gauge>,
+    pub gauges: Gauges,
+}
+
+impl Metrics {
+    pub fn new(mode: &'static str) -> Self {
+        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("undangle");
+        let r = &mut registry;
+        let info = add(r, "build_info", "The version and the mode", Family::<Labels<2>, Gauge>::default());
+        info.get_or_create(&[("version", env!("CARGO_PKG_VERSION")), ("mode", mode)]).set(1);
+        let seconds: fn() -> Histogram =
+            || Histogram::new([0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0]);
+        let durations = Family::new_with_constructor(seconds);
+        let metrics = Self {
+            reviews: add(r, "reviews", "Admission reviews answered", Family::default()),
+            review_duration: add(r, "review_duration_seconds", "Time taken to answer a review", durations),
+            findings: add(r, "findings", "Findings in writes, by what was done about them", Family::default()),
+            would_reject: add(r, "would_reject", "Admitted writes that enforce would reject", Family::default()),
+            dangling: add(r, "dangling_references", "Findings that have outlasted the grace", Family::default()),
+            index_writes: add(r, "index_writes", "Writes to the index", Family::default()),
+            canary: add(r, "canary_success", "Whether the gate fired on its last canary", Family::default()),
+            gauges: Gauges {
+                leader: add(r, "leader", "Whether this replica holds the Lease", Gauge::default()),
+                watches_healthy: add(r, "watches_healthy", "Whether every watch is current", Gauge::default()),
+                certificate_expiry: add(
+                    r,
+                    "certificate_expiry_timestamp_seconds",
+                    "When the serving certificate expires",
+                    Family::default(),
+                ),
+                index_age: add(r, "index_age_seconds", "Time since the oldest shard was renewed", Family::default()),
+                index_shards: add(r, "index_shards", "Objects that make up the index", Gauge::default()),
+                index_unguarded_shards: add(
+                    r,
+                    "index_unguarded_shards",
+                    "Shards that reject nothing, being full or crowded with pending entries",
+                    Gauge::default(),
+                ),
+                index_pending: add(r, "index_pending_entries", "Announcements not yet confirmed", Gauge::default()),
+            },
+            registry,
+        };
+        // From zero, so that the first one shows as an increase.
+        for kind in Kind::ALL {
+            metrics.would_reject.get_or_create(&[("kind", kind.name())]).get();
+        }
+        metrics
+    }
+
+    pub fn review(&self, kind: &'static str, outcome: &'static str, took: Duration) {
+        self.reviews.get_or_create(&[("kind", kind), ("outcome", outcome)]).inc();
+        self.review_duration.get_or_create(&[("kind", kind)]).observe(took.as_secs_f64());
+    }
+
+    pub fn finding(&self, verdict: &Verdict) {
+        let labels = [("check", verdict.finding.check.id()), ("action", verdict.action.id())];
+        self.findings.get_or_create(&labels).inc_by(1 + verdict.others as u64);
+    }
+
+    pub fn would_reject(&self, kind: &'static str) {
+        self.would_reject.get_or_create(&[("kind", kind)]).inc();
+    }
+
+    /// Replaces what was reported before.
+    pub fn dangling<'a>(&self, findings: impl Iterator<Item = &'a Finding>) {
+        let mut counts = BTreeMap::<(Check, _, Kind), i64>::new();
+        findings.for_each(|f| *counts.entry((f.check, f.severity, f.subject.kind)).or_default() += 1);
+        self.dangling.clear();
+        for ((check, severity, kind), count) in counts {
+            let labels = [("check", check.id()), ("severity", severity.id()), ("kind", kind.name())];
+            self.dangling.get_or_create(&labels).set(count);
+        }
+    }
+
+    pub fn index_write(&self, writer: Writer, ok: bool) {
+        let writer = match writer {
+            Writer::Announcer => "announcer",
+            Writer::Leader => "leader",
+        };
+        self.index_writes.get_or_create(&[("writer", writer), ("result", if ok { "ok" } else { "error" })]).inc();
+    }
+
+    pub fn canary(&self, gate: &'static str, fired: bool) {
+        self.canary.get_or_create(&[("gate", gate)]).set(fired.into());
+    }
+
+    /// In the OpenMetrics text format.
+    pub fn encode(&self) -> String {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("a String takes any write");
+        text
+    }
+}
