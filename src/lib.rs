@@ -2,6 +2,7 @@
 //!
 //! Each module uses only those listed before it in `docs/architecture.md`.
 
+pub mod audit;
 pub mod cli;
 pub mod cluster;
 pub mod index;
@@ -11,5 +12,7 @@ pub mod metrics;
 pub mod objects;
 pub mod report;
 pub mod serve;
+pub mod status;
 pub mod survey;
 pub mod tls;
+pub mod webhook;

@@ -4,6 +4,8 @@ mod certs;
 mod completions;
 mod lint;
 mod options;
+mod serve;
+mod status;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -29,6 +31,8 @@ Exit codes: 0 clean, 1 findings or a timed-out wait, 2 could not do the job.";
 
 #[derive(Subcommand)]
 enum Command {
+    Serve(Box<serve::Args>),
+    Status(status::Args),
     Lint(lint::Args),
     Certs(certs::Args),
     Completions(completions::Args),
@@ -43,6 +47,8 @@ enum Outcome {
 
 pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match Cli::parse_from(args).command {
+        Command::Serve(args) => args.run(),
+        Command::Status(args) => args.run(),
         Command::Lint(args) => args.run(),
         Command::Certs(args) => args.run(),
         Command::Completions(args) => args.run(),

@@ -20,13 +20,13 @@ impl Default for Budget {
 }
 
 impl Budget {
-    pub fn spend(&self) -> bool {
-        self.spend_at(Instant::now())
+    pub fn spend(&self, count: usize) -> bool {
+        count <= BURST as usize && self.spend_at(count as u32, Instant::now())
     }
 
-    fn spend_at(&self, now: Instant) -> bool {
+    fn spend_at(&self, count: u32, now: Instant) -> bool {
         let mut even_at = self.even_at.lock();
-        let next = (*even_at).max(now) + INTERVAL;
+        let next = (*even_at).max(now) + INTERVAL * count;
         let affordable = next <= now + INTERVAL * BURST;
         if affordable {
             *even_at = next;
@@ -43,7 +43,7 @@ mod tests {
     fn a_burst_is_followed_by_a_steady_rate() {
         let budget = Budget::default();
         let now = Instant::now();
-        let spent = |at| (0..1000).filter(|_| budget.spend_at(at)).count();
+        let spent = |at| (0..1000).filter(|_| budget.spend_at(1, at)).count();
         assert_eq!(spent(now), 200);
         assert_eq!(spent(now + Duration::from_secs(1)), 20);
         assert_eq!(spent(now + Duration::from_secs(3600)), 200);

@@ -1,5 +1,7 @@
 //! The names of one installation's own objects. The chart gives them the same.
 
+use crate::judge::ServiceName;
+
 #[derive(Clone, Debug, clap::Args)]
 pub struct Install {
     /// The namespace that undangle runs in
@@ -12,6 +14,10 @@ pub struct Install {
 }
 
 impl Install {
+    pub fn service(&self) -> ServiceName {
+        ServiceName::new(&self.namespace, &self.name)
+    }
+
     pub fn fence(&self) -> String {
         format!("{}-fence", self.name)
     }
@@ -22,6 +28,6 @@ impl Install {
 
     /// The name that the API server expects in the serving certificate.
     pub fn host(&self) -> String {
-        format!("{}.{}.svc", self.name, self.namespace)
+        self.service().host()
     }
 }

@@ -19,6 +19,6 @@ pub use canary::CANARY_WARNING;
 pub use collection::Collection;
 pub use handshake::{Presented, Server};
 pub use install::Install;
-pub use probe::Reply;
 pub use lease::{Candidate, Leadership, is_held};
+pub use probe::Reply;
 pub use watch::{Change, Only};

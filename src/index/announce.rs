@@ -14,7 +14,7 @@ use super::entry::Entry;
 use super::shard::MAX_PENDING;
 use super::{Mirror, Shard, State, digest};
 use crate::cluster::{Api, Writing};
-use crate::judge::{Allowance, Endpoints, Service, ServiceName};
+use crate::judge::{Allowance, Endpoints, Service, ServiceName, is_dns_label};
 use crate::metrics::{Metrics, Writer};
 use crate::objects::{Meta, Plain};
 
@@ -46,7 +46,7 @@ impl Announcement {
     }
 
     pub fn namespace(meta: &Meta, now: Timestamp) -> Option<Self> {
-        let possible = ServiceName::new(&meta.name, "any").is_possible() && Allowance::can_be_new(&meta.name);
+        let possible = is_dns_label(&meta.name) && Allowance::can_be_new(&meta.name);
         possible.then(|| Self::new(format!("{}/", meta.name), &meta.uid, "", now.as_second().to_string()))?
     }
 

@@ -29,8 +29,8 @@ impl Table for Shards {
 pub struct Mirror(watch::Sender<Synced<Shards>>);
 
 impl Mirror {
-    pub async fn follow(&self, api: &Api, install: &Install) {
-        let only = Only::Labelled(Shard::labels(install));
+    pub async fn follow(self: Arc<Self>, api: Api, install: Install) {
+        let only = Only::Labelled(Shard::labels(&install));
         api.watch(Shard::collection(), only, |change| self.0.send_modify(|shards| drop(shards.fold(change)))).await;
     }
 

@@ -1,3 +1,153 @@
+//! `undangle serve`: starts the parts, and stops them in order.
+
 pub mod body;
+mod canaries;
 mod connection;
 pub mod listener;
+mod routes;
+mod standing;
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use self::routes::Server;
+pub use self::standing::{Gates, Standing};
+use crate::audit::{Audit, Writes};
+use crate::cluster::{Api, Budget, Cache, Candidate, Install, Leadership};
+use crate::index::{Announcer, Mirror, Publisher, Settings};
+use crate::judge::{Action, Check, Rules};
+use crate::metrics::Metrics;
+use crate::tls::Certificates;
+use crate::webhook::{Fence, Gate};
+
+/// Changes of holders that may wait to be judged; an install that brings more goes partly unrecorded.
+const WRITES_QUEUE: usize = 1024;
+
+pub struct Config {
+    pub install: Install,
+    pub identity: String,
+    pub rules: Rules,
+    pub gates: Gates,
+    /// The first of these that can be bound is used.
+    pub bind: Vec<IpAddr>,
+    pub https_port: u16,
+    pub http_port: u16,
+    pub index_ttl: Duration,
+    pub index_shards: usize,
+    pub drain: Duration,
+}
+
+impl Config {
+    async fn listen(&self, port: u16) -> anyhow::Result<TcpListener> {
+        let addresses: Vec<_> = self.bind.iter().map(|&ip| SocketAddr::new(ip, port)).collect();
+        TcpListener::bind(&addresses[..]).await.with_context(|| format!("cannot listen on port {port}"))
+    }
+}
+
+pub async fn run(api: Api, certificates: Certificates, config: Config) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (draining, stop) = (CancellationToken::new(), CancellationToken::new());
+    let (mut parts, mut listeners) = (JoinSet::new(), JoinSet::new());
+    let server = Arc::new(start(&api, certificates, &config, draining.clone(), &mut parts));
+
+    let http = config.listen(config.http_port).await?;
+    listeners.spawn(listener::http(http, routes::health(server.clone()), stop.clone()));
+    if config.gates.webhook() {
+        let (https, tls) = (config.listen(config.https_port).await?, server.certificates.server_config());
+        listeners.spawn(listener::https(https, tls, routes::admission(server.clone()), stop.clone()));
+    }
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), mode = config.rules.mode.id(), "serving");
+
+    let Config { install, identity, .. } = &config;
+    let candidate = Candidate { api: &api, install, identity, leadership: &server.leadership };
+    let lead = async {
+        // A leader with an empty cache could do nothing, and would keep one that can from leading.
+        while !server.is_ready() && !draining.is_cancelled() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        candidate.run(|| server.standing().annotations(), &draining).await;
+        Ok(())
+    };
+    let serve = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            // A replica that lacks a part must not go on looking healthy.
+            ended = parts.join_next() => anyhow::bail!("a part of the server ended: {ended:?}"),
+        }
+        tracing::info!("draining");
+        draining.cancel();
+        // The API server goes on calling until it learns that this pod is leaving.
+        tokio::time::sleep(if config.gates.webhook() { config.drain } else { Duration::ZERO }).await;
+        stop.cancel();
+        listeners.join_all().await;
+        Ok(())
+    };
+    tokio::try_join!(lead, serve).map(drop)
+}
+
+/// Spawns everything that runs for as long as the server does.
+fn start(
+    api: &Api,
+    certificates: Certificates,
+    config: &Config,
+    draining: CancellationToken,
+    parts: &mut JoinSet<()>,
+) -> Server {
+    let Config { install, rules, gates, .. } = config;
+    let (cache, leadership) = (Arc::new(Cache::default()), Arc::new(Leadership::default()));
+    let metrics = Arc::new(Metrics::new(rules.mode.id()));
+    let mirror = gates.policy().then(Arc::<Mirror>::default);
+    let (reached, last_reached) = watch::channel(None);
+
+    let (rewritten, changes) = mpsc::channel(WRITES_QUEUE);
+    parts.spawn(cache.clone().follow(api.clone(), rewritten));
+    let announcer = mirror.as_ref().map(|mirror| {
+        let publisher = Publisher {
+            api: api.clone(),
+            install: install.clone(),
+            cache: cache.clone(),
+            mirror: mirror.clone(),
+            leadership: leadership.clone(),
+            metrics: metrics.clone(),
+            settings: Settings::of(rules),
+            reached: last_reached,
+            ttl: config.index_ttl,
+            max_shards: config.index_shards,
+        };
+        let (announcer, writer) = Announcer::new(api, mirror.clone(), metrics.clone());
+        parts.spawn(mirror.clone().follow(api.clone(), install.clone()));
+        parts.spawn(publisher.run());
+        parts.spawn(writer);
+        announcer
+    });
+    let gate =
+        Gate { rules: rules.clone(), api: api.clone(), cache: cache.clone(), budget: Budget::default(), announcer };
+    let gate = Arc::new(gate);
+
+    if gates.webhook() {
+        let (api, install, cache, leadership) = (api.clone(), install.clone(), cache.clone(), leadership.clone());
+        let canaries = canaries::Canaries::new(&api, &install, metrics.clone(), config.index_ttl);
+        let enabled = rules.action(Check::ConversionBroken) != Action::Off;
+        parts.spawn(canaries.run(gates.policy(), reached));
+        parts.spawn(certificates.clone().keep(api.clone(), install.clone()));
+        parts.spawn(Fence { api, install, cache, leadership, enabled }.run());
+    }
+    let (api, webhook_records) = (api.clone(), gates.webhook());
+    let writes =
+        Writes { gate: gate.clone(), leadership: leadership.clone(), metrics: metrics.clone(), webhook_records };
+    parts.spawn(writes.run(changes));
+    parts.spawn(
+        Audit { api, cache, leadership: leadership.clone(), metrics: metrics.clone(), grace: rules.grace }.run(),
+    );
+
+    Server { gates: *gates, gate, mirror, leadership, certificates, metrics, draining, bodies: Default::default() }
+}

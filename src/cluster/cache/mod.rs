@@ -4,6 +4,7 @@ mod synced;
 mod tables;
 
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::{RwLock, RwLockReadGuard};
@@ -140,7 +141,7 @@ impl Cache {
     }
 
     /// Keeps the cache current for ever. Changes of holders go to `rewritten`, unless it is full.
-    pub async fn follow(&self, api: &Api, rewritten: mpsc::Sender<Rewritten>) {
+    pub async fn follow(self: Arc<Self>, api: Api, rewritten: mpsc::Sender<Rewritten>) {
         let services = api.watch(Collection::services(), Only::All, |change| {
             self.update(|view| {
                 view.note_deletion(&change);
@@ -162,9 +163,9 @@ impl Cache {
             });
         });
         let holders = Kind::ALL.map(|kind| {
-            let rewritten = rewritten.clone();
+            let (cache, rewritten) = (&self, &rewritten);
             api.watch(Collection::of(kind), Only::All, move |change| {
-                self.update(|view| match view.holders[kind as usize].fold(change.map(|object| (kind, object))) {
+                cache.update(|view| match view.holders[kind as usize].fold(change.map(|object| (kind, object))) {
                     Folded::Nothing => false,
                     Folded::Everything => true,
                     Folded::One(change) => {

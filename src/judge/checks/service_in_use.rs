@@ -9,12 +9,23 @@ pub enum Deletion {
 }
 
 impl Deletion {
+    pub fn service(namespace: String, name: String) -> Self {
+        Self::Service(ServiceName { namespace, name })
+    }
+
     pub fn takes(&self, service: &ServiceName) -> bool {
         match self {
             Self::Service(deleted) => deleted == service,
             Self::Namespace(deleted) => *deleted == service.namespace,
         }
     }
+}
+
+/// Whether the user only finishes a deletion that another began. Stopping it would leave a namespace hanging.
+pub fn is_clean_up(user: &str) -> bool {
+    let controller = user.strip_prefix("system:serviceaccount:kube-system:");
+    user == "system:kube-controller-manager"
+        || matches!(controller, Some("namespace-controller" | "generic-garbage-collector"))
 }
 
 pub fn check(holder: &Holder, deletion: &Deletion) -> Vec<Finding> {

@@ -1,0 +1,126 @@
+use std::net::IpAddr;
+
+use clap::ValueEnum;
+use jiff::{SignedDuration, Timestamp};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::Outcome;
+use super::options::{ClusterArgs, GraceArgs, duration};
+use crate::cluster::Install;
+use crate::judge::{Action, Check, DEFAULT_INSTALLERS, Mode, Rules};
+use crate::serve::{self, Config, Gates};
+use crate::tls;
+
+/// More threads than this only cost memory, on a node with a hundred cores.
+const MAX_THREADS: usize = 4;
+
+/// Run the admission guard and the continuous audit
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  undangle serve --mode enforce --action no-endpoints=warn")]
+pub struct Args {
+    /// What to do about a write that leaves a reference dangling
+    #[arg(long, env = "UNDANGLE_MODE", default_value = "warn")]
+    mode: Mode,
+
+    /// Override the mode for one check: deny, warn, audit or off
+    #[arg(long, env = "UNDANGLE_ACTION", value_name = "CHECK=ACTION", value_delimiter = ',', value_parser = action)]
+    action: Vec<(Check, Action)>,
+
+    #[command(flatten)]
+    grace: GraceArgs,
+
+    /// The field managers of tools that send CRDs before Services; a final * matches any ending
+    #[arg(long, env = "UNDANGLE_INSTALLER", value_name = "MANAGER", value_delimiter = ',', default_value = DEFAULT_INSTALLERS)]
+    installer: Vec<String>,
+
+    /// Which gates are installed
+    #[arg(long, env = "UNDANGLE_GATES", default_value = "both")]
+    gates: Gates,
+
+    #[command(flatten)]
+    install: Install,
+
+    /// This replica's name in the Lease [default: a new one at each start]
+    #[arg(long, env = "UNDANGLE_IDENTITY", value_name = "NAME")]
+    identity: Option<String>,
+
+    /// The address to listen on; of several, the first that works
+    #[arg(long, env = "UNDANGLE_BIND", value_name = "IP", value_delimiter = ',', default_value = "::,0.0.0.0")]
+    bind: Vec<IpAddr>,
+
+    /// The HTTPS port of /validate
+    #[arg(long, env = "UNDANGLE_PORT", default_value_t = 10250)]
+    port: u16,
+
+    /// The HTTP port of /healthz, /readyz and /metrics
+    #[arg(long, env = "UNDANGLE_METRICS_PORT", value_name = "PORT", default_value_t = 8080)]
+    metrics_port: u16,
+
+    /// How long the policy gate goes on rejecting after the last sign of life, from 10s to 90s
+    #[arg(long, env = "UNDANGLE_INDEX_TTL", value_name = "DURATION", default_value = "90s", value_parser = ttl)]
+    index_ttl: SignedDuration,
+
+    /// The most index objects to keep; Services that do not fit go unchecked by the policy gate
+    #[arg(long, env = "UNDANGLE_INDEX_SHARDS", value_name = "COUNT", default_value_t = 64)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    index_shards: u16,
+
+    /// How long to go on answering after SIGTERM
+    #[arg(long, env = "UNDANGLE_DRAIN", value_name = "DURATION", default_value = "5s", value_parser = duration)]
+    drain: SignedDuration,
+
+    /// error, warn, info or debug
+    #[arg(long, env = "UNDANGLE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+
+    #[command(flatten)]
+    tls: tls::Options,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+fn action(text: &str) -> Result<(Check, Action), String> {
+    let (check, action) = text.split_once('=').ok_or("expected CHECK=ACTION, such as no-endpoints=warn")?;
+    let check = Check::AT_ADMISSION.into_iter().find(|known| known.id() == check.trim());
+    let check = check
+        .ok_or_else(|| format!("the checks at admission are {}", Check::AT_ADMISSION.map(Check::id).join(", ")))?;
+    Ok((check, Action::from_str(action.trim(), true).map_err(|_| "the actions are deny, warn, audit and off")?))
+}
+
+fn ttl(text: &str) -> Result<SignedDuration, String> {
+    Some(duration(text)?).filter(|ttl| (10..=90).contains(&ttl.as_secs())).ok_or_else(|| "expected 10s to 90s".into())
+}
+
+impl Args {
+    pub(super) fn run(self) -> anyhow::Result<Outcome> {
+        let log = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false);
+        let own = Targets::new().with_target("undangle", self.log_level);
+        tracing_subscriber::registry().with(log.with_writer(std::io::stderr)).with(own).init();
+
+        let certificates = tls::Certificates::new(&self.tls)?;
+        let config = Config {
+            install: self.install,
+            identity: self.identity.unwrap_or_else(|| format!("undangle-{:x}", Timestamp::now().as_nanosecond())),
+            rules: Rules {
+                mode: self.mode,
+                overrides: self.action.into_iter().collect(),
+                grace: self.grace.grace,
+                installers: self.installer.into_iter().filter(|manager| !manager.is_empty()).collect(),
+            },
+            gates: self.gates,
+            bind: self.bind,
+            https_port: self.port,
+            http_port: self.metrics_port,
+            index_ttl: self.index_ttl.unsigned_abs(),
+            index_shards: self.index_shards.into(),
+            drain: self.drain.unsigned_abs(),
+        };
+        let threads = std::thread::available_parallelism()?.get().min(MAX_THREADS);
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+        runtime.block_on(async { serve::run(self.cluster.connect().await?, certificates, config).await })?;
+        Ok(Outcome::Clean)
+    }
+}

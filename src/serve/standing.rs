@@ -1,0 +1,50 @@
+//! What the leader says of itself on the Lease, where `undangle status` reads it even if no gate answers.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::judge::Mode;
+
+const ANNOTATION: &str = "undangle.dev/standing";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Gates {
+    /// The webhook and the policy
+    Both,
+    /// Only the webhook, for Kubernetes before 1.30
+    Webhook,
+    /// Only the continuous audit: nothing in the write path
+    None,
+}
+
+impl Gates {
+    pub fn webhook(self) -> bool {
+        self != Self::None
+    }
+
+    pub fn policy(self) -> bool {
+        self == Self::Both
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Standing {
+    pub version: String,
+    pub mode: Mode,
+    pub gates: Gates,
+    pub certificate_expires: Option<Timestamp>,
+}
+
+impl Standing {
+    pub fn annotations(&self) -> BTreeMap<String, String> {
+        [(ANNOTATION.to_owned(), serde_json::to_string(self).expect("it holds only strings"))].into()
+    }
+
+    pub fn from_annotations(annotations: &BTreeMap<String, String>) -> Option<Self> {
+        serde_json::from_str(annotations.get(ANNOTATION)?).ok()
+    }
+}
