@@ -1,4 +1,5 @@
 //! Tests on a real control plane.
 
+mod guard;
 mod image;
 mod lab;

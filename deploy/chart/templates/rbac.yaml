@@ -1,0 +1,108 @@
+{{- $name := include "undangle.name" . }}
+{{- $gates := include "undangle.gates" . -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "undangle.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "undangle.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [services, namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [get, list, watch]
+  {{- if ne $gates "none" }}
+  # The caBundle, the fence's rules and the policy's canary.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ $name }}, {{ $name }}-fence]
+    verbs: [patch]
+  {{- end }}
+  {{- if eq $gates "both" }}
+  - apiGroups: [undangle.dev]
+    resources: [backendindexes]
+    verbs: [list, watch, create, patch, delete]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "undangle.labels" . | nindent 4 }}
+rules:
+  # RBAC cannot limit a creation to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}]
+    verbs: [get, update]
+  {{- if ne $gates "none" }}
+  # The webhook's canary, which is always a dry run.
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [{{ $name }}]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ $name }}-tls]
+    verbs: [get, list, watch, patch]
+  {{- end }}
+---
+# Kubernetes keeps the Events of cluster-scoped objects in `default`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-events
+  namespace: default
+  labels:
+    {{- include "undangle.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+{{- range list (list "ClusterRole" $name "") (list "Role" $name .Release.Namespace) (list "Role" (print $name "-events") "default") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ index . 0 }}Binding
+metadata:
+  name: {{ index . 1 }}
+  {{- with index . 2 }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "undangle.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ index . 0 }}
+  name: {{ index . 1 }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ $name }}
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}

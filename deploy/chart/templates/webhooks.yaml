@@ -1,0 +1,108 @@
+{{- define "undangle.webhook" -}}
+clientConfig:
+  service:
+    name: {{ include "undangle.name" . }}
+    namespace: {{ .Release.Namespace | quote }}
+    path: /validate
+    port: 443
+admissionReviewVersions: [v1]
+failurePolicy: Ignore
+{{- end }}
+
+{{- if .Values.admission.enabled }}
+{{- $policy := eq (include "undangle.gates" .) "both" }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: {{ include "undangle.name" . }}
+  labels:
+    {{- include "undangle.labels" . | nindent 4 }}
+  annotations:
+    undangle.dev/ignore: "true"
+webhooks:
+  - name: references.undangle.dev
+    {{- include "undangle.webhook" . | nindent 4 }}
+    timeoutSeconds: 2
+    sideEffects: None
+    rules:
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: [v1]
+        resources: [customresourcedefinitions]
+        operations: [CREATE, UPDATE]
+        scope: Cluster
+      - apiGroups: [apiregistration.k8s.io]
+        apiVersions: [v1]
+        resources: [apiservices]
+        operations: [CREATE, UPDATE]
+        scope: Cluster
+      # The API server passes these by, unless this webhook is given to it in a static manifest.
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: [v1]
+        resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+        operations: [CREATE, UPDATE]
+        scope: Cluster
+    matchConditions:
+      - name: names-a-service
+        expression: >-
+          has(object.webhooks) || has(object.spec) && (has(object.spec.service)
+          || has(object.spec.conversion) && object.spec.conversion.strategy == 'Webhook')
+
+  # Never rejects: it puts what is new into the index before the writer can name it.
+  - name: announcements.undangle.dev
+    {{- include "undangle.webhook" . | nindent 4 }}
+    timeoutSeconds: 1
+    sideEffects: NoneOnDryRun
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [services]
+        operations: {{ $policy | ternary "[CREATE, UPDATE]" "[UPDATE]" }}
+        scope: Namespaced
+      {{- if $policy }}
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [namespaces]
+        operations: [CREATE]
+        scope: Cluster
+      {{- end }}
+    matchConditions:
+      - name: new-ports-or-canary
+        expression: >-
+          request.dryRun
+          ? has(object.metadata.annotations) && 'undangle.dev/canary' in object.metadata.annotations
+          {{- if $policy }}
+          : request.operation == 'CREATE' || object.spec.type != oldObject.spec.type
+          || has(object.spec.ports) && object.spec.ports.exists(p,
+          !has(oldObject.spec.ports) || !oldObject.spec.ports.exists(old, old.port == p.port))
+          {{- else }}
+          : false
+          {{- end }}
+
+  - name: deletions.undangle.dev
+    {{- include "undangle.webhook" . | nindent 4 }}
+    timeoutSeconds: 1
+    sideEffects: None
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [services, namespaces]
+        operations: [DELETE]
+        scope: "*"
+    matchConditions:
+      - name: not-a-clean-up
+        expression: >-
+          !has(oldObject.metadata.deletionTimestamp) && !(request.userInfo.username in [
+          'system:kube-controller-manager',
+          'system:serviceaccount:kube-system:namespace-controller',
+          'system:serviceaccount:kube-system:generic-garbage-collector'])
+---
+# The server lists here the CRDs whose conversion is broken.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: {{ include "undangle.name" . }}-fence
+  labels:
+    {{- include "undangle.labels" . | nindent 4 }}
+  annotations:
+    undangle.dev/ignore: "true"
+{{- end }}

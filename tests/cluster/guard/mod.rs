@@ -1,0 +1,80 @@
+//! `undangle serve`, installed from the shipped manifests.
+
+mod gates;
+
+use lab::{Client, Cluster, Kind, Node, NodeOptions, Response, Target, objects};
+
+pub const BIN: &str = env!("CARGO_BIN_EXE_undangle");
+
+/// A node whose replicas leave quickly, with more variables.
+pub fn node<'a>(cluster: &'a Cluster, env: &[(&str, &str)]) -> Node<'a> {
+    cluster.node_with(BIN, NodeOptions { env: variables(env), relayed: false })
+}
+
+pub fn variables(env: &[(&str, &str)]) -> Vec<(String, String)> {
+    [("UNDANGLE_DRAIN", "1s")].iter().chain(env).map(|&(name, value)| (name.into(), value.into())).collect()
+}
+
+/// What a writer sees of undangle, without the words that the API server puts around it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Seen {
+    pub rejection: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Seen {
+    /// Panics if the write failed for any other reason.
+    #[track_caller]
+    pub fn of(response: &Response) -> Self {
+        let rejection = (!response.is_success()).then(|| {
+            assert_eq!((response.status, response.body["reason"].as_str()), (403, Some("Forbidden")), "{response}");
+            own_words(response.message()).unwrap_or_else(|| panic!("not a rejection by undangle: {response}"))
+        });
+        Self { rejection, warnings: response.warnings.iter().filter_map(|warning| own_words(warning)).collect() }
+    }
+
+    #[track_caller]
+    pub fn silent(&self) {
+        assert_eq!(*self, Self::default());
+    }
+
+    #[track_caller]
+    pub fn warned(&self, words: &str) {
+        assert!(self.rejection.is_none() && self.warnings.iter().any(|w| w.contains(words)), "no {words}: {self:?}");
+    }
+
+    #[track_caller]
+    pub fn rejected(&self, words: &str) {
+        assert!(self.rejection.as_ref().is_some_and(|message| message.contains(words)), "no {words}: {self:?}");
+    }
+}
+
+/// From the check's name on.
+pub fn own_words(text: impl AsRef<str>) -> Option<String> {
+    let text = text.as_ref();
+    let starts = undangle::judge::Check::AT_ADMISSION.map(|check| text.find(&format!("{check}: ")));
+    starts.into_iter().flatten().min().map(|start| text[start..].to_owned())
+}
+
+/// Creates an object that points at `target`, and deletes it again if that worked.
+pub fn try_write(client: &Client, kind: Kind, id: &str, target: &Target) -> Response {
+    let object = kind.object(id, target);
+    let response = client.create(&object);
+    if response.is_success() {
+        let path = objects::path(&object);
+        client.delete(&path);
+        lab::wait_for("the object to go", || client.get(&path).status == 404);
+    }
+    response
+}
+
+/// Waits until each gate treats a reference to `target` as `expected` says.
+pub fn wait_for_gates(client: &Client, target: &Target, expected: impl Fn(&Seen) -> bool) {
+    let dry_run = client.with_query("dryRun=All");
+    for kind in [Kind::Validating, Kind::Crd] {
+        lab::wait_until("the gates to know the Service", || {
+            let seen = Seen::of(&dry_run.create(&kind.object("probe", target)));
+            if expected(&seen) { Ok(()) } else { Err(format!("{kind:?}: {seen:?}")) }
+        });
+    }
+}
