@@ -9,6 +9,7 @@ use super::tree::{self, Documents, Failure, Fault};
 
 /// After this many broken documents, a file is given up.
 const MAX_FAILURES: usize = 10;
+const JOINED_MARK: &str = "\n\u{feff}";
 
 #[derive(Default)]
 pub struct Contents {
@@ -39,7 +40,9 @@ pub fn read(input: &Input, namespace: &str) -> Contents {
         let message = "this is neither UTF-8 nor UTF-16 with a byte order mark; save the file as UTF-8";
         return source.problem(Mark::default().after(&text[..end]), message).into();
     }
-    let contents = parse(source, namespace);
+    // Files joined by `cat` keep their byte order marks, and kubectl takes one before each document.
+    let unmarked = text.contains(JOINED_MARK).then(|| text.replace(JOINED_MARK, "\n"));
+    let contents = parse(Source { name, text: unmarked.as_deref().unwrap_or(text) }, namespace);
     // A command that fails leaves its pipe, or the file that it was to write, empty.
     let is_empty = match input {
         Input::Stdin => contents.count == 0 && contents.problems.is_empty() && contents.template.is_none(),

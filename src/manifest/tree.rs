@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use serde_saphyr::granit_parser::{self, Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
+use serde_saphyr::granit_parser::{self, ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
 
 use super::location::Mark;
 
@@ -161,7 +161,11 @@ impl<'a> Documents<'a> {
     }
 
     fn syntax(&self, error: &ScanError) -> Failure {
-        (self.mark(error.marker()), Fault::Syntax(error.info()))
+        let fault = match error.kind() {
+            ErrorKind::RecursionLimitExceeded => Fault::TooDeep,
+            _ => Fault::Syntax(error.info()),
+        };
+        (self.mark(error.marker()), fault)
     }
 
     /// The next value of the open collection, or `None` at its end.

@@ -2,23 +2,21 @@
 
 use std::collections::HashMap;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
-
-use super::style::{self, counted};
+use super::style::{self, FAINT, STRONG, counted, paint};
 use super::{Entry, Location, Report};
-use crate::judge::{Severity, text};
+use crate::judge::Severity;
+use crate::manifest::Excerpt;
 
 pub fn render(report: &Report, objects: usize, files: usize) -> String {
-    let renderer = Renderer::styled();
     let problems = report.problems.iter().map(|problem| {
-        let title = Group::with_title(Level::ERROR.primary_title(&problem.message));
-        title.elements(problem.location.iter().map(|location| snippet(location, None)))
+        let title = format!("{}: {}\n", paint(style::ERROR, "error"), paint(STRONG, &problem.message));
+        title + &snippet(problem.location.as_ref(), Severity::Error, "")
     });
     let findings = alike(&report.entries).into_iter().map(|(first, others)| finding(first, &others));
-    let blocks = problems.chain(findings).map(|group| renderer.render(&[group]) + "\n\n");
-    let references = style::paint(style::STRONG, counted(report.references, "reference"));
+    let references = paint(STRONG, counted(report.references, "reference"));
     let (objects, files) = (counted(objects, "object"), counted(files, "file"));
-    blocks.chain([format!("Checked {references} among {objects} in {files}: {}\n", report.tally())]).collect()
+    let summary = format!("Checked {references} among {objects} in {files}: {}\n", report.tally());
+    problems.chain(findings).chain([summary]).collect::<Vec<_>>().join("\n")
 }
 
 /// Forty CRDs behind one missing Service are one mistake.
@@ -36,24 +34,43 @@ fn alike(entries: &[Entry]) -> Vec<(&Entry, Vec<&Entry>)> {
     groups
 }
 
-fn finding<'a>(Entry { finding, fix, location, .. }: &'a Entry, others: &[&Entry]) -> Group<'a> {
-    let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
-    let title = level.primary_title(format!("{}: {}", finding.subject, finding.cause)).id(finding.check.id());
-    let label = || format!("so {}", finding.effect);
-    let other = |entry: &&Entry| {
-        let place = entry.location.as_ref().map(|location| format!("{location}: "));
-        format!("\n{}{}", place.unwrap_or_default(), entry.finding.subject)
+fn finding(Entry { finding, fix, location, .. }: &Entry, others: &[&Entry]) -> String {
+    let level = paint(style::of(finding.severity), format!("{}[{}]", finding.severity.id(), finding.check));
+    let mut shown = format!("{level}: {}\n", paint(STRONG, format!("{}: {}", finding.subject, finding.cause)));
+    shown += &snippet(location.as_ref(), finding.severity, &format!(" so {}", finding.effect));
+    let margin = margin(location.as_ref());
+    shown += &format!("{margin} {}\n", paint(FAINT, "|"));
+    let mut note = |label: &str, lines: &str| {
+        let lines = lines.replace('\n', &format!("\n{margin}         "));
+        shown += &format!("{margin} {} {}: {lines}\n", paint(FAINT, "="), paint(STRONG, label));
     };
-    let same = format!("the same holds for {} more:{}", others.len(), others.iter().map(other).collect::<String>());
-    Group::with_title(title)
-        .elements(location.iter().map(|location| snippet(location, Some(label()))))
-        // A sentence on each line.
-        .element(Level::HELP.message(fix.replace(". ", ".\n").replace("? ", "?\n")))
-        .elements((!others.is_empty()).then(|| Level::NOTE.message(same)))
+    // A sentence on each line.
+    note("help", &fix.replace(". ", ".\n").replace("? ", "?\n"));
+    if !others.is_empty() {
+        let other = |entry: &&Entry| {
+            let place = entry.location.as_ref().map(|location| format!("{location}: "));
+            format!("\n{}{}", place.unwrap_or_default(), entry.finding.subject)
+        };
+        let list: String = others.iter().map(other).collect();
+        note("note", &format!("the same holds for {} more:{list}", others.len()));
+    }
+    shown
 }
 
-fn snippet(location: &Location, label: Option<String>) -> Snippet<'_, annotate_snippets::Annotation<'_>> {
-    let word = AnnotationKind::Primary.span(location.excerpt.word.clone()).label(label);
-    let source = Snippet::source(&location.excerpt.text).line_start(location.line);
-    source.path(text::printable(&location.file)).annotation(word)
+/// As wide as the line's number.
+fn margin(location: Option<&Location>) -> String {
+    " ".repeat(location.map_or(1, |location| location.line.to_string().len()))
+}
+
+fn snippet(location: Option<&Location>, severity: Severity, label: &str) -> String {
+    let margin = margin(location);
+    let Some(location @ Location { line, column, excerpt: Excerpt { text, word }, .. }) = location else {
+        return String::new();
+    };
+    let indent = " ".repeat(text[..word.start].chars().count());
+    let underline = paint(style::of(severity), "^".repeat(text[word.clone()].chars().count().max(1)) + label);
+    let (arrow, bar, line) = (paint(FAINT, "-->"), paint(FAINT, "|"), paint(FAINT, line));
+    format!(
+        "{margin}{arrow} {location}:{column}\n{margin} {bar}\n{line} {bar} {text}\n{margin} {bar} {indent}{underline}\n"
+    )
 }

@@ -3,3 +3,4 @@
 mod guard;
 mod image;
 mod lab;
+mod lint;
