@@ -113,3 +113,37 @@ fn blame_template(text: &str, (mark, fault): Failure) -> Failure {
         None => (mark, fault),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const PIECES: &[&str] = &[
+        "", "\n", "\r", "\t", "  ", "- ", ": ", "{", "{{", "}", "[", "]", "\"", "'", "&a ", "*a", "<<: ", "? ", "|",
+        "#", "\n---\n", "\n...\n", "!!str ", "~", "é", "\u{feff}", "{}\n{}",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 500, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_damaged_file_still_gives_each_reference_its_place(
+            edits in prop::collection::vec((any::<Index>(), 0..30usize, select(PIECES)), 1..6),
+        ) {
+            let mut text = include_str!("../../tests/fixtures/references.yaml").to_owned();
+            for (place, length, piece) in edits {
+                let start = text.floor_char_boundary(place.index(text.len()));
+                text.replace_range(start..text.floor_char_boundary(start + length), piece);
+            }
+            for object in parse(Source { name: "damaged", text: &text }, "default").objects {
+                if let Object::Holder(filed) = object {
+                    prop_assert_eq!(filed.sites.len(), filed.holder.references.len());
+                }
+            }
+        }
+    }
+}

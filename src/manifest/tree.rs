@@ -246,7 +246,11 @@ impl<'a> Documents<'a> {
             let Some(value) = self.child(depth, build)?.filter(|_| build) else { continue };
             match key.value {
                 Value::Plain(key) if key == "<<" => {
-                    merged.extend([&value].into_iter().chain(value.items()).flat_map(Node::entries).cloned());
+                    // Unlike an alias, a merge copies.
+                    for source in [&value].into_iter().chain(value.items()) {
+                        self.count(source.mark, depth, source.entries().len())?;
+                        merged.extend_from_slice(source.entries());
+                    }
                 }
                 Value::Plain(key) | Value::Quoted(key) => entries.push((key, value)),
                 _ => {}

@@ -43,9 +43,9 @@ fn notification(problem: &Problem) -> Value {
     json!({"level": "error", "message": message(&problem.message), "locations": locations})
 }
 
-/// In SARIF's plain text, square brackets make a link.
+/// Even in SARIF's plain text, `[words](target)` is a link.
 fn message(text: &str) -> Value {
-    json!({"text": text.replace('[', "\\[").replace(']', "\\]")})
+    json!({"text": text.replace("](", "] (")})
 }
 
 fn physical(Location { file, line, column, .. }: &Location) -> Value {

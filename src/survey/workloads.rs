@@ -9,13 +9,12 @@ use super::backing::State;
 use super::wire::{Both, Condition};
 use super::{Backing, Survey, Trouble, WorkloadName, each};
 use crate::cluster::{Api, Collection, Error};
+use crate::judge::checks::SYSTEM_NAMESPACES;
 use crate::judge::{Endpoints, Service, ServiceName, Workload, Workloads};
 use crate::objects::{Labelled, WorkloadObject, nullable};
 
 const CONTROLLERS: [(&str, &str); 3] =
     [("Deployment", "deployments"), ("StatefulSet", "statefulsets"), ("DaemonSet", "daemonsets")];
-/// Those whose labels `blocks-system` looks at.
-const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
 
 type Object = Both<WorkloadObject, State>;
 

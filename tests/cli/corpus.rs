@@ -16,7 +16,7 @@ struct Manifest {
 fn shared(path: &str) -> Option<String> {
     if !lab::repository("../shared/corpus").exists() {
         // Straight to the stream, since the harness hides what a passing test prints.
-        writeln!(std::io::stderr(), "skipped: the corpus is absent").unwrap();
+        std::io::stderr().write_all(b"skipped: the corpus is absent\n").unwrap();
         return None;
     }
     Some(fs::read_to_string(lab::repository("../shared").join(path)).unwrap())
