@@ -4,8 +4,10 @@ mod certs;
 mod completions;
 mod lint;
 mod options;
+mod scan;
 mod serve;
 mod status;
+mod wait;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -33,7 +35,9 @@ Exit codes: 0 clean, 1 findings or a timed-out wait, 2 could not do the job.";
 enum Command {
     Serve(Box<serve::Args>),
     Status(status::Args),
+    Scan(scan::Args),
     Lint(lint::Args),
+    Wait(wait::Args),
     Certs(certs::Args),
     Completions(completions::Args),
 }
@@ -49,7 +53,9 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match Cli::parse_from(args).command {
         Command::Serve(args) => args.run(),
         Command::Status(args) => args.run(),
+        Command::Scan(args) => args.run(),
         Command::Lint(args) => args.run(),
+        Command::Wait(args) => args.run(),
         Command::Certs(args) => args.run(),
         Command::Completions(args) => args.run(),
     };

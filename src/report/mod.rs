@@ -1,15 +1,21 @@
 //! Findings as people and programs read them.
 
+mod by_service;
 mod github;
 mod json;
 mod sarif;
 pub mod snippet;
 pub mod style;
+mod surveyed;
 
 use std::io::{self, ErrorKind, Write};
 
+pub use by_service::by_service;
+pub use surveyed::of_survey;
+
 use crate::judge::{Check, Finding, Severity};
 pub use crate::manifest::{Location, Problem};
+use crate::survey::Unchecked;
 
 /// A finding, and what a report says beside it. All its text is printable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +46,8 @@ impl From<Finding> for Entry {
 pub struct Report {
     pub entries: Vec<Entry>,
     pub problems: Vec<Problem>,
+    /// What a probe could not check. It changes no exit code.
+    pub unchecked: Vec<Unchecked>,
     /// How many references were checked.
     pub references: usize,
 }
@@ -106,12 +114,16 @@ impl Output {
     /// printed, because what went unread may hide anything.
     pub fn print(&self, mut report: Report, text: impl FnOnce(&Report) -> String) -> anyhow::Result<bool> {
         report.entries.retain(|entry| !self.skip.contains(&entry.finding.check));
+        report.unchecked.retain(|unchecked| !self.skip.contains(&unchecked.check));
         print(&match self.format {
             Format::Text => text(&report),
             Format::Json => json::render(&report),
             Format::Sarif => sarif::render(&report),
             Format::Github => github::render(&report),
         })?;
+        if matches!(self.format, Format::Sarif | Format::Github) {
+            anstream::eprint!("{}", by_service::unchecked(&report));
+        }
         if let Some(first) = report.problems.first() {
             let count = style::counted(report.problems.len(), "problem");
             // Whoever sends the report to a program still reads the standard error.

@@ -67,6 +67,10 @@ pub enum PodTrouble {
 }
 
 impl Backing {
+    pub fn explains_no_endpoints(&self) -> bool {
+        !matches!(self, Self::Unknown | Self::Exists { trouble: None, .. })
+    }
+
     /// The kubectl command that shows more of the trouble, or ends it.
     pub fn command(&self) -> Option<String> {
         let Self::Exists { workload, trouble } = self else {

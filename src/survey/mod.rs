@@ -8,6 +8,7 @@ mod name;
 mod near_misses;
 mod origin;
 mod probes;
+mod readiness;
 mod services;
 mod wire;
 mod workloads;
@@ -21,7 +22,8 @@ pub use backing::{Backing, PodTrouble, Trouble, WorkloadName};
 pub use holders::{Held, NotServed};
 pub use name::HolderName;
 pub use origin::{Origin, PutBack};
-pub use probes::Unchecked;
+pub use probes::{PROBE_TIME, Unchecked};
+pub use readiness::{Interest, Readiness, Reasons};
 
 use crate::cluster::{Api, Error};
 use crate::judge::checks::{self, Clock, unreachable};

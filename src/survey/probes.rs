@@ -1,6 +1,7 @@
 //! Calling each backend that its facts do not rule out.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -10,6 +11,8 @@ use crate::judge::checks::tls_mismatch::{self, Fault};
 use crate::judge::checks::unreachable::{self, Answer};
 use crate::judge::{Backend, Check, Endpoints, Finding, Holder, Kind, Known, Reference, Subject, text};
 
+/// How long a backend is given: as long as the API server gives a webhook by default.
+pub const PROBE_TIME: Duration = Duration::from_secs(10);
 /// How many pods of a Service show their certificate. After a renewal, one of them may still serve the old.
 const PODS: usize = 3;
 

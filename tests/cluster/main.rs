@@ -4,3 +4,5 @@ mod guard;
 mod image;
 mod lab;
 mod lint;
+mod scan;
+mod wait;

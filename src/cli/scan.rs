@@ -1,0 +1,66 @@
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use jiff::Timestamp;
+
+use super::Outcome;
+use super::options::{ClusterArgs, GraceArgs};
+use crate::judge::checks::Clock;
+use crate::report::{self, Output};
+use crate::survey::{HolderName, PROBE_TIME, Survey};
+
+/// Find what dangles in a live cluster; needs only read rights
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  undangle scan
+  undangle scan --probe --fail-on warning -o json
+  undangle scan crd/widgets.example.com")]
+pub struct Args {
+    /// Check only these webhook configurations, CRDs and APIServices [default: all]
+    #[arg(value_name = "KIND/NAME")]
+    objects: Vec<HolderName>,
+
+    /// Also call each backend, and check its certificate
+    #[arg(long)]
+    probe: bool,
+
+    #[command(flatten)]
+    grace: GraceArgs,
+
+    #[command(flatten)]
+    output: Output,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+impl Args {
+    pub(super) fn run(self) -> anyhow::Result<Outcome> {
+        let survey = super::block_on(self.survey())?;
+        let report = report::of_survey(&survey, Clock { now: Timestamp::now(), grace: self.grace.grace });
+        let failed = self.output.print(report, report::by_service)?;
+        Ok(if failed { Outcome::Findings } else { Outcome::Clean })
+    }
+
+    async fn survey(&self) -> anyhow::Result<Survey> {
+        let api = self.cluster.connect().await?;
+        // It shows only on a terminal, and clears itself when dropped.
+        let progress =
+            ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {msg} ({elapsed})")?);
+        progress.set_message("Reading the cluster");
+        progress.enable_steady_tick(Duration::from_millis(100));
+        let mut survey = Survey::take(&api, &self.objects).await;
+        if survey.holders.is_empty()
+            && let Some(read) = survey.failed.iter().find(|read| !read.is_forbidden())
+        {
+            // One line says it all when there is no cluster to talk to.
+            anyhow::bail!("{read}");
+        }
+        if self.probe {
+            progress.set_message("Calling the backends");
+            survey.probe(&api.with_timeout(PROBE_TIME), Timestamp::now()).await;
+        }
+        Ok(survey)
+    }
+}

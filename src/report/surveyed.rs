@@ -1,0 +1,68 @@
+//! From a survey to a report: each finding with its cause, its installer and a command.
+
+use super::{Entry, Problem, Report};
+use crate::judge::checks::Clock;
+use crate::judge::text::shell;
+use crate::judge::{Check, Finding, Severity};
+use crate::survey::{Backing, Held, HolderName, Survey};
+
+pub fn of_survey(survey: &Survey, clock: Clock) -> Report {
+    let entries = survey.holders.iter().flat_map(|held| {
+        survey.findings_of(held, clock).into_iter().map(move |finding| Entry {
+            fix: command(survey, held, &finding, clock),
+            installer: held.origin.as_ref().map(ToString::to_string),
+            finding: explained(survey, finding),
+            location: None,
+        })
+    });
+    let absent = survey.absent.iter().map(|name| format!("{name} does not exist"));
+    let problems = survey.failed.iter().map(ToString::to_string).chain(absent);
+    Report {
+        entries: entries.collect(),
+        problems: problems.map(|message| Problem { message, location: None }).collect(),
+        unchecked: survey.unchecked.clone(),
+        references: survey.holders.iter().map(|held| held.holder.references.len()).sum(),
+    }
+}
+
+/// With what only a live cluster tells.
+fn explained(survey: &Survey, mut finding: Finding) -> Finding {
+    let backing = survey.backing(&finding.backend.service);
+    match (finding.check, survey.near_misses(&finding.backend)) {
+        (Check::ServiceMissing, Some(near)) => finding.advice = format!("{} {}", near.hint(), finding.advice),
+        (Check::NoEndpoints, _) if backing.explains_no_endpoints() => {
+            finding.cause = format!("{} ({backing})", finding.cause);
+            if *backing == Backing::Gone {
+                finding.advice = "Bring its workload back, or remove the reference.".into();
+            }
+        }
+        _ => {}
+    }
+    finding
+}
+
+fn command(survey: &Survey, held: &Held, finding: &Finding, clock: Clock) -> String {
+    let (object, service) = (HolderName::from(&held.holder).argument(), &finding.backend.service);
+    let backing = survey.backing(service);
+    let gone =
+        finding.check == Check::ServiceMissing || (finding.check == Check::NoEndpoints && *backing == Backing::Gone);
+    if gone && finding.severity == Severity::Error && !held.holder.written.is_some_and(|at| clock.within_grace(at)) {
+        if survey.ready_near_misses(&finding.backend).len() == 1 {
+            return format!("undangle fix --retarget {object}");
+        }
+        if held.holder.deleting || !held.holder.defines.as_ref().is_some_and(|defined| defined.converts) {
+            return format!("undangle fix {object}");
+        }
+    }
+    let in_namespace = |action: String| format!("kubectl -n {} {action}", shell(&service.namespace));
+    match finding.check {
+        Check::ServiceMissing if !finding.fails_open => in_namespace("get services".into()),
+        Check::NoEndpoints | Check::Unreachable | Check::TlsMismatch => {
+            backing.command().unwrap_or_else(|| in_namespace(format!("describe service {}", shell(&service.name))))
+        }
+        Check::TargetPortMissing | Check::MixedBackends => {
+            in_namespace(format!("edit service {}", shell(&service.name)))
+        }
+        _ => format!("kubectl edit {object}"),
+    }
+}
