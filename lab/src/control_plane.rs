@@ -72,10 +72,12 @@ fn words(flags: &str) -> Vec<String> {
 }
 
 pub(crate) fn etcd(site: &Site) -> Daemon {
-    // A lone member elects itself only after a tick or so, hence the short ones.
+    // A lone member elects itself only after a tick or so, hence the short ones. Progress
+    // notices, set as kubeadm sets them, keep the API server's caches of quiet kinds current.
     let flags = "--data-dir=etcd --unsafe-no-fsync --logger=zap --log-level=warn
         --listen-client-urls=http://127.0.0.1:2379 --advertise-client-urls=http://127.0.0.1:2379
-        --listen-peer-urls=http://127.0.0.1:2380 --heartbeat-interval=50 --election-timeout=250";
+        --listen-peer-urls=http://127.0.0.1:2380 --heartbeat-interval=50 --election-timeout=250
+        --experimental-watch-progress-notify-interval=5s";
     start(site, Program::Etcd, "etcd", &words(flags))
 }
 

@@ -97,8 +97,8 @@ impl Node<'_> {
         self.cluster.command(&self.kubelet.binary).args(args).run()
     }
 
-    /// Waits until the Deployment has only new and ready pods, and gives its namespace.
-    pub fn wait_rolled_out(&self) -> String {
+    /// Waits until the Deployment has only new and ready pods, and gives it.
+    pub fn wait_rolled_out(&self) -> Value {
         let path = "/apis/apps/v1/deployments?labelSelector=app.kubernetes.io/name=undangle";
         wait_until("undangle's roll-out", || {
             let list = self.cluster.client().get(path).into_result()?;
@@ -115,17 +115,16 @@ impl Node<'_> {
             let done = status["observedGeneration"] == metadata["generation"]
                 && counts.map(|count| status[count].as_u64().unwrap_or(0)) == [wanted; 3]
                 && [ready, running] == [wanted as usize; 2];
-            done.then(|| text(&metadata["namespace"]).to_owned())
-                .ok_or_else(|| format!("{running} run, {ready} are ready: {status}"))
+            done.then(|| deployment.clone()).ok_or_else(|| format!("{running} run, {ready} are ready: {status}"))
         })
     }
 
     /// Waits for the roll-out, and then until `undangle status` exits with 0.
     pub fn wait_armed(&self) {
-        let namespace = self.wait_rolled_out();
+        let deployment = self.wait_rolled_out();
+        let [namespace, name] = ["namespace", "name"].map(|key| text(&deployment["metadata"][key]));
         wait_until("undangle to be armed", || {
-            let status = self.undangle(&["status", "--namespace", &namespace]);
-            status.into_result()
+            self.undangle(&["status", "--namespace", namespace, "--name", name]).into_result()
         });
     }
 
