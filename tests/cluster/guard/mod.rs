@@ -1,8 +1,17 @@
 //! `undangle serve`, installed from the shipped manifests.
 
+mod audit;
+mod corpus;
+mod deletions;
+mod faults;
 mod gates;
+mod gates_agree;
+mod index;
+mod race;
+pub mod stream;
 
 use lab::{Client, Cluster, Kind, Node, NodeOptions, Response, Target, objects};
+use serde_json::{Value, json};
 
 pub const BIN: &str = env!("CARGO_BIN_EXE_undangle");
 
@@ -54,6 +63,17 @@ pub fn own_words(text: impl AsRef<str>) -> Option<String> {
     let text = text.as_ref();
     let starts = undangle::judge::Check::AT_ADMISSION.map(|check| text.find(&format!("{check}: ")));
     starts.into_iter().flatten().min().map(|start| text[start..].to_owned())
+}
+
+/// Sends a review straight to a replica, as any pod could.
+pub fn review(replica: &Client, request: &Value) -> Seen {
+    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+    let response = &replica.post("/validate", &review).success().body["response"];
+    let warnings = response["warnings"].as_array().into_iter().flatten();
+    Seen {
+        rejection: response["status"]["message"].as_str().map(Into::into),
+        warnings: warnings.filter_map(Value::as_str).map(Into::into).collect(),
+    }
 }
 
 /// Creates an object that points at `target`, and deletes it again if that worked.

@@ -1,0 +1,133 @@
+//! The index under made-up reviews, past its limit, as an earlier release stored it, and where there can be none.
+
+use lab::{Client, Cluster, ClusterOptions, Kind, Kubernetes, Program, Target, objects};
+use serde_json::{Value, json};
+
+use super::{Seen, node, review, try_write, wait_for_gates};
+
+const SHARDS: &str = "/apis/undangle.dev/v1/backendindexes";
+
+fn made_up(replica: &Client, operation: &str, target: &Target, uid: usize) {
+    let mut service = objects::service(target);
+    service["metadata"]["uid"] = json!(format!("{uid:x}"));
+    let old = (operation != "CREATE").then(|| json!({"metadata": service["metadata"]}));
+    let kind = json!({"group": "", "version": "v1", "kind": "Service"});
+    review(replica, &json!({"uid": "1", "kind": kind, "operation": operation, "object": service, "oldObject": old}));
+}
+
+#[test]
+fn made_up_reviews_cause_no_rejection_and_no_growth() {
+    let cluster = Cluster::start();
+    let (client, node) = (cluster.client(), node(&cluster, &[("UNDANGLE_ACTION", "service-missing=warn")]));
+    let (ready, dead) = (Target::new("default", "ready"), Target::new("default", "dead"));
+    cluster.ready_service(&ready);
+    cluster.unready_service(&dead);
+    node.install("strict");
+    let replica = node.replicas()[0].https();
+    let spec = || client.get(SHARDS).items()[0]["spec"].clone();
+    let write = |target: &Target| Seen::of(&try_write(client, Kind::Validating, "x", target));
+    let listed = spec()["services"].clone();
+
+    for operation in ["CREATE", "UPDATE", "DELETE"] {
+        for target in [&ready, &ready.clone().port(1), &dead, &Target::new("default", "a 443\ndefault/b")] {
+            made_up(&replica, operation, target, 1);
+        }
+    }
+    write(&ready).silent();
+    write(&dead).rejected("no-endpoints");
+    // Without the made-up entry this is `service-missing`, which only warns here.
+    made_up(&replica, "CREATE", &Target::new("default", "ghost"), 2);
+    write(&Target::new("default", "ghost").port(1)).warned("Service default/ghost");
+
+    std::thread::scope(|scope| {
+        for share in 0..8 {
+            let replica = &replica;
+            scope.spawn(move || {
+                (0..250).for_each(|n| made_up(replica, "CREATE", &Target::new("default", format!("f{share}-{n}")), n))
+            });
+        }
+    });
+    assert_eq!(spec()["pending"].as_object().unwrap().len(), 256);
+    assert_eq!(spec()["services"], listed);
+    assert!(node.replicas()[0].metrics().sum("undangle_index_writes_total", &[("writer", "announcer")]) <= 256.0);
+    // A true announcement finds no room now, so the shard rejects nothing, and that shows.
+    write(&dead).warned("Allowance: unconfirmed.");
+    assert!(node.undangle(&["status"]).exits(1).stdout.contains("crowded"));
+
+    lab::wait_for("the entries to run out", || spec()["pending"] == json!({}));
+    wait_for_gates(client, &dead, |seen| seen.rejection.is_some());
+}
+
+#[test]
+fn a_full_index_admits_and_says_so() {
+    let cluster = Cluster::start();
+    let client = cluster.client();
+    // Few Services with many ports fill a shard as well as many with one.
+    let ports: Vec<Value> = (1000..1060).map(|port| json!({"name": format!("p{port}"), "port": port})).collect();
+    for number in 0..70 {
+        let metadata = json!({"namespace": "default", "name": format!("wide-{number}")});
+        client
+            .create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": ports}}))
+            .success();
+    }
+    let node = node(&cluster, &[("UNDANGLE_INDEX_SHARDS", "1")]);
+    node.apply("enforce").success();
+    let missing = Target::new("default", "missing");
+    lab::wait_until("the policy to say that the index is full", || {
+        let response = try_write(client, Kind::Validating, "x", &missing).success();
+        if response.warnings.concat().contains("index is full") { Ok(()) } else { Err(response) }
+    });
+    lab::wait_for("status to say so", || node.undangle(&["status"]).exits(1).stdout.contains("Raise --index-shards"));
+    assert!(node.replicas().iter().any(|replica| replica.metrics().sum("undangle_index_unguarded_shards", &[]) == 1.0));
+
+    node.set_env("UNDANGLE_INDEX_SHARDS", "8");
+    node.install("strict");
+    wait_for_gates(client, &missing, |seen| seen.rejection.is_some());
+
+    // And it shrinks again.
+    client.delete("/api/v1/namespaces/default/services?fieldSelector=metadata.name!=kubernetes").success();
+    lab::wait_for("one shard", || client.get(SHARDS).items().len() == 1);
+    wait_for_gates(client, &Target::new("default", "wide-7").port(1000), |seen| {
+        format!("{seen:?}").contains("service-missing")
+    });
+}
+
+#[test]
+fn an_index_of_format_1_is_read_by_the_policy_and_taken_over() {
+    let cluster = Cluster::start();
+    let (client, node) = (cluster.client(), node(&cluster, &[]));
+    node.hold(true);
+    node.apply("enforce").success();
+    let stored = lab::repository("tests/fixtures/index-v1.yaml");
+    lab::wait_until("the CRD to be served", || {
+        cluster.kubectl(&["apply", "-f", stored.to_str().unwrap()]).into_result()
+    });
+    let write = |name| Seen::of(&try_write(client, Kind::Validating, "x", &Target::new("shop", name)));
+    lab::wait_for("the policy", || !write("missing").warnings.is_empty());
+    write("missing").warned("Service shop/missing does not exist");
+    write("hook").silent();
+    write("external").silent();
+    write("down").warned("no-endpoints");
+    write("announced").warned("Allowance: unconfirmed.");
+
+    node.hold(false);
+    node.wait_armed();
+    wait_for_gates(client, &Target::new("shop", "hook"), |seen| seen.warnings.concat().contains("service-missing"));
+}
+
+#[test]
+fn before_kubernetes_1_30_the_webhook_gate_works_alone() {
+    let cluster = Cluster::start_with(ClusterOptions { kubernetes: Kubernetes::V1_29, ..Default::default() });
+    let node = node(&cluster, &[]);
+    node.helm(Program::Helm3, "undangle", "undangle-system", &json!({"mode": "enforce"})).success();
+    let status = lab::wait_until("the webhook gate", || {
+        let status = node.undangle(&["status", "-o", "json"]).exits(1).json();
+        if status["gates"] == json!({"webhook": "fires", "policy": "off"}) { Ok(status) } else { Err(status) }
+    });
+    assert!(status["problems"].to_string().contains("Webhook configurations are not guarded"), "{status}");
+    let missing = Target::new("default", "missing");
+    lab::wait_for("a rejection", || {
+        Seen::of(&try_write(cluster.client(), Kind::Crd, "x", &missing)).rejection.is_some()
+    });
+    Seen::of(&try_write(cluster.client(), Kind::Validating, "x", &missing)).silent();
+}

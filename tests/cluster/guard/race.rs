@@ -1,0 +1,71 @@
+//! A client that names what it created a moment ago is never told that it is missing.
+
+use std::ops::Range;
+
+use lab::{Client, Cluster, ClusterOptions, Kind, Patch, Target, objects};
+use serde_json::json;
+
+use super::{Seen, node, try_write, wait_for_gates};
+
+const ROUNDS: usize = 200;
+
+/// The Service goes to one API server, and the reference at once to the next.
+fn race(clients: &[Client], prefix: &str, rounds: Range<usize>) {
+    for round in rounds {
+        let id = format!("{prefix}-{round}");
+        let target = Target::new("default", &id);
+        clients[round % clients.len()].create(&objects::service(&target)).success();
+        let response = try_write(&clients[(round + 1) % clients.len()], Kind::Validating, &id, &target);
+        Seen::of(&response).warned("no-endpoints");
+    }
+}
+
+fn race_side_by_side(clients: &[Client], prefix: &str) {
+    std::thread::scope(|scope| {
+        for share in 0..8 {
+            scope.spawn(move || race(clients, prefix, share * ROUNDS / 2..(share + 1) * ROUNDS / 2));
+        }
+    });
+}
+
+#[test]
+fn a_new_service_namespace_or_port_is_known_at_once() {
+    let cluster = Cluster::start();
+    let (client, node) = (cluster.client(), node(&cluster, &[]));
+    node.install("enforce");
+    race(cluster.clients(), "alone", 0..ROUNDS);
+    // These make the one shard split under the clients' hands.
+    race_side_by_side(cluster.clients(), "side-by-side");
+    assert!(node.replicas()[0].metrics().sum("undangle_index_shards", &[]) > 1.0);
+
+    let growing = Target::new("default", "growing");
+    cluster.ready_service(&growing);
+    for round in 0..30 {
+        let namespace = format!("fresh-{round}");
+        client.create(&objects::namespace(&namespace)).success();
+        Seen::of(&try_write(client, Kind::Mutating, "fresh", &Target::new(namespace, "later"))).warned("new-namespace");
+
+        let port = json!([{"op": "add", "path": "/spec/ports/-", "value": {"name": format!("p{round}"), "port": 1000 + round}}]);
+        client.patch(&objects::path(&objects::service(&growing)), Patch::Json, &port).success();
+        let seen = Seen::of(&try_write(client, Kind::Mutating, "port", &growing.clone().port(1000 + round)));
+        assert!(seen.rejection.is_none() && !seen.warnings.concat().contains("port-missing"), "{seen:?}");
+    }
+}
+
+#[test]
+fn with_ten_thousand_services_two_replicas_and_two_api_servers() {
+    let cluster = Cluster::start_with(ClusterOptions { api_servers: 2, ..Default::default() });
+    cluster.seed_services(0..10_000);
+    let node = node(&cluster, &[]);
+    node.install("enforce");
+    for client in cluster.clients() {
+        wait_for_gates(client, &Target::new("default", "missing"), |seen| !seen.warnings.is_empty());
+        for number in [0, 4321, 9999] {
+            Seen::of(&try_write(client, Kind::Validating, "seeded", &Target::seeded(number))).silent();
+            Seen::of(&try_write(client, Kind::Validating, "seeded", &Target::seeded(number).port(1)))
+                .warned("port-missing");
+        }
+    }
+    race(cluster.clients(), "alone", 0..ROUNDS);
+    race_side_by_side(cluster.clients(), "side-by-side");
+}
