@@ -77,3 +77,51 @@ impl Ledger {
         self.open.values_mut().for_each(|line| line.reported = None);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::judge::{Kind, ServiceName};
+
+    fn at(second: i64) -> Clock {
+        Clock { now: Timestamp::from_second(second).unwrap(), grace: SignedDuration::from_secs(300) }
+    }
+
+    fn unready(since: i64) -> Vec<(String, Finding)> {
+        let finding = Finding {
+            check: Check::NoEndpoints,
+            severity: Severity::Warning,
+            subject: Subject { kind: Kind::Crd, name: "a".into(), webhook: None },
+            backend: Backend { service: ServiceName::new("b", "c"), port: 443 },
+            fails_open: false,
+            since: Some(at(since).now),
+            cause: String::new(),
+            effect: String::new(),
+            advice: String::new(),
+        };
+        vec![("uid".into(), finding)]
+    }
+
+    fn news(ledger: &mut Ledger, findings: Vec<(String, Finding)>, second: i64) -> Vec<(Reason, bool)> {
+        ledger.update(findings, at(second).now);
+        ledger.news(at(second), 10).iter().map(|news| (news.reason, news.again)).collect()
+    }
+
+    #[test]
+    fn a_crash_loop_is_reported_once_although_it_keeps_starting() {
+        let ledger = &mut Ledger::default();
+        assert_eq!(news(ledger, unready(0), 0), []);
+        assert_eq!(news(ledger, unready(290), 299), []);
+        assert_eq!(news(ledger, unready(290), 300), [(Reason::Dangling, false)]);
+        assert_eq!(news(ledger, unready(600), 600), []);
+        assert_eq!(news(ledger, unready(600), 2100), [(Reason::Dangling, true)]);
+        assert_eq!(news(ledger, Vec::new(), 2101), [(Reason::Repaired, false)]);
+    }
+
+    #[test]
+    fn what_heals_within_the_grace_is_never_mentioned() {
+        let ledger = &mut Ledger::default();
+        assert_eq!(news(ledger, unready(0), 0), []);
+        assert_eq!(news(ledger, Vec::new(), 400), []);
+    }
+}

@@ -216,6 +216,8 @@ fn a_reference_ahead_of_its_service_passes_the_second_time_and_the_grace_runs_ou
     Seen::of(&cluster.client().create(&large)).rejected("The same holds for 499 more.");
 
     cluster.namespace("ageing");
+    let pod = objects::path(&objects::pod(&healthy()));
+    cluster.ready_service(&healthy());
     node.set_env("UNDANGLE_GRACE", "3s");
     node.set_env("UNDANGLE_ACTION", "service-missing=deny,no-endpoints=deny,port-missing=off");
     node.install("audit");
@@ -223,5 +225,19 @@ fn a_reference_ahead_of_its_service_passes_the_second_time_and_the_grace_runs_ou
         wait_for_gates(cluster.client(), &target, |seen| seen.warnings.concat().contains("Allowance: dry-run."));
         Seen::of(&try_write(cluster.client(), Kind::Validating, "aged", &target)).rejected("Service ");
     }
+    // An old Service that loses its last pod counts as starting from then, not from its creation.
+    let slices =
+        "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices?labelSelector=kubernetes.io/service-name=healthy";
+    let before = jiff::Timestamp::now().as_second();
+    cluster.client().delete(&pod).success();
+    lab::wait_for("the slice to empty", || {
+        cluster.client().get(slices).items().iter().all(|s| s["endpoints"][0].is_null())
+    });
+    lab::wait_until("the index to show since when", || {
+        let index = cluster.client().get("/apis/undangle.dev/v1/backendindexes");
+        let services = index.items()[0]["spec"]["services"].as_str().unwrap().to_owned();
+        let since = services.lines().find_map(|line| line.strip_prefix("default/healthy 443=")?.parse::<i64>().ok());
+        since.map(|since| assert!(since >= before, "{since} is before {before}")).ok_or(services)
+    });
     both(cluster.client(), &late.port(1), |_| ()).iter().for_each(Seen::silent);
 }
