@@ -31,6 +31,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         stage.title("Your turn");
         stage.install("enforce");
         stage.say("This shell is inside the cluster's network. `exit` removes the cluster.");
+        stage.say("There is no kubelet, so read undangle's log with `cat ~/../undangle-*.log`.");
         stage.shell()?;
     }
     Ok(())

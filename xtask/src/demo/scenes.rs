@@ -50,6 +50,8 @@ pub fn warning(stage: &Stage) {
 pub fn audit_only(stage: &Stage) {
     stage.title("audit: the writer sees nothing, and the finding is recorded");
     stage.install("audit");
+    // Those of the scene before would pass for this one's.
+    stage.run("kubectl delete events --all").success();
     let apply = stage.show(APPLY_DANGLING).success();
     assert!(!apply.stdout.contains("Warning"), "{apply}");
     let events = "kubectl get events --field-selector involvedObject.name=config-policy";

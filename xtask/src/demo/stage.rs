@@ -30,7 +30,10 @@ impl<'a> Stage<'a> {
         symlink(binary, programs.join("kubectl-undangle"))?;
         let inherited = env::var_os("PATH").unwrap_or_default();
         let path = [programs].into_iter().chain(env::split_paths(&inherited));
-        Ok(Self { cluster, node: cluster.node(binary), path: env::join_paths(path)? })
+        let node = cluster.node(binary);
+        // No kube-proxy lags behind here, so a change of mode need not wait for one.
+        node.set_env("UNDANGLE_DRAIN", "1s");
+        Ok(Self { cluster, node, path: env::join_paths(path)? })
     }
 
     pub fn title(&self, title: &str) {
