@@ -12,6 +12,26 @@ metadata:
     pod-security.kubernetes.io/enforce: restricted
 
 ---
+# Source: undangle/templates/disruption.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: undangle
+  namespace: "undangle-system"
+  labels:
+    app.kubernetes.io/name: undangle
+    app.kubernetes.io/instance: "undangle"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  # A guard that is broken must not hold up a drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: undangle
+      app.kubernetes.io/instance: "undangle"
+
+---
 # Source: undangle/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -117,10 +137,10 @@ rules:
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     verbs: [get, list, watch]
-  # The caBundle, the fence's rules and the policy's canary.
+  # The fence's rules, the policy's canary and, unless someone else writes it, the caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
-    resourceNames: [undangle, undangle-fence]
+    resourceNames: [undangle-fence, undangle]
     verbs: [patch]
   - apiGroups: [undangle.dev]
     resources: [backendindexes]
@@ -262,6 +282,8 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
       app.kubernetes.io/name: undangle
@@ -269,13 +291,34 @@ spec:
   template:
     metadata:
       labels:
+        app.kubernetes.io/instance: undangle
         app.kubernetes.io/name: undangle
-        app.kubernetes.io/instance: "undangle"
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: 0.1.0
     spec:
       serviceAccountName: undangle
       # The variables of a Service named undangle would begin with UNDANGLE_, and be read as flags.
       enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      # Not a second spread constraint: the scheduler would ignore both on nodes that have no zone.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/instance: undangle
+                    app.kubernetes.io/name: undangle
+      topologySpreadConstraints:
+        - labelSelector:
+            matchLabels:
+              app.kubernetes.io/instance: undangle
+              app.kubernetes.io/name: undangle
+          maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -287,6 +330,8 @@ spec:
           env:
             - name: UNDANGLE_MODE
               value: "warn"
+            - name: UNDANGLE_LOG_LEVEL
+              value: "info"
             - name: UNDANGLE_GATES
               value: "both"
             - name: UNDANGLE_PORT

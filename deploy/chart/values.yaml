@@ -1,3 +1,5 @@
+# docs/install.md explains each value, and values.schema.json checks it.
+
 # audit, warn, enforce or strict.
 mode: warn
 # Overrides the mode for single checks, e.g. {no-endpoints: warn}: deny, warn, audit or "off".
@@ -6,6 +8,10 @@ actions: {}
 grace: 5m
 # Field managers of tools that send CRDs before Services. Empty: the built-in list.
 installers: []
+# error, warn, info or debug.
+logLevel: info
+# Variables for the other flags of `undangle serve`, as in a container's env.
+extraEnv: []
 
 admission:
   # false runs the continuous audit alone, with nothing in the write path.
@@ -17,17 +23,67 @@ image:
   repository: undangle
   # Empty: the chart's appVersion.
   tag: ""
+  # sha256:..., which pins the tag.
+  digest: ""
   pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+tls:
+  # builtIn, certManager or secret.
+  source: builtIn
+  certManager:
+    # Empty: the chart makes an Issuer with a CA of its own.
+    issuerRef: {}
+  secret:
+    # A Secret with tls.crt and tls.key, in the release's namespace.
+    name: ""
+    # Its key for the CA, which undangle writes into the caBundle. Empty: someone else writes that.
+    caKey: ca.crt
 
 replicas: 2
+# Empty: add a pod before one goes or, with hostNetwork, the other way round.
+strategy: {}
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
 
 resources:
   requests: {cpu: 20m, memory: 64Mi}
   limits: {memory: 192Mi}
 
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+# Empty: the replicas prefer different nodes.
+affinity: {}
+# One without a labelSelector gets that of undangle's pods.
+topologySpreadConstraints:
+  - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
+
+# For a control plane that cannot reach pods. The kubelet has port 10250 there, so set ports.https too.
+hostNetwork: false
 ports:
   https: 10250
   metrics: 8080
+
+# These two need the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Names of alerts to leave out.
+  skip: []
+# A ConfigMap for Grafana's dashboard sidecar.
+grafanaDashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
 
 # Replaces the name of every object, which is otherwise derived from the release's.
 fullnameOverride: ""

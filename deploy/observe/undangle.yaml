@@ -12,6 +12,26 @@ metadata:
     pod-security.kubernetes.io/enforce: restricted
 
 ---
+# Source: undangle/templates/disruption.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: undangle
+  namespace: "undangle-system"
+  labels:
+    app.kubernetes.io/name: undangle
+    app.kubernetes.io/instance: "undangle"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  # A guard that is broken must not hold up a drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: undangle
+      app.kubernetes.io/instance: "undangle"
+
+---
 # Source: undangle/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -172,6 +192,8 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
       app.kubernetes.io/name: undangle
@@ -179,13 +201,34 @@ spec:
   template:
     metadata:
       labels:
+        app.kubernetes.io/instance: undangle
         app.kubernetes.io/name: undangle
-        app.kubernetes.io/instance: "undangle"
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: 0.1.0
     spec:
       serviceAccountName: undangle
       # The variables of a Service named undangle would begin with UNDANGLE_, and be read as flags.
       enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      # Not a second spread constraint: the scheduler would ignore both on nodes that have no zone.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/instance: undangle
+                    app.kubernetes.io/name: undangle
+      topologySpreadConstraints:
+        - labelSelector:
+            matchLabels:
+              app.kubernetes.io/instance: undangle
+              app.kubernetes.io/name: undangle
+          maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -197,6 +240,8 @@ spec:
           env:
             - name: UNDANGLE_MODE
               value: "warn"
+            - name: UNDANGLE_LOG_LEVEL
+              value: "info"
             - name: UNDANGLE_GATES
               value: "none"
             - name: UNDANGLE_PORT

@@ -103,3 +103,39 @@ impl Open {
         self.places.len() < MAX_CONNECTIONS
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn stopping_closes_idle_connections_and_answers_the_rest() {
+        let (stop, listener) = (CancellationToken::new(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let address = listener.local_addr().unwrap();
+        let app = Router::new().fallback(async |body: String| body);
+        let server = tokio::spawn(http(listener, app, stop.clone()));
+        let started = async |request: &str| {
+            let mut stream = TcpStream::connect(address).await.unwrap();
+            stream.write_all(request.as_bytes()).await.unwrap();
+            assert!(stream.read(&mut [0; 999]).await.unwrap() > 0);
+            stream
+        };
+        let rest = async |mut stream: TcpStream| {
+            let mut text = String::new();
+            timeout(Duration::from_secs(60), stream.read_to_string(&mut text)).await.unwrap().unwrap();
+            text
+        };
+        let idle = started("GET / HTTP/1.1\r\n\r\n").await;
+        let mut busy = started("POST / HTTP/1.1\r\nexpect: 100-continue\r\ncontent-length: 4\r\n\r\n").await;
+
+        stop.cancel();
+        assert_eq!(rest(idle).await, "");
+        assert!(!server.is_finished());
+        busy.write_all(b"late").await.unwrap();
+        let answer = rest(busy).await;
+        assert!(answer.contains("connection: close") && answer.ends_with("late"), "{answer}");
+        server.await.unwrap();
+    }
+}

@@ -1,7 +1,7 @@
 {{/* The name of the Service, from which the server derives the names of its other objects. */}}
 {{- define "undangle.name" -}}
-{{- $derived := contains "undangle" .Release.Name | ternary .Release.Name (printf "undangle-%s" .Release.Name) -}}
-{{- .Values.fullnameOverride | default $derived | replace "." "-" | trunc 56 | trimSuffix "-" -}}
+{{- $derived := regexMatch "^([a-z].*)?undangle" .Release.Name | ternary .Release.Name (printf "undangle-%s" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $derived | replace "." "-" | trunc 56 | trimAll "-" -}}
 {{- end }}
 
 {{- define "undangle.selector" -}}
@@ -26,4 +26,19 @@ both
 {{- else -}}
 webhook
 {{- end -}}
+{{- end }}
+
+{{/* The Secret whose files the pod serves, if any. */}}
+{{- define "undangle.tls.mounted" -}}
+{{- if not .Values.admission.enabled -}}
+{{- else if eq .Values.tls.source "certManager" -}}
+{{ include "undangle.name" . }}-serving
+{{- else if eq .Values.tls.source "secret" -}}
+{{ required "tls.source=secret needs tls.secret.name" .Values.tls.secret.name }}
+{{- end -}}
+{{- end }}
+
+{{/* The key of that Secret which the server writes into the caBundle, if any. */}}
+{{- define "undangle.tls.caKey" -}}
+{{- if eq .Values.tls.source "secret" }}{{ .Values.tls.secret.caKey }}{{ end -}}
 {{- end }}

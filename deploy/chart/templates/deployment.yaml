@@ -1,4 +1,12 @@
-{{- $name := include "undangle.name" . -}}
+{{- $name := include "undangle.name" . }}
+{{- $selector := include "undangle.selector" . | fromYaml }}
+{{- $mounted := include "undangle.tls.mounted" . }}
+{{- if and .Values.admission.enabled .Values.hostNetwork (eq (int .Values.ports.https) 10250) }}
+{{- fail "with hostNetwork the kubelet has port 10250: set ports.https to one that is free on the nodes" }}
+{{- end }}
+{{- if and .Values.admission.enabled (eq (int .Values.ports.https) (int .Values.ports.metrics)) }}
+{{- fail "ports.https and ports.metrics must differ" }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -8,23 +16,61 @@ metadata:
     {{- include "undangle.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
+  strategy:
+    {{- if .Values.strategy }}
+    {{- toYaml .Values.strategy | nindent 4 }}
+    {{- else if .Values.hostNetwork }}
+    # A new pod may need the ports of an old one.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "undangle.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "undangle.labels" . | nindent 8 }}
+        {{- merge (include "undangle.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
       serviceAccountName: {{ $name }}
       # The variables of a Service named undangle would begin with UNDANGLE_, and be read as flags.
       enableServiceLinks: false
+      {{- range $field := list "hostNetwork" "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $field }}
+      {{- dict $field . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- if not .Values.affinity }}
+      # Not a second spread constraint: the scheduler would ignore both on nodes that have no zone.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- toYaml $selector | nindent 20 }}
+      {{- end }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- range . }}
+        {{- $own := dict "labelSelector" (.labelSelector | default (dict "matchLabels" $selector)) }}
+        {{- merge $own . | list | toYaml | nindent 8 }}
+        {{- end }}
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: undangle
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          {{- $tagged := printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
+          image: {{ list $tagged .Values.image.digest | compact | join "@" | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [serve]
           env:
@@ -32,11 +78,12 @@ spec:
               value: {{ .Values.mode | quote }}
             {{- with .Values.actions }}
             {{- $pairs := list }}
-            {{- range $check, $action := . }}{{ $pairs = append $pairs (printf "%s=%s" $check $action) }}{{ end }}
+            {{- /* YAML reads a bare `off` as false. */}}
+            {{- range $check, $action := . }}{{ $pairs = append $pairs (printf "%s=%s" $check ($action | default "off")) }}{{ end }}
             - name: UNDANGLE_ACTION
               value: {{ join "," $pairs | quote }}
             {{- end }}
-            {{- if ne .Values.grace "5m" }}
+            {{- if ne (toString .Values.grace) "5m" }}
             - name: UNDANGLE_GRACE
               value: {{ .Values.grace | quote }}
             {{- end }}
@@ -44,6 +91,8 @@ spec:
             - name: UNDANGLE_INSTALLER
               value: {{ join "," . | quote }}
             {{- end }}
+            - name: UNDANGLE_LOG_LEVEL
+              value: {{ .Values.logLevel | quote }}
             - name: UNDANGLE_GATES
               value: {{ include "undangle.gates" . | quote }}
             - name: UNDANGLE_PORT
@@ -56,6 +105,19 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: UNDANGLE_IDENTITY
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            {{- if $mounted }}
+            - name: UNDANGLE_TLS_CERT
+              value: /etc/undangle/tls/tls.crt
+            - name: UNDANGLE_TLS_KEY
+              value: /etc/undangle/tls/tls.key
+            {{- with include "undangle.tls.caKey" . }}
+            - name: UNDANGLE_TLS_CA
+              value: /etc/undangle/tls/{{ . }}
+            {{- end }}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
             {{- if .Values.admission.enabled }}
             - {name: https, containerPort: {{ .Values.ports.https }}, protocol: TCP}
@@ -74,3 +136,10 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+      {{- with $mounted }}
+          volumeMounts:
+            - {name: tls, mountPath: /etc/undangle/tls, readOnly: true}
+      volumes:
+        - name: tls
+          secret: {secretName: {{ quote . }}}
+      {{- end }}

@@ -5,5 +5,5 @@ metadata:
   name: {{ .Release.Namespace | quote }}
   labels:
     {{- include "undangle.labels" . | nindent 4 }}
-    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/enforce: {{ .Values.hostNetwork | ternary "privileged" "restricted" }}
 {{- end }}

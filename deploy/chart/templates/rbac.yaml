@@ -1,5 +1,6 @@
 {{- $name := include "undangle.name" . }}
-{{- $gates := include "undangle.gates" . -}}
+{{- $gates := include "undangle.gates" . }}
+{{- $builtIn := and .Values.admission.enabled (eq .Values.tls.source "builtIn") -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -31,10 +32,10 @@ rules:
     resources: [apiservices]
     verbs: [get, list, watch]
   {{- if ne $gates "none" }}
-  # The caBundle, the fence's rules and the policy's canary.
+  # The fence's rules, the policy's canary and, unless someone else writes it, the caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
-    resourceNames: [{{ $name }}, {{ $name }}-fence]
+    resourceNames: [{{ $name }}-fence{{ if or $builtIn (include "undangle.tls.caKey" .) }}, {{ $name }}{{ end }}]
     verbs: [patch]
   {{- end }}
   {{- if eq $gates "both" }}
@@ -65,6 +66,8 @@ rules:
     resources: [services]
     resourceNames: [{{ $name }}]
     verbs: [patch]
+  {{- end }}
+  {{- if $builtIn }}
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]

@@ -19,6 +19,9 @@ metadata:
     {{- include "undangle.labels" . | nindent 4 }}
   annotations:
     undangle.dev/ignore: "true"
+    {{- if eq .Values.tls.source "certManager" }}
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "undangle.name" . }}
+    {{- end }}
 webhooks:
   - name: references.undangle.dev
     {{- include "undangle.webhook" . | nindent 4 }}

@@ -1,0 +1,93 @@
+# A plain Prometheus rule file, which the chart's PrometheusRule also holds. It assumes no job name.
+groups:
+  - name: undangle
+    rules:
+      - alert: UndangleBrokenReference
+        expr: max by (cluster, namespace, check, kind) (undangle_dangling_references{severity="error"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.kind }}: {{ $value }} with {{ $labels.check }}"
+          description: The API server calls a backend that cannot answer. `undangle scan` names it; `undangle fix` repairs it.
+
+      - alert: UndangleDoubtfulReference
+        expr: max by (cluster, namespace, check, kind) (undangle_dangling_references{severity="warning"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }}: {{ $value }} with {{ $labels.check }}"
+          description: A webhook that fails open is being skipped, or a CA is about to expire. `undangle scan` names it.
+
+      - alert: UndangleWouldReject
+        expr: sum by (cluster, namespace, kind) (increase(undangle_would_reject_total[15m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "enforce would have rejected a {{ $labels.kind }}"
+          description: See `kubectl get events --namespace default --field-selector reason=WouldReject`.
+
+      - alert: UndangleDown
+        expr: absent(undangle_build_info)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No replica of undangle is scraped
+          description: Writes pass unchecked, and no other alert of undangle can fire. Look at its pods.
+
+      - alert: UndangleGateSilent
+        # An average, because a gate that works only now and then would keep resetting `for`.
+        expr: avg by (cluster, namespace, gate) (avg_over_time(undangle_canary_success[5m])) < 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.gate }} gate misses its canaries"
+          description: Writes pass it unchecked. `undangle status` says what to do.
+
+      - alert: UndangleNoLeader
+        expr: max by (cluster, namespace) (undangle_leader) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No replica of undangle holds the Lease
+          description: The audit, the fence and the index stand still. The replicas' logs say why.
+
+      - alert: UndangleWatchesBroken
+        expr: undangle_watches_healthy == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot watch the cluster"
+          description: Check its RBAC and its path to the API server. Its log names the watch.
+
+      - alert: UndangleIndexExpired
+        expr: min by (cluster, namespace) (undangle_index_age_seconds) > 90
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The index has expired
+          description: The policy gate only warns until it is renewed. `undangle status` says what to do.
+
+      - alert: UndangleIndexFull
+        expr: max by (cluster, namespace) (undangle_index_unguarded_shards) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Parts of the index that reject nothing: {{ $value }}"
+          description: They are full, or crowded with pending entries. `undangle status` says what to do.
+
+      - alert: UndangleCertificateExpiring
+        expr: min by (cluster, namespace) (undangle_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: undangle's certificate expires within a week
+          description: Renew it if it is your own. Otherwise the log of undangle or cert-manager says why it was not renewed.
+
+      - alert: UndangleSlowReviews
+        expr: >-
+          histogram_quantile(0.99,
+          sum by (cluster, namespace, le) (rate(undangle_review_duration_seconds_bucket[5m]))) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: undangle slows writes
+          description: One review in a hundred takes over half a second. Check its CPU and the API server's latency.
