@@ -250,10 +250,11 @@ spec:
               value: "8080"
             - name: UNDANGLE_NAME
               value: undangle
+            # A fieldRef is atomic: without its default apiVersion, server-side apply sees a change each time.
             - name: UNDANGLE_NAMESPACE
-              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+              valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}
             - name: UNDANGLE_IDENTITY
-              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+              valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}
           ports:
             - {name: metrics, containerPort: 8080, protocol: TCP}
           readinessProbe:

@@ -101,10 +101,11 @@ spec:
               value: {{ .Values.ports.metrics | quote }}
             - name: UNDANGLE_NAME
               value: {{ $name }}
+            # A fieldRef is atomic: without its default apiVersion, server-side apply sees a change each time.
             - name: UNDANGLE_NAMESPACE
-              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+              valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}
             - name: UNDANGLE_IDENTITY
-              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+              valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}
             {{- if $mounted }}
             - name: UNDANGLE_TLS_CERT
               value: /etc/undangle/tls/tls.crt
