@@ -1,5 +1,6 @@
 //! Tests of the binary that need no cluster.
 
+mod certs;
 mod checks;
 mod corpus;
 mod input;

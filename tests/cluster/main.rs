@@ -2,7 +2,10 @@
 
 mod guard;
 mod image;
+mod install;
 mod lab;
+mod limits;
 mod lint;
 mod scan;
+mod tls;
 mod wait;

@@ -1,0 +1,78 @@
+//! What the chart renders from its values.
+
+use lab::{Program, Run, repository};
+use serde_json::{Value, json};
+
+pub fn render(values: &str) -> Result<Vec<Value>, String> {
+    let mut helm = Program::Helm4.command();
+    let output = helm.args(["template", "undangle", "--values=-"]).arg(repository("deploy/chart")).run_with(values);
+    let rendered = output.into_result().map_err(|failed| failed.stderr)?;
+    Ok(serde_saphyr::from_multiple(&rendered.stdout).unwrap())
+}
+
+pub fn find<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    objects.iter().find(|object| object["kind"] == kind).unwrap_or(&Value::Null)
+}
+
+#[test]
+fn a_wrong_value_is_named() {
+    for (values, cause) in [
+        ("mode: enforced", "mode"),
+        ("replicaCount: 3", "replicaCount"),
+        ("actions: {ca-invalid: deny}", "ca-invalid"),
+        ("actions: {no-endpoints: block}", "no-endpoints"),
+        ("grace: 300", "grace"),
+        ("grace: 1d", "grace"),
+        ("fullnameOverride: 'a: b'", "fullnameOverride"),
+        ("hostNetwork: true", "set ports.https"),
+        ("ports: {https: 8080}", "must differ"),
+        ("tls: {source: secret}", "tls.secret.name"),
+        ("prometheusRule: {enabled: true, skip: [Nothing]}", "Nothing"),
+    ] {
+        let error = render(values).expect_err(values);
+        assert!(error.contains(cause), "{values}: {error}");
+    }
+}
+
+#[test]
+fn values_reach_the_pod() {
+    let objects = render(
+        "{actions: {no-endpoints: off}, grace: 0, podDisruptionBudget: {enabled: false}, priorityClassName: high,
+          podLabels: {team: a, app.kubernetes.io/name: other}, affinity: {nodeAffinity: {}},
+          hostNetwork: true, ports: {https: 9443}, tls: {source: certManager, certManager: {issuerRef: {name: own}}}}",
+    )
+    .unwrap();
+    let deployment = &find(&objects, "Deployment")["spec"];
+    let (labels, pod) = (&deployment["template"]["metadata"]["labels"], &deployment["template"]["spec"]);
+    let env = pod["containers"][0]["env"].as_array().unwrap();
+    for (name, value) in [("UNDANGLE_ACTION", "no-endpoints=off"), ("UNDANGLE_GRACE", "0"), ("UNDANGLE_PORT", "9443")] {
+        assert!(env.contains(&json!({"name": name, "value": value})), "{name} in {env:?}");
+    }
+    assert_eq!([&labels["team"], &labels["app.kubernetes.io/name"]], ["a", "undangle"]);
+    assert_eq!((&pod["priorityClassName"], &pod["hostNetwork"]), (&json!("high"), &json!(true)));
+    assert_eq!(pod["affinity"], json!({"nodeAffinity": {}}));
+    assert_eq!(pod["topologySpreadConstraints"][0]["labelSelector"], deployment["selector"]);
+    assert_eq!(deployment["strategy"]["rollingUpdate"]["maxSurge"], 0);
+    assert_eq!(find(&objects, "Certificate")["spec"]["issuerRef"], json!({"name": "own"}));
+    assert!(find(&objects, "Issuer").is_null() && find(&objects, "PodDisruptionBudget").is_null());
+    assert!(!find(&objects, "Role").to_string().contains("secrets"));
+}
+
+#[test]
+fn each_value_is_in_the_schema_and_the_docs() {
+    let read = |path| std::fs::read_to_string(repository(path)).unwrap();
+    let schema: Value = serde_json::from_str(&read("deploy/chart/values.schema.json")).unwrap();
+    let (values, page) = (serde_saphyr::from_str(&read("deploy/chart/values.yaml")).unwrap(), read("docs/install.md"));
+    let mut pending: Vec<(String, &Value, &Value)> = vec![(String::new(), &values, &schema)];
+    while let Some((path, value, schema)) = pending.pop() {
+        assert!(schema.is_object(), "the schema lacks {path}");
+        match value.as_object().filter(|fields| !fields.is_empty() && schema["properties"].is_object()) {
+            Some(fields) => {
+                pending.extend(
+                    fields.iter().map(|(key, field)| (format!("{path}.{key}"), field, &schema["properties"][key])),
+                );
+            }
+            None => assert!(page.contains(&format!("`{}`", &path[1..])), "docs/install.md lacks {path}"),
+        }
+    }
+}
