@@ -61,9 +61,16 @@ fn escaped(segment: &str) -> String {
     utf8_percent_encode(segment, SEGMENT).to_string()
 }
 
+/// A backend's own JSON may well have a `code` and a `message`.
+#[derive(serde::Deserialize)]
+#[serde(tag = "kind")]
+enum Typed {
+    Status(Status),
+}
+
 /// Tells the backend's answer from the API server's own: both come with any status code.
 fn reply(code: StatusCode, body: &[u8]) -> Result<Reply, Error> {
-    let status = serde_json::from_slice::<Status>(body).ok().filter(|status| status.code == code.as_u16());
+    let status = serde_json::from_slice::<Typed>(body).ok().map(|Typed::Status(status)| status);
     let message = status.as_ref().map_or_else(|| String::from_utf8_lossy(body), |s| s.message.as_str().into());
     let words = |message: &str| text::printable(message.trim()).chars().take(REASON_CHARS).collect::<String>();
     let about = status.as_ref().and_then(|status| status.details.as_ref()).map_or("", |details| &details.kind);
@@ -73,6 +80,7 @@ fn reply(code: StatusCode, body: &[u8]) -> Result<Reply, Error> {
         (403, Some(status)) if about_the_service || !message.contains("system:anonymous") => {
             return Err(Error::Refused(Box::new(status.clone())));
         }
+        (429 | 500, Some(status)) => return Err(Error::Refused(Box::new(status.clone()))),
         (404, _) if about_the_service => return Ok(Reply::NoRoute(words(&message))),
         (503, Some(_)) if message.starts_with("no endpoints available") || message.starts_with("no service port") => {
             return Ok(Reply::NoRoute(words(&message)));
@@ -110,7 +118,8 @@ mod tests {
     fn a_backend_that_refuses_the_probe_has_answered() {
         let given = Reply::Backend(Answer::Given);
         for code in [200, 400, 401, 403, 405, 415, 500] {
-            assert_eq!(reply(code.try_into().unwrap(), b"no").unwrap(), given, "{code}");
+            let own = json!({"code": code, "message": "no"}).to_string();
+            assert_eq!(reply(code.try_into().unwrap(), own.as_bytes()).unwrap(), given, "{code}");
         }
         assert_eq!(status(403, r#"forbidden: User "system:anonymous" cannot get path "/""#, "").unwrap(), given);
         let mutual = "error trying to reach service: remote error: tls: certificate required";
@@ -127,5 +136,6 @@ mod tests {
     fn a_refusal_on_the_way_says_nothing_of_the_backend() {
         assert!(status(403, r#"User "system:anonymous" cannot get resource "services/proxy""#, "services").is_err());
         assert!(status(403, "access denied by a gateway", "").is_err());
+        assert!(status(500, "the authorizer failed", "").is_err());
     }
 }

@@ -1,6 +1,7 @@
 //! `undangle scan`. Each test shares one control plane among its scenarios, each in a namespace of its own.
 
 mod findings;
+mod healthy;
 mod port_forward;
 mod probes;
 mod rights;

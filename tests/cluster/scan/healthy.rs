@@ -1,0 +1,23 @@
+//! A healthy cluster, with undangle in it.
+
+use lab::{Cluster, Kind, Run, Target};
+
+use super::{BIN, create, scan};
+
+#[test]
+fn a_healthy_cluster_with_undangle_has_no_finding() {
+    let cluster = Cluster::start();
+    let backend = cluster.backend(&Target::new("shop", "hook"));
+    for kind in Kind::ALL {
+        create(&cluster, &kind.object("shop", &backend.target));
+    }
+    let node = cluster.node(BIN);
+    node.apply("enforce").success();
+    let waited = cluster.command(BIN).args(["wait", "vwc/undangle", "apiservice/v1.shop.api.lab.test"]).run().success();
+    assert!(!waited.stderr.contains("warning"), "{waited}");
+
+    let own = cluster.client().get("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/undangle");
+    let references = Kind::ALL.len() + own.body["webhooks"].as_array().expect("undangle's webhooks").len();
+    let scanned = scan(&cluster, &["--probe", "--grace=0", "--fail-on=warning"]).success();
+    assert_eq!(scanned.stdout, format!("Checked {references} references: no findings\n"));
+}
