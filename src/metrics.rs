@@ -78,7 +78,7 @@ impl Metrics {
                 index_unguarded_shards: add(
                     r,
                     "index_unguarded_shards",
-                    "Shards that reject nothing, being full or crowded with pending entries",
+                    "Shards that reject nothing, being full or behind with announcements",
                     Gauge::default(),
                 ),
                 index_pending: add(r, "index_pending_entries", "Announcements not yet confirmed", Gauge::default()),

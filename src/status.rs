@@ -169,9 +169,9 @@ impl Advisor<'_> {
              watches work and the webhook gate fires."
         } else if index.full > 0 {
             "The index is full, so references to some Services go unchecked. Raise --index-shards."
-        } else if index.crowded > 0 {
-            "The index is crowded with Services that were announced and never came, so some webhook configurations \
-             are only warned about. Look for a client that keeps failing to create one, or that sends made-up reviews."
+        } else if index.strained > 0 {
+            "The index is not keeping up with new Services, so some webhook configurations are only warned about. \
+             Look for a slow API server, or a client that keeps failing to create a Service or sends made-up reviews."
         } else if index.mode != mode {
             "The index does not have the leader's mode yet."
         } else {

@@ -538,7 +538,7 @@ spec:
     - name: confirmed
       expression: |-
         variables.now >= int(timestamp(params.spec.renewed)) - 30 && variables.now < int(timestamp(params.spec.expires))
-        && size(params.spec.pending) < 192
+        && size(params.spec.pending) < 192 && !('strained' in params.spec.pending)
     - name: restore
       expression: |-
         request.?options.?fieldManager.orValue('') == 'undangle-restore'
@@ -697,7 +697,7 @@ spec:
     - name: confirmed
       expression: |-
         variables.now >= int(timestamp(params.spec.renewed)) - 30 && variables.now < int(timestamp(params.spec.expires))
-        && size(params.spec.pending) < 192
+        && size(params.spec.pending) < 192 && !('strained' in params.spec.pending)
     - name: restore
       expression: |-
         request.?options.?fieldManager.orValue('') == 'undangle-restore'

@@ -179,7 +179,7 @@ impl Client {
             target += query;
         }
         format!(
-            "{method} {target} HTTP/1.1\r\nHost: {}\r\nUser-Agent: lab\r\n{}\
+            "{method} {target} HTTP/1.1\r\nHost: {}\r\n{}User-Agent: lab\r\n\
              Content-Type: {content_type}\r\nContent-Length: {}\r\n\r\n",
             self.address,
             self.headers,

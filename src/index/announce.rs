@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::entry::Entry;
-use super::shard::MAX_PENDING;
+use super::shard::{MAX_PENDING, STRAINED};
 use super::{Mirror, Shard, State, digest};
 use crate::cluster::{Api, Writing};
 use crate::judge::{Allowance, Endpoints, Service, ServiceName, is_dns_label};
@@ -21,7 +21,10 @@ use crate::objects::{Meta, Plain};
 /// Writes in flight from one replica, however many reviews it gets.
 const CONCURRENCY: usize = 4;
 const QUEUE: usize = 1024;
-const WRITE_TIMEOUT: Duration = Duration::from_millis(800);
+/// Longer than a review waits: an entry that comes late still serves the client's next try.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(2);
+/// A review waits for up to two rounds of writes, so rounds this slow are close to its limit.
+const SLOW: Duration = Duration::from_millis(300);
 
 /// A pending entry. It is only a claim: the write may yet fail, or the review be made up.
 #[derive(Debug)]
@@ -62,6 +65,20 @@ pub(super) fn split_id(id: &str) -> (&str, &str) {
     (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
 }
 
+/// Rises with slow rounds of writes and falls with quick ones, so that one hiccup changes nothing.
+#[derive(Default)]
+struct Strain(u8);
+
+impl Strain {
+    fn note(&mut self, round: Duration) {
+        self.0 = if round > SLOW { (self.0 + 1).min(5) } else { self.0.saturating_sub(1) };
+    }
+
+    fn is_high(&self) -> bool {
+        self.0 >= 3
+    }
+}
+
 /// Dropping the sender wakes the review that waits.
 type Waiting = (Announcement, oneshot::Sender<()>);
 
@@ -73,12 +90,13 @@ impl Announcer {
         let (queue, mut waiting) = mpsc::channel(QUEUE);
         let api = api.with_timeout(WRITE_TIMEOUT);
         let writer = async move {
-            let mut batch = Vec::new();
+            let (mut batch, mut strain) = (Vec::new(), Strain::default());
             // What arrives during one write goes into the next, so that writes grow more slowly than reviews.
             while waiting.recv_many(&mut batch, QUEUE).await > 0 {
-                let shards = mirror.shards();
-                let writes = futures::stream::iter(0..shards.len());
-                writes.for_each_concurrent(CONCURRENCY, |n| add(&api, &mirror, &metrics, &shards[n], &batch)).await;
+                let (shards, began) = (mirror.shards(), Instant::now());
+                let write = |n: usize| add(&api, &mirror, &metrics, &shards[n], &batch, &strain);
+                futures::stream::iter(0..shards.len()).for_each_concurrent(CONCURRENCY, write).await;
+                strain.note(began.elapsed());
                 batch.clear();
             }
         };
@@ -94,14 +112,18 @@ impl Announcer {
     }
 }
 
-async fn add(api: &Api, mirror: &Mirror, metrics: &Metrics, shard: &Shard, batch: &[Waiting]) {
+async fn add(api: &Api, mirror: &Mirror, metrics: &Metrics, shard: &Shard, batch: &[Waiting], strain: &Strain) {
     let (name, spec) = (&shard.metadata.name, &shard.spec);
     let room = if spec.state == State::Full { 0 } else { MAX_PENDING.saturating_sub(spec.pending.len()) };
     let new = batch.iter().map(|(new, _)| new).filter(|new| spec.range.covers(&new.key));
     let new = new.filter(|new| !spec.pending.contains_key(&new.id)).take(room);
-    let pending: BTreeMap<_, _> = new.map(|new| (&new.id, &new.value)).collect();
+    let mut pending: BTreeMap<&str, &str> = new.map(|new| (&*new.id, &*new.value)).collect();
     if pending.is_empty() {
         return;
+    }
+    // The next announcement may well miss its time, so the shard stops rejecting while it can still be told to.
+    if strain.is_high() && pending.len() < room {
+        pending.insert(STRAINED, "");
     }
     // A merge needs no precondition: it touches no other entry, and the shard's range never changes.
     let patch = Patch::Merge(json!({"spec": {"pending": pending}}));
@@ -112,4 +134,19 @@ async fn add(api: &Api, mirror: &Mirror, metrics: &Metrics, shard: &Shard, batch
         Err(error) => tracing::warn!(%error, shard = name, "cannot announce a Service or namespace in the index"),
     }
     metrics.index_write(Writer::Announcer, result.is_ok());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strain_takes_more_than_a_hiccup_and_passes() {
+        let mut strain = Strain::default();
+        let after = [900, 5, 900, 900, 900, 5].map(|millis| {
+            strain.note(Duration::from_millis(millis));
+            strain.is_high()
+        });
+        assert_eq!(after, [false, false, false, false, true, false]);
+    }
 }

@@ -18,6 +18,9 @@ pub(super) const INSTANCE_LABEL: &str = "undangle.dev/instance";
 /// made-up reviews cannot cause a rejection by crowding a true entry out.
 pub(super) const MAX_PENDING: usize = 256;
 const CROWDED: usize = 192;
+/// A pending entry with this id says that announcements are hardly keeping up. It has the same effect as a crowd, and
+/// runs out like any entry that never comes true.
+pub(super) const STRAINED: &str = "strained";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -135,8 +138,8 @@ pub struct Summary {
     pub pending: usize,
     /// Shards whose Services go unchecked.
     pub full: usize,
-    /// Shards that only warn, because they hold too many pending entries.
-    pub crowded: usize,
+    /// Shards that only warn, because they may lack a Service that was just created.
+    pub strained: usize,
     /// Whether every key has a shard that is past its staging.
     pub complete: bool,
     /// The mode, if all shards agree on it.
@@ -163,7 +166,7 @@ impl Summary {
             shards,
             pending: specs.iter().map(|spec| spec.pending.len()).sum(),
             full: specs.iter().filter(|spec| spec.state == State::Full).count(),
-            crowded: specs.iter().filter(|spec| spec.pending.len() >= CROWDED).count(),
+            strained: specs.iter().filter(|s| s.pending.len() >= CROWDED || s.pending.contains_key(STRAINED)).count(),
             complete: uncovered.is_none(),
             mode: mode.filter(|&mode| specs.iter().all(|spec| spec.settings.mode == mode)),
             renewed: oldest.map(|spec| spec.renewed),

@@ -118,7 +118,7 @@ async fn metrics(State(server): State<Arc<Server>>) -> Response {
     }
     if let Some(index) = server.mirror.as_ref().map(|mirror| mirror.summary()) {
         gauges.index_shards.set(index.shards as i64);
-        gauges.index_unguarded_shards.set((index.full + index.crowded) as i64);
+        gauges.index_unguarded_shards.set((index.full + index.strained) as i64);
         gauges.index_pending.set(index.pending as i64);
         gauges.index_age.clear();
         if let Some(renewed) = index.renewed {

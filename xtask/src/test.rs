@@ -23,19 +23,31 @@ pub struct Args {
     filters: Vec<String>,
 }
 
+/// These race a client against a time limit of the API server, which a machine busy with other clusters can miss.
+const ALONE: &str = "guard::race::";
+
 pub fn run(args: Args) -> anyhow::Result<()> {
+    let list = |filters: &[String]| {
+        let list = cargo::capture(cargo::command("test").args(["--", "--list"]).args(filters))?;
+        anyhow::Ok(list.lines().filter_map(|line| line.strip_suffix(": test")).map(String::from).collect::<Vec<_>>())
+    };
+    let chosen = list(&args.filters)?;
     for filter in &args.filters {
-        let list = cargo::capture(cargo::command("test").args(["--", "--list", filter]))?;
-        ensure!(list.contains(": test\n"), "no test's name contains {filter:?}");
+        ensure!(chosen.iter().any(|name| name.contains(filter)), "no test's name contains {filter:?}");
     }
+    let test = |threads: usize| {
+        let mut test = cargo::command("test");
+        test.env(Kubernetes::VARIABLE, &args.kubernetes);
+        test.args(["--no-fail-fast", "--", &format!("--test-threads={threads}")]);
+        test
+    };
     // A cluster test spends much of its time waiting, and takes about a gigabyte.
-    let threads = args.threads.unwrap_or((available_parallelism()?.get() * 2).min(12));
-    let mut test = cargo::command("test");
-    test.env(Kubernetes::VARIABLE, args.kubernetes);
-    test.args(["--no-fail-fast", "--", &format!("--test-threads={threads}")]);
+    let mut together = test(args.threads.unwrap_or((available_parallelism()?.get() * 2).min(12)));
     if args.filters.is_empty() && !Image::can_be_built() {
         eprintln!("Leaving out the test of the image, which needs root.");
-        test.arg("--skip=image::the_image_");
+        together.arg("--skip=image::the_image_");
     }
-    cargo::execute(test.args(args.filters))
+    let result = cargo::execute(together.args(["--skip", ALONE]).args(&args.filters));
+    let alone: Vec<_> = chosen.iter().filter(|name| name.starts_with(ALONE)).collect();
+    if alone.is_empty() { result } else { result.and(cargo::execute(test(1).args(alone))) }
 }

@@ -72,7 +72,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Parts of the index that reject nothing: {{ $value }}"
-          description: They are full, or crowded with pending entries. `undangle status` says what to do.
+          description: They are full, or not keeping up with new Services. `undangle status` says what to do.
 
       - alert: UndangleCertificateExpiring
         expr: min by (cluster, namespace) (undangle_certificate_expiry_timestamp_seconds) - time() < 7 * 86400

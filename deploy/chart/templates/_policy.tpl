@@ -44,7 +44,7 @@ It runs once for each shard of the index, as `params`, and uses nothing that Kub
 - name: confirmed
   expression: |-
     variables.now >= int(timestamp(params.spec.renewed)) - 30 && variables.now < int(timestamp(params.spec.expires))
-    && size(params.spec.pending) < 192
+    && size(params.spec.pending) < 192 && !('strained' in params.spec.pending)
 - name: restore
   expression: |-
     request.?options.?fieldManager.orValue('') == 'undangle-restore'

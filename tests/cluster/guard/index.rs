@@ -52,10 +52,16 @@ fn made_up_reviews_cause_no_rejection_and_no_growth() {
     assert!(node.replicas()[0].metrics().sum("undangle_index_writes_total", &[("writer", "announcer")]) <= 256.0);
     // A true announcement finds no room now, so the shard rejects nothing, and that shows.
     write(&dead).warned("Allowance: unconfirmed.");
-    assert!(node.undangle(&["status"]).exits(1).stdout.contains("crowded"));
+    assert!(node.undangle(&["status"]).exits(1).stdout.contains("not keeping up"));
 
     lab::wait_for("the entries to run out", || spec()["pending"] == json!({}));
     wait_for_gates(client, &dead, |seen| seen.rejection.is_some());
+
+    // What a replica writes when its announcements become slow.
+    let strained = json!({"spec": {"pending": {"strained": ""}}});
+    let name = client.get(SHARDS).items()[0]["metadata"]["name"].as_str().unwrap().to_owned();
+    client.patch(&format!("{SHARDS}/{name}"), lab::Patch::Merge, &strained).success();
+    lab::wait_for("the shard to only warn", || write(&dead).rejection.is_none());
 }
 
 #[test]

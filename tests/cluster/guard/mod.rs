@@ -39,7 +39,7 @@ impl Seen {
             assert_eq!((response.status, response.body["reason"].as_str()), (403, Some("Forbidden")), "{response}");
             own_words(response.message()).unwrap_or_else(|| panic!("not a rejection by undangle: {response}"))
         });
-        Self { rejection, warnings: response.warnings.iter().filter_map(|warning| own_words(warning)).collect() }
+        Self { rejection, warnings: response.warnings.iter().filter_map(own_words).collect() }
     }
 
     #[track_caller]

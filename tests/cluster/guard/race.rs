@@ -1,4 +1,6 @@
 //! A client that names what it created a moment ago is never told that it is missing.
+//!
+//! A Service's creation waits for the index for one second at most, so `cargo xtask test` gives these the machine.
 
 use std::ops::Range;
 
@@ -33,11 +35,6 @@ fn a_new_service_namespace_or_port_is_known_at_once() {
     let cluster = Cluster::start();
     let (client, node) = (cluster.client(), node(&cluster, &[]));
     node.install("enforce");
-    race(cluster.clients(), "alone", 0..ROUNDS);
-    // These make the one shard split under the clients' hands.
-    race_side_by_side(cluster.clients(), "side-by-side");
-    assert!(node.replicas()[0].metrics().sum("undangle_index_shards", &[]) > 1.0);
-
     let growing = Target::new("default", "growing");
     cluster.ready_service(&growing);
     for round in 0..30 {
@@ -50,6 +47,11 @@ fn a_new_service_namespace_or_port_is_known_at_once() {
         let seen = Seen::of(&try_write(client, Kind::Mutating, "port", &growing.clone().port(1000 + round)));
         assert!(seen.rejection.is_none() && !seen.warnings.concat().contains("port-missing"), "{seen:?}");
     }
+
+    race(cluster.clients(), "alone", 0..ROUNDS);
+    // These make the one shard split under the clients' hands.
+    race_side_by_side(cluster.clients(), "side-by-side");
+    assert!(node.replicas()[0].metrics().sum("undangle_index_shards", &[]) > 1.0);
 }
 
 #[test]
@@ -66,6 +68,13 @@ fn with_ten_thousand_services_two_replicas_and_two_api_servers() {
                 .warned("port-missing");
         }
     }
+    // As many Services as the manual promises for one configuration, with the fault in the last.
+    let neighbours = (0..10_000).map(Target::seeded).filter(|target| target.namespace == Target::seeded(0).namespace);
+    let targets = neighbours.cycle().take(75).chain([Target::seeded(0).port(1)]);
+    let mut wide = Kind::Mutating.object("wide", &Target::seeded(0));
+    wide["webhooks"] = targets.enumerate().map(|(n, target)| objects::webhook(&format!("w{n}"), &target)).collect();
+    Seen::of(&cluster.client().with_query("dryRun=All").create(&wide)).warned("port-missing");
+
     race(cluster.clients(), "alone", 0..ROUNDS);
     race_side_by_side(cluster.clients(), "side-by-side");
 }
