@@ -2,12 +2,15 @@
 
 mod certs;
 mod completions;
+mod fix;
 mod lint;
 mod options;
+mod restore;
 mod scan;
 mod serve;
 mod status;
 mod wait;
+mod why;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -38,6 +41,9 @@ enum Command {
     Scan(scan::Args),
     Lint(lint::Args),
     Wait(wait::Args),
+    Why(why::Args),
+    Fix(fix::Args),
+    Restore(restore::Args),
     Certs(certs::Args),
     Completions(completions::Args),
 }
@@ -56,6 +62,9 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Scan(args) => args.run(),
         Command::Lint(args) => args.run(),
         Command::Wait(args) => args.run(),
+        Command::Why(args) => args.run(),
+        Command::Fix(args) => args.run(),
+        Command::Restore(args) => args.run(),
         Command::Certs(args) => args.run(),
         Command::Completions(args) => args.run(),
     };

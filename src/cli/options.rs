@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::SignedDuration;
 
 use crate::cluster::Api;
+use crate::judge::text;
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Cluster")]
@@ -21,6 +22,15 @@ pub struct ClusterArgs {
 impl ClusterArgs {
     pub async fn connect(&self) -> anyhow::Result<Api> {
         Api::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+
+    /// A suggested command, made to reach the same cluster as this one did.
+    pub fn aim(&self, command: &str) -> String {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| ("kubeconfig", path.display().to_string()));
+        let flags = kubeconfig.into_iter().chain(self.context.clone().map(|name| ("context", name)));
+        let takes_them = ["undangle ", "kubectl ", "flux "].iter().any(|program| command.starts_with(program));
+        let flags = flags.filter(|_| takes_them).map(|(flag, value)| format!(" --{flag}={}", text::shell(&value)));
+        command.to_owned() + &flags.collect::<String>()
     }
 }
 

@@ -3,7 +3,7 @@
 //! [`checks`] turn a reference and facts into findings; [`Rules`] turn a finding and a write into a verdict.
 
 mod allowance;
-mod bundle;
+pub mod bundle;
 pub mod checks;
 mod facts;
 mod finding;

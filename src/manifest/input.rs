@@ -12,7 +12,7 @@ use super::Problem;
 use crate::judge::text;
 
 const MAX_MIB: u64 = 128;
-const MAX_BYTES: u64 = MAX_MIB << 20;
+pub const MAX_BYTES: u64 = MAX_MIB << 20;
 
 pub enum Input {
     Stdin,

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use file::Contents;
-use input::Input;
+pub use input::{Input, MAX_BYTES};
 pub use inventory::Inventory;
 use inventory::Pile;
 pub use location::{Excerpt, Location, Problem};

@@ -2,6 +2,7 @@
 
 mod scenes;
 mod stage;
+mod stuck;
 
 use lab::Cluster;
 
@@ -17,7 +18,8 @@ pub struct Args {
     shell: bool,
 }
 
-const SCENES: &[fn(&Stage)] = &[scenes::rejection, scenes::healthy_install, scenes::warning, scenes::audit_only];
+const SCENES: &[fn(&Stage)] =
+    &[scenes::rejection, scenes::healthy_install, scenes::warning, scenes::audit_only, stuck::namespace];
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let binary = cargo::undangle("build", &[])?;

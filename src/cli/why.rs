@@ -1,0 +1,79 @@
+use std::io::IsTerminal;
+
+use anyhow::{Context, bail, ensure};
+
+use super::Outcome;
+use super::options::{ClusterArgs, GraceArgs};
+use crate::manifest::Input;
+use crate::report::print;
+use crate::why::{self, Question};
+
+/// Explain a stuck object or a pasted error, down to its cause; needs only read rights
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  undangle why namespace/shop
+  undangle why -n shop deployment/web
+  helm upgrade shop ./chart 2>&1 | undangle why -
+
+Exit codes: 0 no reference is to blame, 1 one is, 2 could not tell.")]
+pub struct Args {
+    /// An object of any kind, or - to read an error's text from standard input
+    #[arg(value_name = "KIND/NAME")]
+    object: String,
+
+    /// The name, if the first argument is only a kind
+    name: Option<String>,
+
+    /// The object's namespace [default: that of the context]
+    #[arg(long, short)]
+    namespace: Option<String>,
+
+    #[command(flatten)]
+    grace: GraceArgs,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+impl Args {
+    pub(super) fn run(self) -> anyhow::Result<Outcome> {
+        let question = self.question()?;
+        let answer =
+            super::block_on(async { why::ask(&self.cluster.connect().await?, &question, self.grace.grace).await })?;
+        print(&answer.view(|command| self.cluster.aim(command)))?;
+        match answer.failed.first() {
+            _ if answer.blames => Ok(Outcome::Findings),
+            Some(read) => bail!("the answer is incomplete: {read}"),
+            None => Ok(Outcome::Clean),
+        }
+    }
+
+    fn question(&self) -> anyhow::Result<Question> {
+        let (kind, name) = match (self.object.split_once('/'), &self.name) {
+            (None, None) if self.object == "-" => return pasted(),
+            (Some(both), None) => both,
+            (None, Some(name)) => (self.object.as_str(), name.as_str()),
+            _ => bail!("expected one KIND/NAME, or - with an error's text on standard input"),
+        };
+        for name in self.namespace.as_deref().into_iter().chain([name]) {
+            ensure!(!matches!(name, "" | "." | "..") && !name.contains(['/', '%']), "no object can have this name");
+        }
+        Ok(Question::Object { kind: kind.into(), name: name.into(), namespace: self.namespace.clone() })
+    }
+}
+
+fn pasted() -> anyhow::Result<Question> {
+    if std::io::stdin().is_terminal() {
+        anstream::eprintln!("Paste the error, then press Enter and Ctrl-D.");
+    }
+    let bytes = Input::Stdin.bytes().context("cannot read standard input")?;
+    ensure!(!bytes.trim_ascii().is_empty(), "the input is empty; errors go to standard error, so pipe them with 2>&1");
+    let clues = why::clues(&String::from_utf8_lossy(&bytes));
+    ensure!(
+        !clues.is_empty(),
+        "the text holds no error of a webhook, a conversion or an aggregated API; \
+         try `undangle why KIND/NAME`, or `undangle scan --probe`"
+    );
+    Ok(Question::Error(clues))
+}

@@ -1,0 +1,66 @@
+//! Making one planned change, unless the reason for it has passed.
+
+use anyhow::bail;
+use serde::de::IgnoredAny;
+
+use super::{ATTEMPTS, Case, Change, Item, Policy, Repair};
+use crate::cluster::{Api, Error, Writing};
+use crate::judge::text;
+
+const HOW: Writing = Writing { manager: "undangle-fix", dry_run: false };
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Applied {
+    Done,
+    /// The object is gone, or none of its references is broken any more.
+    Needless,
+    /// The object or its backend is no longer what the plan saw.
+    Outdated,
+}
+
+/// The backup must be on disk by now.
+pub async fn apply(api: &Api, item: &Item, change: &Change, policy: &Policy) -> anyhow::Result<Applied> {
+    let Change { before, after, .. } = change;
+    for _ in 0..ATTEMPTS {
+        let Some(live) = before.reread(api).await? else {
+            return Ok(Applied::Needless);
+        };
+        let (survey, clock) = policy.survey(api, std::slice::from_ref(&item.name)).await?;
+        let cases: Vec<_> = survey.holders.iter().flat_map(|held| Case::all(&survey, held, clock)).collect();
+        let still_chosen = |(planned, repair): (&Case, &Repair)| {
+            let same = cases.iter().find(|case| case.finding.subject == planned.finding.subject);
+            same.and_then(|case| policy.chooses(case)) == Some(repair)
+        };
+        if cases.is_empty() {
+            return Ok(Applied::Needless);
+        }
+        if !live.says_the_same_as(before) || !item.repaired(policy).all(still_chosen) {
+            return Ok(Applied::Outdated);
+        }
+        // The version is the one just read: a write to the status since the plan is no reason to stop.
+        let (collection, name) = (live.collection(), live.name());
+        let written = match after {
+            Some(after) => api.replace::<IgnoredAny>(&collection, name, &after.over(&live), HOW).await.map(drop),
+            None => api.delete(&collection, name, &live.meta().resource_version).await,
+        };
+        match written {
+            Ok(()) => return Ok(Applied::Done),
+            Err(error) if error.is_conflict() || error.is_not_found() => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    bail!("another writer keeps changing it")
+}
+
+/// The last writer of the object, if a reference that was repaired is in it again.
+pub async fn put_back_by(api: &Api, item: &Item, change: &Change, policy: &Policy) -> Result<Option<String>, Error> {
+    let Some(live) = change.before.reread(api).await? else {
+        return Ok(None);
+    };
+    let references = live.holder().references;
+    let is_back = |(case, _): (&Case, _)| {
+        let (webhook, backend) = (&case.finding.subject.webhook, &case.finding.backend);
+        references.iter().any(|now| now.webhook == *webhook && now.backend == *backend && !now.fails_open)
+    };
+    Ok(item.repaired(policy).any(is_back).then(|| text::name(live.meta().manager())))
+}

@@ -1,0 +1,253 @@
+//! Finds the API server's own words in a pasted error, whichever program wrapped them.
+
+use std::collections::HashSet;
+
+/// What an error says about its cause.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Clue {
+    /// An admission webhook could not be called.
+    Webhook {
+        name: String,
+        failure: Failure,
+    },
+    /// An admission webhook or a policy answered, and said no.
+    Denied {
+        name: String,
+    },
+    Conversion {
+        group: String,
+        kind: String,
+        failure: Failure,
+    },
+    /// An aggregated API is unavailable.
+    Api {
+        group: String,
+        version: Option<String>,
+    },
+    /// The same, in an error that does not say which.
+    SomeApi,
+    /// The watch cache of some resource cannot start, as when its conversion fails.
+    SomeConversion,
+    TerminatingNamespace(String),
+    TerminatingCrd,
+    /// Only a Service is named, without its namespace.
+    Service(String),
+}
+
+/// How a call to a backend failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Failure {
+    NotReady,
+    Certificate,
+    Timeout,
+    Path,
+    Other,
+}
+
+/// How far past its first words an error's details can lie.
+const DETAIL_BYTES: usize = 1000;
+const UNAVAILABLE: &str = "the server is currently unable to handle the request";
+
+/// Each clue once.
+pub fn clues(pasted: &str) -> Vec<Clue> {
+    let text = flatten(pasted);
+    let after = |marker: &'static str| text.match_indices(marker).map(|(at, found)| detail(&text[at + found.len()..]));
+    let mut clues = Vec::new();
+
+    for rest in after("failed calling webhook \"").chain(after("failed calling admission webhook \"")) {
+        clues.extend(quoted(rest).map(|name| Clue::Webhook { name, failure: failure(rest) }));
+    }
+    clues.extend(after("conversion webhook for ").filter_map(conversion));
+    for rest in after("admission webhook \"") {
+        let denied = rest.split_once('"').is_some_and(|(_, verdict)| verdict.starts_with(" denied"));
+        clues.extend(quoted(rest).filter(|_| denied).map(|name| Clue::Denied { name }));
+    }
+    clues.extend(after("ValidatingAdmissionPolicy '").filter_map(|rest| {
+        let (name, rest) = rest.split_once("' with binding '")?;
+        rest.contains("' denied request").then(|| Clue::Denied { name: name.into() })
+    }));
+
+    let named = ["stale GroupVersion discovery: ", "get resource list for ", "list of server APIs: "];
+    let mut apis: Vec<_> = named.into_iter().flat_map(after).filter_map(|rest| api(word(rest))).collect();
+    for (at, _) in text.match_indices(UNAVAILABLE) {
+        let ahead = text[..at].strip_suffix(": ").and_then(|ahead| api(ahead.rsplit(|c| !in_name(c)).next()?));
+        apis.extend(ahead.or_else(|| requested_group(detail(&text[at + UNAVAILABLE.len()..]))));
+    }
+    if text.contains("Metrics API not available") {
+        apis.push(Clue::Api { group: "metrics.k8s.io".into(), version: None });
+    }
+    if apis.is_empty() && (text.contains(UNAVAILABLE) || text.contains("(ServiceUnavailable)")) {
+        apis.push(Clue::SomeApi);
+    }
+    clues.extend(apis);
+
+    clues.extend(after("new content in namespace ").map(|rest| Clue::TerminatingNamespace(word(rest).into())));
+    clues.extend(after("object is being deleted: namespaces \"").filter_map(quoted).map(Clue::TerminatingNamespace));
+    let crd = ["custom resource definition is terminating", "object is being deleted: customresourcedefinitions"];
+    if crd.iter().any(|words| text.contains(words)) {
+        clues.push(Clue::TerminatingCrd);
+    }
+
+    // These say less, and most often stand inside one of the above.
+    if clues.is_empty() {
+        clues.extend(after("no endpoints available for service \"").filter_map(quoted).map(Clue::Service));
+        if text.contains("storage is (re)initializing") {
+            clues.push(Clue::SomeConversion);
+        }
+    }
+    let mut seen = HashSet::new();
+    clues.retain(|clue| seen.insert(clue.clone()));
+    clues
+}
+
+/// One line with single spaces, less the escapes of JSON, YAML and logfmt and the frame that Terraform draws.
+fn flatten(pasted: &str) -> String {
+    let plain = anstream::adapter::strip_str(pasted).to_string().replace("\\u0022", "\"").replace("''", "'");
+    let (mut flat, mut escaped) = (String::with_capacity(plain.len()), false);
+    for c in plain.chars() {
+        let space = c.is_whitespace() || c == '│' || (escaped && matches!(c, 'n' | 'r' | 't'));
+        escaped = c == '\\';
+        match c {
+            '\\' => {}
+            _ if space && flat.ends_with(' ') => {}
+            _ if space => flat.push(' '),
+            '“' | '”' => flat.push('"'),
+            _ => flat.push(c),
+        }
+    }
+    flat
+}
+
+fn detail(rest: &str) -> &str {
+    &rest[..rest.floor_char_boundary(DETAIL_BYTES)]
+}
+
+fn in_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '/')
+}
+
+fn word(rest: &str) -> &str {
+    rest.split(|c| !in_name(c)).next().unwrap_or_default()
+}
+
+/// The name up to the closing quote. None of these names has a space: one that is there is a line break.
+fn quoted(rest: &str) -> Option<String> {
+    rest.split_once('"').map(|(name, _)| name.replace(' ', "")).filter(|name| !name.is_empty())
+}
+
+/// From `GROUP/VERSION, Kind=KIND failed: ...`.
+fn conversion(rest: &str) -> Option<Clue> {
+    let group_version = word(rest);
+    let (group, _) = group_version.split_once('/')?;
+    let kind = word(rest[group_version.len()..].strip_prefix(", Kind=")?);
+    Some(Clue::Conversion { group: group.into(), kind: kind.into(), failure: failure(rest) })
+}
+
+fn api(group_version: &str) -> Option<Clue> {
+    let (group, version) = group_version.split_once('/')?;
+    let valid = !group.is_empty() && version.starts_with('v') && !version.contains('/');
+    valid.then(|| Clue::Api { group: group.into(), version: Some(version.trim_end_matches('.').into()) })
+}
+
+/// From ` (get pods.metrics.k8s.io)`.
+fn requested_group(rest: &str) -> Option<Clue> {
+    let (_verb, resource) = rest.strip_prefix(" (")?.split_once(' ')?;
+    Some(Clue::Api { group: word(resource).split_once('.')?.1.into(), version: None })
+}
+
+/// The first that is named, as the next error may follow closely.
+fn failure(detail: &str) -> Failure {
+    const WORDS: [(&str, Failure); 12] = [
+        ("\" not found", Failure::NotReady),
+        ("no service port", Failure::NotReady),
+        ("no endpoints available", Failure::NotReady),
+        ("connection refused", Failure::NotReady),
+        ("x509:", Failure::Certificate),
+        ("tls:", Failure::Certificate),
+        ("unable to load root certificates", Failure::Certificate),
+        ("deadline exceeded", Failure::Timeout),
+        ("i/o timeout", Failure::Timeout),
+        ("Client.Timeout", Failure::Timeout),
+        ("handshake timeout", Failure::Timeout),
+        ("could not find the requested resource", Failure::Path),
+    ];
+    let own = ["failed calling ", "conversion webhook for "].iter().filter_map(|next| detail.find(next)).min();
+    let own = &detail[..own.unwrap_or(detail.len())];
+    let found = WORDS.iter().filter_map(|(words, failure)| Some((own.find(words)?, *failure)));
+    found.min_by_key(|(at, _)| *at).map_or(Failure::Other, |(_, failure)| failure)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KUBECTL: &str = r#"Error from server (InternalError): error when creating "a.yaml": Internal error occurred: failed calling webhook "check.shop.test": failed to call webhook: Post "https://hook.shop.svc:443/?timeout=10s": service "hook" not found"#;
+
+    fn webhook(name: &str, failure: Failure) -> Clue {
+        Clue::Webhook { name: name.into(), failure }
+    }
+
+    fn api(group: &str, version: Option<&str>) -> Clue {
+        Clue::Api { group: group.into(), version: version.map(Into::into) }
+    }
+
+    #[test]
+    fn one_error_gives_one_clue_however_it_is_wrapped() {
+        let json = |text: &str| serde_json::json!({"level": "error", "error": text}).to_string();
+        let forms = [
+            KUBECTL.to_owned(),
+            format!("Error: INSTALLATION FAILED: 2 errors occurred:\n\t* {KUBECTL}\n\t* {KUBECTL}\n"),
+            json(KUBECTL),
+            json(&json(&KUBECTL.replace("failed calling ", "failed\ncalling "))),
+            KUBECTL.replace('"', "\\u0022"),
+            KUBECTL.replace(' ', "\r\n    "),
+            KUBECTL.replace(' ', "\n│ "),
+            KUBECTL.replace("check.", "check.\n"),
+            KUBECTL.replace("calling", "\u{1b}[31mcalling\u{1b}[0m"),
+            KUBECTL.replace("\"check.shop.test\"", "“check.shop.test”"),
+        ];
+        for form in forms {
+            assert_eq!(clues(&form), [webhook("check.shop.test", Failure::NotReady)], "{form}");
+        }
+    }
+
+    #[test]
+    fn each_webhook_keeps_its_own_failure() {
+        let two = r#"failed calling webhook "a": EOF; failed calling webhook "b": tls: failed to verify certificate"#;
+        assert_eq!(clues(two), [webhook("a", Failure::Other), webhook("b", Failure::Certificate)]);
+    }
+
+    #[test]
+    fn a_conversion_names_its_group_and_kind() {
+        let error =
+            r#"conversion webhook for shop.test/v1, Kind=Cart failed: Post "https://a": context deadline exceeded"#;
+        let expected = Clue::Conversion { group: "shop.test".into(), kind: "Cart".into(), failure: Failure::Timeout };
+        assert_eq!(clues(error), [expected]);
+    }
+
+    #[test]
+    fn an_unavailable_api_is_named_where_the_error_names_it() {
+        let list = format!(
+            "unable to retrieve the complete list of server APIs: a.test/v1: {UNAVAILABLE}, b.test/v2: {UNAVAILABLE}"
+        );
+        assert_eq!(clues(&list), [api("a.test", Some("v1")), api("b.test", Some("v2"))]);
+        assert_eq!(clues("a.test/v1: stale GroupVersion discovery: a.test/v1"), [api("a.test", Some("v1"))]);
+        assert_eq!(clues(&format!("{UNAVAILABLE} (get pods.metrics.k8s.io)")), [api("metrics.k8s.io", None)]);
+        assert_eq!(clues(&format!("Error from server (ServiceUnavailable): {UNAVAILABLE}")), [Clue::SomeApi]);
+    }
+
+    #[test]
+    fn a_denial_is_no_failed_call() {
+        let denied = r#"admission webhook "gate.test" denied the request: no"#;
+        assert_eq!(clues(denied), [Clue::Denied { name: "gate.test".into() }]);
+        assert_eq!(clues("error: the server doesn't have a resource type \"carts\""), []);
+    }
+
+    #[test]
+    fn an_error_that_is_cut_anywhere_is_no_crash() {
+        let all = format!("é {KUBECTL} conversion webhook for é/v1, Kind=é a/v1: {UNAVAILABLE} (get é.é)");
+        for (at, _) in all.char_indices() {
+            assert!(clues(&all[..at]).len() <= 3 && clues(&all[at..]).len() <= 3);
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! `undangle fix` and `undangle restore`.
+
+mod choices;
+mod relay;
+mod safety;
+pub mod support;
+mod undo;

@@ -1,0 +1,4 @@
+//! `undangle why`.
+
+mod errors;
+mod objects;
