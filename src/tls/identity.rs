@@ -72,7 +72,7 @@ impl Identity {
             rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch) => {
                 anyhow!("the key is not the certificate's")
             }
-            other => other.into(),
+            other => anyhow!(other).context("the key must be RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519"),
         })?;
         Ok(Self { key: Arc::new(key), authorities, life })
     }
