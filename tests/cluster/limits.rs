@@ -2,7 +2,6 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::thread;
 use std::time::Duration;
 
 use lab::{Client, Cluster, Kind, Target, TlsStream, wait_until};
@@ -78,10 +77,9 @@ fn large_bodies_share_a_budget(https: &Client) {
         assert_answer(&mut hog, "100", "");
         hog
     });
-    thread::scope(|scope| {
-        scope.spawn(|| assert_answer(&mut sent(https, &post(MIB)), "503", "large bodies"));
-        served(https).expect("a small body does not wait");
-    });
+    let mut large = sent(https, &head(&length(MIB)));
+    served(https).expect("a small body does not wait");
+    assert_answer(&mut large, "503", "large bodies");
     drop(hogs);
     assert_answer(&mut sent(https, &post(MIB)), "200", "");
 }

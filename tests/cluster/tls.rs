@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base64::prelude::*;
 use jiff::{SignedDuration, Timestamp};
@@ -35,10 +35,12 @@ fn the_built_in_ca_renews_and_heals() {
     let gets_a_new_ca = |damage: &dyn Fn()| {
         let old = guard.stored("ca.crt");
         guard.unbroken(|| {
+            let began = Instant::now();
             damage();
             wait_for("a new CA", || guard.stored("ca.crt") != old && guard.bundles_hold(&guard.stored("ca.crt")));
             assert!(guard.bundles_hold(&old), "the old CA is still trusted");
             guard.serves_what_is_stored();
+            assert!(began.elapsed() >= Duration::from_secs(2), "the API server gets time to load the bundle");
         });
     };
     gets_a_new_ca(&|| drop(client.delete(SECRET).success()));
