@@ -10,7 +10,7 @@ pub fn namespace(stage: &Stage) {
     stage.show("kubectl apply -f examples/stuck-namespace.yaml").success();
     stage.show("kubectl delete namespace shop --wait=false").success();
     wait_until("the deletion to fail", || {
-        stage.run("kubectl get namespace shop -o yaml | grep -q 'failed to delete all'").into_result()
+        stage.run("kubectl get namespace shop -o 'jsonpath={.status}' | grep 'failed calling webhook'").into_result()
     });
     printed(stage.show("kubectl get namespace shop").success(), "Terminating");
 
