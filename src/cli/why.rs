@@ -8,6 +8,9 @@ use crate::manifest::Input;
 use crate::report::print;
 use crate::why::{self, Question};
 
+/// The most text that is searched for errors.
+const MAX_MIB: usize = 16;
+
 /// Explain a stuck object or a pasted error, down to its cause; needs only read rights
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -68,6 +71,7 @@ fn pasted() -> anyhow::Result<Question> {
         anstream::eprintln!("Paste the error, then press Enter and Ctrl-D.");
     }
     let bytes = Input::Stdin.bytes().context("cannot read standard input")?;
+    ensure!(bytes.len() <= MAX_MIB << 20, "the input is over the limit of {MAX_MIB} MiB; pipe it through `tail`");
     ensure!(!bytes.trim_ascii().is_empty(), "the input is empty; errors go to standard error, so pipe them with 2>&1");
     let clues = why::clues(&String::from_utf8_lossy(&bytes));
     ensure!(

@@ -8,7 +8,7 @@ use super::suspect::{Step, Suspect, Symptom};
 use super::{Clue, clues};
 use crate::cluster::Api;
 use crate::judge::checks::Clock;
-use crate::judge::{Kind, Subject};
+use crate::judge::{Kind, Severity, Subject};
 use crate::objects::IGNORE_ANNOTATION;
 use crate::repair::{Case, Consent, Edit};
 use crate::report::style::{self, paint};
@@ -167,8 +167,13 @@ impl Trial {
             if matches!(needs, None | Some(Some(Consent::Unblock))) && deadlock(case).is_none() {
                 steps.push(Step { purpose: "To get at the cause", command: case.by_hand() });
             }
-            let Some(repair) = &case.repair else { continue };
             let holder = case.holder().argument();
+            let has_pod = matches!(case.backing, Backing::Exists { trouble: Some(Trouble::Pod { .. }), .. });
+            if has_pod && case.finding.severity == Severity::Warning {
+                let purpose = "It may only be starting. To wait until it answers";
+                steps.push(Step { purpose, command: format!("undangle wait {holder}") });
+            }
+            let Some(repair) = &case.repair else { continue };
             if *ignored {
                 let command = format!("kubectl annotate {holder} {IGNORE_ANNOTATION}-");
                 steps.push(Step { purpose: "To let fix see it, which its annotation prevents", command });

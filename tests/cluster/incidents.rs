@@ -72,15 +72,8 @@ fn knative() {
         let reported = |kind| events.lines().any(|line| line.contains(kind) && line.contains("service-missing"));
         ["validatingwebhookconfiguration", "mutatingwebhookconfiguration"].into_iter().all(reported)
     });
-    let orphans = leftovers.each_ref().map(|object| stored(&cluster, object));
-    says(undangle(&cluster, "fix --grace 0 --yes --backup first.json").success(), &["2 repairs in 2 objects"]);
-
-    // Strict mode refuses these very objects from anyone else.
-    let dry_run = cluster.client().with_query("dryRun=All");
-    wait_refused("service-missing", || dry_run.create(&leftovers[0]));
-    undangle(&cluster, "restore first.json").success();
-    assert_eq!(leftovers.each_ref().map(|object| stored(&cluster, object)), orphans);
-    undangle(&cluster, "fix --grace 0 --yes --backup second.json").success();
+    says(undangle(&cluster, "fix --grace 0 --yes").success(), &["2 repairs in 2 objects"]);
+    assert_eq!(leftovers.each_ref().map(|object| stored(&cluster, object)), [None, None]);
     apply(&cluster, &[&namespace, &settings]).success();
     install();
 }

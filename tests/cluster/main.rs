@@ -2,8 +2,8 @@
 
 mod guard;
 mod image;
-mod install;
 mod incidents;
+mod install;
 mod lab;
 mod limits;
 mod lint;

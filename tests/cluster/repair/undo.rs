@@ -11,8 +11,9 @@ use super::support::*;
 
 #[test]
 fn a_backup_always_restores() {
+    let cluster = Cluster::start();
     side_by_side(
-        &Cluster::start(),
+        &cluster,
         &[
             after_fix_is_killed_at_any_write,
             after_restore_is_killed_at_any_write,
@@ -21,6 +22,7 @@ fn a_backup_always_restores() {
             from_version_1,
         ],
     );
+    in_strict_mode(&cluster);
 }
 
 /// Objects that `fix` deletes, edits and deletes, with the flags that make it do so.
@@ -78,6 +80,27 @@ fn but_not_over_a_later_change(cluster: &Cluster) {
     says(undangle(cluster, "restore since.json").exits(2), &["deleted since"]);
     undangle(cluster, "restore since.json --force").success();
     assert_eq!(unchanged(cluster, &objects), 3);
+}
+
+/// Both gates refuse these very writes from anyone else.
+fn in_strict_mode(cluster: &Cluster) {
+    let (mut objects, fix) = three_objects(cluster, "strict");
+    let mut mixed = Kind::Mutating.object("strict", &Target::new("strict", "none"));
+    let mut by_url = webhook("by-url", &Target::new("strict", "none"));
+    by_url["clientConfig"] = json!({"url": "https://localhost:1/"});
+    mixed["webhooks"].as_array_mut().unwrap().push(by_url);
+    objects.push(create(cluster, &mixed));
+    let node = cluster.node(BIN);
+    node.install("strict");
+
+    undangle(cluster, &format!("{fix} mwc/strict --backup strict.json")).success();
+    for object in &objects {
+        let mut body = object.clone();
+        body["metadata"] = json!({"name": object["metadata"]["name"]});
+        wait_refused("service-missing", || cluster.client().with_query("dryRun=All").apply(&body));
+    }
+    undangle(cluster, "restore strict.json").success();
+    assert_eq!(unchanged(cluster, &objects), objects.len());
 }
 
 /// Helm 4 applies on the server, so it can change only the fields that it still owns.

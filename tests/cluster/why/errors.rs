@@ -66,7 +66,10 @@ fn of_a_backend_that_comes_up(cluster: &Cluster) {
     cluster.client().apply(&Kind::Mutating.object("slow", &backend.target.clone().port(9443))).success();
     explained("no service port", &["port-missing", "kubectl edit"]);
     cluster.client().apply(&Kind::Mutating.object("slow", &backend.target)).success();
-    let early = explained("no endpoints available for service", &["no-endpoints", "not ready", "describe pod starter"]);
+    let early = explained(
+        "no endpoints available for service",
+        &["no-endpoints", "not ready", "describe pod starter", "undangle wait"],
+    );
     cluster.set_ready(&target, true);
     explained("connect: connection refused", &["unreachable", "--probe --unblock"]);
     backend.start_with(&backend.authority.issue("another.name"));
@@ -103,6 +106,7 @@ fn of_no_reference(cluster: &Cluster) {
         why_of(cluster, "Error from server (NotFound): pods \"a\" not found").exits(2),
         &["holds no error of a webhook"],
     );
+    says(why_of(cluster, "x".repeat((16 << 20) + 1)).exits(2), &["over the limit of 16 MiB"]);
     says(why_of(cluster, "\n").exits(2), &["2>&1"]);
 
     cluster.namespace("reader");
