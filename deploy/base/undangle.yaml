@@ -378,6 +378,8 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
   annotations:
     undangle.dev/ignore: "true"
+    # Or AKS would hide kube-system from these webhooks, and its new Services would not be announced.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: references.undangle.dev
     clientConfig:
@@ -482,6 +484,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
   annotations:
     undangle.dev/ignore: "true"
+    admissions.enforcer/disabled: "true"
 
 ---
 # Source: undangle/templates/policies.yaml

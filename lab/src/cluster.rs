@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
@@ -162,6 +162,11 @@ impl Cluster {
     /// An address that is fit for a pod.
     pub fn unused_ip(&self) -> Ipv4Addr {
         self.network().unused_ip()
+    }
+
+    /// A socket in the cluster's network. Left alone, it takes connections and never answers.
+    pub fn listen(&self) -> TcpListener {
+        self.network().listen((self.unused_ip(), 0).into()).expect("listen in the cluster's network")
     }
 
     pub(crate) fn network(&self) -> &Network {

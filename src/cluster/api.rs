@@ -98,8 +98,10 @@ struct Page<T> {
     items: Vec<T>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct PageMeta {
+    resource_version: String,
     r#continue: Option<String>,
 }
 
@@ -127,10 +129,6 @@ impl Api {
     /// The same cluster, with another limit on each request.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { client: self.client.clone(), timeout }
-    }
-
-    pub(super) fn timeout(&self) -> Duration {
-        self.timeout
     }
 
     pub fn client(&self) -> &kube::Client {
@@ -165,17 +163,25 @@ impl Api {
         labels: Option<&str>,
         keep: impl Fn(T) -> Result<U, Error>,
     ) -> Result<Vec<U>, Error> {
-        let mut params = ListParams { label_selector: labels.map(Into::into), ..Default::default() };
-        params.limit = Some(from.page_size());
+        let params = ListParams { label_selector: labels.map(Into::into), ..Default::default() };
         let mut items = Vec::new();
+        self.pages(from, params.limit(from.page_size()), |item| items.push(keep(item))).await?;
+        items.into_iter().collect()
+    }
+
+    /// Hands over each item of each page, and gives the version of the list.
+    pub(super) async fn pages<T: DeserializeOwned>(
+        &self,
+        from: &Collection,
+        mut params: ListParams,
+        mut take: impl FnMut(T),
+    ) -> Result<String, Error> {
         loop {
             let page: Page<T> = self.send(from.requests().list(&params)?).await?;
-            for item in page.items {
-                items.push(keep(item)?);
-            }
+            page.items.into_iter().for_each(&mut take);
             params.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(items);
+                return Ok(page.metadata.resource_version);
             }
         }
     }

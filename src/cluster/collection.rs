@@ -8,7 +8,7 @@ use crate::judge::{Kind, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Collection {
-    pub(super) resource: ApiResource,
+    resource: ApiResource,
     namespace: Option<String>,
 }
 
@@ -49,10 +49,6 @@ impl Collection {
     /// Builds requests, with names escaped.
     pub fn requests(&self) -> kube::core::Request {
         kube::core::Request::new(DynamicObject::url_path(&self.resource, self.namespace.as_deref()))
-    }
-
-    pub(super) fn namespace(&self) -> Option<&str> {
-        self.namespace.as_deref()
     }
 
     /// One CRD can be a megabyte, and a page is held whole while it is parsed.

@@ -1,19 +1,19 @@
-//! Watches that yield undangle's own slim types.
+//! Watches that say when they may be behind.
+//!
+//! kube's own watcher reconnects after a silence without a word, and undangle must not take silence for "no change".
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta, Resource};
-use kube::runtime::watcher;
-use serde::{Deserialize, Deserializer};
+use kube::api::{ListParams, WatchEvent, WatchParams};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{Api, Collection};
-use crate::judge::text;
+use super::{Api, Collection, Error};
 use crate::objects::Object;
 
-/// The API server ends each watch after this long, so a connection that went silent is noticed soon after.
-const WATCH_SECONDS: u32 = 50;
+/// The API server ends each watch after this long. One that outlasts it by the margin has lost its connection.
+const WATCH_SECONDS: u32 = 20;
+const PATIENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 const RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
@@ -52,90 +52,66 @@ pub enum Only {
 impl Api {
     /// Reports every change for ever, and lists again after any error.
     pub async fn watch<T: Object>(&self, collection: Collection, only: Only, mut report: impl FnMut(Change<T>)) {
-        let api: kube::Api<Watched<T>> = match collection.namespace() {
-            Some(namespace) => kube::Api::namespaced_with(self.client().clone(), namespace, &collection.resource),
-            None => kube::Api::all_with(self.client().clone(), &collection.resource),
+        let (label_selector, field_selector) = match only {
+            Only::All => (None, None),
+            Only::Named(name) => (None, Some(format!("metadata.name={name}"))),
+            Only::Labelled(labels) => (Some(labels), None),
         };
         // A server's memory limit must hold its largest page, so it takes smaller ones than a command does.
-        let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(collection.page_size() / 5);
-        let config = match only {
-            Only::All => config,
-            Only::Named(name) => config.fields(&format!("metadata.name={name}")),
-            Only::Labelled(labels) => config.labels(&labels),
-        };
+        let list =
+            ListParams { label_selector, field_selector, ..Default::default() }.limit(collection.page_size() / 5);
         let mut pause = RETRY;
         loop {
-            let mut events = std::pin::pin!(watcher(api.clone(), config.clone()));
-            let mut listing = true;
-            let error = loop {
-                // The watcher bounds its own silence, but not that of a list.
-                let next = events.next();
-                let next =
-                    if listing { tokio::time::timeout(self.timeout(), next).await.ok() } else { Some(next.await) };
-                match next.flatten() {
-                    Some(Ok(watcher::Event::Init)) => {
-                        listing = true;
-                        report(Change::Listing);
-                    }
-                    Some(Ok(watcher::Event::InitApply(item))) => report(Change::Item(item.object)),
-                    Some(Ok(watcher::Event::InitDone)) => {
-                        (listing, pause) = (false, RETRY);
-                        report(Change::Listed);
-                    }
-                    Some(Ok(watcher::Event::Apply(item))) => report(Change::Applied(item.object)),
-                    Some(Ok(watcher::Event::Delete(item))) => report(Change::Deleted(item.object)),
-                    Some(Err(error)) => break error.to_string(),
-                    None => break "the list timed out".into(),
+            report(Change::Listing);
+            let error = match self.pages(&collection, list.clone(), |item| report(Change::Item(item))).await {
+                Ok(version) => {
+                    report(Change::Listed);
+                    pause = RETRY;
+                    self.follow(&collection, &list, version, &mut report).await
                 }
+                Err(error) => error,
             };
             report(Change::Broken);
-            tracing::warn!(%collection, error = text::printable(&error), "a watch broke; listing again");
-            tokio::time::sleep(pause).await;
+            tracing::warn!(%collection, %error, "a watch broke; listing again");
+            sleep(pause).await;
             pause = (pause * 2).min(8 * RETRY);
         }
     }
-}
 
-/// What the watcher needs to know of an object, around the little that undangle keeps of it.
-#[derive(Clone, Debug)]
-struct Watched<T> {
-    meta: ObjectMeta,
-    object: T,
-}
-
-impl<'de, T: Object> Deserialize<'de> for Watched<T> {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let object = T::deserialize(input)?;
-        let resource_version = Some(object.meta().resource_version.clone());
-        Ok(Self { meta: ObjectMeta { resource_version, ..Default::default() }, object })
-    }
-}
-
-impl<T> Resource for Watched<T> {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        resource.kind.as_str().into()
-    }
-
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        resource.group.as_str().into()
-    }
-
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        resource.version.as_str().into()
-    }
-
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        resource.plural.as_str().into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.meta
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.meta
+    /// One watch after another, until one fails.
+    async fn follow<T: Object>(
+        &self,
+        collection: &Collection,
+        list: &ListParams,
+        mut version: String,
+        report: &mut impl FnMut(Change<T>),
+    ) -> Error {
+        let (label_selector, field_selector) = (list.label_selector.clone(), list.field_selector.clone());
+        let params = WatchParams { label_selector, field_selector, ..Default::default() }.timeout(WATCH_SECONDS);
+        loop {
+            let earliest_next = Instant::now() + RETRY;
+            let one = async {
+                let request = collection.requests().watch(&params, &version)?;
+                let mut events = std::pin::pin!(self.client().request_events::<T>(request).await?);
+                while let Some(event) = events.next().await.transpose()? {
+                    let (object, change): (_, fn(T) -> Change<T>) = match event {
+                        WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, Change::Applied),
+                        WatchEvent::Deleted(object) => (object, Change::Deleted),
+                        WatchEvent::Error(status) => return Err(Error::Refused(status)),
+                        WatchEvent::Bookmark(bookmark) => {
+                            version = bookmark.metadata.resource_version;
+                            continue;
+                        }
+                    };
+                    version.clone_from(&object.meta().resource_version);
+                    report(change(object));
+                }
+                Ok(())
+            };
+            if let Err(error) = timeout(PATIENCE, one).await.unwrap_or(Err(Error::Timeout(PATIENCE))) {
+                return error;
+            }
+            sleep_until(earliest_next).await;
+        }
     }
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::entry::Entry;
-use super::shard::{MAX_PENDING, STRAINED};
+use super::shard::{MAX_PENDING, STRAINED, Spec};
 use super::{Mirror, Shard, State, digest};
 use crate::cluster::{Api, Writing};
 use crate::judge::{Allowance, Endpoints, Service, ServiceName, is_dns_label};
@@ -21,6 +21,8 @@ use crate::objects::{Meta, Plain};
 /// Writes in flight from one replica, however many reviews it gets.
 const CONCURRENCY: usize = 4;
 const QUEUE: usize = 1024;
+/// True entries go within a second and others after a minute, so this bounds what made-up reviews write to etcd.
+const MAX_PENDING_IN_ALL: usize = 1024;
 /// Longer than a review waits: an entry that comes late still serves the client's next try.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A review waits for up to two rounds of writes, so rounds this slow are close to its limit.
@@ -79,66 +81,104 @@ impl Strain {
     }
 }
 
-/// Dropping the sender wakes the review that waits.
-type Waiting = (Announcement, oneshot::Sender<()>);
+/// Whoever waits is told which shards were written.
+type Waiting = (Announcement, oneshot::Sender<Arc<[Meta]>>);
 
-pub struct Announcer(mpsc::Sender<Waiting>);
+pub struct Announcer {
+    queue: mpsc::Sender<Waiting>,
+    mirror: Arc<Mirror>,
+}
 
 impl Announcer {
     /// The second value does the writing, and must be run.
     pub fn new(api: &Api, mirror: Arc<Mirror>, metrics: Arc<Metrics>) -> (Self, impl Future<Output = ()> + use<>) {
-        let (queue, mut waiting) = mpsc::channel(QUEUE);
-        let api = api.with_timeout(WRITE_TIMEOUT);
-        let writer = async move {
-            let (mut batch, mut strain) = (Vec::new(), Strain::default());
-            // What arrives during one write goes into the next, so that writes grow more slowly than reviews.
-            while waiting.recv_many(&mut batch, QUEUE).await > 0 {
-                let (shards, began) = (mirror.shards(), Instant::now());
-                let write = |n: usize| add(&api, &mirror, &metrics, &shards[n], &batch, &strain);
-                futures::stream::iter(0..shards.len()).for_each_concurrent(CONCURRENCY, write).await;
-                strain.note(began.elapsed());
-                batch.clear();
-            }
-        };
-        (Self(queue), writer)
+        let (queue, waiting) = mpsc::channel(QUEUE);
+        let scribe = Scribe { api: api.with_timeout(WRITE_TIMEOUT), mirror: mirror.clone(), metrics };
+        (Self { queue, mirror }, scribe.run(waiting))
     }
 
     /// Returns once the entry is in the index, or cannot be put there. The caller bounds the wait.
     pub async fn announce(&self, announcement: Announcement) {
         let (done, written) = oneshot::channel();
-        if self.0.send((announcement, done)).await.is_ok() {
-            written.await.ok();
+        self.queue.send((announcement, done)).await.ok();
+        for shard in written.await.unwrap_or_default().iter() {
+            self.mirror.catches_up(shard).await;
         }
     }
 }
 
-async fn add(api: &Api, mirror: &Mirror, metrics: &Metrics, shard: &Shard, batch: &[Waiting], strain: &Strain) {
-    let (name, spec) = (&shard.metadata.name, &shard.spec);
-    let room = if spec.state == State::Full { 0 } else { MAX_PENDING.saturating_sub(spec.pending.len()) };
-    let new = batch.iter().map(|(new, _)| new).filter(|new| spec.range.covers(&new.key));
-    let new = new.filter(|new| !spec.pending.contains_key(&new.id)).take(room);
-    let mut pending: BTreeMap<&str, &str> = new.map(|new| (&*new.id, &*new.value)).collect();
-    if pending.is_empty() {
-        return;
+struct Scribe {
+    api: Api,
+    mirror: Arc<Mirror>,
+    metrics: Arc<Metrics>,
+}
+
+impl Scribe {
+    /// What arrives during one round of writes goes into the next, so that writes grow more slowly than reviews.
+    async fn run(self, mut waiting: mpsc::Receiver<Waiting>) {
+        let (mut batch, mut strain) = (Vec::new(), Strain::default());
+        while waiting.recv_many(&mut batch, QUEUE).await > 0 {
+            let (shards, began) = (self.mirror.shards(), Instant::now());
+            let flooded = shards.iter().map(|shard| shard.spec.pending.len()).sum::<usize>() >= MAX_PENDING_IN_ALL;
+            let write = |n: usize| {
+                let shard: &Shard = &shards[n];
+                self.write(shard, additions(&shard.spec, batch.iter().map(|(new, _)| new), strain.is_high(), flooded))
+            };
+            let writes = futures::stream::iter(0..shards.len()).map(write).buffer_unordered(CONCURRENCY);
+            let written: Arc<[Meta]> = writes.collect::<Vec<_>>().await.into_iter().flatten().collect();
+            strain.note(began.elapsed());
+            batch.drain(..).for_each(|(_, done)| drop(done.send(written.clone())));
+        }
     }
-    // The next announcement may well miss its time, so the shard stops rejecting while it can still be told to.
-    if strain.is_high() && pending.len() < room {
-        pending.insert(STRAINED, "");
+
+    async fn write(&self, shard: &Shard, pending: BTreeMap<&str, &str>) -> Option<Meta> {
+        if pending.is_empty() {
+            return None;
+        }
+        // A merge needs no precondition: it touches no other entry, and the shard's range never changes.
+        let (name, patch) = (&shard.metadata.name, Patch::Merge(json!({"spec": {"pending": pending}})));
+        let result = self.api.patch::<Plain>(&Shard::collection(), name, &patch, Writing::default()).await;
+        match &result {
+            Ok(_) => {}
+            Err(error) if error.is_not_found() => return None,
+            Err(error) => tracing::warn!(%error, shard = name, "cannot announce a Service or namespace in the index"),
+        }
+        self.metrics.index_write(Writer::Announcer, result.is_ok());
+        result.ok().map(|written| written.metadata)
     }
-    // A merge needs no precondition: it touches no other entry, and the shard's range never changes.
-    let patch = Patch::Merge(json!({"spec": {"pending": pending}}));
-    let result = api.patch::<Plain>(&Shard::collection(), name, &patch, Writing::default()).await;
-    match &result {
-        Ok(written) => drop(tokio::time::timeout(WRITE_TIMEOUT, mirror.catches_up(&written.metadata)).await),
-        Err(error) if error.is_not_found() => return,
-        Err(error) => tracing::warn!(%error, shard = name, "cannot announce a Service or namespace in the index"),
-    }
-    metrics.index_write(Writer::Announcer, result.is_ok());
+}
+
+/// The pending entries that a shard gets. If one is left out, or the next may come too late, the shard is told to stop
+/// rejecting.
+fn additions<'a>(
+    spec: &Spec,
+    announcements: impl Iterator<Item = &'a Announcement>,
+    slow: bool,
+    flooded: bool,
+) -> BTreeMap<&'a str, &'a str> {
+    let is_new = |id: &str| spec.state != State::Full && !spec.pending.contains_key(id);
+    let new: Vec<_> = announcements.filter(|new| spec.range.covers(&new.key) && is_new(&new.id)).collect();
+    let mark = (!new.is_empty() && (slow || flooded) && is_new(STRAINED)).then_some((STRAINED, ""));
+    let entries = new.into_iter().filter(|_| !flooded).map(|new| (&*new.id, &*new.value));
+    mark.into_iter().chain(entries).take(MAX_PENDING.saturating_sub(spec.pending.len())).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_flood_costs_each_shard_one_more_write() {
+        let new = [Announcement::new("shop/".into(), "1", "", "7".into()).unwrap()];
+        let ids =
+            |spec: &Spec, slow, flooded| additions(spec, new.iter(), slow, flooded).into_keys().collect::<Vec<_>>();
+        let mut spec = Spec::default();
+        assert_eq!(ids(&spec, false, false), [&*new[0].id]);
+        assert_eq!(ids(&spec, true, false), [&*new[0].id, STRAINED]);
+        assert_eq!(ids(&spec, false, true), [STRAINED]);
+        spec.pending.insert(STRAINED.into(), String::new());
+        assert!(ids(&spec, true, true).is_empty());
+    }
 
     #[test]
     fn strain_takes_more_than_a_hiccup_and_passes() {

@@ -13,6 +13,7 @@ mod shard;
 
 pub use announce::{Announcement, Announcer};
 pub use mirror::Mirror;
+pub use plan::Contact;
 pub use publish::Publisher;
 pub use shard::{Range, Settings, Shard, State, Summary};
 

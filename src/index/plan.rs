@@ -22,12 +22,20 @@ pub enum Step {
     Delete(Arc<Shard>),
 }
 
+/// What is known of whether the index gets all the news.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Contact {
+    Unknown,
+    /// When the API server last showed that it reaches the webhook, by its own clock.
+    At(Timestamp),
+    Lost,
+}
+
 pub struct Goal<'a> {
     pub ranges: &'a [Range],
     pub lines: &'a Lines,
     pub settings: &'a Settings,
-    /// When the API server last showed that it reaches the webhook.
-    pub reached: Option<Timestamp>,
+    pub contact: Contact,
     pub ttl: Duration,
     /// The pending entries that the lines have taken over, or that never came true.
     pub settled: &'a HashSet<String>,
@@ -69,9 +77,12 @@ impl Goal<'_> {
             State::Staging if staged => State::Active,
             State::Staging | State::Full => State::Staging,
         };
-        let (renewed, expires) = match self.reached {
+        let (renewed, expires) = match self.contact {
+            Contact::Lost => (old.renewed, old.renewed),
             // Renewing costs a write for each shard, so it waits for a good part of the term to pass.
-            Some(at) if at + self.ttl * 3 / 5 > old.expires || at + self.ttl * 2 < old.expires => (at, at + self.ttl),
+            Contact::At(at) if at + self.ttl * 3 / 5 > old.expires || at + self.ttl * 2 < old.expires => {
+                (at, at + self.ttl)
+            }
             _ => (old.renewed, old.expires),
         };
         let (mut services, mut namespaces) = (String::new(), BTreeMap::new());
@@ -107,6 +118,7 @@ fn is_urgent(old: &Spec, new: &Spec) -> bool {
         })
     };
     (old.state, &old.settings) != (new.state, &new.settings)
+        || new.expires < old.expires
         || old.pending.len() - new.pending.len() >= WORTH_CLEARING
         || new_namespace
         || (old.services != new.services && new_service())

@@ -11,18 +11,12 @@ fn shard(range: Range, state: State, services: &str) -> Shard {
 }
 
 /// The steps that are due at once, or with `everything` also the lazy ones.
-fn steps(
-    shards: &[Shard],
-    ranges: &[Range],
-    lines: &[(&str, &str)],
-    reached: Option<i64>,
-    everything: bool,
-) -> Vec<Step> {
+fn steps(shards: &[Shard], ranges: &[Range], lines: &[(&str, &str)], contact: Contact, everything: bool) -> Vec<Step> {
     let goal = Goal {
         ranges,
         lines: &Lines(lines.iter().map(|&(key, value)| (key.into(), value.into())).collect()),
         settings: &Settings::default(),
-        reached: reached.map(|second| Timestamp::from_second(second).unwrap()),
+        contact,
         ttl: TTL,
         settled: &HashSet::new(),
         staged: &HashSet::new(),
@@ -34,7 +28,9 @@ fn steps(
 #[test]
 fn what_admits_is_written_at_once_and_what_rejects_lazily() {
     let old = [shard(Range::default(), State::Active, "\na/down 443=5\na/up 443")];
-    let due = |lines: &[(&str, &str)], everything| steps(&old, &[Range::default()], lines, None, everything).len();
+    let due = |lines: &[(&str, &str)], everything| {
+        steps(&old, &[Range::default()], lines, Contact::Unknown, everything).len()
+    };
     let (down, up) = (("a/down", "443=5"), ("a/up", "443"));
     assert_eq!(due(&[down, up], true), 0);
     assert_eq!(due(&[("a/down", "443"), up], false), 1);
@@ -49,7 +45,7 @@ fn what_admits_is_written_at_once_and_what_rejects_lazily() {
 fn what_was_announced_needs_no_second_write_at_once() {
     let mut old = shard(Range::default(), State::Active, "");
     old.spec.pending.insert("a/new 1f 00".into(), "443=5".into());
-    assert!(steps(&[old], &[Range::default()], &[("a/new", "443=6")], None, false).is_empty());
+    assert!(steps(&[old], &[Range::default()], &[("a/new", "443=6")], Contact::Unknown, false).is_empty());
 }
 
 #[test]
@@ -58,7 +54,7 @@ fn a_shard_goes_only_when_its_successors_judge() {
     let whole = shard(Range::default(), State::Active, "");
     let with = |second| {
         let shards = [whole.clone(), shard(halves[0].clone(), State::Active, ""), shard(halves[1].clone(), second, "")];
-        steps(&shards, &halves, &[], None, true)
+        steps(&shards, &halves, &[], Contact::Unknown, true)
     };
     assert!(with(State::Staging).is_empty());
     assert!(matches!(&with(State::Active)[..], [Step::Delete(gone)] if gone.spec.range == whole.spec.range));
@@ -67,7 +63,7 @@ fn a_shard_goes_only_when_its_successors_judge() {
 #[test]
 fn a_namespace_is_in_every_shard_that_may_hold_its_services() {
     let ranges = [range("", "a/m"), range("a/m", "b/x"), range("b/x", "")];
-    let created = steps(&[], &ranges, &[("a/", "7")], None, true);
+    let created = steps(&[], &ranges, &[("a/", "7")], Contact::Unknown, true);
     let has_it = |step: &Step| matches!(step, Step::Create(spec) if spec.namespaces.contains_key("a"));
     assert_eq!(created.iter().map(has_it).collect::<Vec<_>>(), [true, true, false]);
     assert_eq!(ranges.map(|range| range.covers("a/")), [true, true, false]);
@@ -76,12 +72,15 @@ fn a_namespace_is_in_every_shard_that_may_hold_its_services() {
 #[test]
 fn the_expiry_moves_only_with_the_canary() {
     let mut old = shard(Range::default(), State::Active, "");
-    old.spec.expires = Timestamp::from_second(1090).unwrap();
-    let expiry = |reached| match steps(std::slice::from_ref(&old), &[Range::default()], &[], reached, true).pop() {
+    let time = |second| Timestamp::from_second(second).unwrap();
+    old.spec.expires = time(1090);
+    old.spec.renewed = time(1000);
+    let expiry = |contact| match steps(std::slice::from_ref(&old), &[Range::default()], &[], contact, true).pop() {
         Some(Step::Update(_, spec)) => Some(spec.expires.as_second()),
         _ => None,
     };
-    assert_eq!([None, Some(1030), Some(1045)].map(expiry), [None, None, Some(1135)]);
+    let at = |second| Contact::At(time(second));
+    assert_eq!([Contact::Unknown, at(1030), at(1045), Contact::Lost].map(expiry), [None, None, Some(1135), Some(1000)]);
     // The API server's clock was set back.
-    assert_eq!(expiry(Some(500)), Some(590));
+    assert_eq!(expiry(at(500)), Some(590));
 }

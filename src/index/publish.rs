@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::entry::Entry;
 use super::layout::{Layout, Lines};
-use super::plan::{Goal, Step, came_true};
+use super::plan::{Contact, Goal, Step, came_true};
 use super::shard::{API_VERSION, INSTANCE_LABEL, Spec};
 use super::{Mirror, Settings, Shard, State};
 use crate::cluster::{Api, Cache, Changed, Error, Health, Install, Key, Leadership, View, Writing};
@@ -40,7 +40,7 @@ pub struct Publisher {
     pub leadership: Arc<Leadership>,
     pub metrics: Arc<Metrics>,
     pub settings: Settings,
-    pub reached: watch::Receiver<Option<Timestamp>>,
+    pub contact: watch::Receiver<Contact>,
     pub ttl: Duration,
     pub max_shards: usize,
 }
@@ -71,9 +71,8 @@ impl Publisher {
         let (mut facts, mut index) = (self.cache.changes(), self.mirror.changes());
         let mut term = None;
         loop {
-            // Without current watches the index is left to expire.
-            let current = self.cache.view().health().min(self.mirror.health()) == Health::Current;
-            if !(current && self.leadership.leads()) {
+            // A leader that cannot see the index leaves it to expire.
+            if !(self.mirror.health() == Health::Current && self.leadership.leads()) {
                 term = None;
                 sleep(LAZY / 10).await;
                 continue;
@@ -112,6 +111,7 @@ impl Publisher {
         // Before the lines are refreshed, so that they hold whatever settles an entry.
         let view = self.cache.view();
         settled.extend(pending().filter(|(id, value)| came_true(id, value, &view)).map(|(id, _)| id.clone()));
+        let contact = if view.facts_health() == Health::Current { *self.contact.borrow() } else { Contact::Lost };
         drop(view);
         self.refresh(&mut term.lines, self.cache.take_changed());
 
@@ -126,7 +126,7 @@ impl Publisher {
             ranges: &term.layout.ranges(),
             lines: &term.lines,
             settings: &self.settings,
-            reached: *self.reached.borrow(),
+            contact,
             ttl: self.ttl,
             settled: &settled,
             staged: &term.staging.older_than(STAGING, staging.map(|shard| &shard.metadata.name)),

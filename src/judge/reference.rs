@@ -165,6 +165,8 @@ pub struct CustomResource {
     pub plural: String,
     /// With one version, the conversion webhook is never called.
     pub converts: bool,
+    /// Whether it is called for objects that are created from now on. A retired version does not count for those.
+    pub converts_new: bool,
 }
 
 /// An object that holds references.

@@ -1,7 +1,6 @@
 //! Webhook configurations, CRDs and APIServices, in `v1` and `v1beta1`.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::{Meta, Object, nullable};
 use crate::judge::{Backend, CustomResource, Holder, Ignore, Kind, Reference, ServiceName, Trust};
@@ -51,7 +50,7 @@ struct ServiceReference {
 struct Spec {
     // A CRD's.
     #[serde(deserialize_with = "nullable")]
-    versions: Vec<IgnoredAny>,
+    versions: Vec<Version>,
     conversion: Option<Conversion>,
     // An APIService's.
     service: Option<ServiceReference>,
@@ -67,6 +66,18 @@ struct Conversion {
     webhook: Option<Webhook>,
     /// Where `v1beta1` has it.
     webhook_client_config: Option<ClientConfig>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Version {
+    served: Option<bool>,
+    storage: Option<bool>,
+}
+
+impl Version {
+    fn is_in_use(&self) -> bool {
+        self.served == Some(true) || self.storage == Some(true)
+    }
 }
 
 impl Object for HolderObject {
@@ -96,6 +107,7 @@ impl HolderObject {
                 group: group.to_owned(),
                 plural: plural.to_owned(),
                 converts: self.spec.versions.len() > 1,
+                converts_new: self.spec.versions.iter().filter(|version| version.is_in_use()).count() > 1,
             }),
         }
     }

@@ -1,8 +1,8 @@
 //! The part of `metadata` that undangle reads.
 
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 
 use super::nullable;
 
@@ -83,7 +83,13 @@ pub struct Owner {
 struct ManagedFields {
     manager: String,
     subresource: String,
+    #[serde(deserialize_with = "time_if_any")]
     time: Option<Timestamp>,
+}
+
+/// A client can set this time, to a year past jiff's last too. One such object must not make a whole list unreadable.
+fn time_if_any<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Timestamp>, D::Error> {
+    Ok(Option::<String>::deserialize(input)?.and_then(|time| time.parse().ok()))
 }
 
 impl Meta {

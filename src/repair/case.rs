@@ -159,7 +159,7 @@ mod tests {
     use crate::survey::{Trouble, WorkloadName};
 
     fn holder(kind: Kind, converts: bool, deleting: bool) -> Holder {
-        let defines = Some(CustomResource { group: "g".into(), plural: "p".into(), converts });
+        let defines = Some(CustomResource { group: "g".into(), plural: "p".into(), converts, converts_new: converts });
         let (name, uid, references, ignore) = Default::default();
         Holder { kind, name, uid, references, ignore, written: None, deleting, defines }
     }

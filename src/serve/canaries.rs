@@ -1,12 +1,13 @@
 //! Tests both gates again and again.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::cluster::{Api, Error, Install};
+use crate::index::Contact;
 use crate::metrics::Metrics;
 
 /// So many canaries fit into the life of an index object, so that one or two may fail without harm.
@@ -28,11 +29,17 @@ impl Canaries {
         Self { api: api.with_timeout(TIMEOUT), install: install.clone(), metrics, period: index_ttl / TRIES_A_TERM }
     }
 
-    /// Tells `reached` each time that the API server reaches the webhook.
-    pub async fn run(self, with_policy: bool, reached: watch::Sender<Option<Timestamp>>) {
+    /// Tells `contact` whether the API server reaches the webhook.
+    pub async fn run(self, with_policy: bool, contact: watch::Sender<Contact>) {
+        let missed = AtomicBool::new(false);
         let webhook = self.repeat("webhook", || async {
             let at = self.install.webhook_canary(&self.api).await?;
-            Ok(at.map(|at| reached.send_replace(Some(at))).is_some())
+            // One miss may be a hiccup. Two mean that announcements are being lost as well.
+            let missed_before = missed.swap(at.is_none(), Ordering::Relaxed);
+            if let Some(news) = at.map(Contact::At).or(missed_before.then_some(Contact::Lost)) {
+                contact.send_replace(news);
+            }
+            Ok(at.is_some())
         });
         if with_policy {
             tokio::join!(webhook, self.repeat("policy", || self.install.policy_canary(&self.api)));

@@ -22,7 +22,7 @@ use self::routes::Server;
 pub use self::standing::{Gates, Standing};
 use crate::audit::{Audit, Writes};
 use crate::cluster::{Api, Budget, Cache, Candidate, Install, Leadership};
-use crate::index::{Announcer, Mirror, Publisher, Settings};
+use crate::index::{Announcer, Contact, Mirror, Publisher, Settings};
 use crate::judge::{Action, Check, Rules};
 use crate::metrics::Metrics;
 use crate::tls::Certificates;
@@ -106,7 +106,7 @@ fn start(
     let (cache, leadership) = (Arc::new(Cache::default()), Arc::new(Leadership::default()));
     let metrics = Arc::new(Metrics::new(rules.mode.id()));
     let mirror = gates.policy().then(Arc::<Mirror>::default);
-    let (reached, last_reached) = watch::channel(None);
+    let (contact, last_contact) = watch::channel(Contact::Unknown);
 
     let (rewritten, changes) = mpsc::channel(WRITES_QUEUE);
     parts.spawn(cache.clone().follow(api.clone(), rewritten));
@@ -119,7 +119,7 @@ fn start(
             leadership: leadership.clone(),
             metrics: metrics.clone(),
             settings: Settings::of(rules),
-            reached: last_reached,
+            contact: last_contact,
             ttl: config.index_ttl,
             max_shards: config.index_shards,
         };
@@ -137,7 +137,7 @@ fn start(
         let (api, install, cache, leadership) = (api.clone(), install.clone(), cache.clone(), leadership.clone());
         let canaries = canaries::Canaries::new(&api, &install, metrics.clone(), config.index_ttl);
         let enabled = rules.action(Check::ConversionBroken) != Action::Off;
-        parts.spawn(canaries.run(gates.policy(), reached));
+        parts.spawn(canaries.run(gates.policy(), contact));
         parts.spawn(certificates.clone().keep(api.clone(), install.clone()));
         parts.spawn(Fence { api, install, cache, leadership, enabled }.run());
     }

@@ -67,7 +67,6 @@ impl Fence {
 
     async fn mend(&self, main: &Configuration, fence: &Configuration) {
         let (Some(rules), Some(model)) = (self.rules(), main.webhooks.first()) else { return };
-        // Every field that has a default is given, so that what comes back compares equal.
         let webhook = json!({
             "name": "fence.undangle.dev",
             "clientConfig": model["clientConfig"],
@@ -79,7 +78,7 @@ impl Fence {
             "admissionReviewVersions": ["v1"],
         });
         let wanted = Vec::from_iter((!rules.is_empty()).then_some(webhook));
-        // Only these fields count: AKS, for one, adds selectors to every webhook.
+        // Only these fields count: the API server adds selectors, and some providers do too.
         let same = |(wanted, found): (&Value, &Value)| {
             wanted.as_object().into_iter().flatten().all(|(field, value)| found[field] == *value)
         };

@@ -19,6 +19,8 @@ metadata:
     {{- include "undangle.labels" . | nindent 4 }}
   annotations:
     undangle.dev/ignore: "true"
+    # Or AKS would hide kube-system from these webhooks, and its new Services would not be announced.
+    admissions.enforcer/disabled: "true"
     {{- if eq .Values.tls.source "certManager" }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "undangle.name" . }}
     {{- end }}
@@ -108,4 +110,5 @@ metadata:
     {{- include "undangle.labels" . | nindent 4 }}
   annotations:
     undangle.dev/ignore: "true"
+    admissions.enforcer/disabled: "true"
 {{- end }}

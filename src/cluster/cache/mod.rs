@@ -40,8 +40,12 @@ pub struct View {
 
 impl View {
     pub fn health(&self) -> Health {
-        let facts = self.services.health.min(self.slices.health).min(self.namespaces.health);
-        self.holders.iter().map(|holders| holders.health).fold(facts, Health::min)
+        self.holders.iter().map(|holders| holders.health).fold(self.facts_health(), Health::min)
+    }
+
+    /// That of the Services, their slices and the namespaces alone.
+    pub fn facts_health(&self) -> Health {
+        self.services.health.min(self.slices.health).min(self.namespaces.health)
     }
 
     pub fn service(&self, key: &str) -> Option<Service> {

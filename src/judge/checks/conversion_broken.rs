@@ -4,7 +4,7 @@ use super::resolve;
 use crate::judge::{Check, Facts, Finding, Holder};
 
 pub fn check(crd: &Holder, facts: &Facts) -> Option<Finding> {
-    if !crd.defines.as_ref()?.converts || crd.ignore.covers(Check::ConversionBroken) {
+    if !crd.defines.as_ref()?.converts_new || crd.ignore.covers(Check::ConversionBroken) {
         return None;
     }
     let broken = resolve(crd, crd.references.first()?, facts)?;

@@ -52,7 +52,9 @@ fn the_fence_holds_only_crds_whose_conversion_is_broken() {
     cluster.unready_service(&down);
     let mut single = Kind::Crd.object("single", &gone);
     single["spec"]["versions"].as_array_mut().unwrap().truncate(1);
-    for crd in [Kind::Crd.object("broken", &gone), Kind::Crd.object("down", &down), single] {
+    let mut retired = Kind::Crd.object("retired", &gone);
+    retired["spec"]["versions"][1]["served"] = json!(false);
+    for crd in [Kind::Crd.object("broken", &gone), Kind::Crd.object("down", &down), single, retired] {
         client.create(&crd).success();
     }
     let fenced = || {

@@ -131,6 +131,9 @@ fn a_lost_path_or_lost_rights() {
         assert!(response.is_success(), "{response}");
         only_warns();
         wait_until_passing(&cluster, &target);
+        lab::wait_for("the silence to be noticed", || {
+            node.replicas()[0].metrics().sum("undangle_watches_healthy", &[]) == 0.0
+        });
         node.heal();
         wait_until_recovered(&cluster, &target);
 

@@ -142,8 +142,10 @@ fn allowances_turn_a_rejection_into_a_warning() {
         unless_strict(&Seen::of(&client.create(&open)), "fail-open");
         client.delete(&objects::path(&open));
 
-        for helm in [client.with_query("fieldManager=helm"), client.with_header("User-Agent", "helm/v3.19.0")] {
-            let [configuration, crd] = both(&helm, &missing(), |_| ());
+        let named = ["helm", "argocd-controller", "kustomize-controller", "catalog", "terraform-provider-helm_v3.0.0"];
+        let named = named.map(|manager| client.with_query(&format!("fieldManager={manager}")));
+        for installer in named.into_iter().chain([client.with_header("User-Agent", "helm/v3.19.0")]) {
+            let [configuration, crd] = both(&installer, &missing(), |_| ());
             configuration.rejected("service-missing");
             unless_strict(&crd, "installer");
         }
@@ -220,7 +222,7 @@ fn a_reference_ahead_of_its_service_passes_the_second_time_and_the_grace_runs_ou
     cluster.ready_service(&healthy());
     node.set_env("UNDANGLE_GRACE", "3s");
     node.set_env("UNDANGLE_ACTION", "service-missing=deny,no-endpoints=deny,port-missing=off");
-    node.install("audit");
+    node.install("warn");
     for target in [late.clone(), Target::new("ageing", "missing")] {
         wait_for_gates(cluster.client(), &target, |seen| seen.warnings.concat().contains("Allowance: dry-run."));
         Seen::of(&try_write(cluster.client(), Kind::Validating, "aged", &target)).rejected("Service ");
