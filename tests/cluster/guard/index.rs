@@ -67,6 +67,7 @@ fn pending_entries_are_judged_and_slow_announcements_stop_the_rejecting() {
     let mut odd = objects::service(&Target::new("default", "odd"));
     let stored = client.create(&odd).success();
     odd["metadata"] = stored.body["metadata"].clone();
+    odd["metadata"]["managedFields"][0]["manager"] = json!("far-off");
     odd["metadata"]["managedFields"][0]["time"] = json!("9999-12-31T23:59:59Z");
     assert!(client.replace(&odd).success().text.contains("9999-12-31"));
     let node = node(&cluster, &[]);
