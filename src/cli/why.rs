@@ -10,6 +10,8 @@ use crate::why::{self, Question};
 
 /// The most text that is searched for errors.
 const MAX_MIB: usize = 16;
+/// Some errors cost requests to explain.
+const MAX_ERRORS: usize = 200;
 
 /// Explain a stuck object or a pasted error, down to its cause; needs only read rights
 #[derive(clap::Args)]
@@ -79,5 +81,6 @@ fn pasted() -> anyhow::Result<Question> {
         "the text holds no error of a webhook, a conversion or an aggregated API; \
          try `undangle why KIND/NAME`, or `undangle scan --probe`"
     );
+    ensure!(clues.len() <= MAX_ERRORS, "the text holds over {MAX_ERRORS} different errors; pipe it through `tail`");
     Ok(Question::Error(clues))
 }

@@ -6,13 +6,10 @@ use super::{Clue, Inquiry};
 use crate::judge::{Kind, text};
 use crate::survey::HolderName;
 
-/// A long log can name any number of things, and some cost requests to explain.
-const MOST_CLUES: usize = 50;
-
 impl Inquiry<'_> {
     pub(super) async fn error(&mut self, clues: &[Clue]) -> anyhow::Result<Vec<Symptom>> {
         let mut symptoms = Vec::new();
-        for clue in clues.iter().take(MOST_CLUES) {
+        for clue in clues {
             let mut symptom = self.clue(clue);
             let stuck: Vec<_> = match clue {
                 Clue::TerminatingNamespace(name) => vec![("namespaces", name.clone())],
@@ -28,9 +25,6 @@ impl Inquiry<'_> {
                 symptom.parts.push(self.object(kind, &name, None).await?);
             }
             symptoms.push(symptom);
-        }
-        if clues.len() > MOST_CLUES {
-            symptoms.push(Symptom::new(format!("{} more errors were not looked into", clues.len() - MOST_CLUES)));
         }
         Ok(symptoms)
     }

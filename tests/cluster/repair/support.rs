@@ -54,7 +54,7 @@ pub fn paste(cluster: &Cluster, line: &str) -> Output {
 pub fn stored(cluster: &Cluster, object: &Value) -> Option<Value> {
     let response = cluster.client().get(&path(object));
     let mut stored = (response.status != 404).then(|| response.success().body)?;
-    stored["status"].take();
+    stored.as_object_mut()?.remove("status");
     for key in ["uid", "resourceVersion", "generation", "creationTimestamp"] {
         stored["metadata"][key].take();
     }

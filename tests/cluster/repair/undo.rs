@@ -118,6 +118,7 @@ fn with_helms_ownership(cluster: &Cluster) {
     };
     let (installed, objects) = upgrade(443, "Fail");
     installed.success();
+    let rendered = objects[1].clone();
     let objects = objects.map(|object| stored(cluster, &object).unwrap());
     assert_eq!(objects[0]["metadata"]["managedFields"][0]["operation"], "Apply");
 
@@ -125,6 +126,8 @@ fn with_helms_ownership(cluster: &Cluster) {
     let fix = format!("fix {names} --grace 0 --unblock --drop-conversion --yes --backup owned.json");
     says(undangle(cluster, &fix).success(), &["Helm release owned/owned puts it back", "--force-conflicts"]);
     assert_eq!(unchanged(cluster, &objects), 0);
+    let as_helm = cluster.client().with_query("fieldManager=helm&dryRun=All");
+    assert_eq!(as_helm.patch(&path(&rendered), Patch::Apply, &rendered).status, 409, "the plan's warning is true");
     undangle(cluster, "restore owned.json").success();
     assert_eq!(unchanged(cluster, &objects), 4);
     upgrade(8443, "Ignore").0.success();
