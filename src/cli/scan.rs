@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -5,7 +6,9 @@ use jiff::Timestamp;
 
 use super::Outcome;
 use super::options::{ClusterArgs, GraceArgs};
+use crate::judge::Finding;
 use crate::judge::checks::Clock;
+use crate::repair::{Case, Consent};
 use crate::report::{self, Output};
 use crate::survey::{HolderName, PROBE_TIME, Survey};
 
@@ -38,9 +41,22 @@ pub struct Args {
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
         let survey = super::block_on(self.survey())?;
-        let report = report::of_survey(&survey, Clock { now: Timestamp::now(), grace: self.grace.grace });
+        let clock = Clock { now: Timestamp::now(), grace: self.grace.grace };
+        let cases = survey.holders.iter().flat_map(|held| Case::all(&survey, held, clock));
+        let repairs: HashMap<_, _> = cases
+            .filter_map(|case| Some(((case.finding.subject.clone(), case.finding.check), self.fix(&case)?)))
+            .collect();
+        let repair = |finding: &Finding| repairs.get(&(finding.subject.clone(), finding.check)).cloned();
+        let report = report::of_survey(&survey, clock, &repair);
         let failed = self.output.print(report, report::by_service)?;
         Ok(if failed { Outcome::Findings } else { Outcome::Clean })
+    }
+
+    /// Suggests no repair that gives something up while the backend might still come back.
+    fn fix(&self, case: &Case) -> Option<String> {
+        let harmless = matches!(case.repair.as_ref()?.needs, None | Some(Consent::Retarget));
+        let command = format!("undangle fix {}{}{}", case.holder().argument(), case.flags(), self.grace.flag());
+        (harmless && case.too_early.is_none()).then_some(command)
     }
 
     async fn survey(&self) -> anyhow::Result<Survey> {

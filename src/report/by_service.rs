@@ -1,12 +1,13 @@
 //! The view of `scan`: all that is wrong with one Service in one place.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use super::style::{self, FAINT, STRONG, counted, paint};
 use super::{Entry, Report};
 use crate::judge::{Subject, text};
+use crate::survey::HolderName;
 
 /// How many objects and commands a finding lists. `-o json` has them all.
 const LISTED: usize = 5;
@@ -49,21 +50,25 @@ fn finding(out: &mut String, entries: &[&Entry]) {
         objects(out, &entries);
     }
     field(out, "Advice", &first.advice);
-    let commands = grouped(entries.iter().copied(), |entry| &entry.fix);
-    // With no object named, `fix` plans them all, and still asks first.
-    let (plain, mut commands): (Vec<_>, Vec<_>) =
-        commands.iter().map(|same| same[0].fix.as_str()).partition(|c| is_plain_fix(c));
-    commands.splice(..0, if plain.len() > LISTED { vec![FIX] } else { plain });
+    let commands = commands(entries);
     for (place, command) in commands.iter().take(LISTED).enumerate() {
         field(out, if place == 0 { "Run" } else { "" }, &paint(STRONG, command));
     }
     more(out, commands.len());
 }
 
-const FIX: &str = "undangle fix";
-
-fn is_plain_fix(command: &str) -> bool {
-    command.strip_prefix(FIX).is_some_and(|rest| !rest.starts_with(" --"))
+/// undangle's own first. With no object named, `fix` plans for all, and still asks before it acts.
+fn commands(entries: &[&Entry]) -> Vec<String> {
+    let unnamed = |entry: &Entry| match entry.fix.starts_with("undangle fix ") {
+        true => entry.fix.replace(&format!(" {}", HolderName::from(&entry.finding.subject).argument()), ""),
+        false => entry.fix.clone(),
+    };
+    let alike = grouped(entries.iter().copied(), |entry| (!entry.fix.starts_with("undangle"), unnamed(entry)));
+    let shown = |entries: Vec<&Entry>| match BTreeSet::from_iter(entries.iter().map(|entry| entry.fix.clone())) {
+        distinct if distinct.len() > LISTED => [unnamed(entries[0])].into(),
+        distinct => distinct,
+    };
+    alike.into_iter().flat_map(shown).collect()
 }
 
 /// Entries of one kind, with the same effect.

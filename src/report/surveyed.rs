@@ -3,13 +3,14 @@
 use super::{Entry, Problem, Report};
 use crate::judge::checks::Clock;
 use crate::judge::text::shell;
-use crate::judge::{Check, Finding, Severity};
-use crate::survey::{Backing, Held, HolderName, Survey};
+use crate::judge::{Check, Finding};
+use crate::survey::{Backing, HolderName, Survey};
 
-pub fn of_survey(survey: &Survey, clock: Clock) -> Report {
+/// `repair` gives the `undangle fix` command for a finding on which that would act.
+pub fn of_survey(survey: &Survey, clock: Clock, repair: &impl Fn(&Finding) -> Option<String>) -> Report {
     let entries = survey.holders.iter().flat_map(|held| {
         survey.findings_of(held, clock).into_iter().map(move |finding| Entry {
-            fix: command(survey, held, &finding, clock),
+            fix: repair(&finding).unwrap_or_else(|| by_hand(survey, &finding)),
             installer: held.origin.as_ref().map(ToString::to_string),
             finding: explained(survey, finding),
             location: None,
@@ -41,19 +42,10 @@ fn explained(survey: &Survey, mut finding: Finding) -> Finding {
     finding
 }
 
-fn command(survey: &Survey, held: &Held, finding: &Finding, clock: Clock) -> String {
-    let (object, service) = (HolderName::from(&held.holder).argument(), &finding.backend.service);
+/// The kubectl command that leads to the cause, or ends it.
+fn by_hand(survey: &Survey, finding: &Finding) -> String {
+    let (object, service) = (HolderName::from(&finding.subject).argument(), &finding.backend.service);
     let backing = survey.backing(service);
-    let gone =
-        finding.check == Check::ServiceMissing || (finding.check == Check::NoEndpoints && *backing == Backing::Gone);
-    if gone && finding.severity == Severity::Error && !held.holder.written.is_some_and(|at| clock.within_grace(at)) {
-        if survey.ready_near_misses(&finding.backend).len() == 1 {
-            return format!("undangle fix --retarget {object}");
-        }
-        if held.holder.deleting || !held.holder.defines.as_ref().is_some_and(|defined| defined.converts) {
-            return format!("undangle fix {object}");
-        }
-    }
     let in_namespace = |action: String| format!("kubectl -n {} {action}", shell(&service.namespace));
     match finding.check {
         Check::ServiceMissing if !finding.fails_open => in_namespace("get services".into()),

@@ -37,8 +37,11 @@ fn hook(cluster: &Cluster, id: &str, target: &Target) -> String {
 /// Runs the command that a finding suggests.
 fn follow(cluster: &Cluster, finding: &Value) -> String {
     let words = shlex::split(text(&finding["fix"])).expect("a command");
-    assert_eq!(words[0], "kubectl");
-    cluster.kubectl_command().args(&words[1..]).run().success().stdout
+    let output = match words[0].as_str() {
+        "kubectl" => cluster.kubectl_command().args(&words[1..]).run(),
+        _ => cluster.command(BIN).args(&words[1..]).arg("--yes").current_dir(cluster.folder()).run(),
+    };
+    output.success().stdout
 }
 
 fn each_kind(cluster: &Cluster) {
@@ -86,15 +89,20 @@ fn each_kind(cluster: &Cluster) {
 
 fn near_misses(cluster: &Cluster) {
     let gone = only(findings(cluster, &[&hook(cluster, "gone", &trusted("near", "x"))]), "error service-missing", "");
-    assert_eq!(gone["fix"], "undangle fix validatingwebhookconfiguration/gone");
+    assert_eq!(gone["fix"], "undangle fix validatingwebhookconfiguration/gone --grace 0s");
 
     let moved = Target::new("far", "moved");
     cluster.unready_service(&moved);
     let name = hook(cluster, "moved", &trusted("near", "moved"));
     let hint = "A Service of this name is in `far`.";
-    assert_eq!(only(findings(cluster, &[&name]), "error service-missing", hint)["fix"], format!("undangle fix {name}"));
+    assert_eq!(
+        only(findings(cluster, &[&name]), "error service-missing", hint)["fix"],
+        format!("undangle fix {name} --grace 0s")
+    );
     cluster.set_ready(&moved, true);
-    assert_eq!(findings(cluster, &[&name])[0]["fix"], format!("undangle fix --retarget {name}"));
+    assert_eq!(findings(cluster, &[&name])[0]["fix"], format!("undangle fix {name} --retarget --grace 0s"));
+    follow(cluster, &findings(cluster, &[&name])[0]);
+    assert_eq!(findings(cluster, &[&name]), [Value::Null; 0]);
 }
 
 fn workload_troubles(cluster: &Cluster) {
@@ -103,7 +111,7 @@ fn workload_troubles(cluster: &Cluster) {
     client.create(&objects::service(&target)).success();
     let name = hook(cluster, "troubles", &target);
     let trouble = |words| only(findings(cluster, &[&name]), "error no-endpoints", words);
-    assert_eq!(trouble("its selector matches no Pod")["fix"], format!("undangle fix {name}"));
+    assert_eq!(trouble("its selector matches no Pod")["fix"], format!("undangle fix {name} --grace 0s"));
 
     let mut deployment = objects::deployment(&target);
     deployment["spec"]["replicas"] = json!(0);
@@ -221,7 +229,7 @@ Service default/charted
     In      ValidatingWebhookConfiguration charted, webhook charted.lab.test  (Helm release default/shop)
     Effect  the requests that it matches fail
     Advice  Create the Service, or correct the reference.
-    Run     undangle fix validatingwebhookconfiguration/charted
+    Run     undangle fix validatingwebhookconfiguration/charted --grace 0s
 
 Checked 1 reference: 1 error
 ";
@@ -233,8 +241,10 @@ fn one_entry_for_forty_crds(cluster: &Cluster) {
     let target = trusted("forty", "converter");
     for number in 0..55 {
         let mut crd = Kind::Crd.object(&format!("n{number:02}"), &target);
-        if number < 15 {
-            crd["spec"]["conversion"] = json!({"strategy": "None"});
+        match number {
+            ..15 => crd["spec"]["conversion"] = json!({"strategy": "None"}),
+            15..35 => crd["spec"]["versions"].as_array_mut().unwrap().truncate(1),
+            _ => {}
         }
         create(cluster, &crd);
     }
@@ -244,6 +254,11 @@ fn one_entry_for_forty_crds(cluster: &Cluster) {
     let entries: Vec<_> = view.split("\n\n").filter(|entry| entry.contains("forty")).collect();
     assert!(entries.len() == 1 && entries[0].lines().count() < 15, "{view}");
     assert_contains(entries[0], "and 35 more");
+    // `fix` repairs by itself only those with one version.
+    assert!(
+        entries[0].ends_with("Run     undangle fix --grace 0s\n            kubectl -n forty get services"),
+        "{view}"
+    );
 }
 
 /// A holder's own name is a DNS name, but what it points at and its annotations may be any text.
