@@ -34,8 +34,8 @@ fn observe_stays_out_of_the_write_path() {
     let node = guard::node(&cluster, &[]);
     assert_eq!(node.apply("observe").success().stderr, "");
     node.wait_rolled_out();
-    let installed = cluster.kubectl(&["get", CLUSTER_SCOPED, OWN, "-o=name"]).success().stdout;
-    assert!(installed.lines().all(|name| name.starts_with("clusterrole")), "{installed}");
+    let roles = ["clusterrole", "clusterrolebinding"].map(|kind| format!("{kind}.rbac.authorization.k8s.io/undangle"));
+    assert_eq!(own_objects(&cluster, CLUSTER_SCOPED), roles);
     assert_eq!(rights::writes(&cluster, NAMESPACE), ["create leases", "update leases/undangle"]);
     assert!(!rights::granted(&cluster, NAMESPACE).iter().any(|right| right.contains("secrets")));
 }

@@ -42,10 +42,21 @@ pub fn define(cluster: &Cluster, group: &str, kind: &str) {
     wait_for("its discovery", || cluster.client().get(&format!("/apis/{group}/v1")).text.contains(&plural));
 }
 
+/// Each as `KIND/NAME`.
+fn own_objects(cluster: &Cluster, kinds: &str) -> Vec<String> {
+    let listed = cluster.kubectl(&["get", kinds, OWN, "--all-namespaces", "-o=name"]).success().stdout;
+    // On Kubernetes 1.30 an empty list of policies is printed as an object without a name.
+    listed
+        .lines()
+        .filter(|line| !line.ends_with("list.admissionregistration.k8s.io/<unknown>"))
+        .map(Into::into)
+        .collect()
+}
+
 fn nothing_is_left(cluster: &Cluster) {
     wait_until("every object to go", || {
-        let left = cluster.kubectl(&["get", &format!("{CLUSTER_SCOPED},{NAMESPACED}"), OWN, "-A", "-o=name"]).success();
-        if left.stdout.is_empty() { Ok(()) } else { Err(left.stdout) }
+        let left = own_objects(cluster, &format!("{CLUSTER_SCOPED},{NAMESPACED}"));
+        if left.is_empty() { Ok(()) } else { Err(left.join(" ")) }
     });
     writes_are_free(cluster);
 }
