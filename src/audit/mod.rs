@@ -13,7 +13,7 @@ use self::events::{Event, Reason};
 use self::ledger::{Ledger, News};
 pub use self::writes::{Writes, record};
 use crate::cluster::{Api, Cache, Health, Leadership};
-use crate::judge::checks::{Clock, Survey};
+use crate::judge::checks::{Clock, Evidence};
 use crate::judge::{Finding, Scopes};
 use crate::metrics::Metrics;
 
@@ -64,7 +64,7 @@ impl Audit {
             view.holders().map(|held| (held.holder.clone(), view.facts(&held.holder))).collect()
         };
         let found = known.into_iter().flat_map(|(holder, facts)| {
-            let findings = Survey { facts, ..Default::default() }.check(&holder, &Scopes::new(), clock);
+            let findings = Evidence { facts, ..Default::default() }.check(&holder, &Scopes::new(), clock);
             findings.into_iter().map(move |finding| (holder.uid.clone(), finding))
         });
         found.collect()

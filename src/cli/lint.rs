@@ -58,7 +58,7 @@ impl Args {
             })?)
         } else {
             for name in &inventory.absent {
-                inventory.survey.facts.set_service(name.clone(), Known::Missing);
+                inventory.evidence.facts.set_service(name.clone(), Known::Missing);
             }
             None
         };
@@ -68,7 +68,9 @@ impl Args {
         let mut report = Report { problems: inventory.problems.clone(), ..Report::default() };
         for filed in &inventory.holders {
             report.references += filed.holder.references.len();
-            report.entries.extend(adviser.entries(filed, inventory.survey.check(&filed.holder, &filed.scopes, clock)));
+            report
+                .entries
+                .extend(adviser.entries(filed, inventory.evidence.check(&filed.holder, &filed.scopes, clock)));
         }
         let failed = self.output.print(report, |report| snippet::render(report, inventory.objects, inventory.files))?;
         Ok(if failed { Outcome::Findings } else { Outcome::Clean })

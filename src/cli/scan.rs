@@ -47,7 +47,8 @@ impl Args {
             .filter_map(|case| Some(((case.finding.subject.clone(), case.finding.check), self.fix(&case)?)))
             .collect();
         let repair = |finding: &Finding| repairs.get(&(finding.subject.clone(), finding.check)).cloned();
-        let report = report::of_survey(&survey, clock, &repair);
+        let mut report = report::of_survey(&survey, clock, &repair);
+        report.entries.iter_mut().for_each(|entry| entry.fix = self.cluster.aim(&entry.fix));
         let failed = self.output.print(report, report::by_service)?;
         Ok(if failed { Outcome::Findings } else { Outcome::Clean })
     }

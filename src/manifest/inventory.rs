@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::file::Contents;
 use super::object::Object;
 use super::{FiledHolder, FiledService, Problem};
-use crate::judge::checks::Survey;
+use crate::judge::checks::Evidence;
 use crate::judge::{Endpoints, Kind, Known, Labels, ServiceName, Workload};
 use crate::objects::Slice;
 
@@ -18,7 +18,7 @@ pub struct Inventory {
     pub holders: Vec<FiledHolder>,
     pub services: BTreeMap<ServiceName, FiledService>,
     /// Has the referenced Services of the files, and nothing yet of those that are `absent`.
-    pub survey: Survey,
+    pub evidence: Evidence,
     /// The referenced Services that the files neither hold nor promise.
     pub absent: BTreeSet<ServiceName>,
     pub problems: Vec<Problem>,
@@ -77,7 +77,7 @@ impl Pile {
     }
 
     fn namespace(&mut self, name: String) -> &mut Labels {
-        self.inventory.survey.namespaces.entry(name).or_default()
+        self.inventory.evidence.namespaces.entry(name).or_default()
     }
 
     pub fn finish(mut self) -> Inventory {
@@ -109,7 +109,7 @@ impl Pile {
 
     /// Only in the namespaces that matter, and not in one where a workload could not be read.
     fn place_workloads(&mut self, referenced: &BTreeSet<ServiceName>) {
-        let known = &mut self.inventory.survey.workloads;
+        let known = &mut self.inventory.evidence.workloads;
         for namespace in referenced.iter().map(|service| &service.namespace).collect::<BTreeSet<_>>() {
             match self.unreadable_workloads.remove(namespace) {
                 Some(problem) => self.inventory.problems.push(problem),
@@ -125,14 +125,14 @@ impl Pile {
     }
 
     fn place_service(&mut self, name: ServiceName) {
-        let Inventory { services, survey, absent, problems, .. } = &mut self.inventory;
+        let Inventory { services, evidence, absent, problems, .. } = &mut self.inventory;
         if let Some(problem) = self.unreadable_services.remove(&name) {
             return problems.push(problem);
         }
         let Some(mut service) = services.get(&name).map(|filed| filed.service.clone()) else {
             return absent.extend(Some(name).filter(|name| !self.promised.contains(name)));
         };
-        let selected = survey.workloads.get(&name.namespace).map(|known| known.selected_by(&service.selector));
+        let selected = evidence.workloads.get(&name.namespace).map(|known| known.selected_by(&service.selector));
         let stopped = selected.is_some_and(|all| !all.is_empty() && all.iter().all(|one| one.is_scaled_to_zero()));
         // With a selector, the endpoints in a file are only a record of the past.
         let slices = self.slices.get(&name).filter(|_| service.selector.is_empty());
@@ -143,7 +143,7 @@ impl Pile {
                 port.endpoints = Endpoints::Ready;
             }
         }
-        survey.facts.set_service(name, Known::Present(service));
+        evidence.facts.set_service(name, Known::Present(service));
     }
 }
 

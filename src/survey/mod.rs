@@ -40,7 +40,7 @@ pub struct Survey {
     pub absent: Vec<HolderName>,
     pub failed: Vec<FailedRead>,
     pub unchecked: Vec<Unchecked>,
-    known: checks::Survey,
+    known: checks::Evidence,
     backings: HashMap<ServiceName, Backing>,
     near_misses: HashMap<Backend, NearMisses>,
     probed: HashMap<HolderName, Vec<Finding>>,

@@ -43,7 +43,7 @@ struct Inquiry<'a> {
 
 /// It only reads. The `grace` changes no verdict, only the command that is suggested.
 pub async fn ask(api: &Api, question: &Question, grace: SignedDuration) -> anyhow::Result<Answer> {
-    let (discovery, mut survey) = futures::join!(Discovery::read(api), Survey::of_holders(api, &[]));
+    let (discovery, mut survey) = tokio::join!(Discovery::read(api), Survey::of_holders(api, &[]));
     let failed = std::mem::take(&mut survey.failed);
     if let (true, Some(read)) = (survey.holders.is_empty(), failed.first()) {
         bail!("{read}");

@@ -59,9 +59,9 @@ impl<'a> Adviser<'a> {
 
     /// The commonest wrong port is the container's.
     fn for_target_port(&self, backend: &Backend) -> Option<String> {
-        let survey = &self.inventory.survey;
-        let service = survey.facts.service(&backend.service).present()?;
-        let workloads = survey.workloads.get(&backend.service.namespace);
+        let evidence = &self.inventory.evidence;
+        let service = evidence.facts.service(&backend.service).present()?;
+        let workloads = evidence.workloads.get(&backend.service.namespace);
         let workloads = workloads.map(|all| all.selected_by(&service.selector)).unwrap_or_default();
         let container_ports = || workloads.iter().flat_map(|workload| &workload.ports);
         let meant = service.ports.iter().find(|port| match &port.target {

@@ -20,13 +20,13 @@ pub async fn complete(api: &Api, inventory: &mut Inventory) -> Vec<(ServiceName,
     }
     for name in selected_namespaces(inventory) {
         let read = api.get::<Labelled>(&Collection::namespaces(), &name).await;
-        let known = &mut inventory.survey.namespaces;
+        let known = &mut inventory.evidence.namespaces;
         let read = read.map(|found| known.extend(found.map(|namespace| (name.clone(), namespace.metadata.labels))));
         if !note(inventory, read, format_args!("get Namespace {name}")) {
             return Vec::new();
         }
     }
-    if names.iter().all(|name| *inventory.survey.facts.service(name) != Known::Missing) {
+    if names.iter().all(|name| *inventory.evidence.facts.service(name) != Known::Missing) {
         return Vec::new();
     }
     // Only a hint depends on this list, so a user who may not read it loses no finding.
@@ -42,8 +42,8 @@ fn note(inventory: &mut Inventory, read: Result<(), Error>, request: std::fmt::A
 }
 
 async fn service(api: &Api, inventory: &mut Inventory, name: &ServiceName) -> Result<(), Error> {
-    let survey = &mut inventory.survey;
-    let workloads = survey.workloads.get(&name.namespace);
+    let evidence = &mut inventory.evidence;
+    let workloads = evidence.workloads.get(&name.namespace);
     let is_backed = |service: &Service| workloads.is_some_and(|all| !all.selected_by(&service.selector).is_empty());
     if inventory.absent.contains(name) {
         let mut found = api.service(name).await?;
@@ -51,10 +51,10 @@ async fn service(api: &Api, inventory: &mut Inventory, name: &ServiceName) -> Re
         for port in found.iter_mut().filter(|service| is_backed(service)).flat_map(|service| &mut service.ports) {
             port.endpoints = Endpoints::Unknown;
         }
-        survey.facts.set_service(name.clone(), found.into());
+        evidence.facts.set_service(name.clone(), found.into());
         return Ok(());
     }
-    let unbacked = survey.facts.service(name).present().filter(|service| !service.external && !is_backed(service));
+    let unbacked = evidence.facts.service(name).present().filter(|service| !service.external && !is_backed(service));
     let Some(mut service) = unbacked.filter(|_| name.is_possible()).cloned() else { return Ok(()) };
     if service.selector.is_empty() {
         let live = api.service(name).await?;
@@ -67,12 +67,12 @@ async fn service(api: &Api, inventory: &mut Inventory, name: &ServiceName) -> Re
                 port.endpoints = Endpoints::Ready;
             }
         }
-        survey.facts.set_service(name.clone(), Known::Present(service));
+        evidence.facts.set_service(name.clone(), Known::Present(service));
     } else {
         let selector: Vec<_> = service.selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let pods = Collection::new("v1", "pods").within(&name.namespace);
         let pods: Vec<WorkloadObject> = api.list(&pods, Some(&selector.join(","))).await?;
-        if let Some(workloads) = survey.workloads.get_mut(&name.namespace) {
+        if let Some(workloads) = evidence.workloads.get_mut(&name.namespace) {
             pods.iter().filter_map(|pod| pod.workload("Pod")).for_each(|pod| workloads.add(pod));
         }
     }
@@ -92,6 +92,6 @@ fn selected_namespaces(inventory: &Inventory) -> BTreeSet<String> {
             }
         }
     }
-    names.retain(|name| !inventory.survey.namespaces.contains_key(name));
+    names.retain(|name| !inventory.evidence.namespaces.contains_key(name));
     names
 }

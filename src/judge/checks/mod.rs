@@ -4,6 +4,7 @@ mod blocks_system;
 pub mod ca_expiring;
 pub mod ca_invalid;
 pub mod conversion_broken;
+mod evidence;
 mod mixed_backends;
 mod no_endpoints;
 mod no_workload;
@@ -11,13 +12,12 @@ mod port_missing;
 mod self_deadlock;
 pub mod service_in_use;
 mod service_missing;
-mod survey;
 mod target_port_missing;
 pub mod tls_mismatch;
 pub mod unreachable;
 
 pub use blocks_system::SYSTEM_NAMESPACES;
-pub use survey::{Route, Survey};
+pub use evidence::{Evidence, Route};
 
 use jiff::{SignedDuration, Timestamp};
 

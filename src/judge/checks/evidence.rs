@@ -10,7 +10,7 @@ use crate::judge::{Check, Facts, Finding, Holder, Labels, Port, Reference, Scope
 
 /// What is known around the references. What it lacks is unknown, and gives no finding.
 #[derive(Clone, Debug, Default)]
-pub struct Survey {
+pub struct Evidence {
     pub facts: Facts,
     /// By namespace.
     pub workloads: HashMap<String, Workloads>,
@@ -34,7 +34,7 @@ impl Route<'_> {
     }
 }
 
-impl Survey {
+impl Evidence {
     /// The findings of one holder, less those that its annotation silences. A CRD or an APIService has no `scopes`.
     pub fn check(&self, holder: &Holder, scopes: &Scopes, clock: Clock) -> Vec<Finding> {
         let mut found = dangling(holder, &self.facts, clock);
