@@ -54,6 +54,10 @@ pub struct Args {
     #[arg(long, help_heading = "Riskier repairs")]
     retarget: bool,
 
+    /// Take a missing Service for gone, even if one with a like name is ready
+    #[arg(long, conflicts_with = "retarget", help_heading = "Riskier repairs")]
+    ignore_near_misses: bool,
+
     /// Where the workload exists but is down, set the webhook to Ignore, or delete the APIService
     #[arg(long, help_heading = "Riskier repairs")]
     unblock: bool,
@@ -79,7 +83,7 @@ impl Args {
             (self.drop_conversion, Consent::DropConversion),
         ];
         let consents = flags.into_iter().filter_map(|(given, consent)| given.then_some(consent)).collect();
-        Policy { grace: self.grace.grace, probe: self.probe, consents }
+        Policy { grace: self.grace.grace, probe: self.probe, ignore_near_misses: self.ignore_near_misses, consents }
     }
 
     async fn fix(&self) -> anyhow::Result<Outcome> {
@@ -163,11 +167,16 @@ async fn carry_out(api: &Api, plan: &Plan, policy: &Policy) -> anyhow::Result<bo
         tokio::time::sleep(SETTLE).await;
     }
     for (item, change) in done {
-        let writer = repair::put_back_by(api, item, change, policy).await;
-        if let Some(writer) = writer.with_context(|| format!("cannot tell whether the repair of {} held", item.name))? {
+        let unsure = || format!("cannot tell whether the repair of {} held", item.name);
+        if let Some(writer) = repair::put_back_by(api, item, change, policy).await.with_context(unsure)? {
             complete = false;
             let rest = format!("{} was put back by {writer}; suspend that, and run fix again", item.name);
             say(style::ERROR, "Undone:", rest)?;
+            continue;
+        }
+        for finding in repair::errors_left(api, item, policy).await.with_context(unsure)? {
+            complete = false;
+            say(style::ERROR, "Still broken:", format!("{}: {} ({})", finding.subject, finding.cause, finding.check))?;
         }
     }
     if failed > 0 {

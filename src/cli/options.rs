@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::SignedDuration;
 
 use crate::cluster::Api;
+use crate::judge::checks::Clock;
 use crate::judge::text;
 
 #[derive(clap::Args, Debug)]
@@ -34,20 +35,12 @@ impl ClusterArgs {
     }
 }
 
-const GRACE: &str = "5m";
-
 #[derive(clap::Args, Debug)]
 pub struct GraceArgs {
     /// How long a new Service or namespace is given to come up
-    #[arg(long, value_name = "DURATION", env = "UNDANGLE_GRACE", default_value = GRACE, value_parser = duration)]
+    #[arg(long, value_name = "DURATION", env = "UNDANGLE_GRACE", value_parser = duration)]
+    #[arg(default_value = format!("{:#}", Clock::DEFAULT_GRACE).leak() as &str)]
     pub grace: SignedDuration,
-}
-
-impl GraceArgs {
-    /// What a suggested command needs, after a space, to judge with the same grace.
-    pub fn flag(&self) -> String {
-        if duration(GRACE) == Ok(self.grace) { String::new() } else { format!(" --grace {}s", self.grace.as_secs()) }
-    }
 }
 
 /// As Kubernetes writes them: `90s`, `5m`, `1h30m`, `0`.

@@ -40,7 +40,10 @@ impl Args {
 
     async fn restore(&self, backup: &Backup) -> anyhow::Result<Outcome> {
         let api = self.cluster.connect().await?;
-        if let (Some(its), Some(this), false) = (&backup.cluster, repair::cluster_id(&api).await?, self.force) {
+        if let (Some(its), false) = (&backup.cluster, self.force) {
+            let this = repair::cluster_id(&api).await?.context(
+                "cannot tell whether the backup is of this cluster: allow `get` on the namespace kube-system, or use --force",
+            )?;
             ensure!(*its == this, "the backup is of another cluster: choose that one with --context, or use --force");
         }
         let mut failed = 0;

@@ -10,7 +10,7 @@ use crate::judge::Finding;
 use crate::judge::checks::Clock;
 use crate::repair::{Case, Consent};
 use crate::report::{self, Output};
-use crate::survey::{HolderName, PROBE_TIME, Survey};
+use crate::survey::{Candidates, HolderName, PROBE_TIME, Survey};
 
 /// Find what dangles in a live cluster; needs only read rights
 #[derive(clap::Args)]
@@ -43,21 +43,13 @@ impl Args {
         let survey = super::block_on(self.survey())?;
         let clock = Clock { now: Timestamp::now(), grace: self.grace.grace };
         let cases = survey.holders.iter().flat_map(|held| Case::all(&survey, held, clock));
-        let repairs: HashMap<_, _> = cases
-            .filter_map(|case| Some(((case.finding.subject.clone(), case.finding.check), self.fix(&case)?)))
-            .collect();
+        let repairs: HashMap<_, _> =
+            cases.filter_map(|case| Some(((case.finding.subject.clone(), case.finding.check), fix(&case)?))).collect();
         let repair = |finding: &Finding| repairs.get(&(finding.subject.clone(), finding.check)).cloned();
         let mut report = report::of_survey(&survey, clock, &repair);
         report.entries.iter_mut().for_each(|entry| entry.fix = self.cluster.aim(&entry.fix));
         let failed = self.output.print(report, report::by_service)?;
         Ok(if failed { Outcome::Findings } else { Outcome::Clean })
-    }
-
-    /// Suggests no repair that gives something up while the backend might still come back.
-    fn fix(&self, case: &Case) -> Option<String> {
-        let harmless = matches!(case.repair.as_ref()?.needs, None | Some(Consent::Retarget));
-        let command = format!("undangle fix {}{}{}", case.holder().argument(), case.flags(), self.grace.flag());
-        (harmless && case.too_early.is_none()).then_some(command)
     }
 
     async fn survey(&self) -> anyhow::Result<Survey> {
@@ -67,7 +59,7 @@ impl Args {
             ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {msg} ({elapsed})")?);
         progress.set_message("Reading the cluster");
         progress.enable_steady_tick(Duration::from_millis(100));
-        let mut survey = Survey::take(&api, &self.objects).await;
+        let mut survey = Survey::take(&api, &self.objects, Candidates::All).await;
         if survey.holders.is_empty()
             && let Some(read) = survey.failed.iter().find(|read| !read.is_forbidden())
         {
@@ -80,4 +72,11 @@ impl Args {
         }
         Ok(survey)
     }
+}
+
+/// Suggests no repair that gives something up while the backend might still come back.
+fn fix(case: &Case) -> Option<String> {
+    let harmless = matches!(case.repair.as_ref()?.needs, None | Some(Consent::Retarget));
+    let command = format!("undangle fix {}{}", case.holder().argument(), case.flags());
+    (harmless && case.too_early.is_none()).then_some(command)
 }

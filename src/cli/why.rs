@@ -50,6 +50,7 @@ impl Args {
         match answer.failed.first() {
             _ if answer.blames => Ok(Outcome::Findings),
             Some(read) => bail!("the answer is incomplete: {read}"),
+            None if answer.certificate_unseen => bail!("the answer is incomplete: the certificate went unchecked"),
             None => Ok(Outcome::Clean),
         }
     }

@@ -88,11 +88,16 @@ struct ManagedFields {
 }
 
 /// A client can set this time, to a year past jiff's last too. One such object must not make a whole list unreadable.
-fn time_if_any<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Timestamp>, D::Error> {
+pub fn time_if_any<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Timestamp>, D::Error> {
     Ok(Option::<String>::deserialize(input)?.and_then(|time| time.parse().ok()))
 }
 
 impl Meta {
+    /// Only what tells which object it is.
+    pub fn identity(self) -> Self {
+        Self { name: self.name, namespace: self.namespace, uid: self.uid, ..Self::default() }
+    }
+
     fn last_write(&self) -> Option<&ManagedFields> {
         self.managed_fields.iter().filter(|entry| entry.subresource.is_empty()).max_by_key(|entry| entry.time)
     }

@@ -10,7 +10,7 @@ mod service;
 mod workload;
 
 pub use holder::HolderObject;
-pub use meta::{CANARY_ANNOTATION, IGNORE_ANNOTATION, Meta, Object, Owner, Plain};
+pub use meta::{CANARY_ANNOTATION, IGNORE_ANNOTATION, Meta, Object, Owner, Plain, time_if_any};
 pub use scope::ScopesObject;
 pub use service::{ServiceObject, Slice, SliceObject};
 pub use workload::{Labelled, LabelledMeta, WorkloadObject};

@@ -1,11 +1,14 @@
 //! Making one planned change, unless the reason for it has passed.
 
+use std::collections::BTreeSet;
+
 use anyhow::bail;
 use serde::de::IgnoredAny;
 
 use super::{ATTEMPTS, Case, Change, Item, Policy, Repair};
 use crate::cluster::{Api, Error, Writing};
-use crate::judge::text;
+use crate::judge::{Finding, Severity, text};
+use crate::survey::Candidates;
 
 const HOW: Writing = Writing { manager: "undangle-fix", dry_run: false };
 
@@ -21,11 +24,13 @@ pub enum Applied {
 /// The backup must be on disk by now.
 pub async fn apply(api: &Api, item: &Item, change: &Change, policy: &Policy) -> anyhow::Result<Applied> {
     let Change { before, after, .. } = change;
+    // Listing every Service again for each object would take minutes in a large cluster.
+    let targets = item.repaired(policy).filter_map(|(_, repair)| repair.edit.target()).collect();
     for _ in 0..ATTEMPTS {
         let Some(live) = before.reread(api).await? else {
             return Ok(Applied::Needless);
         };
-        let (survey, clock) = policy.survey(api, std::slice::from_ref(&item.name)).await?;
+        let (survey, clock) = policy.survey(api, std::slice::from_ref(&item.name), Candidates::Only(&targets)).await?;
         let cases: Vec<_> = survey.holders.iter().flat_map(|held| Case::all(&survey, held, clock)).collect();
         let still_chosen = |(planned, repair): (&Case, &Repair)| {
             let same = cases.iter().find(|case| case.finding.subject == planned.finding.subject);
@@ -63,4 +68,16 @@ pub async fn put_back_by(api: &Api, item: &Item, change: &Change, policy: &Polic
         references.iter().any(|now| now.webhook == *webhook && now.backend == *backend && !now.fails_open)
     };
     Ok(item.repaired(policy).any(is_back).then(|| text::name(live.meta().manager())))
+}
+
+/// A repair can bring the next error to light, such as a `caBundle` that does not fit the Service it now points at.
+pub async fn errors_left(api: &Api, item: &Item, policy: &Policy) -> anyhow::Result<Vec<Finding>> {
+    let names = std::slice::from_ref(&item.name);
+    let (survey, clock) = policy.survey(api, names, Candidates::Only(&BTreeSet::new())).await?;
+    let cases = survey.holders.iter().flat_map(|held| Case::all(&survey, held, clock));
+    let repaired = |finding: &Finding| item.repaired(policy).any(|(case, _)| case.finding.subject == finding.subject);
+    Ok(cases
+        .map(|case| case.finding)
+        .filter(|finding| finding.severity == Severity::Error && repaired(finding))
+        .collect())
 }

@@ -1,5 +1,7 @@
 //! Which repair a broken reference gets. Pure: the survey and the time are arguments.
 
+use jiff::SignedDuration;
+
 use super::Edit;
 use crate::judge::checks::Clock;
 use crate::judge::{Check, Finding, Holder, Kind, ServiceName, Severity};
@@ -41,6 +43,7 @@ pub struct Case {
     pub repair: Option<Repair>,
     /// A clause, if the grace is not over.
     pub too_early: Option<&'static str>,
+    grace: SignedDuration,
 }
 
 impl Case {
@@ -49,8 +52,12 @@ impl Case {
         let starting = |finding: &Finding| finding.since.is_some_and(|since| clock.within_grace(since));
         let mut findings = survey.findings_of(held, clock);
         findings.retain(|finding| !finding.fails_open && (finding.severity == Severity::Error || starting(finding)));
-        // A reference that reaches nothing is repaired for that, whatever else is wrong with it.
-        findings.sort_by_key(|finding| (finding.subject.webhook.clone(), !reaches_nothing(finding.check)));
+        // A reference that reaches nothing is repaired for that, unless a wrong port is all that keeps it from a ready pod.
+        findings.sort_by_key(|finding| {
+            let runs = matches!(survey.backing(&finding.backend.service), Backing::Exists { trouble: None, .. });
+            let is_root = runs && finding.check == Check::TargetPortMissing;
+            (finding.subject.webhook.clone(), !is_root, !reaches_nothing(finding.check))
+        });
         findings.dedup_by(|a, b| a.subject == b.subject);
         let case = |finding: Finding| {
             let backing = survey.backing(&finding.backend.service).clone();
@@ -63,6 +70,7 @@ impl Case {
                     (_, true) => Some("it was written a moment ago, so an install may be under way"),
                     _ => None,
                 },
+                grace: clock.grace,
                 backing,
                 finding,
             }
@@ -79,7 +87,12 @@ impl Case {
         // The API server probes an APIService itself.
         let probed = self.finding.check == Check::Unreachable && self.finding.since.is_none();
         let consent = self.repair.as_ref().and_then(|repair| repair.needs).map(Consent::flag);
-        let flags = [probed.then_some("--probe"), consent, self.too_early.map(|_| "--grace 0")];
+        let grace = match self.grace.as_secs() {
+            seconds if seconds == 0 || self.too_early.is_some() => Some("--grace 0".into()),
+            _ if self.grace == Clock::DEFAULT_GRACE => None,
+            seconds => Some(format!("--grace {seconds}s")),
+        };
+        let flags = [probed.then_some("--probe"), consent, grace.as_deref()];
         flags.into_iter().flatten().flat_map(|flag| [" ", flag]).collect()
     }
 
@@ -94,7 +107,8 @@ impl Case {
         let ServiceName { namespace, name } = &self.finding.backend.service;
         match self.finding.check {
             // The Service exists, so its name needs no quotes.
-            Check::NoEndpoints | Check::Unreachable | Check::TargetPortMissing => {
+            Check::TargetPortMissing => format!("kubectl -n {namespace} edit service {name}"),
+            Check::NoEndpoints | Check::Unreachable => {
                 self.backing.command().unwrap_or_else(|| format!("kubectl -n {namespace} describe service {name}"))
             }
             _ => format!("kubectl edit {}", self.holder().argument()),

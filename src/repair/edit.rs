@@ -17,6 +17,13 @@ pub enum Edit {
     Retarget(ServiceName),
 }
 
+impl Edit {
+    /// The Service that the reference is to point at, if that changes.
+    pub fn target(&self) -> Option<&ServiceName> {
+        if let Self::Retarget(service) = self { Some(service) } else { None }
+    }
+}
+
 impl fmt::Display for Edit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -9,7 +9,7 @@ mod restore;
 mod snapshot;
 mod view;
 
-pub use apply::{Applied, apply, put_back_by};
+pub use apply::{Applied, apply, errors_left, put_back_by};
 pub use backup::{Backup, Change, cluster_id};
 pub use case::{Case, Consent, Repair};
 pub use edit::Edit;

@@ -1,5 +1,6 @@
 //! The cases of a cluster, gathered into one write for each object.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use anyhow::{Context, bail};
@@ -9,13 +10,14 @@ use super::edit::edited;
 use super::{Case, Change, Consent, Repair, Snapshot};
 use crate::cluster::Api;
 use crate::judge::checks::Clock;
-use crate::survey::{HolderName, Origin, PROBE_TIME, Survey};
+use crate::survey::{Candidates, HolderName, Origin, PROBE_TIME, Survey};
 
 /// What the person who runs `fix` has chosen.
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub grace: SignedDuration,
     pub probe: bool,
+    pub ignore_near_misses: bool,
     pub consents: Vec<Consent>,
 }
 
@@ -27,8 +29,13 @@ impl Policy {
     }
 
     /// Fails if any read does: what was not read may be just what makes a repair wrong.
-    pub(super) async fn survey(&self, api: &Api, names: &[HolderName]) -> anyhow::Result<(Survey, Clock)> {
-        let mut survey = Survey::take(api, names).await;
+    pub(super) async fn survey(
+        &self,
+        api: &Api,
+        names: &[HolderName],
+        candidates: Candidates<'_>,
+    ) -> anyhow::Result<(Survey, Clock)> {
+        let mut survey = Survey::take(api, names, candidates).await;
         if self.probe {
             survey.probe(&api.with_timeout(PROBE_TIME), Timestamp::now()).await;
         }
@@ -61,7 +68,8 @@ pub struct Plan {
 impl Plan {
     /// For the named objects, or for all if none is named. It only reads.
     pub async fn make(api: &Api, names: &[HolderName], policy: &Policy) -> anyhow::Result<Self> {
-        let (survey, clock) = policy.survey(api, names).await?;
+        let candidates = if policy.ignore_near_misses { Candidates::Only(&BTreeSet::new()) } else { Candidates::All };
+        let (survey, clock) = policy.survey(api, names, candidates).await?;
         if let Some(absent) = survey.absent.first() {
             bail!("{absent} does not exist");
         }

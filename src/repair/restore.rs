@@ -7,6 +7,8 @@ use super::{ATTEMPTS, Change, Snapshot};
 use crate::cluster::{Api, Error, Writing};
 use crate::judge::{RESTORE_MANAGER, text};
 
+const PATHS_SHOWN: usize = 5;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Restored {
     Created,
@@ -71,7 +73,10 @@ fn step(change: &Change, live: Option<&Snapshot>, force: bool) -> anyhow::Result
         Ok(Restored::Updated)
     } else {
         let writer = text::name(live.meta().manager());
-        bail!("it has been changed since the backup (last writer: {writer}); --force overwrites that change")
+        let paths = live.differences(after.as_ref().unwrap_or(before));
+        let more = if paths.len() > PATHS_SHOWN { " and more" } else { "" };
+        let paths = text::printable(&paths[..paths.len().min(PATHS_SHOWN)].join(", "));
+        bail!("it has been changed since the backup (last writer: {writer}); --force overwrites {paths}{more}")
     }
 }
 

@@ -119,6 +119,11 @@ impl Snapshot {
         self.content() == other.content()
     }
 
+    /// The fields in which the two differ, such as `.webhooks[0].clientConfig.caBundle`.
+    pub fn differences(&self, other: &Self) -> Vec<String> {
+        differences("", &self.content(), &other.content())
+    }
+
     /// For a CRD whose `caBundle` holds no certificate: the same without it. From Kubernetes 1.31 on, such a bundle
     /// may stay where it is, but cannot be written to an established CRD again.
     pub fn without_false_bundle(&self) -> Option<Self> {
@@ -137,5 +142,19 @@ impl Snapshot {
             body["metadata"]["finalizers"] = json!(live.finalizers());
         }
         body
+    }
+}
+
+fn differences(path: &str, one: &Value, other: &Value) -> Vec<String> {
+    match (one, other) {
+        _ if one == other => Vec::new(),
+        (Value::Object(a), Value::Object(b)) => {
+            let keys = a.keys().chain(b.keys().filter(|key| !a.contains_key(*key)));
+            keys.flat_map(|key| differences(&format!("{path}.{key}"), &one[key], &other[key])).collect()
+        }
+        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
+            (0..a.len()).flat_map(|n| differences(&format!("{path}[{n}]"), &a[n], &b[n])).collect()
+        }
+        _ => vec![path.into()],
     }
 }

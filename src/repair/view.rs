@@ -1,6 +1,6 @@
 //! The plan as a person reads it.
 
-use super::{Case, Edit, Item, Plan, Policy, Repair};
+use super::{Case, Consent, Edit, Item, Plan, Policy, Repair};
 use crate::judge::{Check, Kind};
 use crate::report::style::{self, paint};
 use crate::survey::Origin;
@@ -67,8 +67,8 @@ fn left(item: &Item, case: &Case, policy: &Policy) -> Rows {
     let Some(repair) = &case.repair else {
         return vec![("left", format!("No repair is safe. {}", case.finding.advice)), ("run", case.by_hand())];
     };
-    let grace = if policy.grace.is_zero() && case.too_early.is_none() { " --grace 0" } else { "" };
-    let again = ("run", format!("undangle fix {}{}{grace}", item.name.argument(), case.flags()));
+    let fix = |flags: String| ("run", format!("undangle fix {}{flags}", item.name.argument()));
+    let again = fix(case.flags() + if policy.ignore_near_misses { " --ignore-near-misses" } else { "" });
     let Some(consent) = repair.needs.filter(|consent| !policy.consents.contains(consent)) else {
         let reason = case.too_early.unwrap_or("it changed while the plan was made");
         return vec![("left", format!("Not now: {reason}. If you are sure:")), again];
@@ -83,5 +83,9 @@ fn left(item: &Item, case: &Case, policy: &Policy) -> Rows {
         vec![("left", "Its workload exists, so the best repair is to make that run:".into()), ("run", case.by_hand())]
     };
     rows.extend([("or", format!("{} would {}", consent.flag(), repair.edit)), ("risk", repair.risk.into()), again]);
+    if consent == Consent::Retarget {
+        rows.push(("or", "If that Service is another one, and this one is gone for good:".into()));
+        rows.push(fix(case.flags().replace(consent.flag(), "--ignore-near-misses")));
+    }
     rows
 }

@@ -57,9 +57,10 @@ fn finding(out: &mut String, entries: &[&Entry]) {
     more(out, commands.len());
 }
 
-/// undangle's own first. With no object named, `fix` plans for all, and still asks before it acts.
+/// undangle's own first. With no object named, `fix` plans for all, and still asks before it acts. Consent to a risk
+/// must not reach further than these objects, so such a command keeps its name.
 fn commands(entries: &[&Entry]) -> Vec<String> {
-    let unnamed = |entry: &Entry| match entry.fix.starts_with("undangle fix ") {
+    let unnamed = |entry: &Entry| match entry.fix.starts_with("undangle fix ") && !entry.fix.contains(" --retarget") {
         true => entry.fix.replace(&format!(" {}", HolderName::from(&entry.finding.subject).argument()), ""),
         false => entry.fix.clone(),
     };

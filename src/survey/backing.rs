@@ -10,7 +10,7 @@ use crate::objects::{Meta, nullable};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Backing {
-    /// A read failed, which proves nothing.
+    /// A read failed, which proves nothing, or the Service is an ExternalName.
     Unknown,
     /// The Service has no selector, so something else writes its endpoints.
     NoSelector,

@@ -21,13 +21,14 @@ use futures::StreamExt;
 pub use backing::{Backing, PodTrouble, Trouble, WorkloadName};
 pub use holders::{Held, NotServed};
 pub use name::HolderName;
+pub use near_misses::Candidates;
 pub use origin::{Origin, PutBack};
 pub use probes::{PROBE_TIME, Unchecked};
 pub use readiness::{Interest, Readiness, Reasons};
 
 use crate::cluster::{Api, Error};
 use crate::judge::checks::{self, Clock, unreachable};
-use crate::judge::{Backend, Check, Endpoints, Facts, Finding, Kind, NearMisses, ServiceName, Severity, Subject};
+use crate::judge::{Backend, Check, Endpoints, Facts, Finding, Kind, NearMisses, ServiceName, Severity};
 
 /// How many requests are in flight at most.
 const CONCURRENCY: usize = 12;
@@ -67,23 +68,12 @@ impl fmt::Display for FailedRead {
 
 impl Survey {
     /// The holders with these names, or all if none is given, with all that the checks need but probes.
-    pub async fn take(api: &Api, names: &[HolderName]) -> Self {
+    pub async fn take(api: &Api, names: &[HolderName], candidates: Candidates<'_>) -> Self {
         let mut survey = Self::of_holders(api, names).await;
         survey.read_services(api).await;
         survey.read_workloads(api).await;
         survey.read_namespaces(api).await;
-        survey.read_near_misses(api).await;
-        survey
-    }
-
-    /// One reference as it is now, with its Service and workload. The survey has no holder if the object is gone.
-    pub async fn recheck(api: &Api, subject: &Subject) -> Self {
-        let mut survey = Self::of_holders(api, &[subject.into()]).await;
-        for held in &mut survey.holders {
-            held.holder.references.retain(|reference| reference.webhook == subject.webhook);
-        }
-        survey.read_services(api).await;
-        survey.read_workloads(api).await;
+        survey.read_near_misses(api, candidates).await;
         survey
     }
 

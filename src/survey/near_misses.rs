@@ -2,21 +2,36 @@
 
 use std::collections::BTreeSet;
 
+use futures::future::try_join_all;
+
 use super::Survey;
 use crate::cluster::{Api, Collection};
 use crate::judge::{Backend, Endpoints, Known, Likeness, NearMisses, ServiceName};
 use crate::objects::ServiceObject;
 
+/// The Services among which near misses are looked for.
+#[derive(Clone, Copy)]
+pub enum Candidates<'a> {
+    /// This lists every Service, but only if one is missing.
+    All,
+    Only(&'a BTreeSet<&'a ServiceName>),
+}
+
 impl Survey {
-    /// Lists every Service, but only if one is missing.
-    pub(super) async fn read_near_misses(&mut self, api: &Api) {
+    pub(super) async fn read_near_misses(&mut self, api: &Api, candidates: Candidates<'_>) {
         let backends = self.holders.iter().flat_map(|held| &held.holder.references).map(|r| &r.backend);
         let missing: BTreeSet<_> =
             backends.filter(|backend| *self.facts().service(&backend.service) == Known::Missing).cloned().collect();
         if missing.is_empty() {
             return;
         }
-        let list = api.list::<ServiceObject>(&Collection::services(), None).await;
+        let list = match candidates {
+            Candidates::All => api.list::<ServiceObject>(&Collection::services(), None).await,
+            Candidates::Only(names) => {
+                let found = try_join_all(names.iter().map(|name| api.service_object(name))).await;
+                found.map(|found| found.into_iter().flatten().collect())
+            }
+        };
         let mut objects =
             self.note(|| "list services, to find what a missing one meant".into(), list).unwrap_or_default();
         let services: Vec<_> = objects.iter().map(|object| (object.name(), object.service())).collect();
@@ -24,8 +39,8 @@ impl Survey {
             let found = NearMisses::find(&backend, services.iter().map(|(name, service)| (name, service)));
             self.near_misses.extend(found.map(|found| (backend, found)));
         }
-        let candidates: BTreeSet<_> = self.near_misses.values().flat_map(|found| &found.services).collect();
-        objects.retain(|object| candidates.contains(&object.name()));
+        let near: BTreeSet<_> = self.near_misses.values().flat_map(|found| &found.services).collect();
+        objects.retain(|object| near.contains(&object.name()));
         self.read_endpoints(api, &objects).await;
     }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::judge::Labels;
 use crate::judge::text::{self, shell};
-use crate::objects::{Owner, nullable};
+use crate::objects::{Owner, nullable, time_if_any};
 
 /// The marks that installers leave in `metadata`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -37,6 +37,7 @@ struct Annotations {
 struct Writer {
     manager: String,
     subresource: String,
+    #[serde(deserialize_with = "time_if_any")]
     time: Option<jiff::Timestamp>,
 }
 
@@ -203,6 +204,12 @@ mod tests {
             {"manager": "kubectl-client-side-apply", "time": "2026-01-01T00:00:00Z"},
         ]);
         assert_eq!(origin(json!({"managedFields": writers})).puts_back(), None);
+    }
+
+    #[test]
+    fn a_time_out_of_range_does_not_hide_the_writer() {
+        let writers = json!([{"manager": "kyverno", "time": "9999-12-31T23:59:59Z"}]);
+        assert_eq!(origin(json!({"managedFields": writers})), Origin::Writer("kyverno".into()));
     }
 
     #[test]

@@ -31,6 +31,8 @@ impl Survey {
         let mut selecting = Vec::new();
         for name in self.services() {
             match self.facts().service(&name).present().cloned() {
+                // Its selector, if it has one, has no effect.
+                Some(service) if service.external => {}
                 Some(service) if service.selector.is_empty() => drop(self.backings.insert(name, Backing::NoSelector)),
                 Some(service) => selecting.push((name, service)),
                 None => {}

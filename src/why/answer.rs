@@ -8,11 +8,11 @@ use super::suspect::{Step, Suspect, Symptom};
 use super::{Clue, clues};
 use crate::cluster::Api;
 use crate::judge::checks::Clock;
-use crate::judge::{Kind, Severity, Subject};
+use crate::judge::{Check, Kind, Severity, Subject};
 use crate::objects::IGNORE_ANNOTATION;
 use crate::repair::{Case, Consent, Edit};
 use crate::report::style::{self, paint};
-use crate::survey::{Backing, FailedRead, HolderName, Origin, PROBE_TIME, Survey, Trouble};
+use crate::survey::{Backing, Candidates, FailedRead, HolderName, Origin, PROBE_TIME, Survey, Trouble};
 
 #[derive(Debug)]
 pub struct Answer {
@@ -22,6 +22,8 @@ pub struct Answer {
     doubts: BTreeSet<String>,
     pub blames: bool,
     pub failed: Vec<FailedRead>,
+    /// The error was about a certificate that could not be seen.
+    pub certificate_unseen: bool,
 }
 
 #[derive(Debug)]
@@ -59,7 +61,8 @@ impl Answer {
     ) -> Self {
         let suspects: BTreeSet<_> = symptoms.iter().flat_map(Symptom::all_suspects).map(|one| &one.subject).collect();
         let names: Vec<_> = suspects.iter().map(|&subject| HolderName::from(subject)).collect();
-        let mut survey = if names.is_empty() { Survey::default() } else { Survey::take(api, &names).await };
+        let mut survey =
+            if names.is_empty() { Survey::default() } else { Survey::take(api, &names, Candidates::All).await };
         let mut silenced = Vec::new();
         for held in &mut survey.holders {
             let blank = held.holder.clone();
@@ -71,7 +74,10 @@ impl Answer {
         let clock = Clock { now: Timestamp::now(), grace };
         let mut trial = Trial { culprits: BTreeMap::new(), named: HashSet::new(), steps: Vec::new() };
         for (held, ignore) in survey.holders.iter().zip(silenced) {
-            for case in Case::all(&survey, held, clock) {
+            // An injector may yet fill in the bundle, but until then the calls fail.
+            let untrusted = Case::all(&survey, held, Clock { grace: SignedDuration::ZERO, ..clock });
+            let untrusted = untrusted.into_iter().filter(|case| case.finding.check == Check::CaInvalid);
+            for case in untrusted.chain(Case::all(&survey, held, clock)) {
                 let (origin, ignored) = (held.origin.clone(), ignore.covers(case.finding.check));
                 trial.culprits.insert(case.finding.subject.clone(), Culprit { case, origin, ignored });
             }
@@ -79,13 +85,16 @@ impl Answer {
         let chains = symptoms.iter().map(|symptom| trial.chain(symptom).0).collect();
         let blames = !trial.culprits.is_empty();
         let unchecked = survey.unchecked.iter().filter(|_| !blames);
+        let certificate_unseen = unchecked
+            .clone()
+            .any(|one| symptoms.iter().any(|symptom| symptom.of_certificate && symptom.is_sure_of(&one.subject)));
         let doubts =
             unchecked.map(|one| format!("{} of {} went unchecked: {}", one.check, one.backend.service, one.reason));
         let doubts = doubts.collect();
         failed.append(&mut survey.failed);
         let mut steps = trial.repairs();
         steps.append(&mut trial.steps);
-        Self { chains, steps, doubts, blames, failed }
+        Self { chains, steps, doubts, blames, failed, certificate_unseen }
     }
 
     /// `aim` makes a suggested command reach the same cluster.
@@ -99,7 +108,7 @@ impl Answer {
         for doubt in self.failed.iter().map(ToString::to_string).chain(self.doubts.iter().cloned()) {
             view += &format!("{} {doubt}\n", paint(style::WARNING, "warning:"));
         }
-        if !self.blames && self.failed.is_empty() {
+        if !self.blames && self.failed.is_empty() && !self.certificate_unseen {
             view += &format!("{}\n", paint(style::GOOD, "No dangling reference is to blame."));
         }
         let mut purposes: Vec<_> = self.steps.iter().map(|step| step.purpose).collect();

@@ -41,6 +41,9 @@ pub enum Failure {
     Certificate,
     Timeout,
     Path,
+    /// Which of these two types of Service an API server refuses depends on its `--enable-aggregator-routing`.
+    Headless,
+    ExternalName,
     Other,
 }
 
@@ -157,7 +160,7 @@ fn requested_group(rest: &str) -> Option<Clue> {
 
 /// The first that is named, as the next error may follow closely.
 fn failure(detail: &str) -> Failure {
-    const WORDS: [(&str, Failure); 12] = [
+    const WORDS: [(&str, Failure); 14] = [
         ("\" not found", Failure::NotReady),
         ("no service port", Failure::NotReady),
         ("no endpoints available", Failure::NotReady),
@@ -170,6 +173,8 @@ fn failure(detail: &str) -> Failure {
         ("Client.Timeout", Failure::Timeout),
         ("handshake timeout", Failure::Timeout),
         ("could not find the requested resource", Failure::Path),
+        ("cannot route to service with ClusterIP", Failure::Headless),
+        ("unsupported service type", Failure::ExternalName),
     ];
     let own = ["failed calling ", "conversion webhook for "].iter().filter_map(|next| detail.find(next)).min();
     let own = &detail[..own.unwrap_or(detail.len())];
@@ -215,6 +220,13 @@ mod tests {
     fn each_webhook_keeps_its_own_failure() {
         let two = r#"failed calling webhook "a": EOF; failed calling webhook "b": tls: failed to verify certificate"#;
         assert_eq!(clues(two), [webhook("a", Failure::Other), webhook("b", Failure::Certificate)]);
+    }
+
+    #[test]
+    fn a_service_of_a_type_that_cannot_be_called_is_told_apart() {
+        let two = r#"failed calling webhook "a": cannot route to service with ClusterIP "None"
+                     failed calling webhook "b": unsupported service type "ExternalName""#;
+        assert_eq!(clues(two), [webhook("a", Failure::Headless), webhook("b", Failure::ExternalName)]);
     }
 
     #[test]

@@ -14,9 +14,9 @@ use super::discovery::Resource;
 use super::suspect::{Place, Step, Suspect, Symptom};
 use crate::cluster::{Api, Error};
 use crate::judge::text::{self, shell};
-use crate::judge::{Kind, Labels, Operation, Request};
+use crate::judge::{Holder, Kind, Labels, Operation, Request};
 use crate::objects::nullable;
-use crate::survey::FailedRead;
+use crate::survey::{FailedRead, HolderName};
 
 /// Of each kind, this many objects are looked at, and a command is printed for this many.
 const MOST_READ: u32 = 500;
@@ -56,8 +56,9 @@ impl Member {
     }
 
     /// Removes the finalizers of operators and no others, and fails if the list has changed.
-    fn release(&self, resource: &Resource) -> String {
-        let finalizers = self.metadata.finalizers.iter().enumerate().rev().filter(|(_, name)| !is_built_in(name));
+    fn release(&self, resource: &Resource, custom: bool) -> String {
+        let finalizers =
+            self.metadata.finalizers.iter().enumerate().rev().filter(|(_, name)| !is_built_in(name, custom));
         let operations = finalizers.flat_map(|(place, name)| {
             let path = format!("/metadata/finalizers/{place}");
             [json!({"op": "test", "path": path, "value": name}), json!({"op": "remove", "path": path})]
@@ -141,8 +142,14 @@ impl Inquiry<'_> {
             (true, false) => self.webhooks(&place.request(Operation::Update), "removing a finalizer calls"),
             // A namespace ends with an update, which is looked into with its contents.
             (true, true) if place.resource.is("", "namespaces") => Vec::new(),
+            // The API server deletes the objects of a dying CRD straight from its storage.
+            _ if self.crd_of(place.resource).is_some_and(|crd| crd.deleting) => Vec::new(),
             _ => self.webhooks(&place.request(Operation::Delete), "deleting it calls"),
         }
+    }
+
+    fn crd_of(&self, resource: &Resource) -> Option<&Holder> {
+        self.survey.held(&HolderName { kind: Kind::Crd, name: resource.full_name() }).map(|held| &held.holder)
     }
 
     /// Objects that should be gone. They are alike, and `place` is the first one's.
@@ -160,11 +167,12 @@ impl Inquiry<'_> {
         });
         symptom.suspects = self.next_request(place, first);
         let some = members.iter().take(MOST_COMMANDS);
-        if first.is_deleting() && !finalizers.iter().all(|name| is_built_in(name)) {
+        let custom = self.crd_of(resource).is_some();
+        if first.is_deleting() && !finalizers.iter().all(|name| is_built_in(name, custom)) {
             let reason = "only its operator removes a finalizer; if the operator is gone, nothing ever will";
             symptom.otherwise.push(reason.into());
             let purpose = "If the operator is gone for good, to remove its finalizer and skip its clean-up";
-            symptom.steps.extend(some.map(|member| Step { purpose, command: member.release(resource) }));
+            symptom.steps.extend(some.map(|member| Step { purpose, command: member.release(resource, custom) }));
         } else if first.is_deleting() && resource.namespaced {
             let reason = if finalizers.is_empty() && resource.is("", "pods") {
                 "it waits for its node's kubelet to stop it"
@@ -181,10 +189,11 @@ impl Inquiry<'_> {
 }
 
 /// Whether Kubernetes' own controllers remove this finalizer. They do not go missing, and have their reasons.
-fn is_built_in(finalizer: &str) -> bool {
+/// On a custom resource, such as a VolumeSnapshot, one under `kubernetes.io` is an add-on's.
+fn is_built_in(finalizer: &str, custom: bool) -> bool {
     let domain = format!(".{}", finalizer.split('/').next().unwrap_or_default());
     matches!(finalizer, "foregroundDeletion" | "orphan" | "customresourcecleanup.apiextensions.k8s.io")
-        || domain.ends_with(".kubernetes.io")
+        || (domain.ends_with(".kubernetes.io") && !custom)
 }
 
 /// The first page, metadata only.

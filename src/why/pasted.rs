@@ -1,7 +1,7 @@
 //! From the clues in an error to suspects.
 
 use super::clue::Failure;
-use super::suspect::{Step, Suspect, Symptom};
+use super::suspect::{Step, Suspect, Symptom, api_behind};
 use super::{Clue, Inquiry};
 use crate::judge::{Kind, text};
 use crate::survey::HolderName;
@@ -83,6 +83,15 @@ impl Inquiry<'_> {
         let text = format!("Calling webhook {} failed", text::name(name));
         let named = self.references().filter(|(_, reference)| reference.webhook.as_deref() == Some(name));
         let (open, closed): (Vec<_>, Vec<_>) = named.partition(|(_, reference)| reference.fails_open);
+        for (held, reference) in &closed {
+            let api = api_behind(reference).map(|name| HolderName { kind: Kind::ApiService, name });
+            if let Some(api) = api.filter(|api| self.survey.held(api).is_none()) {
+                let otherwise = vec![format!("it calls the API server itself, for the API of {api}, which is gone")];
+                let command = format!("kubectl edit {}", HolderName::from(&held.holder).argument());
+                let steps = vec![Step { purpose: "To remove the webhook, unless that API is to come back", command }];
+                return Symptom { otherwise, steps, ..Symptom::new(text) };
+            }
+        }
         let suspects: Vec<_> = closed.into_iter().map(|(held, own)| self.webhook(held, own, "that is")).collect();
         let by_url = self.survey.holders.iter().find(|held| held.scopes.contains_key(name));
         match (&suspects[..], &open[..], by_url) {
@@ -117,11 +126,14 @@ fn now_working(text: String, suspects: Vec<Suspect>, failure: Failure) -> Sympto
         Failure::Certificate => "its certificate was not trusted then, as while a CA is being injected or renewed",
         Failure::Timeout => "it timed out then: it may be overloaded, or a firewall may cut off some of its pods",
         Failure::Path => "it answered 404 then: compare the path in the reference with those that it serves",
+        Failure::Headless => "but this API server cannot call a headless Service: give the Service a cluster IP",
+        Failure::ExternalName => "but this API server cannot call an ExternalName Service: use a `url` in its place",
         Failure::Other => "try again",
     };
     let command = format!("undangle wait {}", HolderName::from(&first.subject).argument());
     let step =
         (failure == Failure::NotReady).then_some(Step { purpose: "To have a script wait until it answers", command });
     let otherwise = vec![format!("nothing is found wrong with its backend now; {then}")];
-    Symptom { suspects, otherwise, steps: step.into_iter().collect(), ..Symptom::new(text) }
+    let of_certificate = failure == Failure::Certificate;
+    Symptom { suspects, otherwise, steps: step.into_iter().collect(), of_certificate, ..Symptom::new(text) }
 }

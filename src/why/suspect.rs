@@ -15,6 +15,8 @@ pub struct Symptom {
     pub otherwise: Vec<String>,
     /// What to do in that case.
     pub steps: Vec<Step>,
+    /// Only a look at the backend's certificate can clear its suspects.
+    pub of_certificate: bool,
 }
 
 impl Symptom {
@@ -102,12 +104,9 @@ impl Inquiry<'_> {
     /// A webhook that points back at the API server is served by an aggregated API, so that is the suspect.
     pub(super) fn webhook(&self, held: &Held, reference: &Reference, lead: &str) -> Suspect {
         let direct = Suspect::new(&held.holder, reference, lead);
-        let path = reference.path.as_deref().filter(|_| reference.backend.is_api_server()).unwrap_or_default();
-        let ["", "apis", group, version, ..] = path.split('/').collect::<Vec<_>>()[..] else {
-            return direct;
-        };
+        let Some(api) = api_behind(reference) else { return direct };
         let lead = format!("{lead} {}, which is served by", direct.subject);
-        self.own(Kind::ApiService, &format!("{version}.{group}"), &lead).pop().unwrap_or(direct)
+        self.own(Kind::ApiService, &api, &lead).pop().unwrap_or(direct)
     }
 
     /// The references of one holder.
@@ -136,4 +135,11 @@ impl Inquiry<'_> {
         let wanted = |(held, _): &(&Held, &Reference)| held.holder.kind == kind && passes(&held.holder.name);
         self.references().filter(wanted).map(|(held, reference)| Suspect::new(&held.holder, reference, lead)).collect()
     }
+}
+
+/// The name of the APIService that serves a webhook which points back at the API server.
+pub fn api_behind(reference: &Reference) -> Option<String> {
+    let path = reference.path.as_deref().filter(|_| reference.backend.is_api_server())?;
+    let ["", "apis", group, version, ..] = path.split('/').collect::<Vec<_>>()[..] else { return None };
+    Some(format!("{version}.{group}"))
 }

@@ -31,6 +31,8 @@ pub struct Clock {
 }
 
 impl Clock {
+    pub const DEFAULT_GRACE: SignedDuration = SignedDuration::from_mins(5);
+
     pub fn within_grace(self, since: Timestamp) -> bool {
         self.now.duration_since(since) < self.grace
     }

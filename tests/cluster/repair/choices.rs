@@ -15,6 +15,9 @@ fn each_situation_gets_the_least_destructive_repair() {
             what_is_gone_is_deleted,
             what_may_be_starting_is_left,
             a_near_miss_needs_retarget,
+            a_near_miss_may_be_a_stranger,
+            a_wrong_target_port_is_named_before_its_effect,
+            an_external_name_has_no_workload_to_be_gone,
             a_workload_that_is_down_needs_unblock,
             a_silent_backend_needs_a_probe,
             one_version_stops_converting,
@@ -117,6 +120,43 @@ fn a_near_miss_needs_retarget(cluster: &Cluster) {
         wait_admitted(cluster, "moved");
         assert!(real.reviews() > 0);
     });
+}
+
+fn a_near_miss_may_be_a_stranger(cluster: &Cluster) {
+    cluster.ready_service(&Target::new("serving", "network-gatekeeper"));
+    let orphan = Kind::Validating.object("stranger", &Target::new("serving", "gatekeeper"));
+    create(cluster, &orphan);
+    let retargeted = undangle(cluster, "fix vwc/stranger --retarget --grace 0 --yes --backup stranger.json");
+    says(retargeted.exits(1), &["Changed", "Still broken:", "ca-invalid"]);
+    undangle(cluster, "restore stranger.json").success();
+
+    let left = leaves(cluster, "vwc/stranger --grace 0", &orphan, 1, &["--retarget", "gone for good"]);
+    let removal = suggested(&left, "undangle fix validatingwebhookconfiguration/stranger --ignore-near-misses");
+    paste(cluster, &format!("{removal} --yes --backup stranger-removed.json")).success();
+    assert_eq!(stored(cluster, &orphan), None);
+}
+
+fn a_wrong_target_port_is_named_before_its_effect(cluster: &Cluster) {
+    let target = Target::new("misnamed", "listener").ca_bundle(lab::Authority::default().bundle());
+    cluster.ready_service(&target);
+    let renamed = json!([{"op": "replace", "path": "/spec/ports/0/targetPort", "value": "tls"}]);
+    cluster.client().patch(&path(&objects::service(&target)), Patch::Json, &renamed).success();
+    let object = create(cluster, &Kind::Validating.object("misnamed", &target));
+    lab::wait_for("both findings", || undangle(cluster, "scan vwc/misnamed").stdout.contains("no-endpoints"));
+    leaves(cluster, "vwc/misnamed --grace 0", &object, 1, &["target-port-missing", "edit service listener"]);
+}
+
+fn an_external_name_has_no_workload_to_be_gone(cluster: &Cluster) {
+    let target = Target::new("outside", "alias").ca_bundle(lab::Authority::default().bundle());
+    cluster.namespace("outside");
+    let mut service = objects::service(&target);
+    service["spec"]["type"] = json!("ExternalName");
+    service["spec"]["externalName"] = json!("localhost");
+    create(cluster, &service);
+    let object = create(cluster, &Kind::ApiService.object("outside", &target));
+    let name = "apiservice/v1.outside.api.lab.test --grace 0";
+    lab::wait_for("it to be unavailable", || undangle(cluster, &format!("scan {name}")).code == 1);
+    leaves(cluster, name, &object, 1, &["unreachable", "No repair is safe"]);
 }
 
 fn a_workload_that_is_down_needs_unblock(cluster: &Cluster) {

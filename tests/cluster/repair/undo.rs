@@ -70,7 +70,8 @@ fn but_not_over_a_later_change(cluster: &Cluster) {
 
     let texts =
         ["Created APIService", "warning: Service since/none does not exist", "changed since", "colleague", "2 of 3"];
-    says(undangle(cluster, "restore since.json").exits(2), &texts);
+    let refused = says(undangle(cluster, "restore since.json").exits(2), &texts);
+    says(refused, &["overwrites .metadata.labels\n", ".webhooks[0].clientConfig.service.name"]);
     assert_eq!(unchanged(cluster, &theirs), 2);
     undangle(cluster, "restore since.json --force").success();
     assert_eq!(unchanged(cluster, &objects), 3);
@@ -139,6 +140,10 @@ fn from_version_1(cluster: &Cluster) {
     let text = fs::read_to_string(&file).unwrap();
     let restore = |flags: &str, input: &[u8]| command(cluster, &format!("restore - {flags}")).run_with(input);
     says(restore("", text.as_bytes()).exits(2), &["of another cluster"]);
+    cluster.namespace("unsure");
+    let mut unprivileged = command(cluster, "restore -");
+    unprivileged.env("KUBECONFIG", cluster.kubeconfig_for("unsure", "default"));
+    says(unprivileged.run_with(&text).exits(2), &["cannot tell whether the backup is of this cluster"]);
     for (bad, reason) in [
         (text.replace("\"version\": 1", "\"version\": 2"), "use a newer undangle"),
         (text[..text.len() / 2].to_owned(), "damaged"),

@@ -89,7 +89,7 @@ fn each_kind(cluster: &Cluster) {
 
 fn near_misses(cluster: &Cluster) {
     let gone = only(findings(cluster, &[&hook(cluster, "gone", &trusted("near", "x"))]), "error service-missing", "");
-    assert_eq!(gone["fix"], "undangle fix validatingwebhookconfiguration/gone --grace 0s");
+    assert_eq!(gone["fix"], "undangle fix validatingwebhookconfiguration/gone --grace 0");
 
     let moved = Target::new("far", "moved");
     cluster.unready_service(&moved);
@@ -97,10 +97,10 @@ fn near_misses(cluster: &Cluster) {
     let hint = "A Service of this name is in `far`.";
     assert_eq!(
         only(findings(cluster, &[&name]), "error service-missing", hint)["fix"],
-        format!("undangle fix {name} --grace 0s")
+        format!("undangle fix {name} --grace 0")
     );
     cluster.set_ready(&moved, true);
-    assert_eq!(findings(cluster, &[&name])[0]["fix"], format!("undangle fix {name} --retarget --grace 0s"));
+    assert_eq!(findings(cluster, &[&name])[0]["fix"], format!("undangle fix {name} --retarget --grace 0"));
     follow(cluster, &findings(cluster, &[&name])[0]);
     assert_eq!(findings(cluster, &[&name]), [Value::Null; 0]);
 }
@@ -111,7 +111,7 @@ fn workload_troubles(cluster: &Cluster) {
     client.create(&objects::service(&target)).success();
     let name = hook(cluster, "troubles", &target);
     let trouble = |words| only(findings(cluster, &[&name]), "error no-endpoints", words);
-    assert_eq!(trouble("its selector matches no Pod")["fix"], format!("undangle fix {name} --grace 0s"));
+    assert_eq!(trouble("its selector matches no Pod")["fix"], format!("undangle fix {name} --grace 0"));
 
     let mut deployment = objects::deployment(&target);
     deployment["spec"]["replicas"] = json!(0);
@@ -229,7 +229,7 @@ Service default/charted
     In      ValidatingWebhookConfiguration charted, webhook charted.lab.test  (Helm release default/shop)
     Effect  the requests that it matches fail
     Advice  Create the Service, or correct the reference.
-    Run     undangle fix validatingwebhookconfiguration/charted --grace 0s
+    Run     undangle fix validatingwebhookconfiguration/charted --grace 0
 
 Checked 1 reference: 1 error
 ";
@@ -256,7 +256,7 @@ fn one_entry_for_forty_crds(cluster: &Cluster) {
     assert_contains(entries[0], "and 35 more");
     // `fix` repairs by itself only those with one version.
     assert!(
-        entries[0].ends_with("Run     undangle fix --grace 0s\n            kubectl -n forty get services"),
+        entries[0].ends_with("Run     undangle fix --grace 0\n            kubectl -n forty get services"),
         "{view}"
     );
 }

@@ -11,7 +11,17 @@ use crate::repair::support::*;
 #[test]
 fn a_pasted_error_leads_to_its_cause() {
     let cluster = Cluster::start();
-    side_by_side(&cluster, &[of_a_missing_service, of_a_backend_that_comes_up, of_a_conversion, of_no_reference]);
+    side_by_side(
+        &cluster,
+        &[
+            of_a_missing_service,
+            of_a_backend_that_comes_up,
+            of_an_empty_bundle,
+            of_a_conversion,
+            of_no_reference,
+            of_a_backend_out_of_sight,
+        ],
+    );
     // It makes kubectl's discovery complain in every other scenario.
     of_an_api_service(&cluster);
 }
@@ -46,8 +56,11 @@ fn of_a_missing_service(cluster: &Cluster) {
         assert_eq!(why_of(cluster, install.exits(1).stderr).exits(1).stdout, clean.stdout);
     }
 
-    let aimed = command(cluster, "why - --kubeconfig").arg(cluster.kubeconfig()).run_with(&error);
-    assert!(suggested(&aimed, "undangle fix").contains(" --kubeconfig="), "{aimed}");
+    for line in ["why -", "scan vwc/lost"] {
+        let aimed =
+            command(cluster, &format!("{line} --grace 0 --kubeconfig")).arg(cluster.kubeconfig()).run_with(&error);
+        assert!(suggested(&aimed, "undangle fix").contains(" --grace 0 --kubeconfig="), "{aimed}");
+    }
     cluster.kubectl(&["annotate", "validatingwebhookconfiguration/lost", "undangle.dev/ignore=true"]).success();
     let ignored = says(why_of(cluster, &error).exits(1), &chain);
     paste(cluster, suggested(&ignored, "kubectl annotate")).success();
@@ -81,6 +94,31 @@ fn of_a_backend_that_comes_up(cluster: &Cluster) {
     explained("x509: certificate has expired or is not yet valid", &["tls-mismatch"]);
     backend.start();
     says(why_of(cluster, early).success(), &["not ready then", "No dangling reference", "undangle wait"]);
+}
+
+fn of_an_empty_bundle(cluster: &Cluster) {
+    let backend = cluster.backend(&Target::new("fresh", "uninjected"));
+    create(cluster, &Kind::Validating.object("fresh", &Target { ca_bundle: None, ..backend.target.clone() }));
+    let error = provoke("x509: certificate signed by unknown authority", || write(cluster, "fresh"));
+    says(why_of(cluster, error).exits(1), &["ca-invalid", "is still empty"]);
+}
+
+fn of_a_backend_out_of_sight(cluster: &Cluster) {
+    let target = Target::new("default", "aliased").ca_bundle(lab::Authority::default().bundle());
+    let mut service = lab::objects::service(&target);
+    service["spec"] = json!({"type": "ExternalName", "externalName": "localhost"});
+    create(cluster, &service);
+    create(cluster, &Kind::Validating.object("aliased", &target));
+    let error = provoke("unsupported service type", || write(cluster, "aliased"));
+    says(why_of(cluster, &error).success(), &["cannot call an ExternalName"]);
+    let of_its_certificate = error.replace("unsupported service type", "x509: certificate has expired");
+    says(why_of(cluster, of_its_certificate).exits(2), &["the certificate went unchecked"]);
+
+    let mut looped = Kind::Validating.object("looped", &Target::new("default", "kubernetes"));
+    looped["webhooks"][0]["clientConfig"]["service"]["path"] = json!("/apis/admission.lab.test/v1/reviews");
+    create(cluster, &looped);
+    let error = provoke("failed calling webhook", || write(cluster, "looped"));
+    says(why_of(cluster, error).success(), &["APIService v1.admission.lab.test, which is gone", "kubectl edit"]);
 }
 
 fn of_a_conversion(cluster: &Cluster) {

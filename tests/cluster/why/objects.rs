@@ -17,6 +17,7 @@ fn a_stuck_object_is_explained_and_freed() {
             a_dead_conversion_holds_a_namespace,
             a_dead_delete_webhook_holds_a_namespace,
             a_finalizer_alone_holds_a_namespace,
+            an_add_ons_finalizer_holds_a_crd,
             a_pod_webhook_blocks_its_own_replacement,
             webhooks_are_matched_as_the_api_server_does,
         ],
@@ -101,6 +102,25 @@ fn a_finalizer_alone_holds_a_namespace(cluster: &Cluster) {
     paste(cluster, suggested(&why, "kubectl")).success();
     wait_gone(cluster, &namespace);
     assert!(!cluster.folder().join("pwned").exists());
+}
+
+fn an_add_ons_finalizer_holds_a_crd(cluster: &Cluster) {
+    let mut crd = Kind::Crd.object("snapshots", &Target::new("unused", "unused"));
+    crd["spec"]["conversion"].take();
+    let mut snapshot = widget("snapshots", "v1", "default", "nightly");
+    snapshot["metadata"]["finalizers"] = json!(["snapshot.storage.kubernetes.io/protection"]);
+    let keeper = Kind::Validating.object("snapshots", &Target::new("storage", "validator"));
+    for object in [&crd, &snapshot, &matching(keeper, "DELETE", "snapshots.lab.test", "widgets")] {
+        create(cluster, object);
+    }
+    wait_refused("failed calling webhook", || cluster.client().with_query("dryRun=All").delete(&path(&snapshot)));
+    cluster.client().delete(&path(&crd)).success();
+    wait_for("the deletion to pass the dead webhook", || {
+        cluster.client().get(&path(&snapshot)).body["metadata"]["deletionTimestamp"].is_string()
+    });
+    let why = undangle(cluster, "why crd/widgets.snapshots.lab.test").success();
+    paste(cluster, suggested(&says(why, &["operator is gone"]), "kubectl")).success();
+    wait_gone(cluster, &crd);
 }
 
 fn a_pod_webhook_blocks_its_own_replacement(cluster: &Cluster) {
