@@ -11,9 +11,10 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::entry::Entry;
+use super::pace::{self, Strain};
 use super::shard::{MAX_PENDING, STRAINED, Spec};
 use super::{Mirror, Shard, State, digest};
-use crate::cluster::{Api, Writing};
+use crate::cluster::{Api, Cache, Writing};
 use crate::judge::{Allowance, Endpoints, Service, ServiceName, is_dns_label};
 use crate::metrics::{Metrics, Writer};
 use crate::objects::{Meta, Plain};
@@ -25,8 +26,6 @@ const QUEUE: usize = 1024;
 const MAX_PENDING_IN_ALL: usize = 1024;
 /// Longer than a review waits: an entry that comes late still serves the client's next try.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(2);
-/// A review waits for up to two rounds of writes, so rounds this slow are close to its limit.
-const SLOW: Duration = Duration::from_millis(300);
 
 /// A pending entry. It is only a claim: the write may yet fail, or the review be made up.
 #[derive(Debug)]
@@ -67,20 +66,6 @@ pub(super) fn split_id(id: &str) -> (&str, &str) {
     (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
 }
 
-/// Rises with slow rounds of writes and falls with quick ones, so that one hiccup changes nothing.
-#[derive(Default)]
-struct Strain(u8);
-
-impl Strain {
-    fn note(&mut self, round: Duration) {
-        self.0 = if round > SLOW { (self.0 + 1).min(5) } else { self.0.saturating_sub(1) };
-    }
-
-    fn is_high(&self) -> bool {
-        self.0 >= 3
-    }
-}
-
 /// Whoever waits is told which shards were written.
 type Waiting = (Announcement, oneshot::Sender<Arc<[Meta]>>);
 
@@ -91,9 +76,14 @@ pub struct Announcer {
 
 impl Announcer {
     /// The second value does the writing, and must be run.
-    pub fn new(api: &Api, mirror: Arc<Mirror>, metrics: Arc<Metrics>) -> (Self, impl Future<Output = ()> + use<>) {
+    pub fn new(
+        api: &Api,
+        cache: Arc<Cache>,
+        mirror: Arc<Mirror>,
+        metrics: Arc<Metrics>,
+    ) -> (Self, impl Future<Output = ()> + use<>) {
         let (queue, waiting) = mpsc::channel(QUEUE);
-        let scribe = Scribe { api: api.with_timeout(WRITE_TIMEOUT), mirror: mirror.clone(), metrics };
+        let scribe = Scribe { api: api.with_timeout(WRITE_TIMEOUT), cache, mirror: mirror.clone(), metrics };
         (Self { queue, mirror }, scribe.run(waiting))
     }
 
@@ -109,6 +99,7 @@ impl Announcer {
 
 struct Scribe {
     api: Api,
+    cache: Arc<Cache>,
     mirror: Arc<Mirror>,
     metrics: Arc<Metrics>,
 }
@@ -127,6 +118,10 @@ impl Scribe {
             let writes = futures::stream::iter(0..shards.len()).map(write).buffer_unordered(CONCURRENCY);
             let written: Arc<[Meta]> = writes.collect::<Vec<_>>().await.into_iter().flatten().collect();
             strain.note(began.elapsed());
+            if !written.is_empty() {
+                let since_reference = self.cache.view().since_new_webhook_reference();
+                tokio::time::sleep(pace::rest(began.elapsed(), since_reference)).await;
+            }
             batch.drain(..).for_each(|(_, done)| drop(done.send(written.clone())));
         }
     }
@@ -178,15 +173,5 @@ mod tests {
         assert_eq!(ids(&spec, false, true), [STRAINED]);
         spec.pending.insert(STRAINED.into(), String::new());
         assert!(ids(&spec, true, true).is_empty());
-    }
-
-    #[test]
-    fn strain_takes_more_than_a_hiccup_and_passes() {
-        let mut strain = Strain::default();
-        let after = [900, 5, 900, 900, 900, 5].map(|millis| {
-            strain.note(Duration::from_millis(millis));
-            strain.is_high()
-        });
-        assert_eq!(after, [false, false, false, false, true, false]);
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::judge::{Endpoints, Service};
 
 /// A Service with more ports is listed as [`Entry::Any`], so that no one Service fills a shard.
-const MAX_PORTS: usize = 64;
+pub const MAX_PORTS: usize = 64;
 /// An unready port's time must move by more than this to be worth a write of its own.
 const MOVED_SECONDS: i64 = 10;
 

@@ -7,11 +7,13 @@ mod announce;
 mod entry;
 mod layout;
 mod mirror;
+mod pace;
 mod plan;
 mod publish;
 mod shard;
 
 pub use announce::{Announcement, Announcer};
+pub use entry::MAX_PORTS;
 pub use mirror::Mirror;
 pub use plan::Contact;
 pub use publish::Publisher;

@@ -123,7 +123,7 @@ fn start(
             ttl: config.index_ttl,
             max_shards: config.index_shards,
         };
-        let (announcer, writer) = Announcer::new(api, mirror.clone(), metrics.clone());
+        let (announcer, writer) = Announcer::new(api, cache.clone(), mirror.clone(), metrics.clone());
         parts.spawn(mirror.clone().follow(api.clone(), install.clone()));
         parts.spawn(publisher.run());
         parts.spawn(writer);

@@ -5,6 +5,7 @@ mod tables;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::{RwLock, RwLockReadGuard};
@@ -36,6 +37,7 @@ pub struct View {
     holders: [Synced<Holders>; Kind::ALL.len()],
     changed: Changed,
     deleted_uids: VecDeque<Box<str>>,
+    new_webhook_reference: Option<Instant>,
 }
 
 impl View {
@@ -66,6 +68,11 @@ impl View {
 
     pub fn saw_deleted(&self, uid: &str) -> bool {
         self.deleted_uids.iter().any(|deleted| **deleted == *uid)
+    }
+
+    /// The time since a webhook configuration last came to name another backend.
+    pub fn since_new_webhook_reference(&self) -> Option<Duration> {
+        self.new_webhook_reference.map(|at| at.elapsed())
     }
 
     /// The keys of all Services and namespaces.
@@ -173,6 +180,9 @@ impl Cache {
                     Folded::Nothing => false,
                     Folded::Everything => true,
                     Folded::One(change) => {
+                        if kind.has_webhooks() && change.adds_a_backend() {
+                            view.new_webhook_reference = Some(Instant::now());
+                        }
                         rewritten.try_send(change).ok();
                         true
                     }

@@ -1,6 +1,6 @@
 //! The little that is kept of each watched object.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
 
 use jiff::Timestamp;
@@ -138,6 +138,15 @@ pub struct Held {
 pub struct Rewritten {
     pub before: Option<Held>,
     pub after: Option<Held>,
+}
+
+impl Rewritten {
+    pub(super) fn adds_a_backend(&self) -> bool {
+        let [before, after] = [&self.before, &self.after].map(|held| {
+            held.iter().flat_map(|held| &held.holder.references).map(|own| &own.backend).collect::<BTreeSet<_>>()
+        });
+        !after.is_subset(&before)
+    }
 }
 
 /// Only those that hold a reference.
