@@ -89,7 +89,8 @@ impl Cluster {
     }
 
     /// Creates the ready Services [`Target::seeded`] for these numbers. To be quick, they have
-    /// hand-made EndpointSlices, and no selector or Pod.
+    /// hand-made EndpointSlices, and no selector, Pod or cluster IP: giving one out takes the API
+    /// server longer the more there are.
     pub fn seed_services(&self, numbers: Range<usize>) {
         const WRITERS: usize = 8;
         let mut namespaces: Vec<_> = numbers.clone().map(|n| Target::seeded(n).namespace).collect();
@@ -108,6 +109,8 @@ impl Cluster {
     fn seed_service(&self, target: &Target) {
         let mut service = objects::service(target);
         service["spec"]["selector"] = Value::Null;
+        service["spec"]["clusterIP"] = json!("None");
+        service["spec"]["ipFamilyPolicy"] = json!("SingleStack");
         self.client().create(&service).success();
         let slice = objects::endpoint_slice(target, &self.unused_ip().to_string(), true);
         self.client().create(&slice).success();

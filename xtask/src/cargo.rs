@@ -36,11 +36,19 @@ pub fn capture(command: &mut Command) -> anyhow::Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-/// Builds undangle with `build` or `rustc` and these arguments, and gives the binary's path.
-pub fn undangle(subcommand: &str, args: &[&str]) -> anyhow::Result<PathBuf> {
+/// Builds undangle without optimisation, and gives the binary's path.
+pub fn debug() -> anyhow::Result<PathBuf> {
+    executable("build", &["--bin=undangle"])
+}
+
+/// Builds a target such as `--bin=undangle` as it is released, and gives its path.
+pub fn release(target: &str) -> anyhow::Result<PathBuf> {
+    executable("rustc", &[target, "--release", "--", "-Ctarget-feature=+crt-static"])
+}
+
+fn executable(subcommand: &str, args: &[&str]) -> anyhow::Result<PathBuf> {
     let mut cargo = command(subcommand);
-    cargo.args(["--package=undangle", "--bin=undangle"]);
-    let messages = capture(cargo.arg("--message-format=json-render-diagnostics").args(args))?;
+    let messages = capture(cargo.args(["--package=undangle", "--message-format=json-render-diagnostics"]).args(args))?;
     let mut messages = messages.lines().flat_map(serde_json::from_str::<Value>);
     let path = messages.find_map(|message| Some(message["executable"].as_str()?.into()));
     path.context("cargo built no binary")

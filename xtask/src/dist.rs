@@ -36,8 +36,7 @@ fn parse_binary(text: &str) -> anyhow::Result<(String, PathBuf)> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let statically = ["--release", "--", "-Ctarget-feature=+crt-static"];
-    let binary = cargo::undangle("rustc", &statically)?;
+    let binary = cargo::release("--bin=undangle")?;
     let version = capture(Command::new(&binary).arg("--version"))?;
     let release = Release {
         version: version.trim().trim_start_matches("undangle ").to_owned(),

@@ -1,5 +1,6 @@
 //! The project's own commands: `cargo xtask --help`.
 
+mod bench;
 mod cargo;
 mod codegen;
 mod demo;
@@ -14,6 +15,7 @@ use clap::Parser;
 enum Task {
     Demo(demo::Args),
     Test(test::Args),
+    Bench(bench::Args),
     Codegen(codegen::Args),
     Dist(dist::Args),
 }
@@ -23,6 +25,7 @@ fn main() -> anyhow::Result<()> {
         Task::Demo(args) => demo::run(args),
         Task::Dist(args) => dist::run(args),
         Task::Test(args) => test::run(args),
+        Task::Bench(args) => bench::run(args),
         Task::Codegen(args) => codegen::run(args),
     }
 }

@@ -22,7 +22,7 @@ const SCENES: &[fn(&Stage)] =
     &[scenes::rejection, scenes::healthy_install, scenes::warning, scenes::audit_only, stuck::namespace];
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let binary = cargo::undangle("build", &[])?;
+    let binary = cargo::debug()?;
     eprintln!("Starting etcd, kube-apiserver and kube-controller-manager...");
     let cluster = Cluster::start();
     let stage = Stage::new(&cluster, &binary)?;
