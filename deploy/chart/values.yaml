@@ -49,7 +49,7 @@ podDisruptionBudget:
 
 resources:
   requests: {cpu: 20m, memory: 64Mi}
-  limits: {memory: 192Mi}
+  limits: {memory: 256Mi}
 
 podLabels: {}
 podAnnotations: {}

@@ -266,7 +266,7 @@ spec:
             timeoutSeconds: 5
           resources:
             limits:
-              memory: 192Mi
+              memory: 256Mi
             requests:
               cpu: 20m
               memory: 64Mi

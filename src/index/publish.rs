@@ -213,7 +213,11 @@ impl Publisher {
         if spec.state == State::Full && old.state != State::Full {
             tracing::error!(shard = name, "the index is full: references to some Services go unchecked");
         }
-        let mut operations = vec![json!({"op": "test", "path": "/spec/revision", "value": old.revision})];
+        let mut operations = vec![
+            json!({"op": "test", "path": "/spec/revision", "value": old.revision}),
+            // This ends the API server's tracking of who owns which field, a fifth of the cost of each announcement.
+            json!({"op": "add", "path": "/metadata/managedFields", "value": [{}]}),
+        ];
         // Entries are removed one by one, which leaves alone those that were announced meanwhile.
         let settled = old.pending.keys().filter(|id| !spec.pending.contains_key(*id));
         let pointer = |id: &String| format!("/spec/pending/{}", id.replace('~', "~0").replace('/', "~1"));

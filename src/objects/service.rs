@@ -46,6 +46,12 @@ impl ServiceObject {
         ServiceName::new(&self.metadata.namespace, &self.metadata.name)
     }
 
+    /// Only its identity, its type and its first few ports.
+    pub fn outline(self, ports: usize) -> Self {
+        let ports = self.spec.ports.iter().take(ports).cloned().collect();
+        Self { metadata: self.metadata.identity(), spec: Spec { ports, selector: Labels::new(), ..self.spec } }
+    }
+
     /// The Service alone, with its endpoints unknown.
     pub fn service(&self) -> Service {
         let port = |port: &ServicePort| Port {

@@ -1,6 +1,5 @@
 //! Reads request bodies in bounded time and memory.
 
-use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +10,8 @@ use http::{StatusCode, header};
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
+
+use crate::webhook::Skimmed;
 
 const MAX_BYTES: usize = 16 << 20;
 /// A body up to this size takes no share of the budget and so never waits. The limit on connections bounds these.
@@ -27,18 +28,12 @@ pub struct Bodies {
     budget: Arc<Semaphore>,
 }
 
-/// Holds its share of the budget until it is dropped.
+#[derive(Default)]
 pub struct Body {
-    bytes: Vec<u8>,
-    share: Option<OwnedSemaphorePermit>,
-}
-
-impl Deref for Body {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.bytes
-    }
+    pub review: Skimmed,
+    /// Of the budget, until it is dropped.
+    pub share: Option<OwnedSemaphorePermit>,
+    room: usize,
 }
 
 type Refusal = (StatusCode, &'static str);
@@ -62,18 +57,18 @@ impl Bodies {
     }
 
     async fn collect(&self, mut incoming: axum::body::Body) -> Result<Body, Refusal> {
-        let mut body = Body { bytes: Vec::new(), share: None };
+        let (mut body, mut length) = (Body::default(), 0);
         let declared = incoming.size_hint().lower();
         self.make_room(&mut body, declared.try_into().map_err(|_| TOO_LARGE)?).await?;
         while let Some(frame) = incoming.frame().await {
             let Ok(data) = frame.map_err(|_| BROKEN)?.into_data() else { continue };
-            let length = body.bytes.len() + data.len();
-            if length > body.bytes.capacity() {
+            length += data.len();
+            if length > body.room {
                 // It is chunked, so any size may follow. Growing by steps would copy it again and again.
                 let room = if length <= SMALL_BYTES { SMALL_BYTES } else { length.max(MAX_BYTES) };
                 self.make_room(&mut body, room).await?;
             }
-            body.bytes.extend_from_slice(&data);
+            body.review.push(&data);
         }
         Ok(body)
     }
@@ -86,7 +81,8 @@ impl Bodies {
             let share = timeout(BUDGET_WAIT, self.budget.clone().acquire_many_owned(bytes as u32)).await;
             body.share = Some(share.ok().and_then(Result::ok).ok_or(BUSY)?);
         }
-        body.bytes.reserve_exact(bytes - body.bytes.len());
+        body.room = bytes;
+        body.review.reserve(bytes);
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use http::header::CONTENT_TYPE;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::body::Bodies;
+use super::body::{Bodies, Body};
 use super::{Gates, Standing};
 use crate::audit::record;
 use crate::cluster::{Health, Leadership};
@@ -82,10 +82,10 @@ pub fn health(server: Arc<Server>) -> Router {
 
 async fn validate(State(server): State<Arc<Server>>, request: Request) -> Response {
     let began = Instant::now();
-    // The body gives its share of the memory back before any waiting.
-    let question = server.bodies.read(request).await.and_then(|body| Question::parse(&body).map_err(refusal));
-    let question = match question {
-        Ok(question) => question,
+    let parse = |body: Body| Ok((Question::parse(&body.review).map_err(refusal)?, body.share));
+    // A question can be as large as its body, and may have to wait for the API server.
+    let (question, _share) = match server.bodies.read(request).await.and_then(parse) {
+        Ok(parsed) => parsed,
         Err(refusal) => {
             server.metrics.review("Other", "invalid", began.elapsed());
             return refusal;

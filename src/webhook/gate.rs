@@ -63,12 +63,11 @@ impl Gate {
     pub async fn holder(&self, holder: &Holder, write: Write<'_>) -> Vec<Verdict> {
         let clock = Clock { now: write.at, grace: self.rules.grace };
         let mut facts = self.cache.view().facts(holder);
-        let mut suspected = checks::dangling(holder, &facts, clock);
-        suspected.retain(|finding| self.is_on(finding.check));
-        if suspected.is_empty() {
+        let suspected = checks::dangling(holder, &facts, clock).into_iter().filter(|found| self.is_on(found.check));
+        let services: BTreeSet<_> = suspected.map(|finding| finding.backend.service).collect();
+        if services.is_empty() {
             return Vec::new();
         }
-        let services: BTreeSet<_> = suspected.iter().map(|finding| &finding.backend.service).collect();
         let confirmed = self.live(services.len(), PATIENCE, self.refresh(&mut facts, &services)).await.is_some();
         self.verdicts(checks::dangling(holder, &facts, clock), Write { confirmed, ..write }, &facts)
     }
@@ -161,11 +160,11 @@ impl Gate {
         Announcement::namespace(meta, Timestamp::now()).filter(|_| !exists)
     }
 
-    async fn refresh(&self, facts: &mut Facts, services: &BTreeSet<&ServiceName>) -> Result<(), Error> {
+    async fn refresh(&self, facts: &mut Facts, services: &BTreeSet<ServiceName>) -> Result<(), Error> {
         let reads = services
             .iter()
             .map(|name| async { tokio::try_join!(self.api.service(name), self.created(&name.namespace)) });
-        for (&name, (service, created)) in services.iter().zip(try_join_all(reads).await?) {
+        for (name, (service, created)) in services.iter().zip(try_join_all(reads).await?) {
             facts.set_service(name.clone(), service.into());
             created.into_iter().for_each(|created| facts.set_namespace(name.namespace.clone(), created));
         }

@@ -10,6 +10,7 @@ pub use answer::Decision;
 pub use fence::Fence;
 pub use gate::Gate;
 pub use question::{Invalid, Question};
+pub use skim::Skimmed;
 
 #[cfg(test)]
 mod tests;

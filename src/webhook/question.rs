@@ -4,7 +4,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::skim::{MAX_DEPTH, skim};
+use super::skim::{MAX_DEPTH, Skimmed};
+use crate::index::MAX_PORTS;
 use crate::judge::checks::service_in_use::Deletion;
 use crate::judge::{Holder, Kind};
 use crate::objects::{HolderObject, Meta, Plain, ServiceObject, nullable};
@@ -112,9 +113,8 @@ struct Options {
 }
 
 impl Question {
-    pub fn parse(body: &[u8]) -> Result<Self, Invalid> {
-        let json = skim(body)?;
-        let review: Review = serde_json::from_slice(&json)?;
+    pub fn parse(body: &Skimmed) -> Result<Self, Invalid> {
+        let review: Review = serde_json::from_slice(body.json()?)?;
         if (&*review.api_version, &*review.kind) != ("admission.k8s.io/v1", "AdmissionReview") {
             return Err(Invalid::OtherKind);
         }
@@ -145,11 +145,11 @@ impl Request<'_> {
             return if matches!(operation, "CREATE" | "UPDATE") { self.holder(kind) } else { Ok(Matter::Other) };
         }
         Ok(match (group, kind, operation) {
-            ("", "Service", "CREATE" | "UPDATE") => match self.object::<Box<ServiceObject>>()? {
+            ("", "Service", "CREATE" | "UPDATE") => match self.object::<ServiceObject>()? {
                 new if self.dry_run == Some(true) && new.metadata.annotations.canary.is_some() => Matter::Canary,
-                new => Matter::Service { new, old: parse(self.old_object)? },
+                new => Matter::Service { new: outline(new), old: parse(self.old_object)?.map(outline) },
             },
-            ("", "Namespace", "CREATE") => Matter::Namespace(self.object::<Plain>()?.metadata.into()),
+            ("", "Namespace", "CREATE") => Matter::Namespace(self.object::<Plain>()?.metadata.identity().into()),
             // Of a `deletecollection`, only the old object has a name.
             ("", "Service" | "Namespace", "DELETE") => {
                 let old: Plain = parse(self.old_object)?.ok_or(Invalid::Lacks("request.oldObject"))?;
@@ -187,6 +187,11 @@ impl Request<'_> {
         let by_velero = new.metadata.restored_by_velero(old.as_ref().map(|old| &old.metadata));
         Ok(Matter::Holder { holder, before, by_velero })
     }
+}
+
+/// Hundreds of these can wait for one write to the index, and a list of `{}` parses to twenty times its size.
+fn outline(service: ServiceObject) -> Box<ServiceObject> {
+    Box::new(service.outline(MAX_PORTS + 1))
 }
 
 fn parse<T: DeserializeOwned>(raw: Option<&RawValue>) -> Result<Option<T>, Invalid> {

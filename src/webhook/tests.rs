@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::answer::MAX_WARNINGS;
 use super::question::Matter;
-use super::{Decision, Invalid, Question};
+use super::{Decision, Invalid, Question, Skimmed};
 use crate::index::Announcement;
 use crate::judge::checks::{Clock, dangling};
 use crate::judge::{Facts, Known, Mode, Rules, Verdict, Write};
@@ -28,9 +28,15 @@ fn configuration(name: &str, webhooks: &[(String, String)]) -> Value {
     review
 }
 
+fn parse(body: &[u8]) -> Result<Question, Invalid> {
+    let mut skimmed = Skimmed::default();
+    skimmed.push(body);
+    Question::parse(&skimmed)
+}
+
 /// All that the gate does with a body, in a cluster that has no Service.
 fn answer(body: &[u8], mode: Mode) -> Result<Value, Invalid> {
-    let question = Question::parse(body)?;
+    let question = parse(body)?;
     let rules = Rules { mode, overrides: BTreeMap::new(), grace: SignedDuration::ZERO, installers: Vec::new() };
     let (mut facts, mut verdicts, at) = (Facts::default(), Vec::new(), Timestamp::UNIX_EPOCH);
     match &question.matter {
@@ -132,7 +138,7 @@ proptest! {
 
 #[test]
 fn what_is_no_review_is_refused_with_its_cause() {
-    let cause = |body: &str| Question::parse(body.as_bytes()).unwrap_err().to_string();
+    let cause = |body: &str| parse(body.as_bytes()).unwrap_err().to_string();
     let envelope = r#""apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview""#;
     assert!(cause("").contains("EOF"));
     assert!(cause(r#"{"apiVersion": "v1", "kind": "Pod"}"#).contains("apiVersion or kind"));
