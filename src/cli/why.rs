@@ -6,6 +6,7 @@ use super::Outcome;
 use super::options::{ClusterArgs, GraceArgs};
 use crate::manifest::Input;
 use crate::report::print;
+use crate::survey::can_be_name;
 use crate::why::{self, Question};
 
 /// The most text that is searched for errors.
@@ -63,7 +64,7 @@ impl Args {
             _ => bail!("expected one KIND/NAME, or - with an error's text on standard input"),
         };
         for name in self.namespace.as_deref().into_iter().chain([name]) {
-            ensure!(!matches!(name, "" | "." | "..") && !name.contains(['/', '%']), "no object can have this name");
+            ensure!(can_be_name(name), "no object can have this name");
         }
         Ok(Question::Object { kind: kind.into(), name: name.into(), namespace: self.namespace.clone() })
     }

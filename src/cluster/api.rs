@@ -92,10 +92,10 @@ impl Writing<'_> {
 
 #[derive(Deserialize)]
 #[serde(bound = "T: DeserializeOwned")]
-struct Page<T> {
+pub struct Page<T> {
     metadata: PageMeta,
     #[serde(default, deserialize_with = "nullable")]
-    items: Vec<T>,
+    pub items: Vec<T>,
 }
 
 #[derive(Default, Deserialize)]

@@ -12,7 +12,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::{Api, Collection, Error};
+use super::{Api, Error};
 use crate::judge::{ServiceName, text};
 
 /// For each way of reaching a pod. From outside the cluster, a direct connection usually runs into it.
@@ -36,9 +36,7 @@ pub struct Presented {
 impl Api {
     /// Each pod once, though it may be in a slice of each address family.
     pub async fn servers(&self, service: &ServiceName, port_name: &str) -> Result<Vec<Server>, Error> {
-        let labels = format!("kubernetes.io/service-name={}", service.name);
-        let slices: Vec<EndpointSlice> =
-            self.list(&Collection::slices().within(&service.namespace), Some(&labels)).await?;
+        let slices: Vec<EndpointSlice> = self.slices(service).await?;
         let mut servers: Vec<_> = slices.iter().filter_map(|slice| servers(slice, port_name)).flatten().collect();
         servers.sort_by(|a, b| (&a.pod, a.address).cmp(&(&b.pod, b.address)));
         servers.dedup_by(|a, b| a.pod == b.pod);
@@ -84,11 +82,16 @@ async fn attempt<T>(way: impl Future<Output = anyhow::Result<T>>) -> Result<T, S
     ended.map_err(|error| text::printable(&error.to_string()))
 }
 
+/// For every TLS connection that undangle itself sets up or accepts.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with nothing but a C compiler")]
+pub fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 /// Sends nothing but the handshake.
 async fn shake_hands(stream: impl AsyncRead + AsyncWrite + Unpin, host: &str) -> anyhow::Result<Vec<Vec<u8>>> {
     let recorder = Arc::new(Recorder::default());
-    #[allow(deprecated, reason = "no secret is sent, so no post-quantum key exchange is needed")]
-    let config = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+    let config = ClientConfig::builder_with_provider(crypto())
         .with_safe_default_protocol_versions()?
         .dangerous()
         .with_custom_certificate_verifier(recorder.clone())

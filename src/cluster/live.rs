@@ -1,5 +1,7 @@
 //! Facts read from the API server at this moment, past every cache.
 
+use serde::de::DeserializeOwned;
+
 use super::{Api, Collection, Error};
 use crate::judge::{Holder, Kind, Service, ServiceName};
 use crate::objects::{HolderObject, ServiceObject, SliceObject};
@@ -10,8 +12,7 @@ impl Api {
         let Some(service) = self.service_object(name).await? else {
             return Ok(None);
         };
-        let labels = format!("kubernetes.io/service-name={}", name.name);
-        let slices: Vec<SliceObject> = self.list(&Collection::slices().within(&name.namespace), Some(&labels)).await?;
+        let slices: Vec<SliceObject> = self.slices(name).await?;
         Ok(Some(service.served_by(&slices.iter().map(SliceObject::slice).collect::<Vec<_>>())))
     }
 
@@ -20,6 +21,16 @@ impl Api {
             return Ok(None);
         }
         self.get(&Collection::services().within(&name.namespace), &name.name).await
+    }
+
+    pub(super) async fn slices<T: DeserializeOwned>(&self, of: &ServiceName) -> Result<Vec<T>, Error> {
+        let labels = format!("kubernetes.io/service-name={}", of.name);
+        self.list(&Collection::slices().within(&of.namespace), Some(&labels)).await
+    }
+
+    /// The pods that a Service of that namespace selects. It must have a selector.
+    pub async fn pods<T: DeserializeOwned>(&self, namespace: &str, service: &Service) -> Result<Vec<T>, Error> {
+        self.list(&Collection::new("v1", "pods").within(namespace), Some(&service.selector_text())).await
     }
 
     pub async fn holder(&self, kind: Kind, name: &str) -> Result<Option<Holder>, Error> {

@@ -12,12 +12,12 @@ mod live;
 mod probe;
 mod watch;
 
-pub use api::{Api, Error, MANAGER, Writing};
+pub use api::{Api, Error, MANAGER, Page, Writing};
 pub use budget::Budget;
 pub use cache::{Cache, Changed, Health, Held, Key, Rewritten, Synced, Table, View};
 pub use canary::CANARY_WARNING;
 pub use collection::Collection;
-pub use handshake::{Presented, Server};
+pub use handshake::{Presented, Server, crypto};
 pub use install::Install;
 pub use lease::{Candidate, Leadership, is_held};
 pub use probe::Reply;

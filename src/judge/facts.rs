@@ -41,6 +41,11 @@ pub struct Service {
 }
 
 impl Service {
+    /// As kubectl and the API take it: `a=b,c=d`.
+    pub fn selector_text(&self) -> String {
+        self.selector.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+    }
+
     /// The API server takes the first port of that number, whatever its protocol.
     pub fn port(&self, number: u16) -> Option<&Port> {
         self.ports.iter().find(|port| port.number == number)

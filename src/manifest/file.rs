@@ -2,10 +2,10 @@
 
 use serde::de::IgnoredAny;
 
+use super::documents::{self, Documents, Failure, Fault};
 use super::input::{self, Input};
 use super::location::{Mark, Problem, Source};
 use super::object::{Object, Reader};
-use super::tree::{self, Documents, Failure, Fault};
 
 /// After this many broken documents, a file is given up.
 const MAX_FAILURES: usize = 10;
@@ -58,7 +58,7 @@ pub fn read(input: &Input, namespace: &str) -> Contents {
 
 fn parse(source: Source, namespace: &str) -> Contents {
     let mut reader = Reader { source, namespace, contents: Contents::default() };
-    let mut budget = tree::alias_budget(source.text);
+    let mut budget = documents::alias_budget(source.text);
     for (origin, stream) in streams(source.text) {
         for document in Documents::new(stream, origin, &mut budget) {
             let Err((mark, fault)) = document.and_then(|document| reader.document(&document)) else { continue };

@@ -1,6 +1,7 @@
 //! YAML and JSON files to objects, with their lines.
 
 mod de;
+mod documents;
 mod file;
 mod input;
 mod inventory;

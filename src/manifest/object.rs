@@ -1,9 +1,10 @@
 //! What each kind of object tells about references and their backends.
 
 use super::de;
+use super::documents::{Failure, Fault};
 use super::file::Contents;
 use super::location::{Location, Problem, Source};
-use super::tree::{Failure, Fault, Node};
+use super::tree::Node;
 use crate::judge::{Holder, Kind, Labels, Scopes, Service, ServiceName, Trust, Workload};
 use crate::objects::{HolderObject, Labelled, ScopesObject, ServiceObject, Slice, SliceObject, WorkloadObject};
 

@@ -89,7 +89,7 @@ impl Plan {
                 items.push(item);
             }
         }
-        Ok(Self { items, references: survey.holders.iter().map(|held| held.holder.references.len()).sum() })
+        Ok(Self { items, references: survey.reference_count() })
     }
 
     pub fn changes(&self) -> impl DoubleEndedIterator<Item = (&Item, &Change)> {

@@ -22,7 +22,7 @@ pub fn of_survey(survey: &Survey, clock: Clock, repair: &impl Fn(&Finding) -> Op
         entries: entries.collect(),
         problems: problems.map(|message| Problem { message, location: None }).collect(),
         unchecked: survey.unchecked.clone(),
-        references: survey.holders.iter().map(|held| held.holder.references.len()).sum(),
+        references: survey.reference_count(),
     }
 }
 

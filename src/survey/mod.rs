@@ -20,7 +20,7 @@ use futures::StreamExt;
 
 pub use backing::{Backing, PodTrouble, Trouble, WorkloadName};
 pub use holders::{Held, NotServed};
-pub use name::HolderName;
+pub use name::{HolderName, can_be_name};
 pub use near_misses::Candidates;
 pub use origin::{Origin, PutBack};
 pub use probes::{PROBE_TIME, Unchecked};
@@ -79,6 +79,10 @@ impl Survey {
 
     pub fn facts(&self) -> &Facts {
         &self.known.facts
+    }
+
+    pub fn reference_count(&self) -> usize {
+        self.holders.iter().map(|held| held.holder.references.len()).sum()
     }
 
     pub fn held(&self, name: &HolderName) -> Option<&Held> {

@@ -30,6 +30,11 @@ impl HolderName {
     }
 }
 
+/// The API server's rule for objects of every kind.
+pub fn can_be_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains(['/', '%'])
+}
+
 fn short(kind: Kind) -> &'static str {
     match kind {
         Kind::Validating => "vwc",
@@ -51,7 +56,7 @@ impl FromStr for HolderName {
         const KINDS: &str = "validatingwebhookconfiguration (vwc), mutatingwebhookconfiguration (mwc), crd, apiservice";
         let (word, name) = argument.split_once('/').ok_or(format!("expected KIND/NAME, with a kind of: {KINDS}"))?;
         let kind = Self::kind(word).ok_or(format!("this kind holds no reference; those that do are: {KINDS}"))?;
-        if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
+        if !can_be_name(name) {
             return Err("no object can have this name".into());
         }
         Ok(Self { kind, name: name.into() })

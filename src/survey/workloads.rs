@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use kube::api::ListParams;
-use serde::Deserialize;
 
 use super::backing::State;
 use super::wire::{Both, Condition};
 use super::{Backing, Survey, Trouble, WorkloadName, each};
-use crate::cluster::{Api, Collection, Error};
+use crate::cluster::{Api, Collection, Error, Page};
 use crate::judge::checks::SYSTEM_NAMESPACES;
 use crate::judge::{Endpoints, Service, ServiceName, Workload, Workloads};
-use crate::objects::{Labelled, WorkloadObject, nullable};
+use crate::objects::{Labelled, WorkloadObject};
 
 const CONTROLLERS: [(&str, &str); 3] =
     [("Deployment", "deployments"), ("StatefulSet", "statefulsets"), ("DaemonSet", "daemonsets")];
@@ -112,9 +111,7 @@ async fn examine(
     {
         return Ok((Backing::Exists { workload: named(&first.kind, &first.name), trouble: None }, Vec::new()));
     }
-    let selector: Vec<_> = service.selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
-    let in_namespace = Collection::new("v1", "pods").within(&name.namespace);
-    let pods: Vec<Object> = api.list(&in_namespace, Some(&selector.join(","))).await?;
+    let pods: Vec<Object> = api.pods(&name.namespace, service).await?;
     // `None`, a pod that is ready, comes first.
     let telling = pods.iter().map(|Both(_, state)| (state.pod_trouble(), &state.metadata.name)).min();
     let of_pod =
@@ -143,13 +140,9 @@ async fn examine(
 
 /// A StatefulSet or a DaemonSet tells only in an Event why it has no pod.
 async fn last_refusal(api: &Api, namespace: &str, uid: &str) -> Result<Option<String>, Error> {
-    #[derive(Deserialize)]
-    struct Events {
-        #[serde(default, deserialize_with = "nullable")]
-        items: Vec<Condition>,
-    }
     let params = ListParams::default().fields(&format!("involvedObject.uid={uid},reason=FailedCreate"));
-    let events: Events = api.send(Collection::new("v1", "events").within(namespace).requests().list(&params)?).await?;
+    let events: Page<Condition> =
+        api.send(Collection::new("v1", "events").within(namespace).requests().list(&params)?).await?;
     // An Event's name ends in the time of its creation.
     Ok(events.items.last().map(Condition::words))
 }

@@ -11,25 +11,14 @@ use rustls::server::ParsedCertificate;
 use rustls::sign::CertifiedKey;
 use rustls::{InconsistentKeys, RootCertStore, client};
 
+use crate::cluster::crypto;
+use crate::judge::bundle::Validity;
+
 pub type Der = CertificateDer<'static>;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Life {
-    pub start: Timestamp,
-    pub end: Timestamp,
-}
-
-impl Life {
-    pub fn of(certificate: &Der) -> anyhow::Result<Self> {
-        let (_, parsed) = x509_parser::parse_x509_certificate(certificate).context("a certificate is damaged")?;
-        let time =
-            |time: x509_parser::time::ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);
-        Ok(Self { start: time(parsed.validity().not_before), end: time(parsed.validity().not_after) })
-    }
-
-    pub fn renewal(self) -> Timestamp {
-        self.end - self.end.duration_since(self.start) / 3
-    }
+pub fn life(certificate: &Der) -> anyhow::Result<Validity> {
+    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).context("a certificate is damaged")?;
+    Ok(Validity::of(&parsed))
 }
 
 #[derive(Clone, Debug)]
@@ -37,7 +26,7 @@ pub struct Identity {
     pub key: Arc<CertifiedKey>,
     /// What the `caBundle` must hold. Empty if that is someone else's job.
     pub authorities: Vec<Der>,
-    pub life: Life,
+    pub life: Validity,
 }
 
 impl PartialEq for Identity {
@@ -53,16 +42,16 @@ impl Identity {
         authorities: Vec<Der>,
         now: Timestamp,
     ) -> anyhow::Result<Self> {
-        let provider = super::provider();
+        let provider = crypto();
         let (leaf, intermediates) = chain.split_first().context("there is no certificate")?;
-        let life = Life::of(leaf)?;
-        ensure!(now < life.end, "the certificate expired at {}", life.end);
+        let life = life(leaf)?;
+        ensure!(now < life.until, "the certificate expired at {}", life.until);
         // Go, unlike rustls, accepts a self-signed certificate that is its own CA.
         if !authorities.is_empty() && !authorities.contains(leaf) {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(authorities.iter().cloned());
             // The issuer's clock may be ahead of ours.
-            let at = UnixTime::since_unix_epoch(Duration::try_from(now.max(life.start).as_duration())?);
+            let at = UnixTime::since_unix_epoch(Duration::try_from(now.max(life.from).as_duration())?);
             let algorithms = provider.signature_verification_algorithms.all;
             let leaf = ParsedCertificate::try_from(leaf)?;
             client::verify_server_cert_signed_by_trust_anchor(&leaf, &roots, intermediates, at, algorithms)
@@ -87,7 +76,7 @@ impl Identity {
 pub fn certificates(pem: &[u8]) -> anyhow::Result<Vec<Der>> {
     let found: Vec<Der> = Der::pem_slice_iter(pem).collect::<Result<_, _>>().context("its PEM is damaged")?;
     ensure!(!found.is_empty(), "it holds no PEM certificate");
-    found.iter().try_for_each(|certificate| Life::of(certificate).map(drop))?;
+    found.iter().try_for_each(|certificate| life(certificate).map(drop))?;
     Ok(found)
 }
 

@@ -8,7 +8,8 @@ use rcgen::{
 };
 use time::OffsetDateTime;
 
-use super::identity::{self, Identity, Life};
+use super::identity::{self, Identity};
+use crate::judge::bundle::Validity;
 
 /// Parses how long a certificate lasts.
 pub fn validity(text: &str) -> Result<SignedDuration, String> {
@@ -51,20 +52,20 @@ impl Set {
     pub(super) fn reissue(&self, hosts: &[String], validity: SignedDuration, now: Timestamp) -> anyhow::Result<Self> {
         let (issuer, life) = self.authority()?;
         let key = KeyPair::generate()?;
-        let mut params = params("undangle", hosts, now, life.end.min(now + validity))?;
+        let mut params = params("undangle", hosts, now, life.until.min(now + validity))?;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
         Ok(Self { cert: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem(), ..self.clone() })
     }
 
-    pub(super) fn authority(&self) -> anyhow::Result<(Issuer<'static, KeyPair>, Life)> {
+    pub(super) fn authority(&self) -> anyhow::Result<(Issuer<'static, KeyPair>, Validity)> {
         let certificate = identity::certificates(self.ca_cert.as_bytes()).context("ca.crt")?.swap_remove(0);
         let key = KeyPair::try_from(&identity::private_key(self.ca_key.as_bytes()).context("ca.key")?)?;
         let (_, parsed) = x509_parser::parse_x509_certificate(&certificate)?;
         ensure!(parsed.is_ca(), "ca.crt is no CA");
         ensure!(parsed.public_key().raw == key.subject_public_key_info(), "ca.key is not the key of ca.crt");
-        Ok((Issuer::from_ca_cert_der(&certificate, key)?, Life::of(&certificate)?))
+        Ok((Issuer::from_ca_cert_der(&certificate, key)?, Validity::of(&parsed)))
     }
 
     pub(super) fn identity(&self, host: &str, now: Timestamp) -> anyhow::Result<Identity> {

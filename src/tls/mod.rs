@@ -67,7 +67,8 @@ impl Certificates {
 
     /// Each handshake gets the certificate of that moment.
     pub fn server_config(&self) -> Arc<rustls::ServerConfig> {
-        let builder = rustls::ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+        let builder =
+            rustls::ServerConfig::builder_with_provider(cluster::crypto()).with_safe_default_protocol_versions();
         let mut config =
             builder.expect("ring has TLS 1.2 and 1.3").with_no_client_auth().with_cert_resolver(self.served.clone());
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
@@ -76,7 +77,7 @@ impl Certificates {
 
     /// When the certificate being served expires, or `None` while there is none to serve.
     pub fn expiry(&self) -> Option<Timestamp> {
-        self.served.get().map(|identity| identity.life.end)
+        self.served.get().map(|identity| identity.life.until)
     }
 
     /// Renews, reloads and registers for ever. Every replica runs this.
@@ -95,11 +96,6 @@ impl Certificates {
     }
 }
 
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with nothing but a C compiler")]
-pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}
-
 #[derive(Debug)]
 struct Served(RwLock<Option<Identity>>);
 
@@ -110,7 +106,7 @@ impl Served {
 
     fn set(&self, identity: &Identity) {
         if self.0.write().replace(identity.clone()).as_ref() != Some(identity) {
-            tracing::info!(expires = %identity.life.end, "serving a new certificate");
+            tracing::info!(expires = %identity.life.until, "serving a new certificate");
         }
     }
 }

@@ -13,6 +13,7 @@ use tokio::sync::{Notify, watch};
 
 use super::{Identity, Keeper, Options, Set};
 use crate::cluster::{Api, Collection, Install, MANAGER, Writing};
+use crate::judge::bundle::Validity;
 use crate::objects::Plain;
 
 const FORMAT_ANNOTATION: &str = "undangle.dev/format";
@@ -94,16 +95,18 @@ enum Plan {
 
 fn plan(set: &Set, host: &str, options: &Options, now: Timestamp) -> anyhow::Result<Plan> {
     let hosts = [host.to_owned()];
-    let not_due =
-        |renewal: Timestamp| Some(renewal).filter(|at| now < *at).context("two thirds of its life had passed");
-    let ca_renewal = match set.authority().and_then(|(_, life)| not_due(life.renewal())) {
+    let not_due = |life: Validity| {
+        let renewal = life.until - life.until.duration_since(life.from) / 3;
+        Some(renewal).filter(|at| now < *at).context("two thirds of its life had passed")
+    };
+    let ca_renewal = match set.authority().and_then(|(_, life)| not_due(life)) {
         Ok(renewal) => renewal,
         Err(why) => {
             let set = Set::new(&hosts, options.ca_validity, options.cert_validity, now)?;
             return Ok(Plan::Write { set, what: "a new CA", why: format!("{why:#}") });
         }
     };
-    match set.identity(host, now).and_then(|identity| not_due(identity.life.renewal())) {
+    match set.identity(host, now).and_then(|identity| not_due(identity.life)) {
         Ok(renewal) => Ok(Plan::RestUntil(renewal.min(ca_renewal))),
         Err(why) => {
             let set = set.reissue(&hosts, options.cert_validity, now)?;
@@ -147,7 +150,7 @@ mod tests {
 
     #[test]
     fn a_certificate_does_not_outlive_its_ca() {
-        assert_eq!(tended(&Set::default(), 30_000, 0).identity(HOST, day(0)).unwrap().life.end, day(300));
+        assert_eq!(tended(&Set::default(), 30_000, 0).identity(HOST, day(0)).unwrap().life.until, day(300));
     }
 
     #[test]

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::{Notify, watch};
 
-use super::identity::{self, Der, Identity, Life};
+use super::identity::{self, Der, Identity};
 use super::{Keeper, Served};
 use crate::cluster::{Api, Collection, Writing};
 use crate::judge::Kind;
@@ -91,7 +91,7 @@ impl Keeper for Registrar<'_> {
         let Some(wanted) = self.wanted.borrow().clone() else { return Ok(Duration::MAX) };
         let now = Timestamp::now();
         // A certificate that still works, from a CA that is on its way out.
-        let outgoing = self.served.get().filter(|old| old.authorities != wanted.authorities && now < old.life.end);
+        let outgoing = self.served.get().filter(|old| old.authorities != wanted.authorities && now < old.life.until);
         if outgoing.is_none() && self.served.get().is_some() {
             self.served.set(&wanted);
         }
@@ -109,7 +109,7 @@ impl Keeper for Registrar<'_> {
         let needed = distinct(wanted.authorities.iter().chain(outgoing.iter().flat_map(|old| &old.authorities)));
         let others = distinct(self.seen.iter().flatten().filter(|ca| !needed.contains(ca)));
         if !self.seen.iter().all(|bundle| needed.iter().all(|ca| bundle.contains(ca))) {
-            let valid = others.into_iter().filter(|ca| Life::of(ca).is_ok_and(|life| now < life.end));
+            let valid = others.into_iter().filter(|ca| identity::life(ca).is_ok_and(|life| now < life.until));
             return self.write(&configuration, needed.into_iter().chain(valid.take(MAX_OLD)).collect()).await;
         }
         if outgoing.is_some() {

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::Inquiry;
 use super::discovery::Resource;
 use super::suspect::{Place, Step, Suspect, Symptom};
-use crate::cluster::{Api, Error};
+use crate::cluster::{Api, Error, Page};
 use crate::judge::text::{self, shell};
 use crate::judge::{Holder, Kind, Labels, Operation, Request};
 use crate::objects::nullable;
@@ -198,13 +198,8 @@ fn is_built_in(finalizer: &str, custom: bool) -> bool {
 
 /// The first page, metadata only.
 async fn members(api: &Api, resource: &Resource, namespace: Option<&str>) -> Result<Vec<Member>, Error> {
-    #[derive(Deserialize)]
-    struct List {
-        #[serde(default, deserialize_with = "nullable")]
-        items: Vec<Member>,
-    }
     let request = resource.collection(namespace).requests().list_metadata(&ListParams::default().limit(MOST_READ))?;
-    match api.with_timeout(LIST_TIME).send::<List>(request).await {
+    match api.with_timeout(LIST_TIME).send::<Page<Member>>(request).await {
         // Its CRD went after discovery was read.
         Err(error) if error.is_not_found() => Ok(Vec::new()),
         list => Ok(list?.items),

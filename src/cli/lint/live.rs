@@ -69,9 +69,7 @@ async fn service(api: &Api, inventory: &mut Inventory, name: &ServiceName) -> Re
         }
         evidence.facts.set_service(name.clone(), Known::Present(service));
     } else {
-        let selector: Vec<_> = service.selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let pods = Collection::new("v1", "pods").within(&name.namespace);
-        let pods: Vec<WorkloadObject> = api.list(&pods, Some(&selector.join(","))).await?;
+        let pods: Vec<WorkloadObject> = api.pods(&name.namespace, &service).await?;
         if let Some(workloads) = evidence.workloads.get_mut(&name.namespace) {
             pods.iter().filter_map(|pod| pod.workload("Pod")).for_each(|pod| workloads.add(pod));
         }

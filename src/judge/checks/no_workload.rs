@@ -11,8 +11,7 @@ pub fn check(route: &Route) -> Option<Finding> {
     let (cause, advice) = if route.service.selector.is_empty() {
         (format!("Service {name} has no selector, and no endpoints in the files"), "Give the Service a selector.")
     } else {
-        let pairs: Vec<_> = route.service.selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let selector = text::printable(&pairs.join(","));
+        let selector = text::printable(&route.service.selector_text());
         (
             format!("no pod template in the files has the labels that Service {name} selects ({selector})"),
             "Make the selector and the pods' labels agree, in the Service's namespace.",

@@ -25,7 +25,7 @@ impl PortForwards {
     pub fn start(cluster: &Cluster) -> Self {
         let (ip, pair) = (cluster.unused_ip(), Authority::default().issue("node"));
         let certificate = CertificateDer::from_pem_slice(pair.certificate.as_bytes()).unwrap();
-        let config = rustls::ServerConfig::builder_with_provider(undangle::tls::provider())
+        let config = rustls::ServerConfig::builder_with_provider(undangle::cluster::crypto())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()
