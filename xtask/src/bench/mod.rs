@@ -96,7 +96,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     // What leaves the cluster as it was goes first.
     let on_stage =
-        [Group::Reviews, Group::Configurations, Group::Idle, Group::Scan, Group::Memory, Group::Services, Group::Limit];
+        [Group::Reviews, Group::Configurations, Group::Idle, Group::Services, Group::Scan, Group::Memory, Group::Limit];
     let on_stage: Vec<_> = on_stage.into_iter().filter(|&group| wanted(group)).collect();
     for &services in args.services.iter().filter(|_| !on_stage.is_empty()) {
         announce(format!("Starting two clusters of {services} Services"));
