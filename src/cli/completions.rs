@@ -8,6 +8,7 @@ use super::{Cli, Outcome};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  source <(undangle completions bash)")]
 pub struct Args {
+    /// The shell that will read the script
     shell: clap_complete::Shell,
 }
 

@@ -16,7 +16,7 @@ use crate::report::{Output, Report, snippet};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  undangle lint deploy/
+  undangle lint manifests/
   helm template --include-crds --namespace shop . | undangle lint --namespace shop -
   undangle lint --cluster --output sarif webhooks.yaml")]
 pub struct Args {

@@ -11,6 +11,7 @@ use crate::status::Status;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  undangle status -o json")]
 pub struct Args {
+    /// The format
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
 
