@@ -46,6 +46,9 @@ impl Args {
             )?;
             ensure!(*its == this, "the backup is of another cluster: choose that one with --context, or use --force");
         }
+        if backup.changes.is_empty() {
+            print("Nothing to restore: the backup lists no change.\n")?;
+        }
         let mut failed = 0;
         // Backwards, so that a dead webhook returns only after the objects whose writes it would refuse.
         for change in backup.changes.iter().rev() {

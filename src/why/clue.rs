@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use crate::judge::{Check, Kind};
+
 /// What an error says about its cause.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Clue {
@@ -14,6 +16,10 @@ pub enum Clue {
     Denied {
         name: String,
     },
+    /// undangle refused a write that would have left a reference dangling.
+    Guarded(Check),
+    /// undangle's fence refused an object of this CRD.
+    Fenced(String),
     Conversion {
         group: String,
         kind: String,
@@ -61,13 +67,13 @@ pub fn clues(pasted: &str) -> Vec<Clue> {
         clues.extend(quoted(rest).map(|name| Clue::Webhook { name, failure: failure(rest) }));
     }
     clues.extend(after("conversion webhook for ").filter_map(conversion));
-    for rest in after("admission webhook \"") {
-        let denied = rest.split_once('"').is_some_and(|(_, verdict)| verdict.starts_with(" denied"));
-        clues.extend(quoted(rest).filter(|_| denied).map(|name| Clue::Denied { name }));
-    }
+    clues.extend(after("admission webhook \"").filter_map(|rest| {
+        let (_, verdict) = rest.split_once('"').filter(|(_, verdict)| verdict.starts_with(" denied"))?;
+        Some(denial(quoted(rest)?, verdict))
+    }));
     clues.extend(after("ValidatingAdmissionPolicy '").filter_map(|rest| {
         let (name, rest) = rest.split_once("' with binding '")?;
-        rest.contains("' denied request").then(|| Clue::Denied { name: name.into() })
+        Some(denial(name.into(), rest.split_once("' denied request")?.1))
     }));
 
     let named = ["stale GroupVersion discovery: ", "get resource list for ", "list of server APIs: "];
@@ -136,6 +142,17 @@ fn word(rest: &str) -> &str {
 /// The name up to the closing quote. None of these names has a space: one that is there is a line break.
 fn quoted(rest: &str) -> Option<String> {
     rest.split_once('"').map(|(name, _)| name.replace(' ', "")).filter(|name| !name.is_empty())
+}
+
+/// From `...: MESSAGE`. undangle's own messages begin with the check.
+fn denial(name: String, verdict: &str) -> Clue {
+    let mut parts = verdict.split(": ").skip(1);
+    let check = parts.next().and_then(|id| id.parse().ok());
+    match (check, parts.next().and_then(|subject| subject.strip_prefix(Kind::Crd.name()))) {
+        (Some(Check::ConversionBroken), Some(crd)) => Clue::Fenced(crd.replace(' ', "")),
+        (Some(check), _) => Clue::Guarded(check),
+        (None, _) => Clue::Denied { name },
+    }
 }
 
 /// From `GROUP/VERSION, Kind=KIND failed: ...`.
@@ -253,6 +270,15 @@ mod tests {
         let denied = r#"admission webhook "gate.test" denied the request: no"#;
         assert_eq!(clues(denied), [Clue::Denied { name: "gate.test".into() }]);
         assert_eq!(clues("error: the server doesn't have a resource type \"carts\""), []);
+    }
+
+    #[test]
+    fn undangle_s_own_refusals_are_told_from_others() {
+        let policy = "ValidatingAdmissionPolicy 'a' with binding 'a' denied request: port-missing: APIService v1.b: c";
+        assert_eq!(clues(policy), [Clue::Guarded(Check::PortMissing)]);
+        assert_eq!(clues(&policy.replace("port-missing", "no")), [Clue::Denied { name: "a".into() }]);
+        let fence = r#"admission webhook "a" denied the request: conversion-broken: CustomResourceDefinition b.c: d"#;
+        assert_eq!(clues(fence), [Clue::Fenced("b.c".into())]);
     }
 
     #[test]

@@ -38,6 +38,15 @@ impl Inquiry<'_> {
                 let otherwise = vec!["so it works: its message says what it wants changed".into()];
                 return Symptom { otherwise, ..Symptom::new(format!("{} answered, and refused", text::name(name))) };
             }
+            Clue::Guarded(check) => {
+                let text = format!("undangle refused a write that would have left a reference dangling ({check})");
+                let otherwise = vec!["so nothing was changed: do as its message says, and try again".into()];
+                return Symptom { otherwise, ..Symptom::new(text) };
+            }
+            Clue::Fenced(crd) => {
+                let suspects = self.own(Kind::Crd, crd, "storing it would need the conversion webhook of");
+                ("undangle refused a custom resource".into(), suspects, Failure::NotReady)
+            }
             Clue::Conversion { group, kind, failure } => {
                 let resource = self.discovery.all().find(|resource| resource.group == *group && resource.kind == *kind);
                 let lead = "that calls the conversion webhook of";

@@ -31,12 +31,17 @@ fn opentelemetry() {
     says(command(&cluster, "lint -").run_with(&rendered).exits(1), &["service-missing", "collector-webhook"]);
     let node = cluster.node(BIN);
     node.install("enforce");
-    says(cluster.kubectl_with(&["apply", "-f", "-"], &rendered).exits(1), &["Forbidden", "service-missing"]);
+    let why = |error: &str| command(&cluster, "why -").run_with(error);
+    let rejected = cluster.kubectl_with(&["apply", "-f", "-"], &rendered).exits(1);
+    says(why(&rejected.stderr).success(), &["would have left a reference dangling (service-missing)"]);
+    says(rejected, &["Forbidden", "service-missing"]);
     says(helm("install").success(), &["service-missing", "installer"]);
     // The fence only warns a dry run.
     let dry_run = cluster.client().with_query("dryRun=All");
     wait_for("the fence", || dry_run.create(&collector).warnings.iter().any(|text| text.contains("conversion-broken")));
-    says(apply(&cluster, &[&collector]).exits(1), &["conversion-broken", "collector-webhook"]);
+    let fenced = apply(&cluster, &[&collector]).exits(1);
+    says(why(&fenced.stderr).exits(1), &["refused a custom resource", "service-missing", "collector-webhook"]);
+    says(fenced, &["conversion-broken", "collector-webhook"]);
     assert_eq!(stored(&cluster, &collector), None);
 }
 
