@@ -22,6 +22,7 @@ mod programs;
 mod site;
 mod wait;
 
+use std::io::{Write, stderr};
 use std::path::{Path, PathBuf};
 
 pub use backend::Backend;
@@ -42,4 +43,15 @@ pub use wait::{wait_for, wait_until, wait_within};
 pub fn repository(path: impl AsRef<Path>) -> PathBuf {
     let lab = Path::new(env!("CARGO_MANIFEST_DIR"));
     lab.parent().expect("lab is in the workspace").join(path)
+}
+
+/// The folder of other projects' real manifests. Where it is absent, says that what needs it is skipped.
+pub fn corpus() -> Option<PathBuf> {
+    let folder = repository("../shared/corpus");
+    if !folder.exists() {
+        // Straight to the stream, since the harness hides what a passing test prints.
+        stderr().write_all(b"skipped: the corpus is absent\n").expect("stderr is open");
+        return None;
+    }
+    Some(folder)
 }

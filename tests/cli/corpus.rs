@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Write;
 
 use super::*;
 
@@ -14,12 +13,7 @@ struct Manifest {
 }
 
 fn shared(path: &str) -> Option<String> {
-    if !lab::repository("../shared/corpus").exists() {
-        // Straight to the stream, since the harness hides what a passing test prints.
-        std::io::stderr().write_all(b"skipped: the corpus is absent\n").unwrap();
-        return None;
-    }
-    Some(fs::read_to_string(lab::repository("../shared").join(path)).unwrap())
+    Some(fs::read_to_string(lab::corpus()?.join("..").join(path)).unwrap())
 }
 
 fn manifests() -> Vec<Manifest> {

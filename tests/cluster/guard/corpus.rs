@@ -15,9 +15,8 @@ struct Manifest {
 
 /// `None` where the corpus is absent.
 fn corpus(verdict: &str) -> Option<Vec<Manifest>> {
-    let folder = lab::repository("../shared/corpus");
-    let index =
-        fs::read_to_string(folder.join("index.tsv")).inspect_err(|_| eprintln!("skipped: there is no corpus")).ok()?;
+    let folder = lab::corpus()?;
+    let index = fs::read_to_string(folder.join("index.tsv")).unwrap();
     let rows = index.lines().map(|line| line.split('\t').collect::<Vec<_>>());
     let rows = rows.filter(|row| row[2] == verdict && row[3] != "none");
     Some(

@@ -20,7 +20,6 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::ValueEnum;
-use lab::repository;
 
 use self::corpus::Corpus;
 use self::stage::Stage;
@@ -84,7 +83,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let binary =
         args.binary.as_ref().map_or_else(|| cargo::release("--bin=undangle"), |path| Ok(fs::canonicalize(path)?))?;
     let floor = wanted(Group::Reviews).then(|| cargo::release("--example=floor")).transpose()?;
-    let corpus = args.corpus.or(Some(repository("../shared/corpus")).filter(|folder| folder.exists()));
+    let corpus = args.corpus.or_else(lab::corpus);
     let mut bench = Bench { binary, corpus: corpus.as_deref().map(Corpus::read).transpose()?, table: Table::default() };
     opa::install();
 
