@@ -3,14 +3,17 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
+use http::{Method, StatusCode};
+use http_body_util::BodyExt;
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::client::Body;
 use kube::core::Status;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep, timeout_at};
 
-use super::Collection;
+use super::retry::{Failure, READ_RETRIES};
+use super::{Collection, kubeconfig};
 use crate::judge::text;
 use crate::objects::nullable;
 
@@ -30,6 +33,16 @@ pub enum Error {
 }
 
 impl Error {
+    /// A proxy answers with plain text in place of a Status, and so does the API server when it is overloaded.
+    pub(super) fn refused(code: StatusCode, body: &[u8]) -> Self {
+        let status = serde_json::from_slice::<Status>(body).ok().filter(|status| !status.message.is_empty());
+        let status = status.unwrap_or_else(|| match String::from_utf8_lossy(body).trim() {
+            "" => Status::failure(&format!("status {code}"), ""),
+            text => Status::failure(text, ""),
+        });
+        Self::Refused(status.with_code(code.as_u16()).boxed())
+    }
+
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Refused(status) => Some(status.code),
@@ -114,19 +127,14 @@ pub struct Api {
 impl Api {
     /// Finds the cluster as kubectl does, or else from inside a pod.
     pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
-        let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
-        let mut config = match (kubeconfig, context) {
-            (Some(path), _) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
-            (None, Some(_)) => kube::Config::from_kubeconfig(&options).await?,
-            (None, None) => kube::Config::infer().await.context("found no cluster: set KUBECONFIG or --kubeconfig")?,
-        };
-        // A 503 is an answer here: it is how a dead backend shows.
+        let mut config = kubeconfig::find(kubeconfig, context).await?;
+        // `send` has its own rules.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
         Ok(Self { client: config.try_into()?, timeout: Duration::from_secs(30) })
     }
 
-    /// The same cluster, with another limit on each request.
+    /// The same cluster, with another limit on each request, its retries included.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { client: self.client.clone(), timeout }
     }
@@ -135,9 +143,30 @@ impl Api {
         &self.client
     }
 
+    /// Retries a read as client-go does. A refusal is returned at once if there is no time left to retry it.
     pub async fn send<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, Error> {
-        let text = self.in_time(self.client.request_text(request)).await?;
-        Ok(serde_json::from_str(&text)?)
+        let deadline = Instant::now() + self.timeout;
+        let mut retries = if request.method() == Method::GET { READ_RETRIES } else { 0 };
+        loop {
+            let attempt = async { Ok(self.open(request.clone()).await?.collect().await?.to_bytes()) };
+            match timeout_at(deadline, attempt).await.map_err(|_| Error::Timeout(self.timeout))? {
+                Ok(body) => return Ok(serde_json::from_slice(&body)?),
+                Err(Failure { retry_after: Some(delay), .. }) if retries > 0 && Instant::now() + delay < deadline => {
+                    retries -= 1;
+                    sleep(delay).await;
+                }
+                Err(failure) => return Err(failure.error),
+            }
+        }
+    }
+
+    /// One attempt, with no time limit. kube's own methods drop the `Retry-After` header.
+    pub(super) async fn open(&self, request: http::Request<Vec<u8>>) -> Result<Body, Failure> {
+        let (head, body) = self.client.send(request.map(Body::from)).await?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        Err(Failure::refused(&head, &body.collect().await?.to_bytes()))
     }
 
     pub async fn in_time<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
@@ -184,6 +213,12 @@ impl Api {
                 return Ok(page.metadata.resource_version);
             }
         }
+    }
+
+    /// The version that a list would have now, at the cost of one object's metadata.
+    pub(super) async fn latest_version(&self, of: &Collection, params: ListParams) -> Result<String, Error> {
+        let page: Page<IgnoredAny> = self.send(of.requests().list_metadata(&params.limit(1))?).await?;
+        Ok(page.metadata.resource_version)
     }
 
     pub async fn create<T: DeserializeOwned>(

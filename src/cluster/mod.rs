@@ -7,9 +7,11 @@ mod canary;
 mod collection;
 mod handshake;
 mod install;
+mod kubeconfig;
 mod lease;
 mod live;
 mod probe;
+mod retry;
 mod watch;
 
 pub use api::{Api, Error, MANAGER, Page, Writing};

@@ -80,7 +80,9 @@ fn reply(code: StatusCode, body: &[u8]) -> Result<Reply, Error> {
         (403, Some(status)) if about_the_service || !message.contains("system:anonymous") => {
             return Err(Error::Refused(Box::new(status.clone())));
         }
-        (429 | 500, Some(status)) => return Err(Error::Refused(Box::new(status.clone()))),
+        // An overloaded API server sends this in plain text, without calling the backend.
+        (429, _) => return Err(Error::refused(code, words(&message).as_bytes())),
+        (500, Some(status)) => return Err(Error::Refused(Box::new(status.clone()))),
         (404, _) if about_the_service => return Ok(Reply::NoRoute(words(&message))),
         (503, Some(_)) if message.starts_with("no endpoints available") || message.starts_with("no service port") => {
             return Ok(Reply::NoRoute(words(&message)));
@@ -137,5 +139,6 @@ mod tests {
         assert!(status(403, r#"User "system:anonymous" cannot get resource "services/proxy""#, "services").is_err());
         assert!(status(403, "access denied by a gateway", "").is_err());
         assert!(status(500, "the authorizer failed", "").is_err());
+        assert!(reply(StatusCode::TOO_MANY_REQUESTS, b"Too many requests, please try again later.").is_err());
     }
 }

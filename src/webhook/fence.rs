@@ -59,8 +59,8 @@ impl Fence {
     async fn follow(&self, name: String, slot: &Slot) {
         let report = |change| match change {
             Change::Item(object) | Change::Applied(object) => *slot.lock() = Some(Arc::new(object)),
-            Change::Listing | Change::Deleted(_) | Change::Broken => *slot.lock() = None,
-            Change::Listed => {}
+            Change::Listing | Change::Deleted(_) => *slot.lock() = None,
+            Change::Listed | Change::Broken | Change::Resumed => {}
         };
         self.api.watch(Collection::of(Kind::Validating), Only::Named(name), report).await;
     }

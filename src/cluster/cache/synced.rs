@@ -21,6 +21,7 @@ pub enum Health {
     Current,
 }
 
+/// What a change did to the table. A change of `health` alone is `Nothing`.
 pub enum Folded<Effect> {
     Nothing,
     One(Effect),
@@ -40,6 +41,10 @@ impl<T: Table> Synced<T> {
             Change::Listing | Change::Broken => {
                 self.relist = T::default();
                 self.health = self.health.min(Health::Broken);
+                None
+            }
+            Change::Resumed => {
+                self.health = Health::Current;
                 None
             }
             Change::Item(object) => self.relist.put(object).and(None),
