@@ -38,6 +38,8 @@ pub struct Metrics {
     findings: Family<Labels<2>, Counter>,
     would_reject: Family<Labels<1>, Counter>,
     dangling: Family<Labels<3>, Gauge>,
+    /// Keeps a scrape from seeing `dangling` while it is being refilled.
+    refill: parking_lot::Mutex<()>,
     index_writes: Family<Labels<2>, Counter>,
     canary: Family<Labels<1>, Gauge>,
     pub gauges: Gauges,
@@ -61,6 +63,7 @@ impl Metrics {
             review_duration: add(r, "review_duration_seconds", "Time taken to answer a review", durations),
             findings: add(r, "findings", "Findings in writes, by what was done about them", Family::default()),
             would_reject: add(r, "would_reject", "Admitted writes that enforce would reject", Family::default()),
+            refill: Default::default(),
             dangling: add(r, "dangling_references", "Findings that have outlasted the grace", Family::default()),
             index_writes: add(r, "index_writes", "Writes to the index", Family::default()),
             canary: add(r, "canary_success", "Whether the gate fired on its last canary", Family::default()),
@@ -110,6 +113,7 @@ impl Metrics {
     pub fn dangling<'a>(&self, findings: impl Iterator<Item = &'a Finding>) {
         let mut counts = BTreeMap::<(Check, _, Kind), i64>::new();
         findings.for_each(|f| *counts.entry((f.check, f.severity, f.subject.kind)).or_default() += 1);
+        let _refill = self.refill.lock();
         self.dangling.clear();
         for ((check, severity, kind), count) in counts {
             let labels = [("check", check.id()), ("severity", severity.id()), ("kind", kind.name())];
@@ -131,6 +135,7 @@ impl Metrics {
 
     /// In the OpenMetrics text format.
     pub fn encode(&self) -> String {
+        let _refill = self.refill.lock();
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("a String takes any write");
         text

@@ -6,16 +6,51 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::events::Reason;
 use crate::judge::checks::Clock;
-use crate::judge::{Backend, Check, Finding, Severity, Subject};
+use crate::judge::{Check, Finding, Subject};
 
 /// The API server drops an Event after an hour, so one that still holds is sent again.
 const REMIND: SignedDuration = SignedDuration::from_mins(30);
+
+/// What is wrong with a reference. Each problem has its own age, which it keeps when its check or its Service changes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Problem {
+    NoBackend,
+    Other(Check),
+}
+
+impl Problem {
+    fn of(check: Check) -> Self {
+        match check {
+            Check::ServiceMissing | Check::PortMissing | Check::NoEndpoints => Self::NoBackend,
+            other => Self::Other(other),
+        }
+    }
+
+    /// The outage that it warns of.
+    fn leads_to(self) -> Option<Self> {
+        (self == Self::Other(Check::CaExpiring)).then_some(Self::Other(Check::CaInvalid))
+    }
+}
 
 struct Line {
     uid: String,
     finding: Finding,
     since: Timestamp,
-    reported: Option<Timestamp>,
+    reported: Option<Report>,
+}
+
+/// The last `Dangling` Event of a line.
+struct Report {
+    at: Timestamp,
+    /// The line has since come to another check, Service or object.
+    outdated: bool,
+}
+
+impl Line {
+    fn is_due(&self, clock: Clock) -> bool {
+        !clock.within_grace(self.since)
+            && self.reported.as_ref().is_none_or(|report| report.outdated || report.at + REMIND <= clock.now)
+    }
 }
 
 #[derive(Debug)]
@@ -29,25 +64,35 @@ pub struct News {
 
 #[derive(Default)]
 pub struct Ledger {
-    open: BTreeMap<(Subject, Check, Backend), Line>,
+    open: BTreeMap<(Subject, Problem), Line>,
     repaired: Vec<Line>,
 }
 
 impl Ledger {
-    /// Takes all that holds `now`, each with the uid of its holder.
-    pub fn update(&mut self, findings: Vec<(String, Finding)>, now: Timestamp) {
+    /// Takes all that holds now, each with the uid of its holder.
+    pub fn update(&mut self, findings: Vec<(String, Finding)>, clock: Clock) {
         let mut before = std::mem::take(&mut self.open);
-        for (uid, mut finding) in findings {
-            let key = (finding.subject.clone(), finding.check, finding.backend.clone());
-            let (seen, reported) = before.remove(&key).map_or((now, None), |line| (line.since, line.reported));
-            // Pods that crash in a loop keep changing their slice, and so look as if they were only starting.
-            if finding.since.is_some() && !finding.fails_open {
-                finding.severity = Severity::Error;
+        for (uid, finding) in findings {
+            let key = (finding.subject.clone(), Problem::of(finding.check));
+            let mut line =
+                Line { since: finding.since.unwrap_or(clock.now).min(clock.now), uid, finding, reported: None };
+            if let Some(old) = before.remove(&key) {
+                let changed = old.uid != line.uid
+                    || old.finding.check != line.finding.check
+                    || old.finding.backend != line.finding.backend;
+                line.since = line.since.min(old.since);
+                line.reported = old.reported.map(|report| Report { outdated: report.outdated || changed, ..report });
             }
-            let since = finding.since.map_or(seen, |since| since.min(seen));
-            self.open.insert(key, Line { uid, finding, since, reported });
+            self.open.insert(key, line);
         }
-        self.repaired.extend(before.into_values().filter(|line| line.reported.is_some()));
+        for ((subject, problem), line) in before {
+            // A warning that came true is no repair. It stays until the outage is reported in its place.
+            match problem.leads_to().and_then(|outage| self.open.get(&(subject.clone(), outage))) {
+                Some(outage) if clock.within_grace(outage.since) => _ = self.open.insert((subject, problem), line),
+                None if line.reported.is_some() => self.repaired.push(line),
+                _ => {}
+            }
+        }
     }
 
     pub fn lasting(&self, clock: Clock) -> impl Iterator<Item = &Finding> {
@@ -59,14 +104,12 @@ impl Ledger {
         let repaired = self.repaired.drain(..limit.min(self.repaired.len()));
         let repaired =
             repaired.map(|Line { uid, finding, .. }| News { uid, finding, reason: Reason::Repaired, again: false });
-        let due = self.open.values_mut().filter(|line| {
-            !clock.within_grace(line.since) && line.reported.is_none_or(|reported| reported + REMIND <= clock.now)
-        });
+        let due = self.open.values_mut().filter(|line| line.is_due(clock));
         let dangling = due.map(|line| News {
             uid: line.uid.clone(),
             finding: line.finding.clone(),
             reason: Reason::Dangling,
-            again: line.reported.replace(clock.now).is_some(),
+            again: line.reported.replace(Report { at: clock.now, outdated: false }).is_some_and(|last| !last.outdated),
         });
         repaired.chain(dangling).take(limit).collect()
     }
@@ -80,8 +123,11 @@ impl Ledger {
 
 #[cfg(test)]
 mod tests {
+    use Check::{CaExpiring, CaInvalid, NoEndpoints, PortMissing, ServiceMissing};
+    use Reason::{Dangling, Repaired};
+
     use super::*;
-    use crate::judge::{Kind, ServiceName};
+    use crate::judge::{Backend, Kind, ServiceName, Severity};
 
     fn at(second: i64) -> Clock {
         Clock { now: Timestamp::from_second(second).unwrap(), grace: SignedDuration::from_secs(300) }
@@ -103,7 +149,7 @@ mod tests {
     }
 
     fn news(ledger: &mut Ledger, findings: Vec<(String, Finding)>, second: i64) -> Vec<(Reason, bool)> {
-        ledger.update(findings, at(second).now);
+        ledger.update(findings, at(second));
         ledger.news(at(second), 10).iter().map(|news| (news.reason, news.again)).collect()
     }
 
@@ -116,6 +162,69 @@ mod tests {
         assert_eq!(news(ledger, unready(600), 600), []);
         assert_eq!(news(ledger, unready(600), 2100), [(Reason::Dangling, true)]);
         assert_eq!(news(ledger, Vec::new(), 2101), [(Reason::Repaired, false)]);
+    }
+
+    /// At each second, with those findings: the checks that are counted, and the Events.
+    type Step<'a> = (i64, &'a [Check], &'a [Check], &'a [(Reason, Check)]);
+
+    #[track_caller]
+    fn play(steps: &[Step]) {
+        let mut ledger = Ledger::default();
+        for &(second, found, counted, events) in steps {
+            let (uid, model) = unready(0).remove(0);
+            let found = found.iter().map(|&check| (uid.clone(), Finding { check, since: None, ..model.clone() }));
+            ledger.update(found.collect(), at(second));
+            let lasting: Vec<_> = ledger.lasting(at(second)).map(|finding| finding.check).collect();
+            let news: Vec<_> = ledger.news(at(second), 10).iter().map(|n| (n.reason, n.finding.check)).collect();
+            assert_eq!((&lasting[..], &news[..]), (counted, events), "at second {second}");
+        }
+    }
+
+    #[test]
+    fn an_outage_keeps_its_age_when_its_check_changes() {
+        play(&[
+            (0, &[PortMissing], &[], &[]),
+            (200, &[NoEndpoints], &[], &[]),
+            (300, &[NoEndpoints], &[NoEndpoints], &[(Dangling, NoEndpoints)]),
+            (301, &[ServiceMissing], &[ServiceMissing], &[(Dangling, ServiceMissing)]),
+            (302, &[ServiceMissing], &[ServiceMissing], &[]),
+            (303, &[], &[], &[(Repaired, ServiceMissing)]),
+        ]);
+    }
+
+    #[test]
+    fn pointing_at_another_dead_service_is_no_repair() {
+        let ledger = &mut Ledger::default();
+        assert_eq!(news(ledger, unready(0), 300), [(Dangling, false)]);
+        let mut moved = unready(301);
+        moved[0].1.backend.service = ServiceName::new("b", "other");
+        assert_eq!(news(ledger, moved, 301), [(Dangling, false)]);
+    }
+
+    #[test]
+    fn a_warning_neither_ages_an_outage_nor_hides_its_repair() {
+        play(&[
+            (0, &[CaExpiring], &[], &[]),
+            (300, &[CaExpiring], &[CaExpiring], &[(Dangling, CaExpiring)]),
+            (400, &[NoEndpoints, CaExpiring], &[CaExpiring], &[]),
+            (700, &[NoEndpoints, CaExpiring], &[NoEndpoints, CaExpiring], &[(Dangling, NoEndpoints)]),
+            (701, &[CaExpiring], &[CaExpiring], &[(Repaired, NoEndpoints)]),
+        ]);
+    }
+
+    #[test]
+    fn a_ca_that_expires_is_not_repaired() {
+        play(&[
+            (0, &[CaExpiring], &[], &[]),
+            (300, &[CaExpiring], &[CaExpiring], &[(Dangling, CaExpiring)]),
+            (400, &[CaInvalid], &[CaExpiring], &[]),
+            (700, &[CaInvalid], &[CaInvalid], &[(Dangling, CaInvalid)]),
+            (701, &[CaExpiring], &[], &[(Repaired, CaInvalid)]),
+            (1001, &[CaExpiring], &[CaExpiring], &[(Dangling, CaExpiring)]),
+            // The bundle is emptied, and its injector puts a new CA there.
+            (1002, &[CaInvalid], &[CaExpiring], &[]),
+            (1003, &[], &[], &[(Repaired, CaExpiring)]),
+        ]);
     }
 
     #[test]

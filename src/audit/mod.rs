@@ -43,7 +43,7 @@ impl Audit {
             if due && self.cache.view().health() == Health::Current {
                 changes.mark_unchanged();
                 checked = Instant::now();
-                ledger.update(self.findings(clock), clock.now);
+                ledger.update(self.findings(clock.now), clock);
             }
             let leads = self.leadership.leads();
             self.metrics.dangling(ledger.lasting(clock).filter(|_| leads));
@@ -58,7 +58,10 @@ impl Audit {
     }
 
     /// Each with the uid of its holder.
-    fn findings(&self, clock: Clock) -> Vec<(String, Finding)> {
+    fn findings(&self, now: Timestamp) -> Vec<(String, Finding)> {
+        // The ledger applies the grace. A check's own would start again with each write, and look like a repair.
+        // Zero would not turn it off where the API server's clock is ahead.
+        let clock = Clock { now, grace: SignedDuration::MIN };
         let known: Vec<_> = {
             let view = self.cache.view();
             view.holders().map(|held| (held.holder.clone(), view.facts(&held.holder))).collect()

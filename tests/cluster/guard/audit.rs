@@ -1,7 +1,8 @@
 //! The continuous audit, and what `audit` mode records.
 
-use lab::{Authority, Cluster, Kind, Node, Target, days_from_now, objects};
-use serde_json::Value;
+use jiff::{SignedDuration, Timestamp};
+use lab::{Authority, Cluster, Kind, Node, Patch, Target, days_from_now, objects};
+use serde_json::{Value, json};
 
 use super::{Seen, node};
 
@@ -64,6 +65,64 @@ fn observe_reports_once_what_outlasts_the_grace_and_clears_it() {
     lab::wait_for("the repair's Event", || events(&cluster, "Repaired").len() == 1);
     assert_eq!(total(&node, "undangle_dangling_references", &[]), 4.0);
     assert_eq!((logged(&node, "dangling").len(), events(&cluster, "Dangling").len()), (5, 5));
+}
+
+#[test]
+fn an_outage_is_reported_after_one_grace_and_until_it_is_repaired() {
+    const GRACE: SignedDuration = SignedDuration::from_secs(6);
+    let cluster = Cluster::start();
+    let (client, node) = (cluster.client(), node(&cluster, &[("UNDANGLE_GRACE", &format!("{GRACE:#}"))]));
+    let expiring = Authority::valid(days_from_now(-360)..days_from_now(5)).bundle();
+    let (hook, fine) = (Target::new("default", "hook").ca_bundle(expiring), Target::new("default", "fine"));
+    cluster.ready_service(&hook);
+    cluster.ready_service(&fine);
+    node.apply("observe").success();
+    node.wait_armed();
+    let reported = |check: &str| {
+        lab::wait_until(check, || {
+            let mut events = events(&cluster, "Dangling").into_iter();
+            let event = events.find(|event| event["message"].as_str().unwrap().starts_with(check)).ok_or("no Event")?;
+            Ok::<Timestamp, &str>(event["firstTimestamp"].as_str().unwrap().parse().unwrap())
+        })
+    };
+    // An Event's time is in whole seconds.
+    let now = || Timestamp::from_second(Timestamp::now().as_second()).unwrap();
+
+    let (no_ca, created) = (Kind::Mutating.object("no-ca", &fine), now());
+    client.create(&no_ca).success();
+    client.create(&Kind::Validating.object("hook", &hook)).success();
+    let took = reported("ca-invalid").duration_since(created);
+    assert!(GRACE <= took && took < 2 * GRACE, "{took:#}");
+    reported("ca-expiring");
+    // A write that leaves the bundle empty repairs nothing.
+    client.patch(&objects::path(&no_ca), Patch::Merge, &json!({"metadata": {"labels": {"a": "b"}}})).success();
+
+    // The old warning does not age a new outage.
+    let began = now();
+    cluster.set_ready(&hook, false);
+    assert!(reported("no-endpoints").duration_since(began) >= GRACE);
+
+    let service = objects::service(&hook);
+    let stays_counted_until = |check| {
+        lab::wait_for(check, || {
+            assert_eq!(total(&node, "undangle_dangling_references", &[("severity", "error")]), 2.0);
+            total(&node, "undangle_dangling_references", &[("check", check)]) == 1.0
+        });
+        reported(check);
+    };
+    client.delete(&objects::path(&service)).success();
+    stays_counted_until("service-missing");
+    client.create(&objects::service(&hook.clone().port(1))).success();
+    stays_counted_until("port-missing");
+    assert_eq!(events(&cluster, "Repaired"), [] as [Value; 0]);
+
+    // Nor does the warning hide the repair.
+    client
+        .patch(&objects::path(&service), Patch::Merge, &json!({"spec": {"ports": service["spec"]["ports"]}}))
+        .success();
+    cluster.set_ready(&hook, true);
+    lab::wait_for("the repair's Event", || events(&cluster, "Repaired").len() == 1);
+    assert_eq!(total(&node, "undangle_dangling_references", &[("kind", "ValidatingWebhookConfiguration")]), 1.0);
 }
 
 #[test]
