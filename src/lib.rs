@@ -2,6 +2,7 @@
 //!
 //! Each module uses only those listed before it in `docs/architecture.md`.
 
+pub mod allow;
 pub mod audit;
 pub mod cli;
 pub mod cluster;

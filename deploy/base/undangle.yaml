@@ -60,6 +60,8 @@ spec:
     - name: v1
       served: true
       storage: true
+      subresources:
+        status: {}
       additionalPrinterColumns:
         - {name: From, type: string, jsonPath: .spec.range.from}
         - {name: To, type: string, jsonPath: .spec.range.to}
@@ -96,10 +98,15 @@ spec:
                     actions:
                       type: object
                       additionalProperties: {type: string, enum: ["off", audit, warn, deny]}
+                    overridden: {type: array, items: {type: string}}
+                    withoutAllowances: {type: array, items: {type: string}}
+                    exemptions: {type: array, items: {type: string}}
+                    enforceOnly: {type: array, items: {type: string}}
+                    notices: {type: boolean}
                 renewed: {type: string, format: date-time}
                 expires: {type: string, format: date-time, description: From this time on nothing is rejected.}
                 services:
-                  description: A line `KEY PORT,PORT=TIME` for each Service. A port with a Unix time is unready since then.
+                  description: A line `KEY PORT,PORT=TIME` for each Service. A port with a Unix time is unready since then, and with `=pods` has pods.
                   type: string
                 namespaces:
                   description: The Unix time at which each young namespace was created.
@@ -110,6 +117,18 @@ spec:
                   type: object
                   maxProperties: 2048
                   additionalProperties: {type: string}
+                exemptions:
+                  description: The Unix time at which each exemption of `undangle allow` ends.
+                  type: object
+                  additionalProperties: {type: integer}
+                dangling:
+                  description: KEY:PORT of the backends in other shards that webhooks name, and that do not work.
+                  type: array
+                  items: {type: string}
+            status:
+              type: object
+              properties:
+                behind: {type: boolean, description: "The index or the Lease cannot be written in time, so nothing is rejected."}
 
 ---
 # Source: undangle/templates/rbac.yaml
@@ -137,7 +156,7 @@ rules:
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     verbs: [get, list, watch]
-  # The fence's rules, the policy's canary and, unless someone else writes it, the caBundle.
+  # The fence's rules, the policy's canary, which Services skip undangle and, unless someone else writes it, the caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [undangle-fence, undangle]
@@ -145,6 +164,9 @@ rules:
   - apiGroups: [undangle.dev]
     resources: [backendindexes]
     verbs: [list, watch, create, patch, delete]
+  - apiGroups: [undangle.dev]
+    resources: [backendindexes/status]
+    verbs: [patch]
 ---
 # Source: undangle/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -188,6 +210,11 @@ rules:
     resources: [services]
     resourceNames: [undangle]
     verbs: [patch]
+  # What `undangle allow` writes.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [undangle-exemptions]
+    verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
@@ -403,7 +430,7 @@ webhooks:
         resources: [apiservices]
         operations: [CREATE, UPDATE]
         scope: Cluster
-      # The API server passes these by, unless this webhook is given to it in a static manifest.
+      # No API server sends these to a webhook that is registered this way: the policy gate judges them.
       - apiGroups: [admissionregistration.k8s.io]
         apiVersions: [v1]
         resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
@@ -443,9 +470,41 @@ webhooks:
         expression: >-
           request.dryRun
           ? has(object.metadata.annotations) && 'undangle.dev/canary' in object.metadata.annotations
-          : request.operation == 'CREATE' || object.spec.type != oldObject.spec.type
+          : request.kind.kind != 'Service' ||
+          (request.operation == 'CREATE' || object.spec.type != oldObject.spec.type
           || has(object.spec.ports) && object.spec.ports.exists(p,
-          !has(oldObject.spec.ports) || !oldObject.spec.ports.exists(old, old.port == p.port))
+          !has(oldObject.spec.ports) || !oldObject.spec.ports.exists(old, old.port == p.port)))
+          && !(object.spec.type != 'ExternalName' && (!has(object.spec.ports) || object.spec.ports.all(p, p.port in
+          [53, 80, 1433, 2181, 3000, 3306, 4222, 4317, 4318, 5000, 5432, 5672, 6379, 8000, 8080, 8081, 9090, 9092, 9100, 9200, 11211, 27017])))
+
+  # The same for Services with only plain-text ports. While nothing can be rejected, the server sets an objectSelector
+  # here that matches nothing.
+  - name: plain-text.announcements.undangle.dev
+    clientConfig:
+      service:
+        name: undangle
+        namespace: "undangle-system"
+        path: /validate
+        port: 443
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    timeoutSeconds: 1
+    sideEffects: NoneOnDryRun
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [services]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    matchConditions:
+      - name: new-plain-text-ports
+        expression: >-
+          !request.dryRun
+          && (request.operation == 'CREATE' || object.spec.type != oldObject.spec.type
+          || has(object.spec.ports) && object.spec.ports.exists(p,
+          !has(oldObject.spec.ports) || !oldObject.spec.ports.exists(old, old.port == p.port)))
+          && object.spec.type != 'ExternalName' && (!has(object.spec.ports) || object.spec.ports.all(p, p.port in
+          [53, 80, 1433, 2181, 3000, 3306, 4222, 4317, 4318, 5000, 5432, 5672, 6379, 8000, 8080, 8081, 9090, 9092, 9100, 9200, 11211, 27017]))
 
   - name: deletions.undangle.dev
     clientConfig:
@@ -510,139 +569,260 @@ spec:
         operations: [CREATE, UPDATE]
         scope: Cluster
   matchConditions:
-    - name: shard-owns-a-reference
+    - name: shard-owns-a-reference-that-is-not-ready
       expression: |-
+        (params.spec.settings.actions.exists(check, params.spec.settings.actions[check] == 'deny')
+          || request.dryRun && object.metadata.?annotations[?'undangle.dev/canary'].hasValue()) &&
         params.spec.state != 'Staging' && has(object.webhooks) && object.webhooks.exists(w, has(w.clientConfig.service)
-          && [w.clientConfig.service.namespace + '/' + w.clientConfig.service.name].exists(key,
-            key >= params.spec.range.from && (params.spec.range.to == '' || key < params.spec.range.to)))
+          && [string(w.clientConfig.service.namespace + '/' + w.clientConfig.service.name)].exists(key,
+            key >= params.spec.range.from && (params.spec.range.to == '' || key < params.spec.range.to)
+            && !(size(object.webhooks) <= 30 && key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$')
+              && [params.spec.services.split('\n' + key + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])
+                .exists(entry, string(w.clientConfig.service.port) in entry.split(',')))))
   variables:
-    # A canary is a dry run that asks to be judged as a real write in `enforce`.
     - name: canary
       expression: request.dryRun && object.metadata.?annotations[?'undangle.dev/canary'].hasValue()
-    - name: strict
-      expression: params.spec.settings.mode == 'strict' && !variables.canary
+    - name: settings
+      expression: params.spec.settings
     - name: ignored
       expression: string(object.metadata.?annotations[?'undangle.dev/ignore'].orValue('')).lowerAscii().findAll('[a-z-]+')
-    # 0 off, 1 audit, 2 warn, 3 deny.
     - name: actions
       expression: |-
         {
-          'service-missing': 'true' in variables.ignored || 'service-missing' in variables.ignored ? 0 : variables.canary ? 3
-            : {'off': 0, 'audit': 1, 'warn': 2, 'deny': 3}[params.spec.settings.actions['service-missing']],
-          'port-missing': 'true' in variables.ignored || 'port-missing' in variables.ignored ? 0 : variables.canary ? 3
-            : {'off': 0, 'audit': 1, 'warn': 2, 'deny': 3}[params.spec.settings.actions['port-missing']],
-          'no-endpoints': 'true' in variables.ignored || 'no-endpoints' in variables.ignored ? 0 : variables.canary ? 3
-            : {'off': 0, 'audit': 1, 'warn': 2, 'deny': 3}[params.spec.settings.actions['no-endpoints']]}
-    # CEL has no clock, but the API server has just stamped the object. With no stamp it is 0, and nothing is rejected.
-    - name: now
+          'service-missing': 'true' in variables.ignored || 'service-missing' in variables.ignored ? 'off'
+            : variables.canary ? 'deny' : string(variables.settings.actions['service-missing']),
+          'port-missing': 'true' in variables.ignored || 'port-missing' in variables.ignored ? 'off'
+            : variables.canary ? 'deny' : string(variables.settings.actions['port-missing']),
+          'no-endpoints': 'true' in variables.ignored || 'no-endpoints' in variables.ignored ? 'off'
+            : variables.canary ? 'deny' : string(variables.settings.actions['no-endpoints'])}
+    - name: allowancesInForce
+      expression: |-
+        variables.canary ? ['unconfirmed', 'fail-open']
+        : (['unchanged', 'unconfirmed', 'self-registration', 'restore', 'exempt'] + (variables.settings.mode == 'strict' ? []
+          : ['fail-open', 'starting', 'new-namespace', 'installer-order', 'no-rules', 'pods-not-ready', 'dry-run']))
+          .filter(name, !(name in variables.settings.?withoutAllowances.orValue([])))
+    # CEL has no clock, but the API server has just stamped the object. With no stamp this is 0, and nothing is rejected.
+    - name: stamp
       expression: |-
         ([0] + (request.operation == 'CREATE' ? [int(timestamp(object.metadata.creationTimestamp))]
           : object.metadata.?managedFields.orValue([]).filter(f, has(f.time)).map(f, int(timestamp(f.time))))).max()
+    - name: now
+      expression: "[variables.stamp, int(timestamp(params.spec.renewed))].max()"
     - name: confirmed
       expression: |-
-        variables.now >= int(timestamp(params.spec.renewed)) - 30 && variables.now < int(timestamp(params.spec.expires))
-        && size(params.spec.pending) < 192 && !('strained' in params.spec.pending)
+        variables.stamp >= int(timestamp(params.spec.renewed)) - 30 && variables.stamp < int(timestamp(params.spec.expires))
+        && size(params.spec.pending) < 192 && !('strained' in params.spec.pending) && !params.?status.?behind.orValue(false)
+    # A client that names no field manager is given one after its user agent, and only the object tells which.
+    - name: manager
+      expression: |-
+        request.?options.?fieldManager.orValue('') != '' ? string(request.options.fieldManager)
+        : [[''] + object.metadata.?managedFields.orValue([]).filter(f, has(f.time) && has(f.manager)
+          && (request.operation == 'CREATE' || int(timestamp(f.time)) == variables.stamp)).map(f, string(f.manager))]
+          .map(names, names[size(names) - 1])[0]
     - name: restore
       expression: |-
-        request.?options.?fieldManager.orValue('') == 'undangle-restore'
+        variables.manager == 'undangle-restore'
         || object.metadata.?labels[?'velero.io/restore-name'].hasValue() && (oldObject == null
           || oldObject.metadata.?labels[?'velero.io/restore-name'] != object.metadata.?labels[?'velero.io/restore-name'])
+    - name: installerOrder
+      expression: |-
+        variables.manager in ['istio-operator', 'olm', 'olm.operatorframework.io']
+        || string(object.metadata.?annotations[?'helm.sh/hook'].orValue('')).split(',')
+          .exists(hook, hook.trim().lowerAscii().startsWith('pre-'))
+        || string(object.metadata.?annotations[?'argocd.argoproj.io/hook'].orValue('')).split(',')
+          .exists(hook, hook.trim() == 'PreSync')
+    - name: oldWebhooks
+      expression: "oldObject == null ? [] : oldObject.?webhooks.orValue([]).filter(w, has(w.clientConfig.service))"
+    - name: oldNames
+      expression: variables.oldWebhooks.map(w, string(w.name))
     - name: references
       expression: |-
-        object.webhooks.filter(w, has(w.clientConfig.service) && params.spec.state == 'Active').map(w, {
-          'webhook': w.name, 'open': dyn(w.failurePolicy == 'Ignore'), 'service': w.clientConfig.service,
-          'key': dyn(w.clientConfig.service.namespace + '/' + w.clientConfig.service.name),
-          'port': dyn(string(w.clientConfig.service.port))
-        }).filter(r, r.key >= params.spec.range.from && (params.spec.range.to == '' || r.key < params.spec.range.to)
+        object.webhooks.filter(w, has(w.clientConfig.service) && params.spec.state == 'Active').map(w,
+          [string(w.clientConfig.service.namespace + '/' + w.clientConfig.service.name)].map(key, {
+            'webhook': dyn(w), 'service': dyn(w.clientConfig.service), 'port': dyn(string(w.clientConfig.service.port)),
+            'key': dyn(key), 'possible': dyn(key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$')),
+            'failsOpen': dyn(w.failurePolicy == 'Ignore'), 'hasRules': dyn(size(w.?rules.orValue([])) > 0)
+          })[0]
+        ).filter(r, r.key >= params.spec.range.from && (params.spec.range.to == '' || r.key < params.spec.range.to)
           && !(r.key == 'default/kubernetes' && r.port == '443'))
-    # A look-up costs as much as the shard is long, and hundreds of webhooks often name one Service.
-    - name: first
+    # Hundreds of webhooks often name one Service, so the first is looked up only once.
+    - name: firstLookup
       expression: |-
-        !string(variables.references[0].key).matches('^[a-z0-9-]+/[a-z0-9-]+$') ? [[], []] : [
-          [params.spec.services.split('\n' + string(variables.references[0].key) + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0]),
-          params.spec.pending.filter(id, id.startsWith(string(variables.references[0].key) + ' ')).map(id, string(params.spec.pending[id]))]
-    - name: entries
+        [params.spec.pending.filter(id, id.startsWith(variables.references[0].service.namespace + '/'))].map(ids, {
+          'listed': dyn(!variables.references[0].possible ? [] :
+            [params.spec.services.split('\n' + string(variables.references[0].key) + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])),
+          'pending': dyn(ids.filter(id, variables.references[0].possible && id.startsWith(variables.references[0].key + ' ')).map(id, params.spec.pending[id])),
+          'wildcardPorts': dyn(ids.filter(id, id.contains('/* ')).map(id, string(params.spec.pending[id])).join(',').split(',')),
+          'namespaceCreated': dyn(([int(params.spec.namespaces[?variables.references[0].service.namespace].orValue(0))]
+            + ids.filter(id, id.contains('/ ')).map(id, int(params.spec.pending[id]))).max())
+        })[0]
+    - name: lookups
       expression: |-
-        variables.references.map(r, {'reference': dyn(r), 'found': dyn(r.key == variables.references[0].key ? variables.first :
-          !string(r.key).matches('^[a-z0-9-]+/[a-z0-9-]+$') ? [[], []] : [
-            [params.spec.services.split('\n' + string(r.key) + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0]),
-            params.spec.pending.filter(id, id.startsWith(string(r.key) + ' ')).map(id, string(params.spec.pending[id]))])})
-    # A pending entry may be made up, so it never makes the action harsher than it would be without: that is `cap`.
-    - name: ports
+        variables.references.map(r, {'to': dyn(r), 'found': dyn(r.key == variables.references[0].key ? variables.firstLookup :
+          [params.spec.pending.filter(id, id.startsWith(r.service.namespace + '/'))].map(ids, {
+            'listed': dyn(!r.possible ? [] :
+              [params.spec.services.split('\n' + string(r.key) + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])),
+            'pending': dyn(ids.filter(id, r.possible && id.startsWith(r.key + ' ')).map(id, params.spec.pending[id])),
+            'wildcardPorts': dyn(ids.filter(id, id.contains('/* ')).map(id, string(params.spec.pending[id])).join(',').split(',')),
+            'namespaceCreated': dyn(([int(params.spec.namespaces[?r.service.namespace].orValue(0))]
+              + ids.filter(id, id.contains('/ ')).map(id, int(params.spec.pending[id]))).max())
+          })[0])})
+    # A pending entry may never come true, so it is never taken for ready.
+    - name: unready
       expression: |-
-        variables.entries.map(e, {
-          'reference': e.reference,
-          'exists': dyn(size(e.found[0] + e.found[1]) > 0),
-          'ports': dyn((e.found[0] + e.found[1]).map(entry, string(entry)).join(',').split(',').filter(p, p != '')),
-          'cap': dyn(size(e.found[1]) == 0 ? 3 : variables.actions[size(e.found[0]) == 0 ? 'service-missing' : 'port-missing'])
-        }).filter(e, !('*' in e.ports) && !(e.reference.port in e.ports))
+        variables.lookups.map(l, {
+          'to': l.to, 'found': l.found, 'onlyClaimed': dyn('*' in l.found.pending),
+          'ports': dyn((l.found.listed + l.found.pending.map(entry, entry == '*' ? l.to.port + '=' + string(variables.now) : entry))
+            .map(entry, string(entry)).join(',').split(',').filter(p, p != ''))
+        }).filter(u, !('*' in u.ports) && !(u.to.port in u.ports))
     - name: findings
       expression: |-
-        variables.ports.map(e, {
-          'reference': e.reference, 'ports': e.ports, 'cap': e.cap,
-          'since': dyn(e.ports.filter(p, p.startsWith(e.reference.port + '=')).map(p, int(p.split('=')[1]))),
-          'check': dyn(!e.exists ? 'service-missing'
-            : e.ports.exists(p, p.startsWith(e.reference.port + '=')) ? 'no-endpoints' : 'port-missing')
-        })
-    - name: allowed
+        variables.unready.map(u, [u.ports.filter(p, p.startsWith(u.to.port + '='))].map(own, {
+          'to': u.to, 'found': u.found, 'ports': u.ports,
+          'check': dyn(size(u.found.listed + u.found.pending) == 0 ? 'service-missing' : size(own) > 0 ? 'no-endpoints' : 'port-missing'),
+          'starting': dyn(own.exists(p, variables.now - int(p.split('=')[1]) < variables.settings.graceSeconds)),
+          'hasPods': dyn(own.exists(p, p.endsWith('=pods'))),
+          'confirmed': dyn(variables.confirmed && !u.onlyClaimed && !('*' in u.found.wildcardPorts || u.to.port in u.found.wildcardPorts)),
+          'old': dyn([variables.oldNames.indexOf(string(u.to.webhook.name))].filter(n, n >= 0).map(n, variables.oldWebhooks[n]))
+        })[0])
+    # A pending entry may be forged, so it never makes the action harsher than it would be without.
+    - name: judged
       expression: |-
         variables.findings.map(f, {
           'finding': dyn(f),
-          'action': dyn([int(f.cap), variables.actions[f.check]].min()),
-          'allowance': dyn(
-            oldObject != null && oldObject.?webhooks.orValue([]).exists(old, old.name == f.reference.webhook
-              && has(old.clientConfig.service) && (f.reference.open || old.failurePolicy != 'Ignore')
-              && ['namespace', 'name', 'port'].all(k, old.clientConfig.service[k] == f.reference.service[k])) ? 'unchanged'
-            : !variables.confirmed ? 'unconfirmed'
-            : request.userInfo.username.startsWith('system:serviceaccount:' + f.reference.service.namespace + ':')
-              ? 'self-registration'
-            : variables.restore ? 'restore'
-            : variables.strict ? ''
-            : f.reference.open ? 'fail-open'
-            : f.since.exists(since, variables.now - since < params.spec.settings.graceSeconds) ? 'starting'
-            : variables.now - params.spec.namespaces[?f.reference.service.namespace].orValue(0) < params.spec.settings.graceSeconds
-              || params.spec.pending.exists(id, id.startsWith(f.reference.service.namespace + '/ ')
-                && variables.now - int(params.spec.pending[id]) < params.spec.settings.graceSeconds) ? 'new-namespace'
-            : request.dryRun && !variables.canary && f.cap == 3 && variables.actions[f.check] == 3 ? 'dry-run' : '')
-        }).filter(v, v.action > 0)
-    # Verdicts of one group make one message.
-    - name: verdicts0
+          'enforcedHere': dyn(variables.canary || size(variables.settings.?enforceOnly.orValue([])) == 0
+            || f.to.service.namespace in variables.settings.enforceOnly),
+          'action': dyn(['off', 'audit', 'warn', 'deny'].filter(action, action == variables.actions[f.check] || size(f.found.pending) > 0
+            && action == variables.actions[size(f.found.listed) == 0 ? 'service-missing' : 'port-missing'])[0])
+        }).filter(j, j.action != 'off')
+    # In the order of trying. `installer` and `empty-crd` are for CRDs, which this gate never sees.
+    - name: allowed
       expression: |-
-        variables.allowed.map(v, {
-          'finding': v.finding, 'allowance': v.allowance,
-          'action': dyn(v.action == 3 && v.allowance != '' ? 2 : v.action),
-          'group': dyn(v.allowance + ' ' + v.finding.reference.port + ' ' + v.finding.reference.key)
-        }).filter(v, v.action == 3)
-    - name: verdicts1
-      expression: variables.verdicts0.filter(v, v.group != variables.verdicts0[0].group)
-    - name: messages
+        variables.judged.map(j, [j.finding].map(f, {'finding': j.finding, 'action': j.action, 'enforcedHere': j.enforcedHere, 'allowances': dyn([
+          f.old.exists(old, (f.to.failsOpen || old.failurePolicy != 'Ignore')
+            && ['namespace', 'name', 'port'].all(k, old.clientConfig.service[k] == f.to.service[k])
+            && !(f.to.hasRules && size(old.?rules.orValue([])) == 0 && 'no-rules' in variables.allowancesInForce)) ? 'unchanged' : '',
+          !f.confirmed ? 'unconfirmed' : '',
+          request.userInfo.username.startsWith('system:serviceaccount:' + f.to.service.namespace + ':') ? 'self-registration' : '',
+          variables.restore ? 'restore' : '',
+          f.to.failsOpen ? 'fail-open' : '',
+          f.starting ? 'starting' : '',
+          variables.now - f.found.namespaceCreated < variables.settings.graceSeconds ? 'new-namespace' : '',
+          variables.installerOrder ? 'installer-order' : '',
+          !f.to.hasRules ? 'no-rules' : '',
+          f.hasPods && !f.old.map(old, old.clientConfig.service).exists(old, old != f.to.service
+            && [string(old.namespace + '/' + old.name)].exists(key, key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$') && (
+              key == 'default/kubernetes' && old.port == 443 || (key >= params.spec.range.from && (params.spec.range.to == '' || key < params.spec.range.to)
+                ? [params.spec.services.split('\n' + key + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])
+                  .exists(entry, entry == '*' || string(old.port) in entry.split(','))
+                : !(key + ':' + string(old.port) in params.spec.?dangling.orValue([])))))) ? 'pods-not-ready' : '',
+          [string(f.to.key), f.to.service.namespace + '/*', '*/*'].exists(pattern, pattern in variables.settings.?exemptions.orValue([])
+            || variables.now < params.spec.?exemptions[?pattern].orValue(0)) ? 'exempt' : '',
+          request.dryRun && j.action == 'deny' && j.enforcedHere ? 'dry-run' : ''
+        ].filter(name, name != '' && name in variables.allowancesInForce))})[0])
+    - name: verdicts
+      expression: |-
+        variables.allowed.map(a, {
+          'finding': a.finding, 'allowances': a.allowances, 'configured': a.action, 'enforcedHere': a.enforcedHere,
+          'allowance': dyn((a.allowances + [''])[0]),
+          'action': dyn(a.action == 'deny' && (size(a.allowances) > 0 || !a.enforcedHere) ? 'warn' : a.action)
+        })
+    - name: unattended
+      expression: |-
+        variables.manager.startsWith('terraform-provider-helm') || variables.manager in
+          ['helm', 'helm-controller', 'kustomize-controller', 'argocd-controller', 'argocd-application-controller']
+    - name: shown
+      expression: |-
+        variables.verdicts.filter(v, v.action == 'deny').map(v, {'verdict': dyn(v), 'shown': dyn(
+          v.action == 'audit' ? 'nothing'
+          : v.allowance in ['', 'dry-run'] || !v.finding.to.possible ? 'message'
+          : v.finding.starting ? (variables.unattended || !variables.settings.?notices.orValue(true) ? 'nothing' : 'notice')
+          : v.finding.check == 'service-missing' && v.allowance != 'unchanged'
+            && v.allowances.exists(name, name in ['self-registration', 'new-namespace', 'installer-order', 'no-rules'])
+            ? (variables.settings.?notices.orValue(true) ? 'notice' : 'nothing')
+          : 'message')})
+    # Verdicts of one group make one message. CEL has no loop, so each step takes one more group out of those that remain.
+    - name: remaining0
+      expression: |-
+        variables.shown.map(s, {'verdict': s.verdict, 'shown': s.shown,
+          'group': dyn(s.shown + ' ' + s.verdict.allowance + ' ' + s.verdict.finding.to.port + ' ' + s.verdict.finding.to.key)})
+    - name: remaining1
+      expression: variables.remaining0.filter(s, s.group != variables.remaining0[0].group)
+    - name: groups
       expression: |-
         [
-          [variables.verdicts0, variables.verdicts1]
-        ].filter(g, size(g[0]) > 0).map(g, {
-          'verdict': dyn(g[0][0]), 'finding': g[0][0].finding, 'to': g[0][0].finding.reference, 'others': dyn(size(g[0]) - size(g[1]) - 1)
-        }).map(m, {'action': m.verdict.action, 'check': m.finding.check, 'text': dyn(
-          string(m.finding.check) + ': ' + request.kind.kind + ' ' + object.metadata.name + ', webhook ' + m.to.webhook
-          + ': Service ' + [m.to.service.namespace, m.to.service.name].map(part, string(part)).map(part,
+          [variables.remaining0, variables.remaining1]
+        ].filter(step, size(step[0]) > 0).map(step, [step[0][0].verdict].map(v, {
+          'verdict': dyn(v), 'check': v.finding.check, 'to': v.finding.to, 'shown': step[0][0].shown,
+          'others': dyn(size(step[0]) - size(step[1]) - 1),
+          'service': dyn([v.finding.to.service.namespace, v.finding.to.service.name].map(part, string(part)).map(part,
             (part.matches('^[ -~]{0,100}$') ? part
-              : part.findAll('(?s).', 100).map(c, c.matches('[ -~]') ? c : '?').join(''))).join('/')
-          + (m.finding.check == 'service-missing' ? ' does not exist'
-            : (m.finding.check == 'port-missing' ? ' has no port ' : ' has no ready endpoint on port ') + m.to.port)
-          + ', so the requests that it matches ' + (m.to.open ? 'skip it. ' : 'fail. ')
-          + (m.finding.check == 'service-missing' ? 'Create the Service, or correct the reference.'
-            : m.finding.check == 'no-endpoints' ? 'Start its pods, or find out why they are not ready.'
-            : size(m.finding.ports) == 0 ? 'Add the port to the Service.'
-            : 'Add the port to the Service, or use one that it has: ' + [0, 1, 2, 3, 4, 5, 6, 7]
-              .filter(n, n < size(m.finding.ports)).map(n, string(m.finding.ports[n]).split('=')[0]).join(', ') + '.')
-          + (m.others > 0 ? ' The same holds for ' + string(m.others) + ' more.' : '')
-          + (m.verdict.allowance == '' ? '' : ' Allowance: ' + m.verdict.allowance + '.')
-          + (m.verdict.allowance == 'dry-run' ? ' As things stand, the write would be rejected.'
-            : m.verdict.allowance == 'unconfirmed' ? ' This may be out of date.'
-            : m.verdict.action == 3 && m.finding.check != 'no-endpoints'
-              ? ' If the Service comes later in this file or changed moments ago, applying again will pass.' : ''))})
+              : part.findAll('(?s).', 100).map(c, c.matches('[ -~]') ? c : '?').join(''))).join('/'))
+        })[0])
+    - name: kinds
+      expression: |-
+        {'pods': 'Pod', 'deployments': 'Deployment', 'statefulsets': 'StatefulSet', 'daemonsets': 'DaemonSet', 'jobs': 'Job',
+         'services': 'Service', 'ingresses': 'Ingress', 'configmaps': 'ConfigMap', 'secrets': 'Secret',
+         'persistentvolumeclaims': 'PersistentVolumeClaim', 'namespaces': 'Namespace', 'nodes': 'Node'}
+    # For each group, the requests of its webhook's first rule: "creating any Pod, in every namespace".
+    - name: requests
+      expression: |-
+        variables.groups.map(g, g.to.webhook).map(w, size(w.?rules.orValue([])) == 0 ? '' : [w.rules[0]].map(rule,
+          [[0, 1, 2].filter(n, n < size(rule.resources)).map(n, string(rule.resources[n]))].map(resources,
+            [0, 1, 2, 3].filter(n, n < size(rule.operations)).map(n, string({'CREATE': 'creating', 'UPDATE': 'updating',
+              'DELETE': 'deleting', 'CONNECT': 'connecting to', '*': 'writing'}[rule.operations[n]])).join(' or ')
+            + ' any ' + resources.map(name, name in variables.kinds ? string(variables.kinds[name])
+              : name in ['*', '*/*'] ? ('*' in rule.apiGroups ? 'object' : 'object of its API groups') :
+              (name.matches('^[ -~]{0,100}$') ? name
+                : name.findAll('(?s).', 100).map(c, c.matches('[ -~]') ? c : '?').join(''))).join(' or ')
+            + (has(w.objectSelector.matchLabels) || has(w.objectSelector.matchExpressions) || has(w.matchConditions) ? ' that it selects' : '')
+            + (rule.scope == 'Cluster' ? ''
+              : has(w.namespaceSelector.matchLabels) || has(w.namespaceSelector.matchExpressions) ? ', in the namespaces that it selects'
+              : rule.scope == 'Namespaced' || resources.exists(name, name in ['*', '*/*']
+                || name in variables.kinds && !(name in ['namespaces', 'nodes'])) ? ', in every namespace' : '')
+            + (size(w.rules) > 1 || size(rule.resources) > 3 ? ', and more' : ''))[0])[0])
+    - name: remarks
+      expression: |-
+        variables.groups.map(g,
+          g.verdict.allowance == 'dry-run' ? ' As things stand, the write would be rejected.'
+          : g.verdict.allowance == 'unconfirmed' ? (variables.stamp > 0 ? ' This may be out of date.'
+            : ' The object has no managedFields, where the policy reads the time of an update; a server-side apply brings them back.')
+          : g.verdict.allowance != '' ? ''
+          : g.verdict.action == 'deny' ?
+            (g.check != 'no-endpoints' && variables.manager.startsWith('kubectl') && g.to.possible
+              && (variables.settings.actions['no-endpoints'] != 'deny'
+                || 'starting' in variables.allowancesInForce && variables.settings.graceSeconds > 0)
+              ? ' If the Service comes later in this file, applying again will pass.' : '')
+            + (!('exempt' in variables.allowancesInForce) ? '' : ' To let it through for an hour, run `undangle allow '
+              + (g.to.possible ? string(g.to.key)
+                : g.to.service.namespace.matches('^[a-z0-9-]{1,63}$') ? "'" + g.to.service.namespace + "/*'" : "'*/*'")
+              + '`.')
+          : g.verdict.configured == 'deny' ? " It is admitted only because the Service's namespace is not in enforceOnly."
+          : variables.settings.mode == 'warn' && g.verdict.action == 'warn' && g.verdict.enforcedHere
+            && !(g.check in variables.settings.?overridden.orValue([])) ? ' The mode enforce would reject it.' : '')
+    - name: messages
+      expression: |-
+        [0].filter(n, n < size(variables.groups)).map(n, [variables.groups[n]].map(g, {
+          'check': g.check, 'action': g.verdict.action, 'shown': g.shown,
+          'notice': dyn(g.check + ': Service ' + g.service + (g.check == 'no-endpoints' ? ' has no ready endpoint. ' : ' does not exist yet. ')
+            + (size(g.service) <= 70 ? 'This is normal during an install; if it lasts, run' : 'Later, run') + ' `undangle scan`.'),
+          'message': dyn(g.check + ': ' + request.kind.kind + ' ' + object.metadata.name + ', webhook ' + g.to.webhook.name
+            + ': Service ' + g.service
+            + (g.check == 'service-missing' ? ' does not exist'
+              : (g.check == 'port-missing' ? ' has no port ' : ' has no ready endpoint on port ') + g.to.port)
+            + (!g.to.hasRules ? ', so this webhook will not work once it has rules'
+              : g.to.failsOpen ? ', so this webhook is not applied to: ' : ', so these requests will fail: ') + variables.requests[n]
+            + (g.check == 'service-missing' ? '. Create the Service, or correct the reference.'
+              : g.check == 'no-endpoints' ? '. Start its pods, or find out why they are not ready.'
+              : size(g.verdict.finding.ports) == 0 ? '. Add the port to the Service.'
+              : '. Add the port to the Service, or use one that it has: ' + [0, 1, 2, 3, 4, 5, 6, 7]
+                .filter(p, p < size(g.verdict.finding.ports)).map(p, string(g.verdict.finding.ports[p]).split('=')[0]).join(', ') + '.')
+            + (g.others > 0 ? ' The same holds for ' + string(g.others) + ' more.' : '')
+            + (g.verdict.allowance == '' ? '' : ' Allowance: ' + g.verdict.allowance + '.') + variables.remarks[n])
+        })[0])
   validations:
-    - expression: size(variables.verdicts0) == 0
-      messageExpression: string(variables.messages[0].text)
+    - expression: size(variables.shown) == 0
+      messageExpression: "size(variables.shown) == 0 ? '' : string(variables.messages[0].message)"
       # On `Invalid`, the default, `kubectl apply --force` and Flux would delete the live object and try again.
       reason: Forbidden
 ---
@@ -669,173 +849,292 @@ spec:
         operations: [CREATE, UPDATE]
         scope: Cluster
   matchConditions:
-    - name: shard-owns-a-reference
+    - name: shard-owns-a-reference-that-is-not-ready
       expression: |-
         params.spec.state != 'Staging' && has(object.webhooks) && object.webhooks.exists(w, has(w.clientConfig.service)
-          && [w.clientConfig.service.namespace + '/' + w.clientConfig.service.name].exists(key,
-            key >= params.spec.range.from && (params.spec.range.to == '' || key < params.spec.range.to)))
+          && [string(w.clientConfig.service.namespace + '/' + w.clientConfig.service.name)].exists(key,
+            key >= params.spec.range.from && (params.spec.range.to == '' || key < params.spec.range.to)
+            && !(size(object.webhooks) <= 30 && key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$')
+              && [params.spec.services.split('\n' + key + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])
+                .exists(entry, string(w.clientConfig.service.port) in entry.split(',')))))
   variables:
-    # A canary is a dry run that asks to be judged as a real write in `enforce`.
     - name: canary
       expression: request.dryRun && object.metadata.?annotations[?'undangle.dev/canary'].hasValue()
-    - name: strict
-      expression: params.spec.settings.mode == 'strict' && !variables.canary
+    - name: settings
+      expression: params.spec.settings
     - name: ignored
       expression: string(object.metadata.?annotations[?'undangle.dev/ignore'].orValue('')).lowerAscii().findAll('[a-z-]+')
-    # 0 off, 1 audit, 2 warn, 3 deny.
     - name: actions
       expression: |-
         {
-          'service-missing': 'true' in variables.ignored || 'service-missing' in variables.ignored ? 0 : variables.canary ? 3
-            : {'off': 0, 'audit': 1, 'warn': 2, 'deny': 3}[params.spec.settings.actions['service-missing']],
-          'port-missing': 'true' in variables.ignored || 'port-missing' in variables.ignored ? 0 : variables.canary ? 3
-            : {'off': 0, 'audit': 1, 'warn': 2, 'deny': 3}[params.spec.settings.actions['port-missing']],
-          'no-endpoints': 'true' in variables.ignored || 'no-endpoints' in variables.ignored ? 0 : variables.canary ? 3
-            : {'off': 0, 'audit': 1, 'warn': 2, 'deny': 3}[params.spec.settings.actions['no-endpoints']]}
-    # CEL has no clock, but the API server has just stamped the object. With no stamp it is 0, and nothing is rejected.
-    - name: now
+          'service-missing': 'true' in variables.ignored || 'service-missing' in variables.ignored ? 'off'
+            : variables.canary ? 'deny' : string(variables.settings.actions['service-missing']),
+          'port-missing': 'true' in variables.ignored || 'port-missing' in variables.ignored ? 'off'
+            : variables.canary ? 'deny' : string(variables.settings.actions['port-missing']),
+          'no-endpoints': 'true' in variables.ignored || 'no-endpoints' in variables.ignored ? 'off'
+            : variables.canary ? 'deny' : string(variables.settings.actions['no-endpoints'])}
+    - name: allowancesInForce
+      expression: |-
+        variables.canary ? ['unconfirmed', 'fail-open']
+        : (['unchanged', 'unconfirmed', 'self-registration', 'restore', 'exempt'] + (variables.settings.mode == 'strict' ? []
+          : ['fail-open', 'starting', 'new-namespace', 'installer-order', 'no-rules', 'pods-not-ready', 'dry-run']))
+          .filter(name, !(name in variables.settings.?withoutAllowances.orValue([])))
+    # CEL has no clock, but the API server has just stamped the object. With no stamp this is 0, and nothing is rejected.
+    - name: stamp
       expression: |-
         ([0] + (request.operation == 'CREATE' ? [int(timestamp(object.metadata.creationTimestamp))]
           : object.metadata.?managedFields.orValue([]).filter(f, has(f.time)).map(f, int(timestamp(f.time))))).max()
+    - name: now
+      expression: "[variables.stamp, int(timestamp(params.spec.renewed))].max()"
     - name: confirmed
       expression: |-
-        variables.now >= int(timestamp(params.spec.renewed)) - 30 && variables.now < int(timestamp(params.spec.expires))
-        && size(params.spec.pending) < 192 && !('strained' in params.spec.pending)
+        variables.stamp >= int(timestamp(params.spec.renewed)) - 30 && variables.stamp < int(timestamp(params.spec.expires))
+        && size(params.spec.pending) < 192 && !('strained' in params.spec.pending) && !params.?status.?behind.orValue(false)
+    # A client that names no field manager is given one after its user agent, and only the object tells which.
+    - name: manager
+      expression: |-
+        request.?options.?fieldManager.orValue('') != '' ? string(request.options.fieldManager)
+        : [[''] + object.metadata.?managedFields.orValue([]).filter(f, has(f.time) && has(f.manager)
+          && (request.operation == 'CREATE' || int(timestamp(f.time)) == variables.stamp)).map(f, string(f.manager))]
+          .map(names, names[size(names) - 1])[0]
     - name: restore
       expression: |-
-        request.?options.?fieldManager.orValue('') == 'undangle-restore'
+        variables.manager == 'undangle-restore'
         || object.metadata.?labels[?'velero.io/restore-name'].hasValue() && (oldObject == null
           || oldObject.metadata.?labels[?'velero.io/restore-name'] != object.metadata.?labels[?'velero.io/restore-name'])
+    - name: installerOrder
+      expression: |-
+        variables.manager in ['istio-operator', 'olm', 'olm.operatorframework.io']
+        || string(object.metadata.?annotations[?'helm.sh/hook'].orValue('')).split(',')
+          .exists(hook, hook.trim().lowerAscii().startsWith('pre-'))
+        || string(object.metadata.?annotations[?'argocd.argoproj.io/hook'].orValue('')).split(',')
+          .exists(hook, hook.trim() == 'PreSync')
+    - name: oldWebhooks
+      expression: "oldObject == null ? [] : oldObject.?webhooks.orValue([]).filter(w, has(w.clientConfig.service))"
+    - name: oldNames
+      expression: variables.oldWebhooks.map(w, string(w.name))
     - name: references
       expression: |-
-        object.webhooks.filter(w, has(w.clientConfig.service) && params.spec.state == 'Active').map(w, {
-          'webhook': w.name, 'open': dyn(w.failurePolicy == 'Ignore'), 'service': w.clientConfig.service,
-          'key': dyn(w.clientConfig.service.namespace + '/' + w.clientConfig.service.name),
-          'port': dyn(string(w.clientConfig.service.port))
-        }).filter(r, r.key >= params.spec.range.from && (params.spec.range.to == '' || r.key < params.spec.range.to)
+        object.webhooks.filter(w, has(w.clientConfig.service) && params.spec.state == 'Active').map(w,
+          [string(w.clientConfig.service.namespace + '/' + w.clientConfig.service.name)].map(key, {
+            'webhook': dyn(w), 'service': dyn(w.clientConfig.service), 'port': dyn(string(w.clientConfig.service.port)),
+            'key': dyn(key), 'possible': dyn(key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$')),
+            'failsOpen': dyn(w.failurePolicy == 'Ignore'), 'hasRules': dyn(size(w.?rules.orValue([])) > 0)
+          })[0]
+        ).filter(r, r.key >= params.spec.range.from && (params.spec.range.to == '' || r.key < params.spec.range.to)
           && !(r.key == 'default/kubernetes' && r.port == '443'))
-    # A look-up costs as much as the shard is long, and hundreds of webhooks often name one Service.
-    - name: first
+    # Hundreds of webhooks often name one Service, so the first is looked up only once.
+    - name: firstLookup
       expression: |-
-        !string(variables.references[0].key).matches('^[a-z0-9-]+/[a-z0-9-]+$') ? [[], []] : [
-          [params.spec.services.split('\n' + string(variables.references[0].key) + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0]),
-          params.spec.pending.filter(id, id.startsWith(string(variables.references[0].key) + ' ')).map(id, string(params.spec.pending[id]))]
-    - name: entries
+        [params.spec.pending.filter(id, id.startsWith(variables.references[0].service.namespace + '/'))].map(ids, {
+          'listed': dyn(!variables.references[0].possible ? [] :
+            [params.spec.services.split('\n' + string(variables.references[0].key) + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])),
+          'pending': dyn(ids.filter(id, variables.references[0].possible && id.startsWith(variables.references[0].key + ' ')).map(id, params.spec.pending[id])),
+          'wildcardPorts': dyn(ids.filter(id, id.contains('/* ')).map(id, string(params.spec.pending[id])).join(',').split(',')),
+          'namespaceCreated': dyn(([int(params.spec.namespaces[?variables.references[0].service.namespace].orValue(0))]
+            + ids.filter(id, id.contains('/ ')).map(id, int(params.spec.pending[id]))).max())
+        })[0]
+    - name: lookups
       expression: |-
-        variables.references.map(r, {'reference': dyn(r), 'found': dyn(r.key == variables.references[0].key ? variables.first :
-          !string(r.key).matches('^[a-z0-9-]+/[a-z0-9-]+$') ? [[], []] : [
-            [params.spec.services.split('\n' + string(r.key) + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0]),
-            params.spec.pending.filter(id, id.startsWith(string(r.key) + ' ')).map(id, string(params.spec.pending[id]))])})
-    # A pending entry may be made up, so it never makes the action harsher than it would be without: that is `cap`.
-    - name: ports
+        variables.references.map(r, {'to': dyn(r), 'found': dyn(r.key == variables.references[0].key ? variables.firstLookup :
+          [params.spec.pending.filter(id, id.startsWith(r.service.namespace + '/'))].map(ids, {
+            'listed': dyn(!r.possible ? [] :
+              [params.spec.services.split('\n' + string(r.key) + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])),
+            'pending': dyn(ids.filter(id, r.possible && id.startsWith(r.key + ' ')).map(id, params.spec.pending[id])),
+            'wildcardPorts': dyn(ids.filter(id, id.contains('/* ')).map(id, string(params.spec.pending[id])).join(',').split(',')),
+            'namespaceCreated': dyn(([int(params.spec.namespaces[?r.service.namespace].orValue(0))]
+              + ids.filter(id, id.contains('/ ')).map(id, int(params.spec.pending[id]))).max())
+          })[0])})
+    # A pending entry may never come true, so it is never taken for ready.
+    - name: unready
       expression: |-
-        variables.entries.map(e, {
-          'reference': e.reference,
-          'exists': dyn(size(e.found[0] + e.found[1]) > 0),
-          'ports': dyn((e.found[0] + e.found[1]).map(entry, string(entry)).join(',').split(',').filter(p, p != '')),
-          'cap': dyn(size(e.found[1]) == 0 ? 3 : variables.actions[size(e.found[0]) == 0 ? 'service-missing' : 'port-missing'])
-        }).filter(e, !('*' in e.ports) && !(e.reference.port in e.ports))
+        variables.lookups.map(l, {
+          'to': l.to, 'found': l.found, 'onlyClaimed': dyn('*' in l.found.pending),
+          'ports': dyn((l.found.listed + l.found.pending.map(entry, entry == '*' ? l.to.port + '=' + string(variables.now) : entry))
+            .map(entry, string(entry)).join(',').split(',').filter(p, p != ''))
+        }).filter(u, !('*' in u.ports) && !(u.to.port in u.ports))
     - name: findings
       expression: |-
-        variables.ports.map(e, {
-          'reference': e.reference, 'ports': e.ports, 'cap': e.cap,
-          'since': dyn(e.ports.filter(p, p.startsWith(e.reference.port + '=')).map(p, int(p.split('=')[1]))),
-          'check': dyn(!e.exists ? 'service-missing'
-            : e.ports.exists(p, p.startsWith(e.reference.port + '=')) ? 'no-endpoints' : 'port-missing')
-        })
-    - name: allowed
+        variables.unready.map(u, [u.ports.filter(p, p.startsWith(u.to.port + '='))].map(own, {
+          'to': u.to, 'found': u.found, 'ports': u.ports,
+          'check': dyn(size(u.found.listed + u.found.pending) == 0 ? 'service-missing' : size(own) > 0 ? 'no-endpoints' : 'port-missing'),
+          'starting': dyn(own.exists(p, variables.now - int(p.split('=')[1]) < variables.settings.graceSeconds)),
+          'hasPods': dyn(own.exists(p, p.endsWith('=pods'))),
+          'confirmed': dyn(variables.confirmed && !u.onlyClaimed && !('*' in u.found.wildcardPorts || u.to.port in u.found.wildcardPorts)),
+          'old': dyn([variables.oldNames.indexOf(string(u.to.webhook.name))].filter(n, n >= 0).map(n, variables.oldWebhooks[n]))
+        })[0])
+    # A pending entry may be forged, so it never makes the action harsher than it would be without.
+    - name: judged
       expression: |-
         variables.findings.map(f, {
           'finding': dyn(f),
-          'action': dyn([int(f.cap), variables.actions[f.check]].min()),
-          'allowance': dyn(
-            oldObject != null && oldObject.?webhooks.orValue([]).exists(old, old.name == f.reference.webhook
-              && has(old.clientConfig.service) && (f.reference.open || old.failurePolicy != 'Ignore')
-              && ['namespace', 'name', 'port'].all(k, old.clientConfig.service[k] == f.reference.service[k])) ? 'unchanged'
-            : !variables.confirmed ? 'unconfirmed'
-            : request.userInfo.username.startsWith('system:serviceaccount:' + f.reference.service.namespace + ':')
-              ? 'self-registration'
-            : variables.restore ? 'restore'
-            : variables.strict ? ''
-            : f.reference.open ? 'fail-open'
-            : f.since.exists(since, variables.now - since < params.spec.settings.graceSeconds) ? 'starting'
-            : variables.now - params.spec.namespaces[?f.reference.service.namespace].orValue(0) < params.spec.settings.graceSeconds
-              || params.spec.pending.exists(id, id.startsWith(f.reference.service.namespace + '/ ')
-                && variables.now - int(params.spec.pending[id]) < params.spec.settings.graceSeconds) ? 'new-namespace'
-            : request.dryRun && !variables.canary && f.cap == 3 && variables.actions[f.check] == 3 ? 'dry-run' : '')
-        }).filter(v, v.action > 0)
-    # Verdicts of one group make one message.
-    - name: verdicts0
+          'enforcedHere': dyn(variables.canary || size(variables.settings.?enforceOnly.orValue([])) == 0
+            || f.to.service.namespace in variables.settings.enforceOnly),
+          'action': dyn(['off', 'audit', 'warn', 'deny'].filter(action, action == variables.actions[f.check] || size(f.found.pending) > 0
+            && action == variables.actions[size(f.found.listed) == 0 ? 'service-missing' : 'port-missing'])[0])
+        }).filter(j, j.action != 'off')
+    # In the order of trying. `installer` and `empty-crd` are for CRDs, which this gate never sees.
+    - name: allowed
       expression: |-
-        variables.allowed.map(v, {
-          'finding': v.finding, 'allowance': v.allowance,
-          'action': dyn(v.action == 3 && v.allowance != '' ? 2 : v.action),
-          'group': dyn(v.allowance + ' ' + v.finding.reference.port + ' ' + v.finding.reference.key)
-        }).filter(v, true)
-    - name: verdicts1
-      expression: variables.verdicts0.filter(v, v.group != variables.verdicts0[0].group)
-    - name: verdicts2
-      expression: variables.verdicts1.filter(v, v.group != variables.verdicts1[0].group)
-    - name: verdicts3
-      expression: variables.verdicts2.filter(v, v.group != variables.verdicts2[0].group)
-    - name: verdicts4
-      expression: variables.verdicts3.filter(v, v.group != variables.verdicts3[0].group)
-    - name: messages
+        variables.judged.map(j, [j.finding].map(f, {'finding': j.finding, 'action': j.action, 'enforcedHere': j.enforcedHere, 'allowances': dyn([
+          f.old.exists(old, (f.to.failsOpen || old.failurePolicy != 'Ignore')
+            && ['namespace', 'name', 'port'].all(k, old.clientConfig.service[k] == f.to.service[k])
+            && !(f.to.hasRules && size(old.?rules.orValue([])) == 0 && 'no-rules' in variables.allowancesInForce)) ? 'unchanged' : '',
+          !f.confirmed ? 'unconfirmed' : '',
+          request.userInfo.username.startsWith('system:serviceaccount:' + f.to.service.namespace + ':') ? 'self-registration' : '',
+          variables.restore ? 'restore' : '',
+          f.to.failsOpen ? 'fail-open' : '',
+          f.starting ? 'starting' : '',
+          variables.now - f.found.namespaceCreated < variables.settings.graceSeconds ? 'new-namespace' : '',
+          variables.installerOrder ? 'installer-order' : '',
+          !f.to.hasRules ? 'no-rules' : '',
+          f.hasPods && !f.old.map(old, old.clientConfig.service).exists(old, old != f.to.service
+            && [string(old.namespace + '/' + old.name)].exists(key, key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$') && (
+              key == 'default/kubernetes' && old.port == 443 || (key >= params.spec.range.from && (params.spec.range.to == '' || key < params.spec.range.to)
+                ? [params.spec.services.split('\n' + key + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])
+                  .exists(entry, entry == '*' || string(old.port) in entry.split(','))
+                : !(key + ':' + string(old.port) in params.spec.?dangling.orValue([])))))) ? 'pods-not-ready' : '',
+          [string(f.to.key), f.to.service.namespace + '/*', '*/*'].exists(pattern, pattern in variables.settings.?exemptions.orValue([])
+            || variables.now < params.spec.?exemptions[?pattern].orValue(0)) ? 'exempt' : '',
+          request.dryRun && j.action == 'deny' && j.enforcedHere ? 'dry-run' : ''
+        ].filter(name, name != '' && name in variables.allowancesInForce))})[0])
+    - name: verdicts
+      expression: |-
+        variables.allowed.map(a, {
+          'finding': a.finding, 'allowances': a.allowances, 'configured': a.action, 'enforcedHere': a.enforcedHere,
+          'allowance': dyn((a.allowances + [''])[0]),
+          'action': dyn(a.action == 'deny' && (size(a.allowances) > 0 || !a.enforcedHere) ? 'warn' : a.action)
+        })
+    - name: unattended
+      expression: |-
+        variables.manager.startsWith('terraform-provider-helm') || variables.manager in
+          ['helm', 'helm-controller', 'kustomize-controller', 'argocd-controller', 'argocd-application-controller']
+    - name: shown
+      expression: |-
+        variables.verdicts.filter(v, true).map(v, {'verdict': dyn(v), 'shown': dyn(
+          v.action == 'audit' ? 'nothing'
+          : v.allowance in ['', 'dry-run'] || !v.finding.to.possible ? 'message'
+          : v.finding.starting ? (variables.unattended || !variables.settings.?notices.orValue(true) ? 'nothing' : 'notice')
+          : v.finding.check == 'service-missing' && v.allowance != 'unchanged'
+            && v.allowances.exists(name, name in ['self-registration', 'new-namespace', 'installer-order', 'no-rules'])
+            ? (variables.settings.?notices.orValue(true) ? 'notice' : 'nothing')
+          : 'message')})
+    # Verdicts of one group make one message. CEL has no loop, so each step takes one more group out of those that remain.
+    - name: remaining0
+      expression: |-
+        variables.shown.map(s, {'verdict': s.verdict, 'shown': s.shown,
+          'group': dyn(s.shown + ' ' + s.verdict.allowance + ' ' + s.verdict.finding.to.port + ' ' + s.verdict.finding.to.key)})
+    - name: remaining1
+      expression: variables.remaining0.filter(s, s.group != variables.remaining0[0].group)
+    - name: remaining2
+      expression: variables.remaining1.filter(s, s.group != variables.remaining1[0].group)
+    - name: remaining3
+      expression: variables.remaining2.filter(s, s.group != variables.remaining2[0].group)
+    - name: remaining4
+      expression: variables.remaining3.filter(s, s.group != variables.remaining3[0].group)
+    - name: groups
       expression: |-
         [
-          [variables.verdicts0, variables.verdicts1],
-          [variables.verdicts1, variables.verdicts2],
-          [variables.verdicts2, variables.verdicts3],
-          [variables.verdicts3, variables.verdicts4]
-        ].filter(g, size(g[0]) > 0).map(g, {
-          'verdict': dyn(g[0][0]), 'finding': g[0][0].finding, 'to': g[0][0].finding.reference, 'others': dyn(size(g[0]) - size(g[1]) - 1)
-        }).map(m, {'action': m.verdict.action, 'check': m.finding.check, 'text': dyn(
-          string(m.finding.check) + ': ' + request.kind.kind + ' ' + object.metadata.name + ', webhook ' + m.to.webhook
-          + ': Service ' + [m.to.service.namespace, m.to.service.name].map(part, string(part)).map(part,
+          [variables.remaining0, variables.remaining1],
+          [variables.remaining1, variables.remaining2],
+          [variables.remaining2, variables.remaining3],
+          [variables.remaining3, variables.remaining4]
+        ].filter(step, size(step[0]) > 0).map(step, [step[0][0].verdict].map(v, {
+          'verdict': dyn(v), 'check': v.finding.check, 'to': v.finding.to, 'shown': step[0][0].shown,
+          'others': dyn(size(step[0]) - size(step[1]) - 1),
+          'service': dyn([v.finding.to.service.namespace, v.finding.to.service.name].map(part, string(part)).map(part,
             (part.matches('^[ -~]{0,100}$') ? part
-              : part.findAll('(?s).', 100).map(c, c.matches('[ -~]') ? c : '?').join(''))).join('/')
-          + (m.finding.check == 'service-missing' ? ' does not exist'
-            : (m.finding.check == 'port-missing' ? ' has no port ' : ' has no ready endpoint on port ') + m.to.port)
-          + ', so the requests that it matches ' + (m.to.open ? 'skip it. ' : 'fail. ')
-          + (m.finding.check == 'service-missing' ? 'Create the Service, or correct the reference.'
-            : m.finding.check == 'no-endpoints' ? 'Start its pods, or find out why they are not ready.'
-            : size(m.finding.ports) == 0 ? 'Add the port to the Service.'
-            : 'Add the port to the Service, or use one that it has: ' + [0, 1, 2, 3, 4, 5, 6, 7]
-              .filter(n, n < size(m.finding.ports)).map(n, string(m.finding.ports[n]).split('=')[0]).join(', ') + '.')
-          + (m.others > 0 ? ' The same holds for ' + string(m.others) + ' more.' : '')
-          + (m.verdict.allowance == '' ? '' : ' Allowance: ' + m.verdict.allowance + '.')
-          + (m.verdict.allowance == 'dry-run' ? ' As things stand, the write would be rejected.'
-            : m.verdict.allowance == 'unconfirmed' ? ' This may be out of date.'
-            : m.verdict.action == 3 && m.finding.check != 'no-endpoints'
-              ? ' If the Service comes later in this file or changed moments ago, applying again will pass.' : ''))})
+              : part.findAll('(?s).', 100).map(c, c.matches('[ -~]') ? c : '?').join(''))).join('/'))
+        })[0])
+    - name: kinds
+      expression: |-
+        {'pods': 'Pod', 'deployments': 'Deployment', 'statefulsets': 'StatefulSet', 'daemonsets': 'DaemonSet', 'jobs': 'Job',
+         'services': 'Service', 'ingresses': 'Ingress', 'configmaps': 'ConfigMap', 'secrets': 'Secret',
+         'persistentvolumeclaims': 'PersistentVolumeClaim', 'namespaces': 'Namespace', 'nodes': 'Node'}
+    # For each group, the requests of its webhook's first rule: "creating any Pod, in every namespace".
+    - name: requests
+      expression: |-
+        variables.groups.map(g, g.to.webhook).map(w, size(w.?rules.orValue([])) == 0 ? '' : [w.rules[0]].map(rule,
+          [[0, 1, 2].filter(n, n < size(rule.resources)).map(n, string(rule.resources[n]))].map(resources,
+            [0, 1, 2, 3].filter(n, n < size(rule.operations)).map(n, string({'CREATE': 'creating', 'UPDATE': 'updating',
+              'DELETE': 'deleting', 'CONNECT': 'connecting to', '*': 'writing'}[rule.operations[n]])).join(' or ')
+            + ' any ' + resources.map(name, name in variables.kinds ? string(variables.kinds[name])
+              : name in ['*', '*/*'] ? ('*' in rule.apiGroups ? 'object' : 'object of its API groups') :
+              (name.matches('^[ -~]{0,100}$') ? name
+                : name.findAll('(?s).', 100).map(c, c.matches('[ -~]') ? c : '?').join(''))).join(' or ')
+            + (has(w.objectSelector.matchLabels) || has(w.objectSelector.matchExpressions) || has(w.matchConditions) ? ' that it selects' : '')
+            + (rule.scope == 'Cluster' ? ''
+              : has(w.namespaceSelector.matchLabels) || has(w.namespaceSelector.matchExpressions) ? ', in the namespaces that it selects'
+              : rule.scope == 'Namespaced' || resources.exists(name, name in ['*', '*/*']
+                || name in variables.kinds && !(name in ['namespaces', 'nodes'])) ? ', in every namespace' : '')
+            + (size(w.rules) > 1 || size(rule.resources) > 3 ? ', and more' : ''))[0])[0])
+    - name: remarks
+      expression: |-
+        variables.groups.map(g,
+          g.verdict.allowance == 'dry-run' ? ' As things stand, the write would be rejected.'
+          : g.verdict.allowance == 'unconfirmed' ? (variables.stamp > 0 ? ' This may be out of date.'
+            : ' The object has no managedFields, where the policy reads the time of an update; a server-side apply brings them back.')
+          : g.verdict.allowance != '' ? ''
+          : g.verdict.action == 'deny' ?
+            (g.check != 'no-endpoints' && variables.manager.startsWith('kubectl') && g.to.possible
+              && (variables.settings.actions['no-endpoints'] != 'deny'
+                || 'starting' in variables.allowancesInForce && variables.settings.graceSeconds > 0)
+              ? ' If the Service comes later in this file, applying again will pass.' : '')
+            + (!('exempt' in variables.allowancesInForce) ? '' : ' To let it through for an hour, run `undangle allow '
+              + (g.to.possible ? string(g.to.key)
+                : g.to.service.namespace.matches('^[a-z0-9-]{1,63}$') ? "'" + g.to.service.namespace + "/*'" : "'*/*'")
+              + '`.')
+          : g.verdict.configured == 'deny' ? " It is admitted only because the Service's namespace is not in enforceOnly."
+          : variables.settings.mode == 'warn' && g.verdict.action == 'warn' && g.verdict.enforcedHere
+            && !(g.check in variables.settings.?overridden.orValue([])) ? ' The mode enforce would reject it.' : '')
+    - name: messages
+      expression: |-
+        [0,1,2,3].filter(n, n < size(variables.groups)).map(n, [variables.groups[n]].map(g, {
+          'check': g.check, 'action': g.verdict.action, 'shown': g.shown,
+          'notice': dyn(g.check + ': Service ' + g.service + (g.check == 'no-endpoints' ? ' has no ready endpoint. ' : ' does not exist yet. ')
+            + (size(g.service) <= 70 ? 'This is normal during an install; if it lasts, run' : 'Later, run') + ' `undangle scan`.'),
+          'message': dyn(g.check + ': ' + request.kind.kind + ' ' + object.metadata.name + ', webhook ' + g.to.webhook.name
+            + ': Service ' + g.service
+            + (g.check == 'service-missing' ? ' does not exist'
+              : (g.check == 'port-missing' ? ' has no port ' : ' has no ready endpoint on port ') + g.to.port)
+            + (!g.to.hasRules ? ', so this webhook will not work once it has rules'
+              : g.to.failsOpen ? ', so this webhook is not applied to: ' : ', so these requests will fail: ') + variables.requests[n]
+            + (g.check == 'service-missing' ? '. Create the Service, or correct the reference.'
+              : g.check == 'no-endpoints' ? '. Start its pods, or find out why they are not ready.'
+              : size(g.verdict.finding.ports) == 0 ? '. Add the port to the Service.'
+              : '. Add the port to the Service, or use one that it has: ' + [0, 1, 2, 3, 4, 5, 6, 7]
+                .filter(p, p < size(g.verdict.finding.ports)).map(p, string(g.verdict.finding.ports[p]).split('=')[0]).join(', ') + '.')
+            + (g.others > 0 ? ' The same holds for ' + string(g.others) + ' more.' : '')
+            + (g.verdict.allowance == '' ? '' : ' Allowance: ' + g.verdict.allowance + '.') + variables.remarks[n])
+        })[0])
     - name: warnings
-      expression: variables.messages.filter(m, m.action == 2).map(m, string(m.text))
+      expression: variables.messages.filter(m, m.action == 'warn' && m.shown != 'nothing').map(m, string(m[m.shown]))
   validations:
-    - expression: size(variables.verdicts0) == 0 || size(variables.warnings) <= 0
-      messageExpression: "size(variables.verdicts0) == 0 ? '' : variables.warnings[0]"
-    - expression: size(variables.verdicts0) == 0 || size(variables.warnings) <= 1
-      messageExpression: "size(variables.verdicts0) == 0 ? '' : variables.warnings[1]"
-    - expression: size(variables.verdicts0) == 0 || size(variables.warnings) <= 2
-      messageExpression: "size(variables.verdicts0) == 0 ? '' : variables.warnings[2]"
-    - expression: size(variables.verdicts0) == 0 || size(variables.warnings) <= 3
-      messageExpression: "size(variables.verdicts0) == 0 ? '' : variables.warnings[3]"
-    - expression: "!variables.verdicts4.exists(v, v.action == 2)"
+    - expression: size(variables.shown) == 0 || size(variables.warnings) <= 0
+      messageExpression: "size(variables.shown) == 0 || size(variables.warnings) <= 0 ? '' : variables.warnings[0]"
+    - expression: size(variables.shown) == 0 || size(variables.warnings) <= 1
+      messageExpression: "size(variables.shown) == 0 || size(variables.warnings) <= 1 ? '' : variables.warnings[1]"
+    - expression: size(variables.shown) == 0 || size(variables.warnings) <= 2
+      messageExpression: "size(variables.shown) == 0 || size(variables.warnings) <= 2 ? '' : variables.warnings[2]"
+    - expression: size(variables.shown) == 0 || size(variables.warnings) <= 3
+      messageExpression: "size(variables.shown) == 0 || size(variables.warnings) <= 3 ? '' : variables.warnings[3]"
+    - expression: "!variables.remaining4.exists(s, s.verdict.action == 'warn' && s.shown == 'message')"
       message: More findings are not shown; `undangle scan` lists them.
     - expression: params.spec.state != 'Full' || params.spec.settings.mode == 'audit'
       message: undangle's index is full, so a reference went unchecked; see `undangle status`.
   auditAnnotations:
     - key: service-missing
       valueExpression: >-
-        size(variables.verdicts0) == 0 ? ''
-        : variables.messages.filter(m, m.check == 'service-missing').map(m, string(m.text)).join(' ')
+        size(variables.shown) == 0 ? ''
+        : variables.messages.filter(m, m.check == 'service-missing').map(m, string(m.message)).join(' ')
     - key: port-missing
       valueExpression: >-
-        size(variables.verdicts0) == 0 ? ''
-        : variables.messages.filter(m, m.check == 'port-missing').map(m, string(m.text)).join(' ')
+        size(variables.shown) == 0 ? ''
+        : variables.messages.filter(m, m.check == 'port-missing').map(m, string(m.message)).join(' ')
     - key: no-endpoints
       valueExpression: >-
-        size(variables.verdicts0) == 0 ? ''
-        : variables.messages.filter(m, m.check == 'no-endpoints').map(m, string(m.text)).join(' ')
+        size(variables.shown) == 0 ? ''
+        : variables.messages.filter(m, m.check == 'no-endpoints').map(m, string(m.message)).join(' ')
 ---
 # Source: undangle/templates/policies.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -8,6 +8,14 @@ actions: {}
 grace: 5m
 # Field managers of tools that send CRDs before Services. Empty: the built-in list.
 installers: []
+# Allowances to turn off, e.g. [empty-crd]: any but unchanged and unconfirmed.
+withoutAllowances: []
+# Services whose references are never rejected, e.g. [{service: dapr-system/*, reason: its operator repairs them}].
+exemptions: []
+# Reject only references to Services in these namespaces, and warn about the rest. Empty: all namespaces.
+enforceOnly: []
+# Show writers a short notice for what is normal during an install.
+notices: true
 # error, warn, info or debug.
 logLevel: info
 # Variables for the other flags of `undangle serve`, as in a container's env.

@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 
 use super::events::{Event, Reason};
 use crate::cluster::{Held, Leadership, Rewritten};
-use crate::judge::{Action, Allowance, Verdict, Write, text};
+use crate::judge::{Action, Allowance, Origin, Verdict, Write, text};
 use crate::metrics::Metrics;
 use crate::webhook::Gate;
 
@@ -32,6 +32,7 @@ pub fn record(metrics: &Metrics, kind: &'static str, user: Option<&str>, dry_run
             service = %finding.backend.service,
             action = verdict.action.id(),
             allowance = verdict.allowance.map(Allowance::id),
+            shown = verdict.shown.id(),
             would_reject,
             dry_run,
             user = user.map(text::name),
@@ -46,8 +47,8 @@ pub struct Writes {
     pub gate: Arc<Gate>,
     pub leadership: Arc<Leadership>,
     pub metrics: Arc<Metrics>,
-    /// Whether the webhook records the writes of CRDs and APIServices.
-    pub webhook_records: bool,
+    pub has_webhook_gate: bool,
+    pub has_policy_gate: bool,
 }
 
 impl Writes {
@@ -63,21 +64,18 @@ impl Writes {
         if before.is_some_and(|before| before.holder.references == holder.references) {
             return;
         }
+        let gated = if holder.kind.has_webhooks() { self.has_policy_gate } else { self.has_webhook_gate };
+        let origin = if gated { Origin::WatchBehindGate } else { Origin::WatchWithoutGate };
         let write = Write {
-            user: "",
             manager: meta.manager(),
-            dry_run: false,
+            creates: before.is_none() && meta.generation <= 1,
             by_velero: meta.restored_by_velero(before.map(|before| &before.meta)),
             before: before.map(|before| &before.holder),
-            confirmed: false,
-            at: Timestamp::now(),
+            ..Write::new(origin, Timestamp::now())
         };
-        let mut verdicts = self.gate.holder(holder, write).await;
-        // It did get in, so something that a watch cannot show allowed it.
-        for verdict in verdicts.iter_mut().filter(|verdict| verdict.action == Action::Deny) {
-            (verdict.action, verdict.would_reject) = (Action::Warn, false);
-        }
-        if holder.kind.has_webhooks() || !self.webhook_records {
+        let verdicts = self.gate.holder(holder, write).await;
+        // The webhook gate records what it judges itself.
+        if holder.kind.has_webhooks() || !gated {
             record(&self.metrics, holder.kind.name(), None, false, &verdicts);
         }
         // Events come from the watch alone: a made-up review must not be able to cause one.

@@ -1,5 +1,6 @@
 //! The command line: one file for each command.
 
+mod allow;
 mod certs;
 mod completions;
 mod fix;
@@ -38,6 +39,7 @@ Exit codes: 0 clean, 1 findings or a timed-out wait, 2 could not do the job.";
 enum Command {
     Serve(Box<serve::Args>),
     Status(status::Args),
+    Allow(allow::Args),
     Scan(scan::Args),
     Lint(lint::Args),
     Wait(wait::Args),
@@ -59,6 +61,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match Cli::parse_from(args).command {
         Command::Serve(args) => args.run(),
         Command::Status(args) => args.run(),
+        Command::Allow(args) => args.run(),
         Command::Scan(args) => args.run(),
         Command::Lint(args) => args.run(),
         Command::Wait(args) => args.run(),

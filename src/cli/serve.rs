@@ -1,4 +1,5 @@
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use clap::ValueEnum;
 use jiff::{SignedDuration, Timestamp};
@@ -9,7 +10,7 @@ use tracing_subscriber::prelude::*;
 use super::Outcome;
 use super::options::{ClusterArgs, GraceArgs, duration};
 use crate::cluster::Install;
-use crate::judge::{Action, Check, DEFAULT_INSTALLERS, Mode, Rules};
+use crate::judge::{Action, Allowance, Check, DEFAULT_INSTALLERS, Exemption, Mode, Rules, is_dns_label};
 use crate::serve::{self, Config, Gates};
 use crate::tls;
 
@@ -34,6 +35,23 @@ pub struct Args {
     /// The field managers of tools that send CRDs before Services; a final * matches any ending
     #[arg(long, env = "UNDANGLE_INSTALLER", value_name = "MANAGER", value_delimiter = ',', default_value = DEFAULT_INSTALLERS)]
     installer: Vec<String>,
+
+    /// Turn an allowance off, so that the writes which it lets through are rejected
+    #[arg(long, env = "UNDANGLE_WITHOUT_ALLOWANCE", value_name = "NAME", value_delimiter = ',', value_parser = allowance)]
+    without_allowance: Vec<Allowance>,
+
+    /// Services whose references are never rejected: [{"service": "NAMESPACE/NAME", "reason": "..."}]
+    #[arg(long, env = "UNDANGLE_EXEMPTIONS", value_name = "JSON", default_value = "[]", value_parser = exemptions)]
+    exemptions: Arc<[Exemption]>,
+
+    /// Reject only references to Services in these namespaces, and warn about the rest [default: all]
+    #[arg(long, env = "UNDANGLE_ENFORCE_ONLY", value_name = "NAMESPACE", value_delimiter = ',', value_parser = namespace)]
+    enforce_only: Vec<String>,
+
+    /// Show writers a short notice for what is normal during an install
+    #[arg(long, env = "UNDANGLE_NOTICES", value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
+    #[arg(num_args = 0..=1, default_missing_value = "true")]
+    notices: bool,
 
     /// Which gates are installed
     #[arg(long, env = "UNDANGLE_GATES", default_value = "both")]
@@ -90,6 +108,29 @@ fn action(text: &str) -> Result<(Check, Action), String> {
     Ok((check, Action::from_str(action.trim(), true).map_err(|_| "the actions are deny, warn, audit and off")?))
 }
 
+fn allowance(text: &str) -> Result<Allowance, String> {
+    let optional = Allowance::ALL.into_iter().filter(|allowance| allowance.can_be_turned_off());
+    optional.clone().find(|allowance| allowance.id() == text.trim()).ok_or_else(|| {
+        format!("the allowances that can be turned off are {}", Vec::from_iter(optional.map(Allowance::id)).join(", "))
+    })
+}
+
+fn exemptions(text: &str) -> Result<Arc<[Exemption]>, String> {
+    let all: Vec<Exemption> = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    match all.iter().find(|one| one.until.is_some() || one.reason.chars().count() > Exemption::MAX_REASON_CHARS) {
+        _ if all.len() > Exemption::MAX => Err(format!("there may be at most {}", Exemption::MAX)),
+        Some(Exemption { service, until: Some(_), .. }) => Err(format!("for {service} to end, use `undangle allow`")),
+        Some(long) => {
+            Err(format!("the reason for {} has over {} characters", long.service, Exemption::MAX_REASON_CHARS))
+        }
+        None => Ok(all.into()),
+    }
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|name| is_dns_label(name)).ok_or("expected the name of a namespace")
+}
+
 fn ttl(text: &str) -> Result<SignedDuration, String> {
     Some(duration(text)?).filter(|ttl| (10..=90).contains(&ttl.as_secs())).ok_or_else(|| "expected 10s to 90s".into())
 }
@@ -102,13 +143,18 @@ impl Args {
 
         let certificates = tls::Certificates::new(&self.tls)?;
         let config = Config {
-            install: self.install,
+            install: self.install.clone(),
             identity: self.identity.unwrap_or_else(|| format!("undangle-{:x}", Timestamp::now().as_nanosecond())),
             rules: Rules {
                 mode: self.mode,
                 overrides: self.action.into_iter().collect(),
                 grace: self.grace.grace,
                 installers: self.installer.into_iter().filter(|manager| !manager.is_empty()).collect(),
+                without: self.without_allowance.into_iter().collect(),
+                exemptions: self.exemptions.to_vec(),
+                enforce_only: self.enforce_only.into_iter().collect(),
+                notices: self.notices,
+                command_flags: self.install.flags(),
             },
             gates: self.gates,
             bind: self.bind,

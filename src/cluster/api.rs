@@ -134,6 +134,12 @@ impl Api {
         Ok(Self { client: config.try_into()?, timeout: Duration::from_secs(30) })
     }
 
+    /// For unit tests: every request gets a 404, without a network.
+    #[cfg(test)]
+    pub fn empty() -> Self {
+        Self { client: kube::Client::new(axum::Router::new(), "default"), timeout: Duration::from_secs(30) }
+    }
+
     /// The same cluster, with another limit on each request, its retries included.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { client: self.client.clone(), timeout }

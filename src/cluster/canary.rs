@@ -3,7 +3,6 @@
 use http_body_util::BodyExt;
 use jiff::Timestamp;
 use kube::api::Patch;
-use kube::core::Status;
 use serde_json::{Value, json};
 
 use super::{Api, Collection, Error, Install, Writing};
@@ -76,7 +75,7 @@ async fn dry_run(api: &Api, of: Collection, name: &str, patch: Value) -> Result<
         warnings: warnings.map(|warning| String::from_utf8_lossy(warning.as_bytes()).into_owned()).collect(),
         result: match head.status.is_success() {
             true => Ok(serde_json::from_slice(&body)?),
-            false => Err(Error::Refused(serde_json::from_slice::<Status>(&body)?.boxed())),
+            false => Err(Error::refused(head.status, &body)),
         },
     })
 }

@@ -1,15 +1,18 @@
 //! The names of one installation's own objects. The chart gives them the same.
 
-use crate::judge::ServiceName;
+use crate::judge::{ServiceName, text};
+
+const DEFAULT_NAMESPACE: &str = "undangle-system";
+const DEFAULT_NAME: &str = "undangle";
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Install {
     /// The namespace that undangle runs in
-    #[arg(long, short, env = "UNDANGLE_NAMESPACE", default_value = "undangle-system")]
+    #[arg(long, short, env = "UNDANGLE_NAMESPACE", default_value = DEFAULT_NAMESPACE)]
     pub namespace: String,
 
     /// The name of its Service, webhook configuration and Lease, from which its other names derive
-    #[arg(long, env = "UNDANGLE_NAME", default_value = "undangle")]
+    #[arg(long, env = "UNDANGLE_NAME", default_value = DEFAULT_NAME)]
     pub name: String,
 }
 
@@ -24,6 +27,18 @@ impl Install {
 
     pub fn secret(&self) -> String {
         format!("{}-tls", self.name)
+    }
+
+    /// The ConfigMap of `undangle allow`.
+    pub fn exemptions(&self) -> String {
+        format!("{}-exemptions", self.name)
+    }
+
+    /// What a command needs to find this installation, each flag with a space in front.
+    pub fn flags(&self) -> String {
+        let flags = [("namespace", &self.namespace, DEFAULT_NAMESPACE), ("name", &self.name, DEFAULT_NAME)];
+        let needed = flags.into_iter().filter(|(_, value, default)| value != default);
+        needed.map(|(flag, value, _)| format!(" --{flag} {}", text::shell(value))).collect()
     }
 
     /// The name that the API server expects in the serving certificate.

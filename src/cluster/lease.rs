@@ -1,6 +1,7 @@
 //! Which replica leads. Two leaders for a moment do no harm: each write that only a leader makes has a precondition.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -14,6 +15,8 @@ use super::{Api, Collection, Error, Install, Writing};
 /// Short, because a Service that becomes ready stays unready in the index for as long as nobody leads.
 const TERM: Duration = Duration::from_secs(10);
 const RENEW: Duration = Duration::from_secs(3);
+/// Long enough for a write that another product's webhook holds up for a few seconds.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(6);
 const POLL: Duration = Duration::from_secs(1);
 /// A Lease this old is free without watching it for a term, whatever the clocks' skew.
 const ABANDONED: Duration = Duration::from_secs(30);
@@ -21,11 +24,17 @@ const ABANDONED: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub struct Leadership {
     until: Mutex<Option<Instant>>,
+    last_write_failed: AtomicBool,
 }
 
 impl Leadership {
     pub fn leads(&self) -> bool {
         self.until.lock().is_some_and(|until| Instant::now() < until)
+    }
+
+    /// Nobody leads, and this replica's try to change that has failed.
+    pub fn cannot_take_the_lease(&self) -> bool {
+        self.last_write_failed.load(Ordering::Relaxed) && !self.leads()
     }
 }
 
@@ -59,8 +68,12 @@ impl Candidate<'_> {
         let mut seen = (None, Instant::now());
         let mut led = false;
         while !stop.is_cancelled() {
-            let pause = match self.contend(&api, &mut seen, annotations()).await {
-                Ok(true) => RENEW,
+            let began = Instant::now();
+            let Some(result) = stop.run_until_cancelled(self.contend(&api, &mut seen, annotations())).await else {
+                break;
+            };
+            let pause = match result {
+                Ok(true) => RENEW.saturating_sub(began.elapsed()),
                 Ok(false) => POLL,
                 Err(error) if error.is_conflict() => POLL,
                 Err(error) => {
@@ -73,6 +86,7 @@ impl Candidate<'_> {
             }
             stop.run_until_cancelled(tokio::time::sleep(pause)).await;
         }
+        self.leadership.last_write_failed.store(false, Ordering::Relaxed);
         if self.leadership.until.lock().take().is_some()
             && let Err(error) = self.release(&api).await
         {
@@ -93,6 +107,7 @@ impl Candidate<'_> {
         }
         if !self.holds(&lease) && is_held(&lease) && seen.1.elapsed() < TERM {
             *self.leadership.until.lock() = None;
+            self.leadership.last_write_failed.store(false, Ordering::Relaxed);
             return Ok(false);
         }
         lease.metadata.name = Some(self.install.name.clone());
@@ -103,7 +118,10 @@ impl Candidate<'_> {
             renew_time: Some(MicroTime(Timestamp::now())),
             ..Default::default()
         });
-        self.write(api, &lease).await?;
+        let written = self.write(&api.with_timeout(WRITE_TIMEOUT), &lease).await;
+        let failed = written.as_ref().is_err_and(|error| !error.is_conflict());
+        self.leadership.last_write_failed.store(failed, Ordering::Relaxed);
+        written?;
         *self.leadership.until.lock() = Some(began + TERM);
         Ok(true)
     }

@@ -1,19 +1,27 @@
 //! What the index says of one Service: `443,8443=1766678400` has 443 ready, and 8443 unready since that Unix time.
+//! `=pods` after the time means that the port has endpoints that are not ready.
 
 use std::fmt;
 
-use crate::judge::{Endpoints, Service};
+use crate::judge::{Endpoints, PLAIN_TEXT_PORTS, Service};
 
 /// A Service with more ports is listed as [`Entry::Any`], so that no one Service fills a shard.
 pub const MAX_PORTS: usize = 64;
 /// An unready port's time must move by more than this to be worth a write of its own.
 const MOVED_SECONDS: i64 = 10;
+pub const HAS_PODS: &str = "=pods";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Entry {
     /// `*`: every port passes.
     Any,
-    Ports(Vec<(u16, Option<i64>)>),
+    Ports(Vec<(u16, Option<Unready>)>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unready {
+    since: i64,
+    has_pods: bool,
 }
 
 impl Entry {
@@ -21,23 +29,41 @@ impl Entry {
         if service.external || service.ports.len() > MAX_PORTS {
             return Self::Any;
         }
-        let unready_since = |number| match service.port(number)?.endpoints {
-            Endpoints::NoneSince(since) => Some(since.as_second()),
+        let unready = |number| match service.port(number)?.endpoints {
+            Endpoints::NoneReady { since, has_unready } => {
+                Some(Unready { since: since.as_second(), has_pods: has_unready })
+            }
             Endpoints::Ready | Endpoints::Unknown => None,
         };
-        Self::Ports(service.ports.iter().map(|port| (port.number, unready_since(port.number))).collect())
+        Self::Ports(service.ports.iter().map(|port| (port.number, unready(port.number))).collect())
     }
 
     /// Skips what it cannot read, as the policy does.
     pub fn parse(text: &str) -> Self {
-        let port = |text: &str| match text.split_once('=') {
-            Some((number, since)) => Some((number.parse().ok()?, Some(since.parse().ok()?))),
-            None => Some((text.parse().ok()?, None)),
+        let port = |text: &str| {
+            let (text, has_pods) = text.strip_suffix(HAS_PODS).map_or((text, false), |rest| (rest, true));
+            match text.split_once('=') {
+                Some((number, since)) => {
+                    Some((number.parse().ok()?, Some(Unready { since: since.parse().ok()?, has_pods })))
+                }
+                None => Some((text.parse().ok()?, None)),
+            }
         };
         match text.split(',').any(|port| port == "*") {
             true => Self::Any,
             false => Self::Ports(text.split(',').filter_map(port).collect()),
         }
+    }
+
+    pub fn is_ready_on(&self, port: u16) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Ports(ports) => ports.contains(&(port, None)),
+        }
+    }
+
+    pub fn has_only_plain_text_ports(&self) -> bool {
+        matches!(self, Self::Ports(ports) if ports.iter().all(|(number, _)| PLAIN_TEXT_PORTS.contains(number)))
     }
 
     /// The ports that `other` lacks, if there are any.
@@ -54,10 +80,10 @@ impl Entry {
 
     /// Whether the policy would let something through with this entry that it stops with `old`.
     pub fn admits_more_than(&self, old: &Self) -> bool {
-        let as_good = |new: Option<i64>, old: Option<i64>| match (new, old) {
+        let as_good = |new: Option<Unready>, old: Option<Unready>| match (new, old) {
             (_, None) => true,
             (None, Some(_)) => false,
-            (Some(new), Some(old)) => new - old <= MOVED_SECONDS,
+            (Some(new), Some(old)) => new.since - old.since <= MOVED_SECONDS && (old.has_pods || !new.has_pods),
         };
         match (self, old) {
             (_, Self::Any) => false,
@@ -67,6 +93,11 @@ impl Entry {
             }
         }
     }
+
+    /// Whether it has the ports of `old`, and none of them has become better.
+    pub fn is_no_readier_than(&self, old: &Self) -> bool {
+        old.without(self).is_none() && !self.admits_more_than(old)
+    }
 }
 
 impl fmt::Display for Entry {
@@ -74,9 +105,11 @@ impl fmt::Display for Entry {
         let Self::Ports(ports) = self else {
             return f.write_str("*");
         };
-        for (place, (number, since)) in ports.iter().enumerate() {
+        for (place, (number, unready)) in ports.iter().enumerate() {
             write!(f, "{}{number}", if place > 0 { "," } else { "" })?;
-            since.iter().try_for_each(|since| write!(f, "={since}"))?;
+            if let Some(Unready { since, has_pods }) = unready {
+                write!(f, "={since}{}", if *has_pods { HAS_PODS } else { "" })?;
+            }
         }
         Ok(())
     }
@@ -88,7 +121,7 @@ mod tests {
 
     #[test]
     fn an_entry_reads_back() {
-        for text in ["*", "", "443", "443=17,80,8443=18"] {
+        for text in ["*", "", "443", "443=17,80,8443=18=pods"] {
             assert_eq!(Entry::parse(text).to_string(), text);
         }
     }
@@ -96,7 +129,9 @@ mod tests {
     #[test]
     fn only_good_news_admits_more() {
         let admits_more = |new, old| Entry::parse(new).admits_more_than(&Entry::parse(old));
-        for (new, old) in [("443", "443=5"), ("443,80=5", "443"), ("*", "443"), ("443=500", "443=5")] {
+        for (new, old) in
+            [("443", "443=5"), ("443,80=5", "443"), ("*", "443"), ("443=500", "443=5"), ("443=5=pods", "443=5")]
+        {
             assert!(admits_more(new, old), "{old} to {new}");
             assert!(!admits_more(old, new), "{new} to {old}");
         }

@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use super::{Shard, Summary};
 use crate::cluster::{Api, Health, Install, Only, Synced, Table};
+use crate::judge::Action;
 use crate::objects::Meta;
 
 #[derive(Default)]
@@ -40,6 +41,11 @@ impl Mirror {
 
     pub fn summary(&self) -> Summary {
         Summary::of(self.0.borrow().table.0.values().map(|shard| &**shard))
+    }
+
+    /// The most that the policy does to a webhook configuration, by the settings in the index.
+    pub fn strongest_action(&self) -> Option<Action> {
+        self.0.borrow().table.0.values().map(|shard| shard.spec.settings.strongest_action()).max()
     }
 
     pub(super) fn shards(&self) -> Vec<Arc<Shard>> {

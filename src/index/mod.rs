@@ -3,18 +3,26 @@
 //! Any replica [announces](Announcer) a Service before it exists. The leader [publishes](Publisher) what the watches
 //! show, and alone removes anything. `docs/architecture.md` describes the format.
 
+mod additions;
 mod announce;
+mod behind;
 mod entry;
+mod exemptions;
 mod layout;
+mod listing;
 mod mirror;
 mod pace;
+mod pending;
 mod plan;
 mod publish;
 mod shard;
 
-pub use announce::{Announcement, Announcer};
+pub use announce::Announcer;
+pub use behind::WriteMonitor;
 pub use entry::MAX_PORTS;
+pub use exemptions::ExemptionsReconciler;
 pub use mirror::Mirror;
+pub use pending::Announcement;
 pub use plan::Contact;
 pub use publish::Publisher;
 pub use shard::{Range, Settings, Shard, State, Summary};

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::announce::split_id;
-use super::entry::Entry;
+use super::entry::{Entry, HAS_PODS};
 use super::layout::{FULL_BYTES, Lines};
+use super::pending::split_key;
 use super::shard::Spec;
 use super::{Range, Settings, Shard, State};
+use crate::judge::{Action, Backend};
 
 /// So many pending entries that can go are worth a write at once, lest a burst of new Services crowd the shard.
 const WORTH_CLEARING: usize = 48;
@@ -35,6 +36,10 @@ pub struct Goal<'a> {
     pub ranges: &'a [Range],
     pub lines: &'a Lines,
     pub settings: &'a Settings,
+    /// `None` while they are not known: the shards then keep those that they have.
+    pub exemptions: Option<BTreeMap<String, i64>>,
+    /// The backends that webhook configurations name, and that do not work.
+    pub dangling: &'a [Backend],
     pub contact: Contact,
     pub ttl: Duration,
     /// The pending entries that the lines have taken over, or that never came true.
@@ -49,7 +54,10 @@ impl Goal<'_> {
     pub fn steps(&self, shards: &[Arc<Shard>]) -> Vec<Step> {
         let shard_of = |range: &Range| shards.iter().find(|shard| shard.spec.range == *range);
         let missing = self.ranges.iter().filter(|range| shard_of(range).is_none());
-        let create = |range: &Range| Step::Create(self.spec(&Spec { range: range.clone(), ..Spec::default() }, false));
+        let create = |range: &Range| {
+            let exemptions = shards.first().map(|shard| shard.spec.exemptions.clone()).unwrap_or_default();
+            Step::Create(self.spec(&Spec { range: range.clone(), exemptions, ..Spec::default() }, false))
+        };
         let mut steps: Vec<_> = missing.map(create).collect();
         for shard in shards {
             let old = &shard.spec;
@@ -96,43 +104,50 @@ impl Goal<'_> {
         }
         let mut pending = old.pending.clone();
         pending.retain(|id, _| !self.settled.contains(id));
+        let exemptions = self.exemptions.as_ref().unwrap_or(&old.exemptions).clone();
+        let mut dangling = self.dangling.iter().filter(|backend| !range.covers(&backend.service.key())).peekable();
+        let is_read = dangling.peek().is_some() && services.contains(HAS_PODS);
+        let dangling = dangling.filter(|_| is_read).map(|to| format!("{}:{}", to.service.key(), to.port)).collect();
         let (range, revision, settings) = (range.clone(), old.revision, self.settings.clone());
-        Spec { range, revision, state, settings, renewed, expires, services, namespaces, pending }
+        Spec { range, revision, state, settings, renewed, expires, services, namespaces, pending, exemptions, dangling }
     }
 }
 
-/// Whether waiting could cost a wrong rejection.
+/// Whether waiting could cost a wrong rejection, or a wrong warning about a likely backend.
 fn is_urgent(old: &Spec, new: &Spec) -> bool {
-    let announced = |key: &str| {
+    let can_reject = new.settings.strongest_action() == Action::Deny;
+    let pending = |key: &str| {
         let prefix = format!("{key} ");
-        old.pending.range(prefix.clone()..).take_while(move |(id, _)| id.starts_with(&prefix)).map(|(_, v)| v.as_str())
+        old.pending.range(prefix.clone()..).take_while(move |(id, _)| id.starts_with(&prefix))
     };
     let new_namespace = new.namespaces.iter().any(|(name, created)| {
-        old.namespaces.get(name) != Some(created) && announced(&format!("{name}/")).next().is_none()
+        old.namespaces.get(name) != Some(created) && pending(&format!("{name}/")).next().is_none()
     });
+    let is_news = |key: &str, entry: &str, listed: Option<&str>| {
+        let entry = Entry::parse(entry);
+        let is_plain_text = entry.has_only_plain_text_ports();
+        let wildcard = pending(&format!("{}/*", split_key(key).0)).next().is_some();
+        // The policy does not take a pending `*` for ready.
+        let announced = pending(key).map(|(_, value)| value.as_str()).filter(|value| *value != "*");
+        let known: Vec<_> = listed.into_iter().chain(announced).collect();
+        !(is_plain_text && (wildcard || !can_reject))
+            && (known.is_empty() || entry.admits_more_than(&Entry::parse(&known.join(","))))
+    };
     let new_service = || {
         let listed: HashMap<_, _> = lines(&old.services).collect();
-        lines(&new.services).filter(|(key, entry)| listed.get(key) != Some(entry)).any(|(key, entry)| {
-            let known: Vec<_> = listed.get(key).copied().into_iter().chain(announced(key)).collect();
-            known.is_empty() || Entry::parse(entry).admits_more_than(&Entry::parse(&known.join(",")))
-        })
+        let mut changed = lines(&new.services).filter(|(key, entry)| listed.get(key) != Some(entry));
+        changed.any(|(key, entry)| is_news(key, entry, listed.get(key).copied()))
     };
-    (old.state, &old.settings) != (new.state, &new.settings)
+    (old.state, &old.settings, &old.exemptions) != (new.state, &new.settings, &new.exemptions)
         || new.expires < old.expires
         || old.pending.len() - new.pending.len() >= WORTH_CLEARING
         || new_namespace
+        || (can_reject && !new.dangling.is_subset(&old.dangling))
         || (old.services != new.services && new_service())
 }
 
 fn lines(services: &str) -> impl Iterator<Item = (&str, &str)> {
     services.lines().filter_map(|line| line.split_once(' '))
-}
-
-/// Whether the facts hold all that a pending entry promised.
-pub fn came_true(id: &str, value: &str, view: &crate::cluster::View) -> bool {
-    let (key, uid) = split_id(id);
-    let has_ports = |service| Entry::parse(value).without(&Entry::of(&service)).is_none();
-    (view.uid(key) == Some(uid) && view.service(key).is_none_or(has_ports)) || view.saw_deleted(uid)
 }
 
 #[cfg(test)]

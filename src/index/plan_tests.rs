@@ -16,6 +16,8 @@ fn steps(shards: &[Shard], ranges: &[Range], lines: &[(&str, &str)], contact: Co
         ranges,
         lines: &Lines(lines.iter().map(|&(key, value)| (key.into(), value.into())).collect()),
         settings: &Settings::default(),
+        exemptions: None,
+        dangling: &[],
         contact,
         ttl: TTL,
         settled: &HashSet::new(),
@@ -34,7 +36,7 @@ fn what_admits_is_written_at_once_and_what_rejects_lazily() {
     let (down, up) = (("a/down", "443=5"), ("a/up", "443"));
     assert_eq!(due(&[down, up], true), 0);
     assert_eq!(due(&[("a/down", "443"), up], false), 1);
-    assert_eq!(due(&[down, up, ("a/new", "")], false), 1);
+    assert_eq!(due(&[down, up, ("a/new", "443=5")], false), 1);
     assert_eq!(due(&[down, up, ("b/", "7")], false), 1);
     for rejects_more in [&[down][..], &[down, ("a/up", "443=9")]] {
         assert_eq!((due(rejects_more, false), due(rejects_more, true)), (0, 1));

@@ -5,31 +5,31 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
-use jiff::Timestamp;
 use kube::api::Patch;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::entry::Entry;
-use super::layout::{Layout, Lines};
-use super::plan::{Contact, Goal, Step, came_true};
-use super::shard::{API_VERSION, INSTANCE_LABEL, Spec};
-use super::{Mirror, Settings, Shard, State};
-use crate::cluster::{Api, Cache, Changed, Error, Health, Install, Key, Leadership, View, Writing};
-use crate::judge::Allowance;
+use super::layout::Layout;
+use super::listing::Listing;
+use super::pending::{self, Wildcard, came_true, split_key};
+use super::plan::{Contact, Goal, Step};
+use super::shard::{API_VERSION, Spec};
+use super::{Mirror, Settings, Shard, State, exemptions};
+use crate::cluster::{Api, Cache, Error, Health, Install, Leadership, Single, StoredExemptions, Writing};
+use crate::judge::Action;
 use crate::metrics::{Metrics, Writer};
 use crate::objects::Plain;
 
 /// How often changes that only make the policy reject more are written.
 const LAZY: Duration = Duration::from_secs(1);
 /// The least time between two passes, so that a storm of changes makes few writes.
-const BREATH: Duration = Duration::from_millis(20);
+const MIN_PAUSE: Duration = Duration::from_millis(20);
+/// Where nothing is rejected, the pause is so many times as long as the pass, to leave the API server to others.
+const PAUSE_FACTOR: u32 = 20;
 const STAGING: Duration = Duration::from_secs(1);
-const PENDING_LIFE: Duration = Duration::from_secs(60);
-/// A namespace stays listed this long past the grace, for the clocks' skew.
-const SKEW_SECONDS: i64 = 30;
-const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Long enough for a write that another product's webhook holds up for its default timeout of 10 s.
+pub(super) const WRITE_TIMEOUT: Duration = Duration::from_secs(12);
 const CONCURRENCY: usize = 4;
 
 pub struct Publisher {
@@ -40,6 +40,7 @@ pub struct Publisher {
     pub leadership: Arc<Leadership>,
     pub metrics: Arc<Metrics>,
     pub settings: Settings,
+    pub exemptions: Arc<Single<StoredExemptions>>,
     pub contact: watch::Receiver<Contact>,
     pub ttl: Duration,
     pub max_shards: usize,
@@ -48,7 +49,7 @@ pub struct Publisher {
 /// What a leader remembers from one pass to the next.
 struct Term {
     layout: Layout,
-    lines: Lines,
+    listing: Listing,
     pending: Ages,
     staging: Ages,
     wrote_everything: Instant,
@@ -59,17 +60,20 @@ struct Term {
 struct Ages(HashMap<String, Instant>);
 
 impl Ages {
-    fn older_than<'a>(&mut self, age: Duration, present: impl Iterator<Item = &'a String>) -> HashSet<String> {
+    fn update<'a>(&mut self, present: impl Iterator<Item = &'a String>) {
         let now = Instant::now();
         self.0 = present.map(|name| (name.clone(), self.0.get(name).copied().unwrap_or(now))).collect();
-        self.0.iter().filter(|(_, since)| now - **since >= age).map(|(name, _)| name.clone()).collect()
+    }
+
+    fn of(&self, name: &str) -> Duration {
+        self.0.get(name).map(Instant::elapsed).unwrap_or_default()
     }
 }
 
 impl Publisher {
     pub async fn run(self) {
         let (mut facts, mut index) = (self.cache.changes(), self.mirror.changes());
-        let mut term = None;
+        let (mut exemptions, mut term) = (self.exemptions.changes(), None);
         loop {
             // A leader that cannot see the index leaves it to expire.
             if !(self.mirror.health() == Health::Current && self.leadership.leads()) {
@@ -79,25 +83,30 @@ impl Publisher {
             }
             facts.mark_unchanged();
             index.mark_unchanged();
+            let began = Instant::now();
             let steps = self.plan(term.get_or_insert_with(|| self.begin()));
             let writes = futures::stream::iter(steps).map(|step| self.take(step)).buffer_unordered(CONCURRENCY);
             let failures = writes.filter(|&written| std::future::ready(!written)).count().await;
-            sleep(if failures > 0 { LAZY } else { BREATH }).await;
+            let pause = match self.settings.strongest_action() {
+                _ if failures > 0 => LAZY,
+                Action::Deny => MIN_PAUSE,
+                _ => (began.elapsed() * PAUSE_FACTOR).clamp(MIN_PAUSE, LAZY),
+            };
+            sleep(pause).await;
             tokio::select! {
                 _ = facts.changed() => {}
                 _ = index.changed() => {}
+                _ = exemptions.changed() => {}
                 () = sleep(LAZY / 4) => {}
             }
         }
     }
 
     fn begin(&self) -> Term {
-        let mut lines = Lines::default();
         self.cache.take_changed();
-        self.refresh(&mut lines, Changed::Everything);
         Term {
             layout: Layout::resume(self.mirror.shards().iter().map(|shard| &shard.spec.range)),
-            lines,
+            listing: Listing::new(&self.cache.view(), self.settings.grace_seconds),
             pending: Ages::default(),
             staging: Ages::default(),
             wrote_everything: Instant::now(),
@@ -106,62 +115,57 @@ impl Publisher {
 
     fn plan(&self, term: &mut Term) -> Vec<Step> {
         let shards = self.mirror.shards();
-        let pending = || shards.iter().flat_map(|shard| &shard.spec.pending);
-        let mut settled = term.pending.older_than(PENDING_LIFE, pending().map(|(id, _)| id));
         // Before the lines are refreshed, so that they hold whatever settles an entry.
+        let settled = self.settled(&shards, &mut term.pending);
+        let changed = self.cache.take_changed();
         let view = self.cache.view();
-        settled.extend(pending().filter(|(id, value)| came_true(id, value, &view)).map(|(id, _)| id.clone()));
         let contact = if view.facts_health() == Health::Current { *self.contact.borrow() } else { Contact::Lost };
-        drop(view);
-        self.refresh(&mut term.lines, self.cache.take_changed());
-
+        term.listing.refresh(&view, changed);
         let everything = term.wrote_everything.elapsed() >= LAZY;
         if everything {
             term.wrote_everything = Instant::now();
-            term.lines.0.retain(|key, value| !key.ends_with('/') || value.parse().is_ok_and(|at| self.is_young(at)));
+            term.listing.age(&view);
         }
-        term.layout.balance(&term.lines, self.max_shards);
+        let dangling = term.listing.dangling(&view);
+        drop(view);
+
+        term.layout.balance(&term.listing.lines, self.max_shards);
         let staging = shards.iter().filter(|shard| shard.spec.state == State::Staging);
+        term.staging.update(staging.clone().map(|shard| &shard.metadata.name));
+        let staged = staging.map(|shard| &shard.metadata.name).filter(|name| term.staging.of(name) >= STAGING);
         let goal = Goal {
             ranges: &term.layout.ranges(),
-            lines: &term.lines,
+            lines: &term.listing.lines,
             settings: &self.settings,
+            exemptions: exemptions::in_force(&self.exemptions.get()),
+            dangling: &dangling,
             contact,
             ttl: self.ttl,
             settled: &settled,
-            staged: &term.staging.older_than(STAGING, staging.map(|shard| &shard.metadata.name)),
+            staged: &staged.cloned().collect(),
             everything,
         };
         goal.steps(&shards)
     }
 
-    fn refresh(&self, lines: &mut Lines, changed: Changed) {
-        let view = self.cache.view();
-        let keys: Vec<Key> = match changed {
-            Changed::Keys(keys) => keys.into_iter().collect(),
-            Changed::Everything => {
-                lines.0.clear();
-                view.keys().collect()
-            }
-        };
-        for key in keys {
-            match self.line(&key, &view) {
-                Some(line) => lines.0.insert(key, line.into()),
-                None => lines.0.remove(&key),
+    /// The pending entries that can go.
+    fn settled(&self, shards: &[Arc<Shard>], ages: &mut Ages) -> HashSet<String> {
+        ages.update(shards.iter().flat_map(|shard| shard.spec.pending.keys()));
+        let (view, mut settled) = (self.cache.view(), HashSet::new());
+        for entries in shards.iter().map(|shard| &shard.spec.pending) {
+            let for_all_ports = entries.iter().filter(|(id, to)| Wildcard::parse(id, to) == Some(Wildcard::AllPorts));
+            let covered: HashMap<_, _> = for_all_ports.map(|(id, _)| (split_key(id).0, ages.of(id))).collect();
+            let can_go = |(id, value): &(&String, &String)| match Wildcard::parse(id, value) {
+                Some(wildcard) => ages.of(id) >= wildcard.life(),
+                None => {
+                    // A wildcard entry that will outlive this one says all that this one does.
+                    let is_replaced = covered.get(split_key(id).0).is_some_and(|&age| age <= ages.of(id));
+                    ages.of(id) >= pending::LIFE || is_replaced || came_true(id, value, &view)
+                }
             };
+            settled.extend(entries.iter().filter(can_go).map(|(id, _)| id.clone()));
         }
-    }
-
-    fn line(&self, key: &str, view: &View) -> Option<String> {
-        let Some(namespace) = key.strip_suffix('/') else {
-            return view.service(key).map(|service| Entry::of(&service).to_string());
-        };
-        let created = view.namespace_created(namespace)?.as_second();
-        (Allowance::can_be_new(namespace) && self.is_young(created)).then(|| created.to_string())
-    }
-
-    fn is_young(&self, created: i64) -> bool {
-        Timestamp::now().as_second() - created < self.settings.grace_seconds + SKEW_SECONDS
+        settled
     }
 
     /// Makes one write, and waits for the mirror to show it, so that the next pass does not make it again.
@@ -198,7 +202,7 @@ impl Publisher {
             "kind": "BackendIndex",
             "metadata": {
                 "name": name,
-                "labels": {INSTANCE_LABEL: self.install.name, "velero.io/exclude-from-backup": "true"},
+                "labels": Shard::own_labels(&self.install),
                 "ownerReferences": Vec::from_iter(owner),
             },
             "spec": spec,
@@ -222,14 +226,19 @@ impl Publisher {
         let settled = old.pending.keys().filter(|id| !spec.pending.contains_key(*id));
         let pointer = |id: &String| format!("/spec/pending/{}", id.replace('~', "~0").replace('/', "~1"));
         operations.extend(settled.map(|id| json!({"op": "remove", "path": pointer(id)})));
-        if let Value::Object(fields) = serde_json::to_value(spec)? {
+        if let Value::Object(fields) = serde_json::to_value(&spec)? {
             let fields = fields.into_iter().filter(|(field, _)| field != "pending");
             operations
                 .extend(fields.map(|(field, to)| json!({"op": "add", "path": format!("/spec/{field}"), "value": to})));
         }
         let patch = Patch::Json(serde_json::from_value(operations.into())?);
-        let written: Plain = self.api.patch(&Shard::collection(), name, &patch, Writing::default()).await?;
+        let written: Shard = self.api.patch(&Shard::collection(), name, &patch, Writing::default()).await?;
         self.mirror.catches_up(&written.metadata).await;
+        let Spec { settings, exemptions, dangling, .. } = written.spec;
+        if (settings, exemptions, dangling) != (spec.settings, spec.exemptions, spec.dangling) {
+            let cause = "the BackendIndex CRD is of an older release, and drops fields: apply this release's manifests";
+            return Err(Error::Failed(cause.into()));
+        }
         Ok(())
     }
 }

@@ -1,18 +1,21 @@
 //! One `BackendIndex` object. This is a stored format: a field may be added, but none changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use kube::api::Patch;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::digest;
-use crate::cluster::{Api, Collection, Error, Install};
-use crate::judge::{Action, Check, Mode, Rules};
+use super::pending::{Wildcard, split_key};
+use crate::cluster::{Api, Collection, Error, Install, Writing};
+use crate::judge::{Action, Check, Labels, Mode, Rules};
 use crate::objects::{Meta, Object};
 
 pub(super) const API_VERSION: &str = "undangle.dev/v1";
 /// The policy's bindings select their shards by it.
-pub(super) const INSTANCE_LABEL: &str = "undangle.dev/instance";
+const INSTANCE_LABEL: &str = "undangle.dev/instance";
 
 /// Past this many pending entries, a shard takes no more. The policy stops rejecting well before, at [`CROWDED`], so
 /// made-up reviews cannot cause a rejection by crowding a true entry out.
@@ -27,6 +30,14 @@ pub(super) const STRAINED: &str = "strained";
 pub struct Shard {
     pub metadata: Meta,
     pub spec: Spec,
+    pub status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    /// The index or the Lease cannot be written in time, so the policy rejects nothing.
+    pub behind: bool,
 }
 
 impl Object for Shard {
@@ -44,8 +55,20 @@ impl Shard {
         format!("{INSTANCE_LABEL}={}", install.name)
     }
 
+    pub fn own_labels(install: &Install) -> Labels {
+        [(INSTANCE_LABEL, &*install.name), ("velero.io/exclude-from-backup", "true")]
+            .map(|(key, value)| (key.into(), value.into()))
+            .into()
+    }
+
     pub async fn list(api: &Api, install: &Install) -> Result<Vec<Self>, Error> {
         api.list(&Self::collection(), Some(&Self::labels(install))).await
+    }
+
+    /// A dry run that changes nothing, and passes through admission as a real write does.
+    pub async fn try_write(&self, api: &Api) -> Result<(), Error> {
+        let (nothing, how) = (Patch::Merge(serde_json::json!({})), Writing { dry_run: true, ..Default::default() });
+        api.patch::<IgnoredAny>(&Self::collection(), &self.metadata.name, &nothing, how).await.map(drop)
     }
 }
 
@@ -68,6 +91,11 @@ pub struct Spec {
     /// By `KEY UID DIGEST`: a Service's entry, or a namespace's time. The digest is that of the ports, so that no
     /// announcement can replace another that says something else.
     pub pending: BTreeMap<String, String>,
+    /// Those of `undangle allow`: when each ends, in Unix time.
+    pub exemptions: BTreeMap<String, i64>,
+    /// `KEY:PORT` of the backends in other shards that webhook configurations name and that do not work. With these,
+    /// the policy can tell whether an update leaves a working reference. Only in a shard that has unready pods.
+    pub dangling: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,11 +142,17 @@ pub struct Settings {
     pub mode: Mode,
     pub grace_seconds: i64,
     pub actions: BTreeMap<String, Action>,
+    /// The checks whose action `--action` has set, whatever the mode.
+    pub overridden: Vec<String>,
+    pub without_allowances: Vec<String>,
+    pub exemptions: Vec<String>,
+    pub enforce_only: Vec<String>,
+    pub notices: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { mode: Mode::Audit, grace_seconds: 0, actions: BTreeMap::new() }
+        Self { grace_seconds: 0, actions: BTreeMap::new(), ..Self::of(&Rules::new(Mode::Audit)) }
     }
 }
 
@@ -126,7 +160,22 @@ impl Settings {
     pub fn of(rules: &Rules) -> Self {
         let checks = [Check::ServiceMissing, Check::PortMissing, Check::NoEndpoints];
         let actions = checks.map(|check| (check.id().to_owned(), rules.action(check))).into();
-        Self { mode: rules.mode, grace_seconds: rules.grace.as_secs(), actions }
+        let overridden = checks.iter().filter(|check| rules.overrides.contains_key(check));
+        Self {
+            mode: rules.mode,
+            grace_seconds: rules.grace.as_secs(),
+            actions,
+            overridden: overridden.map(|check| check.id().into()).collect(),
+            without_allowances: rules.without.iter().map(|allowance| allowance.id().into()).collect(),
+            exemptions: rules.exemptions.iter().map(|exemption| exemption.service.to_string()).collect(),
+            enforce_only: rules.enforce_only.iter().cloned().collect(),
+            notices: rules.notices,
+        }
+    }
+
+    /// The most that the policy does to a webhook configuration.
+    pub fn strongest_action(&self) -> Action {
+        self.actions.values().copied().max().unwrap_or(Action::Off)
     }
 }
 
@@ -140,6 +189,10 @@ pub struct Summary {
     pub full: usize,
     /// Shards that only warn, because they may lack a Service that was just created.
     pub strained: usize,
+    /// Those among them that cannot be written in time.
+    pub behind: usize,
+    /// Namespaces in which the policy only warns, because many of their new Services never came to exist.
+    pub unguarded_namespaces: BTreeSet<String>,
     /// Whether every key has a shard that is past its staging.
     pub complete: bool,
     /// The mode, if all shards agree on it.
@@ -151,9 +204,13 @@ pub struct Summary {
 
 impl Summary {
     pub fn of<'a>(shards: impl IntoIterator<Item = &'a Shard>) -> Self {
-        let mut specs: Vec<_> = shards.into_iter().map(|shard| &shard.spec).collect();
-        let shards = specs.len();
-        specs.retain(|spec| spec.state != State::Staging);
+        let mut judging: Vec<_> = shards.into_iter().collect();
+        let shards = judging.len();
+        judging.retain(|shard| shard.spec.state != State::Staging);
+        let is_strained = |Shard { spec, status, .. }: &Shard| {
+            status.behind || spec.pending.len() >= CROWDED || spec.pending.contains_key(STRAINED)
+        };
+        let mut specs: Vec<_> = judging.iter().map(|shard| &shard.spec).collect();
         specs.sort_by_key(|spec| &spec.range.from);
         // The first key that no shard has covered so far; none once one has run to the end.
         let uncovered = specs.iter().try_fold("", |key, spec| match spec.range.covers(key) {
@@ -166,7 +223,12 @@ impl Summary {
             shards,
             pending: specs.iter().map(|spec| spec.pending.len()).sum(),
             full: specs.iter().filter(|spec| spec.state == State::Full).count(),
-            strained: specs.iter().filter(|s| s.pending.len() >= CROWDED || s.pending.contains_key(STRAINED)).count(),
+            strained: judging.iter().filter(|shard| is_strained(shard)).count(),
+            behind: judging.iter().filter(|shard| shard.status.behind).count(),
+            unguarded_namespaces: (specs.iter().flat_map(|spec| &spec.pending))
+                .filter(|(id, value)| Wildcard::parse(id, value) == Some(Wildcard::AllPorts))
+                .map(|(id, _)| split_key(id).0.to_owned())
+                .collect(),
             complete: uncovered.is_none(),
             mode: mode.filter(|&mode| specs.iter().all(|spec| spec.settings.mode == mode)),
             renewed: oldest.map(|spec| spec.renewed),

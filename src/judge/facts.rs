@@ -71,13 +71,17 @@ pub enum TargetPort {
 pub enum Endpoints {
     Unknown,
     Ready,
-    NoneSince(Timestamp),
+    NoneReady {
+        since: Timestamp,
+        /// There are endpoints that are neither ready nor terminating.
+        has_unready: bool,
+    },
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     services: HashMap<ServiceName, Known<Service>>,
-    namespaces: HashMap<String, Timestamp>,
+    namespaces: HashMap<String, Option<Timestamp>>,
 }
 
 impl Facts {
@@ -90,10 +94,11 @@ impl Facts {
     }
 
     pub fn namespace_created(&self, name: &str) -> Option<Timestamp> {
-        self.namespaces.get(name).copied()
+        self.namespaces.get(name).copied()?
     }
 
-    pub fn set_namespace(&mut self, name: String, created: Timestamp) {
+    /// `None` if it does not exist.
+    pub fn set_namespace(&mut self, name: String, created: Option<Timestamp>) {
         self.namespaces.insert(name, created);
     }
 }

@@ -25,6 +25,21 @@ pub struct NearMisses {
 }
 
 impl NearMisses {
+    /// Whether a Service that is being created is probably the one that a reference to a missing one means.
+    ///
+    /// If the rest of the reference's install `is_on_its_way`, that may have `shop` or `shop-metrics` ahead of
+    /// `shop-webhook`. A similar name then counts only if it is a typo of the wanted one, or has all of its words.
+    pub fn is_meant(wanted: &Backend, name: &ServiceName, service: &Service, is_on_its_way: bool) -> bool {
+        let (own, other) = (&name.name, &wanted.service.name);
+        match likeness(wanted, name, service).filter(|_| service.port(wanted.port).is_some()) {
+            Some(Likeness::Name) => true,
+            Some(Likeness::Similar) => {
+                !is_on_its_way || has_words_of(own, other) || strsim::damerau_levenshtein(own, other) <= 2
+            }
+            Some(Likeness::Scaffold) | None => false,
+        }
+    }
+
     /// Those of the `existing` Services that share the strongest likeness.
     pub fn find<'a>(
         wanted: &Backend,
@@ -65,8 +80,11 @@ fn likeness(wanted: &Backend, name: &ServiceName, service: &Service) -> Option<L
     (scaffold && name.name.contains("webhook")).then_some(Likeness::Scaffold)
 }
 
+fn has_words_of(long: &str, short: &str) -> bool {
+    short.split('-').all(|word| long.split('-').any(|own| own == word))
+}
+
 fn is_similar(one: &str, other: &str) -> bool {
-    let has_words_of = |long: &str, short: &str| short.split('-').all(|word| long.split('-').any(|own| own == word));
     // No Service has a longer name, and comparing takes the product of the lengths.
     one.len().max(other.len()) <= 2 * 63
         && (has_words_of(one, other)
@@ -97,6 +115,21 @@ mod tests {
         assert_eq!(hint("shop/hook", &["shop/prod-hook"]).unwrap(), "Did you mean shop/prod-hook?");
         assert_eq!(hint("shop/wbehook", &["shop/webhook"]).unwrap(), "Did you mean shop/webhook?");
         assert_eq!(hint("system/webhook-service", &["shop/a-webhook"]).unwrap(), "Did you mean shop/a-webhook?");
+    }
+
+    #[test]
+    fn during_an_install_its_other_services_are_not_taken_for_the_one_that_is_meant() {
+        let wanted = Backend { service: ServiceName::new("shop", "shop-operator-webhook"), port: 443 };
+        for (namespace, name, during_an_install, later) in [
+            ("bank", "shop-operator-webhook", true, true),
+            ("shop", "shop-operator-wbehook", true, true),
+            ("shop", "prod-shop-operator-webhook", true, true),
+            ("shop", "shop-operator", false, true),
+            ("shop", "database", false, false),
+        ] {
+            let is_meant = |soon| NearMisses::is_meant(&wanted, &ServiceName::new(namespace, name), &service(), soon);
+            assert_eq!([is_meant(true), is_meant(false)], [during_an_install, later], "{name}");
+        }
     }
 
     #[test]

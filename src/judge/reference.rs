@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Subject, text};
+use super::{Check, Installation, Intercepts, Subject, text};
 
 /// The kinds of object that make the API server call a Service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -138,6 +138,8 @@ pub struct Reference {
     /// `failurePolicy: Ignore`.
     pub fails_open: bool,
     pub trust: Trust,
+    /// `None` for a webhook without rules, a CRD and an APIService.
+    pub intercepts: Option<Intercepts>,
 }
 
 /// The checks that the annotation `undangle.dev/ignore` silences.
@@ -181,9 +183,15 @@ pub struct Holder {
     pub written: Option<Timestamp>,
     pub deleting: bool,
     pub defines: Option<CustomResource>,
+    pub installation: Installation,
 }
 
 impl Holder {
+    /// That of the webhook of this name, or with `None` the only one of a CRD or an APIService.
+    pub fn reference(&self, webhook: Option<&str>) -> Option<&Reference> {
+        self.references.iter().find(|reference| reference.webhook.as_deref() == webhook)
+    }
+
     pub fn subject(&self, reference: &Reference) -> Subject {
         Subject { kind: self.kind, name: self.name.clone(), webhook: reference.webhook.clone() }
     }

@@ -16,7 +16,27 @@ pub fn days_from_now(days: i64) -> Timestamp {
 
 pub fn reference() -> Reference {
     let backend = Backend { service: ServiceName::new("shop", "hook"), port: 443 };
-    Reference { webhook: Some("check.example.com".into()), backend, path: None, fails_open: false, trust: Trust::Empty }
+    Reference {
+        webhook: Some("check.example.com".into()),
+        backend,
+        path: None,
+        fails_open: false,
+        trust: Trust::Empty,
+        intercepts: Some(intercepts()),
+    }
+}
+
+/// The creation of every Pod.
+pub fn intercepts() -> Intercepts {
+    Intercepts {
+        operations: vec!["CREATE".into()],
+        resources: vec!["pods".into()],
+        every_group: false,
+        namespaced: None,
+        selects_namespaces: false,
+        selects_objects: false,
+        more: false,
+    }
 }
 
 /// As a file has it.
@@ -30,6 +50,7 @@ pub fn holder() -> Holder {
         written: None,
         deleting: false,
         defines: None,
+        installation: Installation::default(),
     }
 }
 

@@ -30,6 +30,26 @@ pub struct Rule {
     pub namespaced: Option<bool>,
 }
 
+/// Enough of a webhook's scope to tell a person what it intercepts: the start of its first rule.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Intercepts {
+    pub operations: Vec<String>,
+    /// At most [`Self::LISTED`].
+    pub resources: Vec<String>,
+    pub every_group: bool,
+    /// As in [`Rule`].
+    pub namespaced: Option<bool>,
+    pub selects_namespaces: bool,
+    /// By an `objectSelector` or a `matchCondition`.
+    pub selects_objects: bool,
+    /// There are more resources or rules.
+    pub more: bool,
+}
+
+impl Intercepts {
+    pub const LISTED: usize = 3;
+}
+
 /// A `matchCondition`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Condition {

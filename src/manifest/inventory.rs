@@ -138,7 +138,7 @@ impl Pile {
         let slices = self.slices.get(&name).filter(|_| service.selector.is_empty());
         for port in &mut service.ports {
             if stopped {
-                port.endpoints = Endpoints::NoneSince(Timestamp::UNIX_EPOCH);
+                port.endpoints = Endpoints::NoneReady { since: Timestamp::UNIX_EPOCH, has_unready: false };
             } else if slices.into_iter().flatten().any(|slice| slice.serves(&port.name)) {
                 port.endpoints = Endpoints::Ready;
             }

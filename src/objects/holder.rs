@@ -1,7 +1,9 @@
 //! Webhook configurations, CRDs and APIServices, in `v1` and `v1beta1`.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
+use super::scope::{LabelSelector, WireRule, intercepts};
 use super::{Meta, Object, nullable};
 use crate::judge::{Backend, CustomResource, Holder, Ignore, Kind, Reference, ServiceName, Trust};
 
@@ -25,6 +27,12 @@ struct Webhook {
     name: String,
     client_config: Option<ClientConfig>,
     failure_policy: Option<String>,
+    #[serde(deserialize_with = "nullable")]
+    rules: Vec<WireRule>,
+    namespace_selector: Option<LabelSelector>,
+    object_selector: Option<LabelSelector>,
+    #[serde(deserialize_with = "nullable")]
+    match_conditions: Vec<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -102,6 +110,7 @@ impl HolderObject {
             ignore: meta.annotations.ignore.as_deref().map(Ignore::parse).unwrap_or_default(),
             written: meta.written(),
             deleting: meta.deletion_timestamp.is_some(),
+            installation: meta.installation(),
             // The API server insists that a CRD is named PLURAL.GROUP.
             defines: meta.name.split_once('.').filter(|_| kind == Kind::Crd).map(|(plural, group)| CustomResource {
                 group: group.to_owned(),
@@ -118,7 +127,10 @@ impl HolderObject {
             None => self.api_version.ends_with("/v1beta1"),
         };
         let reference = webhook.client_config.as_ref()?.reference()?;
-        Some(Reference { webhook: Some(webhook.name.clone()), fails_open, ..reference })
+        let selects = |selector: &Option<LabelSelector>| !selector.iter().all(LabelSelector::selects_everything);
+        let selects_objects = selects(&webhook.object_selector) || !webhook.match_conditions.is_empty();
+        let intercepts = intercepts(&webhook.rules, selects(&webhook.namespace_selector), selects_objects);
+        Some(Reference { webhook: Some(webhook.name.clone()), fails_open, intercepts, ..reference })
     }
 
     fn conversion(&self) -> Option<Reference> {
@@ -151,6 +163,7 @@ impl ServiceReference {
             path: self.path.clone(),
             fails_open: false,
             trust,
+            intercepts: None,
         }
     }
 }

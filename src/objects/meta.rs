@@ -60,6 +60,24 @@ pub struct Annotations {
     pub ignore: Option<String>,
     #[serde(rename = "undangle.dev/canary")]
     pub canary: Option<String>,
+    #[serde(rename = "undangle.dev/format")]
+    pub format: Option<String>,
+    #[serde(rename = "undangle.dev/applied")]
+    pub applied: Option<String>,
+    #[serde(rename = "helm.sh/hook")]
+    pub(super) helm_hook: Option<String>,
+    #[serde(rename = "helm.sh/resource-policy")]
+    pub(super) helm_resource_policy: Option<String>,
+    #[serde(rename = "meta.helm.sh/release-name")]
+    pub(super) helm_release_name: Option<String>,
+    #[serde(rename = "meta.helm.sh/release-namespace")]
+    pub(super) helm_release_namespace: Option<String>,
+    #[serde(rename = "argocd.argoproj.io/hook")]
+    pub(super) argo_hook: Option<String>,
+    #[serde(rename = "argocd.argoproj.io/sync-options")]
+    pub(super) argo_sync_options: Option<String>,
+    #[serde(rename = "argocd.argoproj.io/tracking-id")]
+    pub(super) argo_tracking_id: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -68,6 +86,10 @@ pub struct KnownLabels {
     pub velero_restore: Option<String>,
     #[serde(rename = "kubernetes.io/service-name")]
     pub service: Option<String>,
+    #[serde(rename = "app.kubernetes.io/instance")]
+    pub(super) instance: Option<String>,
+    #[serde(rename = "argocd.argoproj.io/instance")]
+    pub(super) argo_instance: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -110,6 +132,10 @@ impl Meta {
     /// The field manager of that write.
     pub fn manager(&self) -> &str {
         self.last_write().map_or("", |entry| &entry.manager)
+    }
+
+    pub(super) fn managers(&self) -> impl Iterator<Item = &str> {
+        self.managed_fields.iter().map(|entry| entry.manager.as_str())
     }
 
     /// Whether the write that turns `before` into this is a restore by Velero.

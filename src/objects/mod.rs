@@ -4,6 +4,7 @@
 //! the API server and YAML from files alike.
 
 mod holder;
+mod installation;
 mod meta;
 mod scope;
 mod service;

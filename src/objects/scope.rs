@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::nullable;
-use crate::judge::{Condition, Labels, Requirement, Rule, Scope, Scopes, Selector};
+use crate::judge::{Condition, Intercepts, Labels, Requirement, Rule, Scope, Scopes, Selector};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -26,7 +26,7 @@ struct Webhook {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct WireRule {
+pub(super) struct WireRule {
     operations: Option<Vec<String>>,
     api_groups: Option<Vec<Option<String>>>,
     api_versions: Option<Vec<String>>,
@@ -36,7 +36,7 @@ struct WireRule {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct LabelSelector {
+pub(super) struct LabelSelector {
     match_labels: Option<Labels>,
     match_expressions: Option<Vec<Expression>>,
 }
@@ -82,6 +82,17 @@ impl ScopesObject {
     }
 }
 
+/// `None` if there are no rules.
+pub(super) fn intercepts(rules: &[WireRule], selects_namespaces: bool, selects_objects: bool) -> Option<Intercepts> {
+    let Rule { mut operations, groups, mut resources, namespaced, .. } = rules.first()?.clone().rule();
+    let more = rules.len() > 1 || resources.len() > Intercepts::LISTED;
+    resources.truncate(Intercepts::LISTED);
+    // There are only four, but a forged request may repeat them.
+    operations.truncate(4);
+    let every_group = groups.iter().any(|group| group == "*");
+    Some(Intercepts { operations, resources, every_group, namespaced, selects_namespaces, selects_objects, more })
+}
+
 impl WireRule {
     fn rule(self) -> Rule {
         Rule {
@@ -96,6 +107,10 @@ impl WireRule {
 }
 
 impl LabelSelector {
+    pub(super) fn selects_everything(&self) -> bool {
+        self.match_labels.iter().all(Labels::is_empty) && self.match_expressions.iter().all(Vec::is_empty)
+    }
+
     fn selector(self) -> Selector {
         let equal = |(key, value)| Requirement { key, values: Some(vec![value]), negated: false };
         let expression = |Expression { key, operator, values }| Requirement {

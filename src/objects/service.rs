@@ -102,6 +102,7 @@ struct Endpoint {
 struct Conditions {
     /// Unset means ready.
     ready: Option<bool>,
+    terminating: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -125,8 +126,11 @@ impl SliceObject {
 
     pub fn slice(&self) -> Slice {
         let ready = self.endpoints.iter().any(|endpoint| endpoint.conditions.ready != Some(false));
+        let staying = || self.endpoints.iter().any(|endpoint| endpoint.conditions.terminating != Some(true));
+        let has_endpoints = ready || staying();
         Slice {
-            ready_ports: self.ports.iter().filter(|_| ready).map(|port| port.name.as_str().into()).collect(),
+            ports: self.ports.iter().filter(|_| has_endpoints).map(|port| port.name.as_str().into()).collect(),
+            ready: ready && !self.ports.is_empty(),
             changed: self.metadata.written().unwrap_or_default(),
         }
     }
@@ -135,24 +139,30 @@ impl SliceObject {
 /// All that matters of an EndpointSlice.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Slice {
-    /// The names of the ports on which it has a ready endpoint.
-    ready_ports: Box<[Box<str>]>,
+    /// The names of its ports, if it has an endpoint that is ready or may yet become so.
+    ports: Box<[Box<str>]>,
+    ready: bool,
     changed: Timestamp,
 }
 
 impl Slice {
     /// One that serves the ports of these names.
     pub fn ready_on<'a>(ports: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { ready_ports: ports.into_iter().map(Into::into).collect(), changed: Timestamp::default() }
+        let ports: Box<[_]> = ports.into_iter().map(Into::into).collect();
+        Self { ready: !ports.is_empty(), ports, changed: Timestamp::default() }
     }
 
     pub fn serves(&self, port: &str) -> bool {
-        self.ready_ports.iter().any(|name| **name == *port)
+        self.ready && self.has(port)
+    }
+
+    fn has(&self, port: &str) -> bool {
+        self.ports.iter().any(|name| **name == *port)
     }
 
     /// Whether both serve the same ports, and some. A change between two such slices alters no fact.
     pub fn stays_ready_as(&self, other: &Self) -> bool {
-        !self.ready_ports.is_empty() && self.ready_ports == other.ready_ports
+        self.ready && other.ready && self.ports == other.ports
     }
 
     /// Fills in the endpoints of a Service that was `created` and last `written` at these times.
@@ -165,11 +175,13 @@ impl Slice {
         let slices = || slices.clone().into_iter();
         // If other ports are served, this one may have been added a moment ago, ahead of its slices. The changes of
         // a slice that is ready say nothing of a port that it does not serve.
-        let changes = slices().map(|slice| if slice.ready_ports.is_empty() { slice.changed } else { written });
+        let changes = slices().map(|slice| if slice.ready { written } else { slice.changed });
         let since = changes.fold(created, Timestamp::max);
         for port in &mut service.ports {
-            let served = slices().any(|slice| slice.serves(&port.name));
-            port.endpoints = if served { Endpoints::Ready } else { Endpoints::NoneSince(since) };
+            port.endpoints = match slices().any(|slice| slice.serves(&port.name)) {
+                true => Endpoints::Ready,
+                false => Endpoints::NoneReady { since, has_unready: slices().any(|slice| slice.has(&port.name)) },
+            };
         }
     }
 }

@@ -175,7 +175,17 @@ mod tests {
     fn holder(kind: Kind, converts: bool, deleting: bool) -> Holder {
         let defines = Some(CustomResource { group: "g".into(), plural: "p".into(), converts, converts_new: converts });
         let (name, uid, references, ignore) = Default::default();
-        Holder { kind, name, uid, references, ignore, written: None, deleting, defines }
+        Holder {
+            kind,
+            name,
+            uid,
+            references,
+            ignore,
+            written: None,
+            deleting,
+            defines,
+            installation: Default::default(),
+        }
     }
 
     #[test]

@@ -21,12 +21,12 @@ use tokio_util::sync::CancellationToken;
 use self::routes::Server;
 pub use self::standing::{Gates, Standing};
 use crate::audit::{Audit, Writes};
-use crate::cluster::{Api, Budget, Cache, Candidate, Install, Leadership};
-use crate::index::{Announcer, Contact, Mirror, Publisher, Settings};
-use crate::judge::{Action, Check, Rules};
+use crate::cluster::{Api, Budget, Cache, Candidate, Collection, Install, Leadership, Single};
+use crate::index::{Announcer, Contact, ExemptionsReconciler, Mirror, Publisher, Settings, WriteMonitor};
+use crate::judge::{Action, Allowance, Check, Kind, Rules};
 use crate::metrics::Metrics;
 use crate::tls::Certificates;
-use crate::webhook::{Fence, Gate};
+use crate::webhook::{Fence, Gate, PlainTextSwitch};
 
 /// Changes of holders that may wait to be judged; an install that brings more goes partly unrecorded.
 const WRITES_QUEUE: usize = 1024;
@@ -110,6 +110,8 @@ fn start(
 
     let (rewritten, changes) = mpsc::channel(WRITES_QUEUE);
     parts.spawn(cache.clone().follow(api.clone(), rewritten));
+    let (settings, exemptions) = (Settings::of(rules), Arc::<Single<_>>::default());
+    let action = settings.strongest_action();
     let announcer = mirror.as_ref().map(|mirror| {
         let publisher = Publisher {
             api: api.clone(),
@@ -118,32 +120,63 @@ fn start(
             mirror: mirror.clone(),
             leadership: leadership.clone(),
             metrics: metrics.clone(),
-            settings: Settings::of(rules),
+            settings,
+            exemptions: exemptions.clone(),
             contact: last_contact,
             ttl: config.index_ttl,
             max_shards: config.index_shards,
         };
-        let (announcer, writer) = Announcer::new(api, cache.clone(), mirror.clone(), metrics.clone());
+        let (announcer, writer) = Announcer::new(api, cache.clone(), mirror.clone(), metrics.clone(), action);
         parts.spawn(mirror.clone().follow(api.clone(), install.clone()));
         parts.spawn(publisher.run());
         parts.spawn(writer);
+        parts.spawn(WriteMonitor { api: api.clone(), mirror: mirror.clone(), leadership: leadership.clone() }.run());
         announcer
     });
-    let gate =
-        Gate { rules: rules.clone(), api: api.clone(), cache: cache.clone(), budget: Budget::default(), announcer };
-    let gate = Arc::new(gate);
+    let gate = Arc::new(Gate {
+        rules: rules.clone(),
+        api: api.clone(),
+        cache: cache.clone(),
+        budget: Budget::default(),
+        announcer,
+        install: gates.webhook().then(|| install.clone()),
+        shown_notices: Default::default(),
+    });
 
     if gates.webhook() {
-        let (api, install, cache, leadership) = (api.clone(), install.clone(), cache.clone(), leadership.clone());
-        let canaries = canaries::Canaries::new(&api, &install, metrics.clone(), config.index_ttl);
-        let enabled = rules.action(Check::ConversionBroken) != Action::Off;
+        let shared = || (api.clone(), install.clone(), leadership.clone());
+        let canaries = canaries::Canaries::new(api, install, metrics.clone(), config.index_ttl);
         parts.spawn(canaries.run(gates.policy(), contact));
         parts.spawn(certificates.clone().keep(api.clone(), install.clone()));
-        parts.spawn(Fence { api, install, cache, leadership, enabled }.run());
+
+        let [main, fence] = [install.name.clone(), install.fence()].map(|name| {
+            let watched = Arc::<Single<_>>::default();
+            parts.spawn(watched.clone().follow(api.clone(), Collection::of(Kind::Validating), name));
+            watched
+        });
+        if let Some(mirror) = mirror.clone() {
+            let ((api, install, leadership), main) = (shared(), main.clone());
+            parts.spawn(PlainTextSwitch { api, install, leadership, main, mirror, action }.run());
+        }
+        if !rules.without.contains(&Allowance::Exempt) {
+            let ((api, install, leadership), cache, mirror) = (shared(), cache.clone(), mirror.clone());
+            parts.spawn(
+                ExemptionsReconciler { api, install, stored: exemptions.clone(), cache, mirror, leadership }.run(),
+            );
+        }
+        parts.spawn(exemptions.follow(api.clone(), install.config_maps(), install.exemptions()));
+        let ((api, install, leadership), cache) = (shared(), cache.clone());
+        let enabled = rules.action(Check::ConversionBroken) != Action::Off;
+        parts.spawn(Fence { api, install, cache, leadership, main, fence, enabled }.run());
     }
-    let (api, webhook_records) = (api.clone(), gates.webhook());
-    let writes =
-        Writes { gate: gate.clone(), leadership: leadership.clone(), metrics: metrics.clone(), webhook_records };
+    let api = api.clone();
+    let writes = Writes {
+        gate: gate.clone(),
+        leadership: leadership.clone(),
+        metrics: metrics.clone(),
+        has_webhook_gate: gates.webhook(),
+        has_policy_gate: gates.policy(),
+    };
     parts.spawn(writes.run(changes));
     parts.spawn(
         Audit { api, cache, leadership: leadership.clone(), metrics: metrics.clone(), grace: rules.grace }.run(),

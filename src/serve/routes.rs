@@ -60,11 +60,15 @@ impl Server {
     }
 
     pub fn standing(&self) -> Standing {
+        let rules = &self.gate.rules;
         Standing {
             version: env!("CARGO_PKG_VERSION").into(),
-            mode: self.gate.rules.mode,
+            mode: rules.mode,
             gates: self.gates,
             certificate_expires: self.certificates.expiry(),
+            exemptions: rules.exemptions.clone(),
+            enforce_only: rules.enforce_only.iter().cloned().collect(),
+            without_allowances: rules.without.iter().map(|allowance| allowance.id().into()).collect(),
         }
     }
 }

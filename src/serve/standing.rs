@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
 use serde::{Deserialize, Serialize};
 
-use crate::judge::Mode;
+use crate::judge::{Exemption, Mode};
 
 const ANNOTATION: &str = "undangle.dev/standing";
 
@@ -37,6 +38,12 @@ pub struct Standing {
     pub mode: Mode,
     pub gates: Gates,
     pub certificate_expires: Option<Timestamp>,
+    #[serde(default)]
+    pub exemptions: Vec<Exemption>,
+    #[serde(default)]
+    pub enforce_only: Vec<String>,
+    #[serde(default)]
+    pub without_allowances: Vec<String>,
 }
 
 impl Standing {
@@ -44,7 +51,7 @@ impl Standing {
         [(ANNOTATION.to_owned(), serde_json::to_string(self).expect("it holds only strings"))].into()
     }
 
-    pub fn from_annotations(annotations: &BTreeMap<String, String>) -> Option<Self> {
-        serde_json::from_str(annotations.get(ANNOTATION)?).ok()
+    pub fn of(lease: &Lease) -> Option<Self> {
+        serde_json::from_str(lease.metadata.annotations.as_ref()?.get(ANNOTATION)?).ok()
     }
 }

@@ -1,6 +1,6 @@
 //! The AdmissionReview that goes back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
@@ -70,12 +70,16 @@ impl Decision {
         let status = with(Action::Deny).next().map(|v| Status { code: 403, reason: "Forbidden", message: v.message() });
         let warnings = match self {
             Self::Canary => vec![CANARY_WARNING.to_owned()],
-            Self::Verdicts(_) => messages(with(Action::Warn)),
+            Self::Verdicts(_) => {
+                // Verdicts that differ only in their allowance have the same notice.
+                let mut seen = HashSet::new();
+                fitting(with(Action::Warn).filter_map(Verdict::shown_text).filter(|text| seen.insert(text.clone())))
+            }
         };
         let mut audit_annotations = BTreeMap::new();
         for check in self.verdicts().iter().map(|verdict| verdict.finding.check) {
             let of_check = self.verdicts().iter().filter(|verdict| verdict.finding.check == check);
-            audit_annotations.entry(check.id()).or_insert_with(|| messages(of_check).join(" "));
+            audit_annotations.entry(check.id()).or_insert_with(|| fitting(of_check.map(Verdict::message)).join(" "));
         }
         let response = Response { uid, allowed: status.is_none(), status, warnings, audit_annotations };
         let review = Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response };
@@ -84,12 +88,11 @@ impl Decision {
 }
 
 /// As many whole messages as fit.
-fn messages<'a>(mut verdicts: impl Iterator<Item = &'a Verdict>) -> Vec<String> {
+fn fitting(mut all: impl Iterator<Item = String>) -> Vec<String> {
     let (mut messages, mut room) = (Vec::new(), MAX_WARNINGS - RESERVE);
-    while let Some(verdict) = verdicts.next() {
-        let message = verdict.message();
+    while let Some(message) = all.next() {
         let Some(left) = room.checked_sub(message.len()) else {
-            messages.push(format!("{} more findings are not shown; `undangle scan` lists them.", 1 + verdicts.count()));
+            messages.push(format!("{} more findings are not shown; `undangle scan` lists them.", 1 + all.count()));
             break;
         };
         room = left;

@@ -2,71 +2,60 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kube::api::Patch;
-use parking_lot::Mutex;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cluster::{Api, Cache, Change, Collection, Health, Install, Leadership, Only, Writing};
-use crate::judge::Kind;
+use super::Configuration;
+use crate::cluster::{Api, Cache, Collection, Health, Install, Leadership, Single, Writing};
 use crate::judge::checks::conversion_broken;
-use crate::objects::{Meta, Object, Plain, nullable};
+use crate::judge::{Kind, Known};
+use crate::objects::Plain;
 
+/// How soon a new leader begins, and the longest pause between two passes.
 const TICK: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Debug, Deserialize)]
-struct Configuration {
-    metadata: Meta,
-    #[serde(default, deserialize_with = "nullable")]
-    webhooks: Vec<Value>,
-}
-
-impl Object for Configuration {
-    fn meta(&self) -> &Meta {
-        &self.metadata
-    }
-}
-
-type Slot = Mutex<Option<Arc<Configuration>>>;
+/// The pause after a pass is so many times as long as its computation, so that a storm of changes costs little CPU.
+const PAUSE_FACTOR: u32 = 20;
 
 pub struct Fence {
     pub api: Api,
     pub install: Install,
     pub cache: Arc<Cache>,
     pub leadership: Arc<Leadership>,
+    /// undangle's main configuration, whose `clientConfig` the fence copies.
+    pub main: Arc<Single<Configuration>>,
+    pub fence: Arc<Single<Configuration>>,
     /// False if the check is switched off.
     pub enabled: bool,
 }
 
 impl Fence {
+    /// It acts on each change at once: until then, the first object of a new CRD can get in.
     pub async fn run(self) {
-        let (main, fence) = (Slot::default(), Slot::default());
-        let keep = async {
-            loop {
-                tokio::time::sleep(TICK).await;
-                let both = main.lock().clone().zip(fence.lock().clone());
-                if let Some((main, fence)) = both.filter(|_| self.leadership.leads()) {
-                    self.mend(&main, &fence).await;
-                }
+        let (mut facts, mut main, mut fence) = (self.cache.changes(), self.main.changes(), self.fence.changes());
+        loop {
+            tokio::select! {
+                _ = facts.changed() => {}
+                _ = main.changed() => {}
+                _ = fence.changed() => {}
+                () = tokio::time::sleep(TICK) => {}
             }
-        };
-        tokio::join!(self.follow(self.install.name.clone(), &main), self.follow(self.install.fence(), &fence), keep);
+            let began = Instant::now();
+            let rules = self.leadership.leads().then(|| self.rules()).flatten();
+            let pause = tokio::time::sleep((began.elapsed() * PAUSE_FACTOR).min(TICK));
+            if let (Some(rules), Known::Present(main), Known::Present(fence)) =
+                (rules, self.main.get(), self.fence.get())
+            {
+                self.reconcile(rules, &main, &fence).await;
+            }
+            pause.await;
+        }
     }
 
-    async fn follow(&self, name: String, slot: &Slot) {
-        let report = |change| match change {
-            Change::Item(object) | Change::Applied(object) => *slot.lock() = Some(Arc::new(object)),
-            Change::Listing | Change::Deleted(_) => *slot.lock() = None,
-            Change::Listed | Change::Broken | Change::Resumed => {}
-        };
-        self.api.watch(Collection::of(Kind::Validating), Only::Named(name), report).await;
-    }
-
-    async fn mend(&self, main: &Configuration, fence: &Configuration) {
-        let (Some(rules), Some(model)) = (self.rules(), main.webhooks.first()) else { return };
+    async fn reconcile(&self, rules: Vec<Value>, main: &Configuration, fence: &Configuration) {
+        let Some(model) = main.webhooks.first() else { return };
         let webhook = json!({
             "name": "fence.undangle.dev",
             "clientConfig": model["clientConfig"],

@@ -5,23 +5,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::time::timeout;
 
+use super::notices::ShownNotices;
 use super::question::Matter;
 use super::{Decision, Question};
-use crate::cluster::{Api, Budget, Cache, Collection, Error};
+use crate::cluster::{Api, Budget, Cache, Collection, Error, Install};
 use crate::index::{Announcement, Announcer};
 use crate::judge::checks::service_in_use::{self, Deletion};
 use crate::judge::checks::{self, Clock, conversion_broken};
-use crate::judge::{Action, Check, Facts, Finding, Holder, Kind, Rules, ServiceName, Verdict, Write, is_dns_label};
+use crate::judge::{
+    Action, Check, Exemption, Facts, Finding, Holder, Kind, NearMisses, Origin, Rules, ServiceName, Verdict, Write,
+    is_dns_label,
+};
 use crate::objects::{Meta, Plain, ServiceObject};
 
 /// The API server waits 2 s for holders and the fence, and 1 s for Services and namespaces.
-const PATIENCE: Duration = Duration::from_millis(1500);
-const SHORT_PATIENCE: Duration = Duration::from_millis(850);
+const TIMEOUT: Duration = Duration::from_millis(1500);
+const SHORT_TIMEOUT: Duration = Duration::from_millis(850);
 /// Of the holders that a deletion leaves behind, so many are read live. The rest only add to the count.
 const HOLDERS_CONFIRMED: usize = 4;
+/// An installer sends its Services within this time of its CRDs and early hooks.
+const INSTALL_TIME: SignedDuration = SignedDuration::from_mins(1);
 
 pub struct Gate {
     pub rules: Rules,
@@ -30,94 +36,127 @@ pub struct Gate {
     pub budget: Budget,
     /// None without the policy gate.
     pub announcer: Option<Announcer>,
+    /// Where the exemptions of `undangle allow` are. None without any gate.
+    pub install: Option<Install>,
+    pub shown_notices: ShownNotices,
 }
 
 impl Gate {
     pub async fn decide(&self, question: &Question) -> Decision {
-        let write = |by_velero, before| Write {
-            user: &question.user,
-            manager: &question.manager,
-            dry_run: question.dry_run,
-            by_velero,
-            before,
-            confirmed: false,
-            at: Timestamp::now(),
-        };
-        let verdicts = match &question.matter {
+        let Question { user, manager, dry_run, matter, .. } = question;
+        let write = Write { user, manager, dry_run: *dry_run, ..Write::new(Origin::Admission, Timestamp::now()) };
+        let mut verdicts = match matter {
             Matter::Canary => return Decision::Canary,
             Matter::Holder { holder, before, by_velero } => {
-                self.holder(holder, write(*by_velero, before.as_deref())).await
+                let (creates, before) = (before.is_none(), before.as_deref());
+                self.holder(holder, Write { creates, before, by_velero: *by_velero, ..write }).await
             }
-            Matter::CustomResource { crd, by_velero } => self.custom_resource(crd, write(*by_velero, None)).await,
-            Matter::Deletion { deletion, uid } => self.deletion(deletion, uid, write(false, None)).await,
-            matter => {
-                if !question.dry_run {
-                    self.announce(matter).await;
-                }
+            Matter::CustomResource { crd, by_velero } => {
+                self.custom_resource(crd, Write { by_velero: *by_velero, ..write }).await
+            }
+            Matter::Deletion { deletion, uid, release } => {
+                self.deletion(deletion, uid, Write { deletes_from: release.as_deref(), ..write }).await
+            }
+            _ if *dry_run => Vec::new(),
+            Matter::Service { new, old: None } => tokio::join!(self.near_misses(new), self.announce(matter)).0,
+            _ => {
+                self.announce(matter).await;
                 Vec::new()
             }
         };
+        self.shown_notices.hide_repeats(&write, &mut verdicts);
         Decision::Verdicts(verdicts)
     }
 
+    /// For a write in an admission request and for one in a watch alike.
     pub async fn holder(&self, holder: &Holder, write: Write<'_>) -> Vec<Verdict> {
         let clock = Clock { now: write.at, grace: self.rules.grace };
-        let mut facts = self.cache.view().facts(holder);
-        let suspected = checks::dangling(holder, &facts, clock).into_iter().filter(|found| self.is_on(found.check));
-        let services: BTreeSet<_> = suspected.map(|finding| finding.backend.service).collect();
+        let mut facts = self.cache.view().facts_of(write.before.into_iter().chain([holder]));
+        let mut services = BTreeSet::new();
+        for found in checks::dangling(holder, &facts, clock).into_iter().filter(|found| self.is_on(found.check)) {
+            let old = write.before.and_then(|before| before.reference(found.subject.webhook.as_deref()));
+            services.extend(old.map(|old| old.backend.service.clone()));
+            services.insert(found.backend.service);
+        }
         if services.is_empty() {
             return Vec::new();
         }
-        let confirmed = self.live(services.len(), PATIENCE, self.refresh(&mut facts, &services)).await.is_some();
-        self.verdicts(checks::dangling(holder, &facts, clock), Write { confirmed, ..write }, &facts)
+        let live = self.confirm(services.len(), TIMEOUT, self.refresh(&mut facts, &services)).await;
+        let write = confirmed(write, &live);
+        self.verdicts(checks::dangling(holder, &facts, clock).into_iter().map(|found| (holder, found)), write, &facts)
     }
 
     async fn custom_resource(&self, crd: &str, write: Write<'_>) -> Vec<Verdict> {
         let suspected = {
             let view = self.cache.view();
-            view.holder(Kind::Crd, crd).and_then(|crd| conversion_broken::check(crd, &view.facts(crd)))
+            let crd = view.holder(Kind::Crd, crd).filter(|_| self.is_on(Check::ConversionBroken));
+            crd.and_then(|crd| conversion_broken::check(crd, &view.facts(crd)).map(|found| (crd.clone(), found)))
         };
-        let Some(suspected) = suspected.filter(|finding| self.is_on(finding.check)) else {
+        let Some(suspected) = suspected else {
             return Vec::new();
         };
         // The repair may have been to the CRD as well as to the Service.
         let check = async {
             let mut facts = Facts::default();
-            let service = &suspected.backend.service;
+            let service = &suspected.1.backend.service;
             let (crd, found) = tokio::try_join!(self.api.holder(Kind::Crd, crd), self.api.service(service))?;
             facts.set_service(service.clone(), found.into());
-            Ok(crd.and_then(|crd| conversion_broken::check(&crd, &facts)))
+            Ok(crd.and_then(|crd| conversion_broken::check(&crd, &facts).map(|found| (crd, found))))
         };
-        let live = self.live(1, PATIENCE, check).await;
-        let write = Write { confirmed: live.is_some(), ..write };
-        self.verdicts(live.unwrap_or(Some(suspected)), write, &Facts::default())
+        let live = self.confirm(1, TIMEOUT, check).await;
+        let found = live.as_ref().map_or(Some(&suspected), |(found, _)| found.as_ref());
+        self.verdicts(found.map(|(crd, found)| (crd, found.clone())), confirmed(write, &live), &Facts::default())
     }
 
     async fn deletion(&self, deletion: &Deletion, uid: &str, write: Write<'_>) -> Vec<Verdict> {
         if !self.is_on(Check::ServiceInUse) || service_in_use::is_clean_up(write.user) {
             return Vec::new();
         }
-        let mut left: Vec<Vec<Finding>> = {
+        let findings = |holder: &Holder| service_in_use::check(holder, deletion);
+        let mut left: Vec<Holder> = {
             let view = self.cache.view();
             // The garbage collector takes along what the deleted object owns.
             let staying = view.holders().filter(|held| held.meta.owner_references.iter().all(|owner| owner.uid != uid));
-            staying
-                .map(|held| service_in_use::check(&held.holder, deletion))
-                .filter(|found| !found.is_empty())
-                .collect()
+            staying.map(|held| &held.holder).filter(|holder| !findings(holder).is_empty()).cloned().collect()
         };
         if left.is_empty() {
             return Vec::new();
         }
-        left.sort_by_key(|findings| findings.iter().all(|finding| finding.fails_open));
+        left.sort_by_cached_key(|holder| findings(holder).iter().all(|finding| finding.fails_open));
         let rest = left.split_off(HOLDERS_CONFIRMED.min(left.len()));
-        let reads = left.iter().map(|findings| self.api.holder(findings[0].subject.kind, &findings[0].subject.name));
-        let live = self.live(left.len(), SHORT_PATIENCE, try_join_all(reads)).await;
-        let confirmed = live.is_some_and(|holders| {
-            left = holders.iter().flatten().map(|holder| service_in_use::check(holder, deletion)).collect();
-            left.iter().any(|findings| !findings.is_empty())
-        });
-        self.verdicts(left.into_iter().chain(rest).flatten(), Write { confirmed, ..write }, &Facts::default())
+        let reads = left.iter().map(|holder| self.api.holder(holder.kind, &holder.name));
+        let mut live = self.confirm(left.len(), SHORT_TIMEOUT, try_join_all(reads)).await;
+        if let Some((holders, _)) = &mut live {
+            left = holders.drain(..).flatten().filter(|holder| !findings(holder).is_empty()).collect();
+        }
+        let live = live.filter(|_| !left.is_empty());
+        let found = left.iter().chain(&rest).flat_map(|holder| findings(holder).into_iter().map(move |f| (holder, f)));
+        self.verdicts(found, confirmed(write, &live), &Facts::default())
+    }
+
+    /// The references to a missing Service that may mean the one that is being created.
+    async fn near_misses(&self, created: &ServiceObject) -> Vec<Verdict> {
+        let (name, service, now) = (created.name(), created.service(), Timestamp::now());
+        let mut verdicts = Vec::new();
+        {
+            let view = self.cache.view();
+            for holder in view.holders().map(|held| &held.holder).filter(|h| !h.ignore.covers(Check::ServiceMissing)) {
+                let comes_first = holder.kind == Kind::Crd || holder.installation.is_early_hook;
+                let is_on_its_way =
+                    comes_first && holder.written.is_some_and(|at| now.duration_since(at) < INSTALL_TIME);
+                let meant = holder.references.iter().filter(|reference| {
+                    view.uid(&reference.backend.service.key()).is_none()
+                        && NearMisses::is_meant(&reference.backend, &name, &service, is_on_its_way)
+                });
+                let findings = meant.filter_map(|reference| checks::resolve(holder, reference, &view.facts(holder)));
+                verdicts.extend(findings.filter_map(|found| self.rules.near_miss(found, holder, name.clone())));
+            }
+        }
+        let mut verdicts = Verdict::grouped(verdicts);
+        verdicts.truncate(HOLDERS_CONFIRMED);
+        let reads = verdicts.iter().map(|verdict| self.api.service_object(&verdict.finding.backend.service));
+        let live = self.live(verdicts.len(), SHORT_TIMEOUT, try_join_all(reads)).await.unwrap_or_default();
+        verdicts.into_iter().zip(live).filter(|(_, found)| found.is_none()).map(|(verdict, _)| verdict).collect()
     }
 
     async fn announce(&self, matter: &Matter) {
@@ -133,14 +172,14 @@ impl Gate {
             }
         };
         // The leader's watch will publish it, only later.
-        timeout(SHORT_PATIENCE, work).await.ok();
+        timeout(SHORT_TIMEOUT, work).await.ok();
     }
 
     /// What exists already is not announced, or a creation that is bound to fail would make a dead Service look new.
     async fn news_of_service(&self, new: &ServiceObject, old: Option<&ServiceObject>) -> Option<Announcement> {
         let name = new.name();
         let known = old.is_some() || self.cache.view().uid(&name.key()).is_some();
-        let live = if known { self.live(1, SHORT_PATIENCE / 3, self.api.service_object(&name)).await } else { None };
+        let live = if known { self.live(1, SHORT_TIMEOUT / 3, self.api.service_object(&name)).await } else { None };
         let before = match (&live, old) {
             (Some(Some(_)), None) | (Some(None), Some(_)) => return None,
             (Some(live), _) => live.as_ref(),
@@ -156,7 +195,7 @@ impl Gate {
 
     async fn news_of_namespace(&self, meta: &Meta) -> Option<Announcement> {
         let known = self.cache.view().namespace_created(&meta.name).is_some();
-        let exists = known && matches!(self.live(1, SHORT_PATIENCE / 3, self.created(&meta.name)).await, Some(Some(_)));
+        let exists = known && matches!(self.live(1, SHORT_TIMEOUT / 3, self.created(&meta.name)).await, Some(Some(_)));
         Announcement::namespace(meta, Timestamp::now()).filter(|_| !exists)
     }
 
@@ -166,7 +205,7 @@ impl Gate {
             .map(|name| async { tokio::try_join!(self.api.service(name), self.created(&name.namespace)) });
         for (name, (service, created)) in services.iter().zip(try_join_all(reads).await?) {
             facts.set_service(name.clone(), service.into());
-            created.into_iter().for_each(|created| facts.set_namespace(name.namespace.clone(), created));
+            facts.set_namespace(name.namespace.clone(), created);
         }
         Ok(())
     }
@@ -179,17 +218,31 @@ impl Gate {
         Ok(found.and_then(|namespace| namespace.metadata.creation_timestamp))
     }
 
-    /// `None` if the budget does not allow that many look-ups, or they fail, or take too long.
-    async fn live<T>(
+    /// The live reads on which a rejection rests, together with the exemptions as they are now.
+    async fn confirm<T>(
         &self,
         count: usize,
-        patience: Duration,
+        limit: Duration,
         read: impl Future<Output = Result<T, Error>>,
-    ) -> Option<T> {
+    ) -> Option<(T, Vec<Exemption>)> {
+        self.live(count, limit, async { tokio::try_join!(read, self.exemptions()) }).await
+    }
+
+    async fn exemptions(&self) -> Result<Vec<Exemption>, Error> {
+        let Some(install) = &self.install else { return Ok(Vec::new()) };
+        match install.stored_exemptions(&self.api).await {
+            // With the RBAC of an older release there can be none in force, and the gate must go on working.
+            Err(error) if error.code() == Some(403) => Ok(Vec::new()),
+            stored => Ok(stored?.and_then(|stored| stored.read().ok()).unwrap_or_default()),
+        }
+    }
+
+    /// `None` if the budget does not allow that many look-ups, or they fail, or take too long.
+    async fn live<T>(&self, count: usize, limit: Duration, read: impl Future<Output = Result<T, Error>>) -> Option<T> {
         if !self.budget.spend(count) {
             return None;
         }
-        let result = timeout(patience, read).await.unwrap_or(Err(Error::Timeout(patience)));
+        let result = timeout(limit, read).await.unwrap_or(Err(Error::Timeout(limit)));
         result.inspect_err(|error| tracing::warn!(%error, "cannot confirm with a live read")).ok()
     }
 
@@ -197,7 +250,17 @@ impl Gate {
         self.rules.action(check) != Action::Off
     }
 
-    fn verdicts(&self, findings: impl IntoIterator<Item = Finding>, write: Write, facts: &Facts) -> Vec<Verdict> {
-        Verdict::grouped(findings.into_iter().filter_map(|f| self.rules.verdict(f, &write, facts)).collect())
+    fn verdicts<'a>(
+        &self,
+        findings: impl IntoIterator<Item = (&'a Holder, Finding)>,
+        write: Write,
+        facts: &Facts,
+    ) -> Vec<Verdict> {
+        let verdict = |(holder, finding)| self.rules.verdict(finding, holder, &write, facts);
+        Verdict::grouped(findings.into_iter().filter_map(verdict))
     }
+}
+
+fn confirmed<'a, T>(write: Write<'a>, live: &'a Option<(T, Vec<Exemption>)>) -> Write<'a> {
+    Write { confirmed: live.is_some(), exemptions: live.as_ref().map_or(&[], |(_, exemptions)| exemptions), ..write }
 }

@@ -46,7 +46,7 @@ pub enum Matter {
     CustomResource { crd: String, by_velero: bool },
     Service { new: Box<ServiceObject>, old: Option<Box<ServiceObject>> },
     Namespace(Box<Meta>),
-    Deletion { deletion: Deletion, uid: String },
+    Deletion { deletion: Deletion, uid: String, release: Option<String> },
     Canary,
     Other,
 }
@@ -153,10 +153,11 @@ impl Request<'_> {
             // Of a `deletecollection`, only the old object has a name.
             ("", "Service" | "Namespace", "DELETE") => {
                 let old: Plain = parse(self.old_object)?.ok_or(Invalid::Lacks("request.oldObject"))?;
+                let release = old.metadata.installation().release;
                 let Meta { namespace, name, uid, .. } = old.metadata;
                 match kind {
-                    "Service" => Matter::Deletion { deletion: Deletion::service(namespace, name), uid },
-                    _ => Matter::Deletion { deletion: Deletion::Namespace(name), uid },
+                    "Service" => Matter::Deletion { deletion: Deletion::service(namespace, name), uid, release },
+                    _ => Matter::Deletion { deletion: Deletion::Namespace(name), uid, release },
                 }
             }
             (_, _, "CREATE") if group.contains('.') => Matter::CustomResource {

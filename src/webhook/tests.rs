@@ -1,18 +1,17 @@
 //! Seeded property tests of the way from a body to an answer.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestCaseResult};
 use serde_json::{Value, json};
 
 use super::answer::MAX_WARNINGS;
-use super::question::Matter;
-use super::{Decision, Invalid, Question, Skimmed};
-use crate::index::Announcement;
-use crate::judge::checks::{Clock, dangling};
-use crate::judge::{Facts, Known, Mode, Rules, Verdict, Write};
+use super::{Gate, Invalid, Question, Skimmed};
+use crate::cluster::{Api, Budget, Cache};
+use crate::index::Announcer;
+use crate::judge::{Action, Mode, Rules};
+use crate::metrics::Metrics;
 
 fn review(group: &str, kind: &str, operation: &str, object: &Value) -> Value {
     let kind = json!({"group": group, "version": "v1", "kind": kind});
@@ -21,7 +20,7 @@ fn review(group: &str, kind: &str, operation: &str, object: &Value) -> Value {
 }
 
 fn configuration(name: &str, webhooks: &[(String, String)]) -> Value {
-    let webhook = |(name, service): &(String, String)| json!({"name": name, "clientConfig": {"service": {"namespace": service, "name": service}}});
+    let webhook = |(name, service): &(String, String)| json!({"name": name, "rules": [{"resources": [service]}], "clientConfig": {"service": {"namespace": service, "name": service}}});
     let object = json!({"metadata": {"name": name}, "webhooks": webhooks.iter().map(webhook).collect::<Vec<_>>()});
     let mut review = review("admissionregistration.k8s.io", "ValidatingWebhookConfiguration", "CREATE", &object);
     review["request"]["oldObject"] = Value::Null;
@@ -34,25 +33,16 @@ fn parse(body: &[u8]) -> Result<Question, Invalid> {
     Question::parse(&skimmed)
 }
 
-/// All that the gate does with a body, in a cluster that has no Service.
-fn answer(body: &[u8], mode: Mode) -> Result<Value, Invalid> {
-    let question = parse(body)?;
-    let rules = Rules { mode, overrides: BTreeMap::new(), grace: SignedDuration::ZERO, installers: Vec::new() };
-    let (mut facts, mut verdicts, at) = (Facts::default(), Vec::new(), Timestamp::UNIX_EPOCH);
-    match &question.matter {
-        Matter::Holder { holder, before, by_velero } => {
-            holder.references.iter().for_each(|r| facts.set_service(r.backend.service.clone(), Known::Missing));
-            let (user, manager, dry_run, before) =
-                (&*question.user, &*question.manager, question.dry_run, before.as_deref());
-            let write = Write { user, manager, dry_run, by_velero: *by_velero, before, confirmed: true, at };
-            let findings = dangling(holder, &facts, Clock { now: at, grace: rules.grace });
-            verdicts.extend(findings.into_iter().filter_map(|finding| rules.verdict(finding, &write, &facts)));
-        }
-        Matter::Service { new, .. } => drop(Announcement::service(&new.metadata, new.service(), None, at)),
-        Matter::Namespace(meta) => drop(Announcement::namespace(meta, at)),
-        _ => {}
-    }
-    Ok(serde_json::from_slice(&Decision::Verdicts(Verdict::grouped(verdicts)).answer(&question.uid))?)
+/// What the gate answers, in a cluster that has no Service.
+#[tokio::main(flavor = "current_thread")]
+async fn answer(body: &[u8], mode: Mode) -> Result<Value, Invalid> {
+    let (question, api, cache) = (parse(body)?, Api::empty(), Arc::new(Cache::empty()));
+    let metrics = Arc::new(Metrics::new(mode.id()));
+    let (announcer, writer) = Announcer::new(&api, cache.clone(), Arc::default(), metrics, Action::Deny);
+    tokio::spawn(writer);
+    let (rules, budget, announcer) = (Rules::new(mode), Budget::default(), Some(announcer));
+    let gate = Gate { rules, api, cache, budget, announcer, install: None, shown_notices: Default::default() };
+    Ok(serde_json::from_slice(&gate.decide(&question).await.answer(&question.uid))?)
 }
 
 fn keeps_the_limits(answer: &Value) -> TestCaseResult {
@@ -72,7 +62,7 @@ fn keeps_the_limits(answer: &Value) -> TestCaseResult {
 /// Any JSON, with the field names that undangle reads.
 fn any_json() -> impl Strategy<Value = Value> {
     let fields = "metadata|name|namespace|uid|annotations|undangle.dev/ignore|managedFields|time|webhooks|clientConfig|\
-                  service|port|spec|ports|type|conversion|strategy|webhook|versions|openAPIV3Schema";
+                  service|port|spec|ports|type|conversion|strategy|webhook|versions|openAPIV3Schema|rules|resources";
     let leaf =
         prop_oneof![Just(Value::Null), any::<i32>().prop_map(Value::from), "Webhook|(?s).{0,8}".prop_map(Value::from)];
     leaf.prop_recursive(5, 40, 4, move |inner| {

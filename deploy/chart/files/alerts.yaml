@@ -3,16 +3,19 @@ groups:
   - name: undangle
     rules:
       - alert: UndangleBrokenReference
-        expr: max by (cluster, namespace, check, kind) (undangle_dangling_references{severity="error"}) > 0
-        for: 2m
+        # No `for`, which would start again when an outage gets worse and its check changes.
+        expr: >-
+          max by (cluster, namespace, check, kind) (undangle_dangling_references{severity="error"}) > 0
+          and on (cluster, namespace, kind) undangle_dangling_references{severity="error"} offset 2m > 0
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.kind }}: {{ $value }} with {{ $labels.check }}"
           description: The API server calls a backend that cannot answer. `undangle scan` names it; `undangle fix` repairs it.
 
       - alert: UndangleDoubtfulReference
-        expr: max by (cluster, namespace, check, kind) (undangle_dangling_references{severity="warning"}) > 0
-        for: 15m
+        expr: >-
+          max by (cluster, namespace, check, kind) (undangle_dangling_references{severity="warning"}) > 0
+          and on (cluster, namespace, kind) undangle_dangling_references{severity="warning"} offset 15m > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.kind }}: {{ $value }} with {{ $labels.check }}"
@@ -72,7 +75,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Parts of the index that reject nothing: {{ $value }}"
-          description: They are full, or not keeping up with new Services. `undangle status` says what to do.
+          description: They are full, or cannot be written in time, as when another webhook hangs. `undangle status` says what to do.
 
       - alert: UndangleCertificateExpiring
         expr: min by (cluster, namespace) (undangle_certificate_expiry_timestamp_seconds) - time() < 7 * 86400

@@ -17,6 +17,13 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 {{- end }}
 
+{{/* What a command needs to find this install, each flag with a space in front. */}}
+{{- define "undangle.flags" -}}
+{{- $name := include "undangle.name" . -}}
+{{ if ne .Release.Namespace "undangle-system" }} --namespace {{ .Release.Namespace }}{{ end }}
+{{- if ne $name "undangle" }} --name {{ $name }}{{ end }}
+{{- end }}
+
 {{/* both, webhook or none: the server's --gates. */}}
 {{- define "undangle.gates" -}}
 {{- if not .Values.admission.enabled -}}

@@ -91,6 +91,24 @@ spec:
             - name: UNDANGLE_INSTALLER
               value: {{ join "," . | quote }}
             {{- end }}
+            {{- with .Values.withoutAllowances }}
+            - name: UNDANGLE_WITHOUT_ALLOWANCE
+              value: {{ join "," . | quote }}
+            {{- end }}
+            {{- with .Values.exemptions }}
+            - name: UNDANGLE_EXEMPTIONS
+              {{- /* Kubernetes would replace $(NAME) in a reason with that variable. */}}
+              value: {{ toJson . | replace "$" "\\u0024" | quote }}
+            {{- end }}
+            {{- with .Values.enforceOnly }}
+            - name: UNDANGLE_ENFORCE_ONLY
+              value: {{ join "," . | quote }}
+            {{- end }}
+            {{- /* After `helm upgrade --reuse-values` from an older release, the value is absent. */}}
+            {{- if eq (toString .Values.notices) "false" }}
+            - name: UNDANGLE_NOTICES
+              value: "false"
+            {{- end }}
             - name: UNDANGLE_LOG_LEVEL
               value: {{ .Values.logLevel | quote }}
             - name: UNDANGLE_GATES

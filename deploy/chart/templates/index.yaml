@@ -13,6 +13,8 @@ spec:
     - name: v1
       served: true
       storage: true
+      subresources:
+        status: {}
       additionalPrinterColumns:
         - {name: From, type: string, jsonPath: .spec.range.from}
         - {name: To, type: string, jsonPath: .spec.range.to}
@@ -49,10 +51,14 @@ spec:
                     actions:
                       type: object
                       additionalProperties: {type: string, enum: ["off", audit, warn, deny]}
+                    {{- range list "overridden" "withoutAllowances" "exemptions" "enforceOnly" }}
+                    {{ . }}: {type: array, items: {type: string}}
+                    {{- end }}
+                    notices: {type: boolean}
                 renewed: {type: string, format: date-time}
                 expires: {type: string, format: date-time, description: From this time on nothing is rejected.}
                 services:
-                  description: A line `KEY PORT,PORT=TIME` for each Service. A port with a Unix time is unready since then.
+                  description: A line `KEY PORT,PORT=TIME` for each Service. A port with a Unix time is unready since then, and with `=pods` has pods.
                   type: string
                 namespaces:
                   description: The Unix time at which each young namespace was created.
@@ -63,4 +69,16 @@ spec:
                   type: object
                   maxProperties: 2048
                   additionalProperties: {type: string}
+                exemptions:
+                  description: The Unix time at which each exemption of `undangle allow` ends.
+                  type: object
+                  additionalProperties: {type: integer}
+                dangling:
+                  description: KEY:PORT of the backends in other shards that webhooks name, and that do not work.
+                  type: array
+                  items: {type: string}
+            status:
+              type: object
+              properties:
+                behind: {type: boolean, description: "The index or the Lease cannot be written in time, so nothing is rejected."}
 {{- end }}

@@ -26,29 +26,33 @@ spec:
         operations: [CREATE, UPDATE]
         scope: Cluster
   matchConditions:
-    - name: shard-owns-a-reference
+    - name: shard-owns-a-reference-that-is-not-ready
       expression: |-
-        params.spec.state != 'Staging' && has(object.webhooks) && object.webhooks.exists(w, has(w.clientConfig.service)
-          && [w.clientConfig.service.namespace + '/' + w.clientConfig.service.name].exists(key,
-            {{ include "undangle.cel.owns" "key" }}))
+        {{- if $deny }}
+        (params.spec.settings.actions.exists(check, params.spec.settings.actions[check] == 'deny')
+          || {{ include "undangle.cel.canary" . }}) &&
+        {{- end }}
+        {{- include "undangle.cel.needed" . | nindent 8 }}
   variables:
-    {{- include "undangle.cel.variables" (dict "groups" $groups "keep" ($deny | ternary "v.action == 3" "true")) | nindent 4 }}
+    {{- include "undangle.cel.verdicts" . | nindent 4 }}
+    {{- $keep := $deny | ternary "v.action == 'deny'" "true" }}
+    {{- include "undangle.cel.messages" (dict "groups" $groups "keep" $keep "flags" (include "undangle.flags" $)) | nindent 4 }}
     {{- if not $deny }}
     - name: warnings
-      expression: variables.messages.filter(m, m.action == 2).map(m, string(m.text))
+      expression: variables.messages.filter(m, m.action == 'warn' && m.shown != 'nothing').map(m, string(m[m.shown]))
     {{- end }}
   validations:
     {{- if $deny }}
-    - expression: size(variables.verdicts0) == 0
-      messageExpression: string(variables.messages[0].text)
+    - expression: size(variables.shown) == 0
+      messageExpression: "size(variables.shown) == 0 ? '' : string(variables.messages[0].message)"
       # On `Invalid`, the default, `kubectl apply --force` and Flux would delete the live object and try again.
       reason: Forbidden
     {{- else }}
     {{- range $n := until $groups }}
-    - expression: size(variables.verdicts0) == 0 || size(variables.warnings) <= {{ $n }}
-      messageExpression: "size(variables.verdicts0) == 0 ? '' : variables.warnings[{{ $n }}]"
+    - expression: size(variables.shown) == 0 || size(variables.warnings) <= {{ $n }}
+      messageExpression: "size(variables.shown) == 0 || size(variables.warnings) <= {{ $n }} ? '' : variables.warnings[{{ $n }}]"
     {{- end }}
-    - expression: "!variables.verdicts{{ $groups }}.exists(v, v.action == 2)"
+    - expression: "!variables.remaining{{ $groups }}.exists(s, s.verdict.action == 'warn' && s.shown == 'message')"
       message: More findings are not shown; `undangle scan` lists them.
     - expression: params.spec.state != 'Full' || params.spec.settings.mode == 'audit'
       message: undangle's index is full, so a reference went unchecked; see `undangle status`.
@@ -56,8 +60,8 @@ spec:
     {{- range list "service-missing" "port-missing" "no-endpoints" }}
     - key: {{ . }}
       valueExpression: >-
-        size(variables.verdicts0) == 0 ? ''
-        : variables.messages.filter(m, m.check == '{{ . }}').map(m, string(m.text)).join(' ')
+        size(variables.shown) == 0 ? ''
+        : variables.messages.filter(m, m.check == '{{ . }}').map(m, string(m.message)).join(' ')
     {{- end }}
     {{- end }}
 ---

@@ -32,16 +32,19 @@ rules:
     resources: [apiservices]
     verbs: [get, list, watch]
   {{- if ne $gates "none" }}
-  # The fence's rules, the policy's canary and, unless someone else writes it, the caBundle.
+  # The fence's rules, the policy's canary, which Services skip undangle and, unless someone else writes it, the caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
-    resourceNames: [{{ $name }}-fence{{ if or $builtIn (include "undangle.tls.caKey" .) }}, {{ $name }}{{ end }}]
+    resourceNames: [{{ $name }}-fence{{ if or $builtIn (eq $gates "both") (include "undangle.tls.caKey" .) }}, {{ $name }}{{ end }}]
     verbs: [patch]
   {{- end }}
   {{- if eq $gates "both" }}
   - apiGroups: [undangle.dev]
     resources: [backendindexes]
     verbs: [list, watch, create, patch, delete]
+  - apiGroups: [undangle.dev]
+    resources: [backendindexes/status]
+    verbs: [patch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -66,6 +69,11 @@ rules:
     resources: [services]
     resourceNames: [{{ $name }}]
     verbs: [patch]
+  # What `undangle allow` writes.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ $name }}-exemptions]
+    verbs: [get, list, watch, patch]
   {{- end }}
   {{- if $builtIn }}
   - apiGroups: [""]

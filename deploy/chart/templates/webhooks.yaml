@@ -9,6 +9,18 @@ admissionReviewVersions: [v1]
 failurePolicy: Ignore
 {{- end }}
 
+{{- define "undangle.cel.newPorts" -}}
+request.operation == 'CREATE' || object.spec.type != oldObject.spec.type
+|| has(object.spec.ports) && object.spec.ports.exists(p,
+!has(oldObject.spec.ports) || !oldObject.spec.ports.exists(old, old.port == p.port))
+{{- end }}
+
+{{/* src/judge/plain_text.rs has the same list. */}}
+{{- define "undangle.cel.plainText" -}}
+object.spec.type != 'ExternalName' && (!has(object.spec.ports) || object.spec.ports.all(p, p.port in
+[53, 80, 1433, 2181, 3000, 3306, 4222, 4317, 4318, 5000, 5432, 5672, 6379, 8000, 8080, 8081, 9090, 9092, 9100, 9200, 11211, 27017]))
+{{- end }}
+
 {{- if .Values.admission.enabled }}
 {{- $policy := eq (include "undangle.gates" .) "both" }}
 apiVersion: admissionregistration.k8s.io/v1
@@ -40,7 +52,7 @@ webhooks:
         resources: [apiservices]
         operations: [CREATE, UPDATE]
         scope: Cluster
-      # The API server passes these by, unless this webhook is given to it in a static manifest.
+      # No API server sends these to a webhook that is registered this way: the policy gate judges them.
       - apiGroups: [admissionregistration.k8s.io]
         apiVersions: [v1]
         resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
@@ -61,7 +73,7 @@ webhooks:
       - apiGroups: [""]
         apiVersions: [v1]
         resources: [services]
-        operations: {{ $policy | ternary "[CREATE, UPDATE]" "[UPDATE]" }}
+        operations: [CREATE, UPDATE]
         scope: Namespaced
       {{- if $policy }}
       - apiGroups: [""]
@@ -75,13 +87,34 @@ webhooks:
         expression: >-
           request.dryRun
           ? has(object.metadata.annotations) && 'undangle.dev/canary' in object.metadata.annotations
+          : request.kind.kind != 'Service' ||
           {{- if $policy }}
-          : request.operation == 'CREATE' || object.spec.type != oldObject.spec.type
-          || has(object.spec.ports) && object.spec.ports.exists(p,
-          !has(oldObject.spec.ports) || !oldObject.spec.ports.exists(old, old.port == p.port))
+          ({{ include "undangle.cel.newPorts" . | indent 10 | trim }})
           {{- else }}
-          : false
+          request.operation == 'CREATE'
           {{- end }}
+          && !({{ include "undangle.cel.plainText" . | indent 10 | trim }})
+  {{- if $policy }}
+
+  # The same for Services with only plain-text ports. While nothing can be rejected, the server sets an objectSelector
+  # here that matches nothing.
+  - name: plain-text.announcements.undangle.dev
+    {{- include "undangle.webhook" . | nindent 4 }}
+    timeoutSeconds: 1
+    sideEffects: NoneOnDryRun
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [services]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    matchConditions:
+      - name: new-plain-text-ports
+        expression: >-
+          !request.dryRun
+          && ({{ include "undangle.cel.newPorts" . | indent 10 | trim }})
+          && {{ include "undangle.cel.plainText" . | indent 10 | trim }}
+  {{- end }}
 
   - name: deletions.undangle.dev
     {{- include "undangle.webhook" . | nindent 4 }}

@@ -15,7 +15,7 @@ pub use self::synced::{Folded, Health, Synced, Table};
 pub use self::tables::{Held, Key, Rewritten};
 use self::tables::{Holders, Namespaces, Services, Slices};
 use super::{Api, Change, Collection, Only};
-use crate::judge::{Facts, Holder, Kind, Known, Service};
+use crate::judge::{Facts, Holder, Kind, Known, PLAIN_TEXT_PORTS, Service};
 use crate::objects::Object;
 
 /// How many changed keys are noted one by one, and how many deleted objects are remembered.
@@ -37,7 +37,8 @@ pub struct View {
     holders: [Synced<Holders>; Kind::ALL.len()],
     changed: Changed,
     deleted_uids: VecDeque<Box<str>>,
-    new_webhook_reference: Option<Instant>,
+    /// When a webhook configuration last came to name another backend: on any port, and on a plain-text one.
+    new_webhook_reference: [Option<Instant>; 2],
 }
 
 impl View {
@@ -70,9 +71,9 @@ impl View {
         self.deleted_uids.iter().any(|deleted| **deleted == *uid)
     }
 
-    /// The time since a webhook configuration last came to name another backend.
-    pub fn since_new_webhook_reference(&self) -> Option<Duration> {
-        self.new_webhook_reference.map(|at| at.elapsed())
+    /// The time since a webhook configuration last came to name another backend, or another on a plain-text port.
+    pub fn since_new_webhook_reference(&self, plain_text: bool) -> Option<Duration> {
+        self.new_webhook_reference[usize::from(plain_text)].map(|at| at.elapsed())
     }
 
     /// The keys of all Services and namespaces.
@@ -91,16 +92,18 @@ impl View {
 
     /// What is known of the Services that `holder` names.
     pub fn facts(&self, holder: &Holder) -> Facts {
+        self.facts_of([holder])
+    }
+
+    pub fn facts_of<'a>(&self, holders: impl IntoIterator<Item = &'a Holder>) -> Facts {
         let mut facts = Facts::default();
         if self.services.health.min(self.slices.health) == Health::NeverListed {
             return facts;
         }
-        for name in holder.references.iter().map(|reference| &reference.backend.service) {
+        for name in holders.into_iter().flat_map(|holder| &holder.references).map(|own| &own.backend.service) {
             if *facts.service(name) == Known::Unknown {
                 facts.set_service(name.clone(), self.service(&name.key()).into());
-                if let Some(created) = self.namespace_created(&name.namespace) {
-                    facts.set_namespace(name.namespace.clone(), created);
-                }
+                facts.set_namespace(name.namespace.clone(), self.namespace_created(&name.namespace));
             }
         }
         facts
@@ -131,6 +134,14 @@ pub struct Cache {
 }
 
 impl Cache {
+    /// For unit tests: it knows that there is no Service.
+    #[cfg(test)]
+    pub fn empty() -> Self {
+        let mut view = View::default();
+        (view.services.health, view.slices.health) = (Health::Current, Health::Current);
+        Self { view: view.into(), ..Self::default() }
+    }
+
     pub fn view(&self) -> RwLockReadGuard<'_, View> {
         self.view.read()
     }
@@ -180,8 +191,11 @@ impl Cache {
                     Folded::Nothing => false,
                     Folded::Everything => true,
                     Folded::One(change) => {
-                        if kind.has_webhooks() && change.adds_a_backend() {
-                            view.new_webhook_reference = Some(Instant::now());
+                        for port in change.ports_of_new_backends().into_iter().filter(|_| kind.has_webhooks()) {
+                            view.new_webhook_reference[0] = Some(Instant::now());
+                            if PLAIN_TEXT_PORTS.contains(&port) {
+                                view.new_webhook_reference[1] = Some(Instant::now());
+                            }
                         }
                         rewritten.try_send(change).ok();
                         true

@@ -141,11 +141,11 @@ pub struct Rewritten {
 }
 
 impl Rewritten {
-    pub(super) fn adds_a_backend(&self) -> bool {
+    pub(super) fn ports_of_new_backends(&self) -> Vec<u16> {
         let [before, after] = [&self.before, &self.after].map(|held| {
             held.iter().flat_map(|held| &held.holder.references).map(|own| &own.backend).collect::<BTreeSet<_>>()
         });
-        !after.is_subset(&before)
+        after.difference(&before).map(|backend| backend.port).collect()
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::judge::{Check, Endpoints, Finding, Holder, Port, Reference};
 
 pub fn check(holder: &Holder, reference: &Reference, port: &Port) -> Option<Finding> {
-    let Endpoints::NoneSince(since) = port.endpoints else {
+    let Endpoints::NoneReady { since, .. } = port.endpoints else {
         return None;
     };
     let cause = format!("Service {} has no ready endpoint on port {}", reference.backend.service, port.number);

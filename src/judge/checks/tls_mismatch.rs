@@ -142,6 +142,7 @@ mod tests {
             backend: Backend { service: ServiceName::new("shop", "hook"), port: 443 },
             path: None,
             fails_open: false,
+            intercepts: None,
             trust: Trust::Bundle(BASE64_STANDARD.encode(bundle)),
         };
         let chain: Vec<_> = chain.iter().map(|one| one.der().to_vec()).collect();

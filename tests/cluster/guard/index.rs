@@ -1,11 +1,9 @@
 //! The index under made-up reviews, past its limit, as an earlier release stored it, and where there can be none.
 
 use lab::{Client, Cluster, ClusterOptions, Kind, Kubernetes, Program, Target, objects};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Seen, node, review, try_write, wait_for_gates};
-
-const SHARDS: &str = "/apis/undangle.dev/v1/backendindexes";
+use super::{SHARDS, Seen, node, review, try_write, wait_for_gates, wide_services};
 
 fn made_up(replica: &Client, operation: &str, target: &Target, uid: usize) {
     let mut service = objects::service(target);
@@ -106,14 +104,7 @@ fn pending_entries_are_judged_and_slow_announcements_stop_the_rejecting() {
 fn a_full_index_admits_and_says_so() {
     let cluster = Cluster::start();
     let client = cluster.client();
-    // Few Services with many ports fill a shard as well as many with one.
-    let ports: Vec<Value> = (1000..1060).map(|port| json!({"name": format!("p{port}"), "port": port})).collect();
-    for number in 0..70 {
-        let metadata = json!({"namespace": "default", "name": format!("wide-{number}")});
-        client
-            .create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": ports}}))
-            .success();
-    }
+    wide_services(&cluster, "default", 70);
     let node = node(&cluster, &[("UNDANGLE_INDEX_SHARDS", "1")]);
     node.apply("enforce").success();
     let missing = Target::new("default", "missing");

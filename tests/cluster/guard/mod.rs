@@ -15,6 +15,8 @@ use serde_json::{Value, json};
 
 pub const BIN: &str = env!("CARGO_BIN_EXE_undangle");
 
+pub const SHARDS: &str = "/apis/undangle.dev/v1/backendindexes";
+
 /// A node whose replicas leave quickly, with more variables.
 pub fn node<'a>(cluster: &'a Cluster, env: &[(&str, &str)]) -> Node<'a> {
     cluster.node_with(BIN, NodeOptions { env: variables(env), relayed: false })
@@ -42,6 +44,21 @@ impl Seen {
         Self { rejection, warnings: response.warnings.iter().filter_map(own_words).collect() }
     }
 
+    pub fn in_review(response: &Value) -> Self {
+        let warnings = response["warnings"].as_array().into_iter().flatten();
+        Self {
+            rejection: response["status"]["message"].as_str().map(Into::into),
+            warnings: warnings.filter_map(Value::as_str).map(Into::into).collect(),
+        }
+    }
+
+    /// One notice of this check, and nothing else.
+    #[track_caller]
+    pub fn noticed(&self, check: &str) {
+        let is_notice = |text: &String| text.starts_with(&format!("{check}: Service ")) && text.len() <= 200;
+        assert!(self.rejection.is_none() && matches!(&self.warnings[..], [one] if is_notice(one)), "{check}: {self:?}");
+    }
+
     #[track_caller]
     pub fn silent(&self) {
         assert_eq!(*self, Self::default());
@@ -65,14 +82,24 @@ pub fn own_words(text: impl AsRef<str>) -> Option<String> {
     starts.into_iter().flatten().min().map(|start| text[start..].to_owned())
 }
 
-/// Sends a review straight to a replica, as any pod could.
-pub fn review(replica: &Client, request: &Value) -> Seen {
+/// Sends a review straight to a replica, as any pod could, and gives the `response` of its answer.
+pub fn review_response(replica: &Client, request: &Value) -> Value {
     let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
-    let response = &replica.post("/validate", &review).success().body["response"];
-    let warnings = response["warnings"].as_array().into_iter().flatten();
-    Seen {
-        rejection: response["status"]["message"].as_str().map(Into::into),
-        warnings: warnings.filter_map(Value::as_str).map(Into::into).collect(),
+    replica.post("/validate", &review).success().body["response"].take()
+}
+
+pub fn review(replica: &Client, request: &Value) -> Seen {
+    Seen::in_review(&review_response(replica, request))
+}
+
+/// Services with many ports: 40 of them take more than one shard.
+pub fn wide_services(cluster: &Cluster, namespace: &str, count: usize) {
+    cluster.namespace(namespace);
+    let ports: Vec<Value> = (1000..1060).map(|port| json!({"name": format!("p{port}"), "port": port})).collect();
+    for number in 0..count {
+        let metadata = json!({"namespace": namespace, "name": format!("wide-{number}")});
+        let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": ports}});
+        cluster.client().create(&service).success();
     }
 }
 

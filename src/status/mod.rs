@@ -1,14 +1,19 @@
 //! Whether an installed guard really guards, and what to do if not.
 
+mod advice;
+mod obstacles;
+
 use std::fmt;
 
 use anyhow::Context;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::cluster::{Api, Collection, Error, Install, is_held};
+use self::advice::{Advisor, NO_POLICY};
+use crate::allow;
+use crate::cluster::{Api, Error, Install, is_held};
 use crate::index::{Shard, Summary};
-use crate::judge::{Facts, Kind, Mode, Trust, checks, text};
+use crate::judge::{Exemption, Mode, text};
 use crate::report::style::{self, counted, paint};
 use crate::serve::{Gates, Standing};
 
@@ -22,6 +27,12 @@ pub struct Status {
     gates: GateStates,
     index: Option<Index>,
     certificate_expires: Option<Timestamp>,
+    exemptions: Vec<Exemption>,
+    /// Why those of `undangle allow` are not among them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exemptions_error: Option<String>,
+    enforce_only: Vec<String>,
+    without_allowances: Vec<String>,
     /// Each with what to do about it.
     problems: Vec<String>,
 }
@@ -66,8 +77,7 @@ fn or_absent<T: Default>(result: Result<T, Error>) -> Result<T, Error> {
 impl Status {
     pub async fn read(api: &Api, install: &Install) -> anyhow::Result<Self> {
         let lease = install.lease(api).await.context("cannot read undangle's Lease")?;
-        let annotations = lease.as_ref().and_then(|lease| lease.metadata.annotations.as_ref());
-        let standing = annotations.and_then(Standing::from_annotations);
+        let standing = lease.as_ref().and_then(Standing::of);
         let leader = lease.filter(is_held).and_then(|lease| lease.spec?.holder_identity);
         let gates = standing.as_ref().map_or(Gates::Both, |standing| standing.gates);
 
@@ -76,10 +86,11 @@ impl Status {
             GateState::test(gates.policy(), install.policy_canary(api)),
         )
         .context("cannot send a canary")?;
-        let index = match gates.policy() {
-            true => Some(Summary::of(&or_absent(Shard::list(api, install).await).context("cannot read the index")?)),
-            false => None,
+        let shards = match gates.policy() {
+            true => or_absent(Shard::list(api, install).await).context("cannot read the index")?,
+            false => Vec::new(),
         };
+        let index = gates.policy().then(|| Summary::of(&shards));
 
         let advisor = Advisor { api, install };
         let mode = standing.as_ref().map(|standing| standing.mode);
@@ -96,12 +107,25 @@ impl Status {
             GateState::Silent if index_trouble.is_none() => Some(advisor.policy().await?),
             _ => None,
         };
+        let cannot_write = leader.is_none() || index_trouble.is_some();
         problems.extend(index_trouble);
         problems.extend(policy_trouble.map(|advice| format!("Webhook configurations are not guarded. {advice}")));
+
+        if cannot_write {
+            problems.extend(advisor.obstacles(shards.first()).await);
+        }
+        let stored = install.stored_exemptions(api).await.map_err(|error| error.to_string());
+        let stored = stored.and_then(|stored| stored.map_or(Ok(Vec::new()), |stored| stored.read()));
+        let lasting = standing.iter().flat_map(|standing| &standing.exemptions);
+        let in_force = lasting.chain(stored.iter().flatten()).filter(|one| one.is_in_force(Timestamp::now()));
 
         let age = |renewed| Timestamp::now().duration_since(renewed).as_secs();
         Ok(Self {
             healthy: problems.is_empty(),
+            exemptions: in_force.cloned().collect(),
+            exemptions_error: stored.err(),
+            enforce_only: standing.iter().flat_map(|standing| standing.enforce_only.clone()).collect(),
+            without_allowances: standing.iter().flat_map(|standing| standing.without_allowances.clone()).collect(),
             certificate_expires: standing.as_ref().and_then(|standing| standing.certificate_expires),
             version: standing.map(|standing| standing.version),
             mode,
@@ -110,74 +134,6 @@ impl Status {
             index: index.map(|summary| Index { age_seconds: summary.renewed.map(age), summary }),
             problems,
         })
-    }
-}
-
-const NO_POLICY: &str = "The policy gate is not installed; it needs Kubernetes 1.30 or later. \
-    The continuous audit still reports those that dangle.";
-const REAPPLY: &str = "Apply undangle's manifests again.";
-
-struct Advisor<'a> {
-    api: &'a Api,
-    install: &'a Install,
-}
-
-impl Advisor<'_> {
-    fn kubectl(&self, command: &str) -> String {
-        format!("`kubectl -n {} {command} -l app.kubernetes.io/name=undangle`", text::shell(&self.install.namespace))
-    }
-
-    fn look_at_pods(&self) -> String {
-        format!("See {}; if undangle runs elsewhere, give --namespace and --name.", self.kubectl("get pods"))
-    }
-
-    async fn webhook(&self) -> Result<String, Error> {
-        let Some(own) = self.api.holder(Kind::Validating, &self.install.name).await? else {
-            return Ok(format!("Its webhook configuration is missing. {REAPPLY}"));
-        };
-        let service = self.install.service();
-        let mut facts = Facts::default();
-        facts.set_service(service.clone(), self.api.service(&service).await?.into());
-        Ok(match own.references.iter().find_map(|reference| checks::resolve(&own, reference, &facts)) {
-            Some(finding) => format!("{}. {}", finding.cause, self.look_at_pods()),
-            None if own.references.iter().any(|reference| reference.trust == Trust::Empty) => {
-                format!("Its caBundle is empty. See {}, or whatever injects the CA.", self.kubectl("logs"))
-            }
-            None => "Its pods are ready, but the API server does not reach them or does not trust their certificate. \
-                Check NetworkPolicies and firewalls; if the control plane cannot reach pods, use the host network."
-                .to_owned(),
-        })
-    }
-
-    async fn policy(&self) -> Result<String, Error> {
-        let bindings = Collection::new("admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings");
-        let binding: Option<serde::de::IgnoredAny> = self.api.get(&bindings, &self.install.name).await?;
-        let fence = self.api.holder(Kind::Validating, &self.install.fence()).await?;
-        Ok(match binding.and(fence) {
-            None => format!("The policy's binding or the fence is missing. {REAPPLY}"),
-            Some(_) => "The API server may take 30 s after an install or a restart to load the policy. If this lasts, \
-                check that its ValidatingAdmissionPolicy plugin is on, and apply undangle's manifests again."
-                .to_owned(),
-        })
-    }
-
-    fn index(&self, index: &Summary, mode: Option<Mode>) -> Option<String> {
-        let trouble = if !index.complete {
-            "The index is not complete, so some webhook configurations are not guarded."
-        } else if index.expires.is_none_or(|expires| expires < Timestamp::now()) {
-            "The index has expired, so webhook configurations are only warned about. It is renewed while the leader's \
-             watches work and the webhook gate fires."
-        } else if index.full > 0 {
-            "The index is full, so references to some Services go unchecked. Raise --index-shards."
-        } else if index.strained > 0 {
-            "The index is not keeping up with new Services, so some webhook configurations are only warned about. \
-             Look for a slow API server, or a client that keeps failing to create a Service or sends made-up reviews."
-        } else if index.mode != mode {
-            "The index does not have the leader's mode yet."
-        } else {
-            return None;
-        };
-        Some(format!("{trouble} See {}.", self.kubectl("logs")))
     }
 }
 
@@ -203,6 +159,21 @@ impl fmt::Display for Status {
         ];
         for (label, value) in rows {
             writeln!(f, "{label:<14}{}", value.as_deref().unwrap_or("-"))?;
+        }
+        let unguarded = self.index.iter().flat_map(|index| &index.summary.unguarded_namespaces);
+        let listed = |names: &[String]| Vec::from_iter((!names.is_empty()).then(|| text::printable(&names.join(", "))));
+        let unread = self.exemptions_error.iter().map(|why| format!("those of `undangle allow` cannot be read: {why}"));
+        let refused =
+            |name: &String| format!("in namespace {}, where many new Services were refused", text::name(name));
+        for (label, lines) in [
+            ("Enforced in", listed(&self.enforce_only)),
+            ("Turned off", listed(&self.without_allowances)),
+            ("Exempt", allow::lines(&self.exemptions).into_iter().chain(unread).collect()),
+            ("Only warns", unguarded.map(refused).collect()),
+        ] {
+            for (place, line) in lines.iter().enumerate() {
+                writeln!(f, "{:<14}{line}", if place == 0 { label } else { "" })?;
+            }
         }
         self.problems.iter().try_for_each(|problem| writeln!(f, "\n{problem}"))
     }

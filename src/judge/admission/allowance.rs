@@ -1,0 +1,177 @@
+//! The reasons for which a finding is let through.
+
+use super::installer::{ORDERED_INSTALLERS, is_one_of};
+use super::{Rules, Write};
+use crate::judge::checks::{Clock, resolve};
+use crate::judge::{Check, Endpoints, Facts, Finding, Holder, Kind, Reference};
+
+/// The field manager with which `undangle restore` writes.
+pub const RESTORE_MANAGER: &str = "undangle-restore";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Allowance {
+    Unchanged,
+    Unconfirmed,
+    SelfRegistration,
+    Restore,
+    FailOpen,
+    Starting,
+    NewNamespace,
+    Installer,
+    InstallerOrder,
+    EmptyCrd,
+    NoRules,
+    PodsNotReady,
+    Exempt,
+    DryRun,
+}
+
+/// One finding in one write, with all that an allowance may look at.
+#[derive(Clone, Copy)]
+pub(super) struct Case<'a> {
+    pub finding: &'a Finding,
+    pub holder: &'a Holder,
+    pub reference: &'a Reference,
+    pub write: &'a Write<'a>,
+    pub facts: &'a Facts,
+    pub rules: &'a Rules,
+}
+
+impl Allowance {
+    /// In the order of trying. A dry run comes last, because its warning says that the real write would be rejected.
+    pub const ALL: [Self; 14] = [
+        Self::Unchanged,
+        Self::Unconfirmed,
+        Self::SelfRegistration,
+        Self::Restore,
+        Self::FailOpen,
+        Self::Starting,
+        Self::NewNamespace,
+        Self::Installer,
+        Self::InstallerOrder,
+        Self::EmptyCrd,
+        Self::NoRules,
+        Self::PodsNotReady,
+        Self::Exempt,
+        Self::DryRun,
+    ];
+
+    pub fn id(self) -> &'static str {
+        match self {
+            Self::Unchanged => "unchanged",
+            Self::Unconfirmed => "unconfirmed",
+            Self::SelfRegistration => "self-registration",
+            Self::Restore => "restore",
+            Self::FailOpen => "fail-open",
+            Self::Starting => "starting",
+            Self::NewNamespace => "new-namespace",
+            Self::Installer => "installer",
+            Self::InstallerOrder => "installer-order",
+            Self::EmptyCrd => "empty-crd",
+            Self::NoRules => "no-rules",
+            Self::PodsNotReady => "pods-not-ready",
+            Self::Exempt => "exempt",
+            Self::DryRun => "dry-run",
+        }
+    }
+
+    /// Without these two, undangle could block a repair, or reject from facts that are out of date.
+    pub fn can_be_turned_off(self) -> bool {
+        !matches!(self, Self::Unchanged | Self::Unconfirmed)
+    }
+
+    /// Whether it means that the Service is likely to come in a moment.
+    pub(super) fn expects_the_service(self) -> bool {
+        use Allowance::*;
+        matches!(self, SelfRegistration | NewNamespace | Installer | InstallerOrder | EmptyCrd | NoRules)
+    }
+
+    fn holds_in_strict(self) -> bool {
+        matches!(self, Self::Unchanged | Self::Unconfirmed | Self::SelfRegistration | Self::Restore | Self::Exempt)
+    }
+
+    fn is_for(self, check: Check) -> bool {
+        let everywhere = matches!(self, Self::Unconfirmed | Self::SelfRegistration | Self::Exempt | Self::DryRun);
+        match check {
+            // The fence is what makes the other allowances safe, so it has few itself.
+            Check::ConversionBroken => everywhere || self == Self::Restore,
+            Check::ServiceInUse => everywhere || self == Self::FailOpen,
+            _ => true,
+        }
+    }
+
+    /// The system's namespaces are as old as the cluster: their age says nothing of an install.
+    pub fn can_be_new(namespace: &str) -> bool {
+        namespace != "default" && !namespace.starts_with("kube-")
+    }
+}
+
+impl Case<'_> {
+    /// All that apply, in the order of trying.
+    pub fn allowances(&self, strict: bool) -> Vec<Allowance> {
+        let candidates = Allowance::ALL.into_iter().filter(|allowance| allowance.is_for(self.finding.check));
+        candidates.filter(|&allowance| self.is_on(allowance, strict) && self.applies(allowance, strict)).collect()
+    }
+
+    pub fn is_on(&self, allowance: Allowance, strict: bool) -> bool {
+        !self.rules.without.contains(&allowance) && (!strict || allowance.holds_in_strict())
+    }
+
+    /// Whether the Service was created, or its endpoints changed, less than the grace ago.
+    pub fn is_starting(&self) -> bool {
+        self.finding.since.is_some_and(|since| self.clock().within_grace(since))
+    }
+
+    fn clock(&self) -> Clock {
+        Clock { now: self.write.at, grace: self.rules.grace }
+    }
+
+    fn applies(&self, allowance: Allowance, strict: bool) -> bool {
+        let Self { finding, holder, reference, write, facts, rules } = *self;
+        let service = &reference.backend.service;
+        let namespace = service.namespace.as_str();
+        match allowance {
+            Allowance::Unchanged => self.old_reference().is_some_and(|(_, old)| {
+                // `no-rules` let the webhook in unjudged, so it is judged when it begins to match requests.
+                let gets_first_rules = old.intercepts.is_none() && reference.intercepts.is_some();
+                old.backend == reference.backend
+                    && (reference.fails_open || !old.fails_open)
+                    && !(gets_first_rules && self.is_on(Allowance::NoRules, strict))
+            }),
+            Allowance::Unconfirmed => !write.confirmed,
+            Allowance::SelfRegistration => write.user.starts_with(&format!("system:serviceaccount:{namespace}:")),
+            Allowance::Restore => write.manager == RESTORE_MANAGER || write.by_velero,
+            Allowance::FailOpen => reference.fails_open,
+            Allowance::Starting => self.is_starting(),
+            Allowance::NewNamespace => {
+                Allowance::can_be_new(namespace)
+                    && facts.namespace_created(namespace).is_some_and(|created| self.clock().within_grace(created))
+            }
+            Allowance::Installer => holder.kind == Kind::Crd && is_one_of(write.manager, &rules.installers),
+            Allowance::InstallerOrder => {
+                holder.installation.is_early_hook || is_one_of(write.manager, &ORDERED_INSTALLERS)
+            }
+            Allowance::EmptyCrd => {
+                // `default` is what a template renders when nobody has set a namespace.
+                let was_chosen = namespace != "default" && facts.namespace_created(namespace).is_some();
+                holder.kind == Kind::Crd && write.creates && finding.check != Check::PortMissing && was_chosen
+            }
+            Allowance::NoRules => holder.kind.has_webhooks() && reference.intercepts.is_none(),
+            Allowance::PodsNotReady => {
+                let port = facts.service(service).present().and_then(|found| found.port(reference.backend.port));
+                let worked = |(before, old)| resolve(before, old, facts).is_none();
+                port.is_some_and(|port| matches!(port.endpoints, Endpoints::NoneReady { has_unready: true, .. }))
+                    && !self.old_reference().is_some_and(worked)
+            }
+            Allowance::Exempt => (rules.exemptions.iter().chain(write.exemptions))
+                .any(|exemption| exemption.service.covers(service) && exemption.is_in_force(write.at)),
+            Allowance::DryRun => write.dry_run,
+        }
+    }
+
+    /// What the same webhook, CRD or APIService pointed at before an update.
+    fn old_reference(&self) -> Option<(&Holder, &Reference)> {
+        let before = self.write.before?;
+        Some((before, before.reference(self.reference.webhook.as_deref())?))
+    }
+}

@@ -1,0 +1,40 @@
+//! The tools that install things, known by their field managers. A name that ends in `*` is a prefix.
+
+/// Tools that send CRDs before Services: the default of `--installer`.
+pub const DEFAULT_INSTALLERS: &str = "helm,terraform-provider-helm*,helm-controller,kustomize-controller,\
+    argocd-controller,argocd-application-controller,catalog,olm,operator-controller,olm.operatorframework.io,\
+    fleetagent*,pulumi-resource-kubernetes*,pulumi-kubernetes*,clusterctl,capi-operator,kapp*,configsync.gke.io";
+
+/// Tools that send any kind before its Service and stop at the first error, so that a second try does not help.
+pub const ORDERED_INSTALLERS: [&str; 3] = ["istio-operator", "olm", "olm.operatorframework.io"];
+
+/// Helm, Argo CD and Flux. They wait for pods themselves, or report them, so they need no notice about those.
+pub const UNATTENDED_INSTALLERS: [&str; 6] = [
+    "helm",
+    "terraform-provider-helm*",
+    "helm-controller",
+    "kustomize-controller",
+    "argocd-controller",
+    "argocd-application-controller",
+];
+
+pub(super) fn is_one_of(manager: &str, installers: &[impl AsRef<str>]) -> bool {
+    installers.iter().map(AsRef::as_ref).any(|installer| match installer.strip_suffix('*') {
+        Some(prefix) => manager.starts_with(prefix),
+        None => manager == installer,
+    })
+}
+
+/// kubectl goes on after an error, so the rest of a file is applied even if one object is rejected.
+pub(super) fn is_kubectl(manager: &str) -> bool {
+    manager.starts_with("kubectl")
+}
+
+/// What an object's annotations say of how it is installed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Installation {
+    /// A Helm `pre-*` or Argo CD `PreSync` hook, which is applied before the Services of its release.
+    pub is_early_hook: bool,
+    /// The Helm release or Argo CD application whose removal deletes it: none for a hook, or an object that is kept.
+    pub release: Option<String>,
+}

@@ -1,0 +1,18 @@
+//! What is done about a finding in a write. The policy gate's CEL mirrors this folder, words included.
+
+mod allowance;
+mod exemption;
+mod installer;
+mod message;
+mod mode;
+#[cfg(test)]
+mod tests;
+mod verdict;
+mod write;
+
+pub use allowance::{Allowance, RESTORE_MANAGER};
+pub use exemption::{Exemption, ServicePattern};
+pub use installer::{DEFAULT_INSTALLERS, Installation, ORDERED_INSTALLERS, UNATTENDED_INSTALLERS};
+pub use mode::{Action, Mode, Rules};
+pub use verdict::{Remark, Shown, Verdict};
+pub use write::{Origin, Write};

@@ -1,0 +1,95 @@
+//! Which of other products' webhooks holds up undangle's own writes.
+
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::cluster::{Api, Collection, Error, Install, Reply};
+use crate::index::Shard;
+use crate::judge::checks::unreachable::Answer;
+use crate::judge::{Kind, Match, Operation, Reference, Request, Subject};
+use crate::objects::{HolderObject, Labelled, ScopesObject, nullable};
+
+/// A backend that takes longer to answer a GET counts as hanging.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+
+struct Suspect {
+    subject: Subject,
+    timeout: Duration,
+    /// `None` for a `url`.
+    reference: Option<Reference>,
+}
+
+#[derive(Deserialize)]
+struct Timeouts {
+    #[serde(default, deserialize_with = "nullable")]
+    webhooks: Vec<Timeout>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Timeout {
+    name: String,
+    timeout_seconds: u64,
+}
+
+/// The webhooks that intercept writes to the index or the Lease, less those that are shown not to be the cause.
+pub async fn find(api: &Api, install: &Install, shard: Option<&Shard>) -> Result<Vec<Subject>, Error> {
+    let mut suspects = intercepting(api, install).await?;
+    if suspects.len() > 1 {
+        let probe = async |suspect: &Suspect| {
+            let to = suspect.reference.as_ref()?;
+            api.with_timeout(PROBE_TIMEOUT).probe_service(&to.backend, to.path.as_deref()).await.ok()
+        };
+        let replies = join_all(suspects.iter().map(probe)).await;
+        let mut answered =
+            replies.iter().map(|reply| matches!(reply, Some(Reply::Backend(Answer::Given | Answer::NotFound))));
+        narrow(&mut suspects, |_| answered.next() == Some(false));
+    }
+    if let Some(shard) = shard.filter(|_| suspects.len() > 1) {
+        // A webhook that hangs holds a write for the whole of its timeout.
+        let began = Instant::now();
+        shard.try_write(api).await.ok();
+        narrow(&mut suspects, |suspect| suspect.timeout <= began.elapsed());
+    }
+    Ok(suspects.into_iter().map(|suspect| suspect.subject).collect())
+}
+
+/// Keeps those that pass the test, unless none does.
+fn narrow(suspects: &mut Vec<Suspect>, test: impl FnMut(&Suspect) -> bool) {
+    let (kept, others): (Vec<_>, Vec<_>) = suspects.drain(..).partition(test);
+    *suspects = if kept.is_empty() { others } else { kept };
+}
+
+async fn intercepting(api: &Api, install: &Install) -> Result<Vec<Suspect>, Error> {
+    let namespace: Option<Labelled> = api.get(&Collection::namespaces(), &install.namespace).await.unwrap_or_default();
+    let lease = Request {
+        namespace: Some(&install.namespace),
+        namespace_labels: namespace.as_ref().map(|namespace| &namespace.metadata.labels),
+        labels: Some(&Default::default()),
+        ..Request::new(Operation::Update, "coordination.k8s.io", "leases")
+    };
+    let labels = Shard::own_labels(install);
+    let index = Request { labels: Some(&labels), ..Request::new(Operation::Update, "undangle.dev", "backendindexes") };
+    let mut suspects = Vec::new();
+    for kind in [Kind::Mutating, Kind::Validating] {
+        for raw in api.list::<Box<RawValue>>(&Collection::of(kind), None).await? {
+            let holder = serde_json::from_str::<HolderObject>(raw.get())?.holder(kind);
+            let scopes = serde_json::from_str::<ScopesObject>(raw.get())?.scopes();
+            for Timeout { name, timeout_seconds } in serde_json::from_str::<Timeouts>(raw.get())?.webhooks {
+                if scopes
+                    .get(&name)
+                    .is_some_and(|scope| [index, lease].iter().any(|own| scope.matches(own) != Match::No))
+                {
+                    let (reference, timeout) =
+                        (holder.reference(Some(&name)).cloned(), Duration::from_secs(timeout_seconds));
+                    let subject = Subject { kind, name: holder.name.clone(), webhook: Some(name) };
+                    suspects.push(Suspect { subject, timeout, reference });
+                }
+            }
+        }
+    }
+    Ok(suspects)
+}
