@@ -31,13 +31,14 @@ pub struct WriteMonitor {
 
 impl WriteMonitor {
     pub async fn run(self) {
-        let mut quick_since = None;
+        let (mut quick_since, mut was_slow) = (None, false);
         loop {
             let began = tokio::time::Instant::now();
             let leads = self.leadership.leads();
-            let is_quick = leads && self.writes_are_quick().await;
+            let is_quick = leads && self.writes_are_quick(if was_slow { 1 } else { TRIES }).await;
+            was_slow = leads && !is_quick;
             quick_since = quick_since.or(Some(Instant::now())).filter(|_| is_quick);
-            if (leads && !is_quick) || self.leadership.cannot_take_the_lease() {
+            if was_slow || self.leadership.cannot_take_the_lease() {
                 self.mark(true).await;
             } else if quick_since.is_some_and(|since| since.elapsed() >= RECOVERY) {
                 self.mark(false).await;
@@ -46,9 +47,9 @@ impl WriteMonitor {
         }
     }
 
-    async fn writes_are_quick(&self) -> bool {
+    async fn writes_are_quick(&self, tries: usize) -> bool {
         let Some(shard) = self.mirror.shards().into_iter().next() else { return true };
-        for _ in 0..TRIES {
+        for _ in 0..tries {
             // A leader that cannot see the index does not write it.
             if self.mirror.health() != Health::Current {
                 tokio::time::sleep(SLOW).await;

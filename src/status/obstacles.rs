@@ -39,20 +39,22 @@ struct Timeout {
 pub async fn find(api: &Api, install: &Install, shard: Option<&Shard>) -> Result<Vec<Subject>, Error> {
     let mut suspects = intercepting(api, install).await?;
     if suspects.len() > 1 {
-        let probe = async |suspect: &Suspect| {
-            let to = suspect.reference.as_ref()?;
-            api.with_timeout(PROBE_TIMEOUT).probe_service(&to.backend, to.path.as_deref()).await.ok()
-        };
-        let replies = join_all(suspects.iter().map(probe)).await;
-        let mut answered =
-            replies.iter().map(|reply| matches!(reply, Some(Reply::Backend(Answer::Given | Answer::NotFound))));
-        narrow(&mut suspects, |_| answered.next() == Some(false));
-    }
-    if let Some(shard) = shard.filter(|_| suspects.len() > 1) {
-        // A webhook that hangs holds a write for the whole of its timeout.
         let began = Instant::now();
-        shard.try_write(api).await.ok();
-        narrow(&mut suspects, |suspect| suspect.timeout <= began.elapsed());
+        if let Some(shard) = shard {
+            shard.try_write(api).await.ok();
+        }
+        let delay = began.elapsed();
+        // A probe passes through admission too, and may be held up just as long.
+        let api = api.with_timeout(delay + PROBE_TIMEOUT);
+        let answers = async |suspect: &Suspect| {
+            let Some(to) = &suspect.reference else { return false };
+            let reply = api.probe_service(&to.backend, to.path.as_deref()).await;
+            matches!(reply, Ok(Reply::Backend(Answer::Given | Answer::NotFound)))
+        };
+        let mut answered = join_all(suspects.iter().map(answers)).await.into_iter();
+        narrow(&mut suspects, |_| answered.next() == Some(false));
+        // A webhook that hangs holds a write for the whole of its timeout.
+        narrow(&mut suspects, |suspect| suspect.timeout <= delay);
     }
     Ok(suspects.into_iter().map(|suspect| suspect.subject).collect())
 }

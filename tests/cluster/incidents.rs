@@ -35,7 +35,7 @@ fn opentelemetry() {
     let rejected = cluster.kubectl_with(&["apply", "-f", "-"], &rendered).exits(1);
     says(why(&rejected.stderr).success(), &["would have left a reference dangling (service-missing)"]);
     says(rejected, &["Forbidden", "service-missing"]);
-    says(helm("install").success(), &["service-missing", "installer"]);
+    says(helm("install").success(), &["service-missing", "does not exist yet"]);
     // The fence only warns a dry run.
     let dry_run = cluster.client().with_query("dryRun=All");
     wait_for("the fence", || dry_run.create(&collector).warnings.iter().any(|text| text.contains("conversion-broken")));
@@ -146,7 +146,7 @@ fn kudo() {
 
     let node = cluster.node(BIN);
     node.install("enforce");
-    says(apply(&cluster, &[&webhook]).success(), &["Warning", "no-endpoints", "starting"]);
+    says(apply(&cluster, &[&webhook]).success(), &["no-endpoints: Service kudo/manager", "normal during an install"]);
     let mut wait = cluster.spawn("wait", command(&cluster, "wait mutatingwebhookconfiguration/kudo"));
     wait_for("wait to say why", || wait.log().contains("no ready endpoint"));
     cluster.set_ready(&target, true);

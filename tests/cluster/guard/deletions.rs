@@ -3,7 +3,7 @@
 use lab::{Cluster, Kind, Target, objects};
 use serde_json::{Value, json};
 
-use super::{Seen, node, wait_for_gates};
+use super::{Seen, node, wait_for_fence, wait_for_gates};
 
 #[test]
 fn deleting_a_service_or_namespace_that_is_in_use() {
@@ -64,9 +64,7 @@ fn the_fence_holds_only_crds_whose_conversion_is_broken() {
     };
     let widget = |id, version, name| objects::widget(id, version, "default", name);
     let dry_run = client.with_query("dryRun=All");
-    let wait_for_fence = || {
-        lab::wait_for("the fence", || !Seen::of(&dry_run.create(&widget("broken", "v1", "probe"))).warnings.is_empty());
-    };
+    let wait_for_fence = || wait_for_fence(client, &widget("broken", "v1", "probe"));
 
     node.install("warn");
     wait_for_fence();
@@ -84,6 +82,13 @@ fn the_fence_holds_only_crds_whose_conversion_is_broken() {
     restored["metadata"]["labels"] = json!({"velero.io/restore-name": "monday"});
     Seen::of(&client.create(&restored)).warned("Allowance: restore.");
     Seen::of(&client.delete(&objects::path(&restored))).silent();
+
+    // What `empty-crd` lets in, the fence guards.
+    cluster.namespace("kube-old");
+    Seen::of(&client.create(&Kind::Crd.object("empty", &Target::new("kube-old", "gone")))).noticed("service-missing");
+    super::wait_for_fence(client, &widget("empty", "v1", "a"));
+    Seen::of(&client.create(&widget("empty", "v1", "a"))).rejected("`undangle allow kube-old/gone`");
+    client.delete(&objects::path(&Kind::Crd.object("empty", &gone))).success();
 
     // The fence may be a moment behind, but the webhook reads live.
     client.create(&objects::service(&gone)).success();

@@ -38,7 +38,7 @@ fn batch(prefix: &str, aim: impl Fn(Target) -> Target) -> Vec<(&'static str, Val
 fn each_check_kind_and_mode_through_kubectl() {
     let cluster = Cluster::start_with(lab::ClusterOptions { audit_log: true, ..Default::default() });
     cluster.ready_service(&healthy());
-    cluster.unready_service(&unready());
+    cluster.client().create(&objects::service(&unready())).success();
     let node = node(&cluster, &[("UNDANGLE_GRACE", "0")]);
     let kubectl = |args: &[&str], batch: &[(&str, Value)]| {
         let items = list(batch.iter().map(|(_, object)| object.clone()).collect());
@@ -127,14 +127,38 @@ fn allowances_turn_a_rejection_into_a_warning() {
             "strict" => seen.rejected("Service "),
             _ => seen.warned(&format!("Allowance: {allowance}.")),
         };
+        let notice_unless_strict = |seen: &Seen, check| match mode {
+            "strict" => seen.rejected(check),
+            _ => seen.noticed(check),
+        };
 
-        always(both(&account("default"), &missing(), |_| ()), "self-registration");
+        both(&account("default"), &missing(), |_| ()).iter().for_each(|seen| seen.noticed("service-missing"));
         never(both(&account("default-2"), &missing(), |_| ()));
         always(both(&client.with_query("fieldManager=undangle-restore"), &missing(), |_| ()), "restore");
         always(both(client, &missing(), velero), "restore");
-        both(client, &unready(), |_| ()).iter().for_each(|seen| unless_strict(seen, "starting"));
-        both(client, &Target::new("fresh", "missing"), |_| ()).iter().for_each(|s| unless_strict(s, "new-namespace"));
-        never(both(client, &Target::new("kube-fresh", "missing"), |_| ()));
+        both(client, &unready(), |_| ()).iter().for_each(|seen| notice_unless_strict(seen, "no-endpoints"));
+        both(client, &Target::new("fresh", "missing"), |_| ())
+            .iter()
+            .for_each(|s| notice_unless_strict(s, "service-missing"));
+        let [configuration, empty_crd] = both(client, &Target::new("kube-fresh", "missing"), |_| ());
+        configuration.rejected("service-missing");
+        notice_unless_strict(&empty_crd, "service-missing");
+        let hook = |object: &mut Value| object["metadata"]["annotations"] = json!({"helm.sh/hook": "pre-install"});
+        let istioctl = client.with_query("fieldManager=istio-operator");
+        for seen in [both(client, &missing(), hook), both(&istioctl, &missing(), |_| ())].concat() {
+            notice_unless_strict(&seen, "service-missing");
+        }
+
+        let mut no_rules = Kind::Validating.object("no-rules", &missing());
+        let first_rules = no_rules.clone();
+        no_rules["webhooks"][0]["rules"] = json!([]);
+        notice_unless_strict(&Seen::of(&client.create(&no_rules)), "service-missing");
+        client.with_query("fieldManager=undangle-restore").apply(&no_rules).success();
+        match (mode, Seen::of(&client.apply(&first_rules))) {
+            ("strict", seen) => seen.warned("Allowance: unchanged."),
+            (_, seen) => seen.rejected("service-missing"),
+        }
+        client.delete(&objects::path(&no_rules));
         never(both(client, &Target::new("absent", "missing"), |_| ()));
 
         let mut open = Kind::Validating.object("open", &missing());
@@ -143,11 +167,15 @@ fn allowances_turn_a_rejection_into_a_warning() {
         client.delete(&objects::path(&open));
 
         let named = ["helm", "argocd-controller", "kustomize-controller", "catalog", "terraform-provider-helm_v3.0.0"];
-        let named = named.map(|manager| client.with_query(&format!("fieldManager={manager}")));
-        for installer in named.into_iter().chain([client.with_header("User-Agent", "helm/v3.19.0")]) {
+        let embedding = ["fleetagent", "pulumi-kubernetes-1a2b", "clusterctl", "kapp-linux-amd64", "configsync.gke.io"];
+        let named = named.iter().chain(&embedding).map(|manager| client.with_query(&format!("fieldManager={manager}")));
+        // As another user, to whom the notice has not been shown yet.
+        for installer in
+            named.chain([client.impersonate("bob", &["system:masters"]).with_header("User-Agent", "helm/v3.19.0")])
+        {
             let [configuration, crd] = both(&installer, &missing(), |_| ());
             configuration.rejected("service-missing");
-            unless_strict(&crd, "installer");
+            notice_unless_strict(&crd, "service-missing");
         }
 
         let ignoring = |checks: &'static str| {
@@ -163,6 +191,7 @@ fn allowances_turn_a_rejection_into_a_warning() {
     let external = json!({"type": "ExternalName", "externalName": "hook.example"});
     let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": "default", "name": "external"}, "spec": external});
     client.create(&service).success();
+    wait_for_gates(client, &Target::new("default", "external"), |seen| *seen == Seen::default());
     both(client, &Target::new("default", "external"), |_| ()).iter().for_each(Seen::silent);
     both(client, &Target::new("default", "kubernetes"), |_| ()).iter().for_each(Seen::silent);
     let mut by_url = Kind::Validating.object("url", &missing());
@@ -216,13 +245,25 @@ fn a_reference_ahead_of_its_service_passes_the_second_time_and_the_grace_runs_ou
     let mut large = Kind::Mutating.object("large", &missing());
     large["webhooks"] = (0..500).map(|n| objects::webhook(&format!("w{n}"), &missing())).collect();
     Seen::of(&cluster.client().create(&large)).rejected("The same holds for 499 more.");
+    cluster.client().with_query("fieldManager=undangle-restore").apply(&large).success();
+    large["webhooks"] = (0..500).map(|n| objects::webhook(&format!("w{n}"), &missing().port(1))).collect();
+    Seen::of(&cluster.client().apply(&large)).rejected("The same holds for 499 more.");
+    cluster.client().delete(&objects::path(&large)).success();
 
     cluster.namespace("ageing");
     let pod = objects::path(&objects::pod(&healthy()));
     cluster.ready_service(&healthy());
     node.set_env("UNDANGLE_GRACE", "3s");
+    node.set_env("UNDANGLE_WITHOUT_ALLOWANCE", "empty-crd");
     node.set_env("UNDANGLE_ACTION", "service-missing=deny,no-endpoints=deny,port-missing=off");
     node.install("warn");
+    let waiting = Target::new("default", "waiting");
+    cluster.unready_service(&waiting);
+    wait_for_gates(cluster.client(), &waiting, |seen| seen.warnings.concat().contains("Allowance: pods-not-ready."));
+    for kind in Kind::ALL {
+        cluster.client().apply(&kind.object("moved", &healthy())).success();
+        Seen::of(&cluster.client().apply(&kind.object("moved", &waiting))).rejected("no-endpoints");
+    }
     for target in [late.clone(), Target::new("ageing", "missing")] {
         wait_for_gates(cluster.client(), &target, |seen| seen.warnings.concat().contains("Allowance: dry-run."));
         Seen::of(&try_write(cluster.client(), Kind::Validating, "aged", &target)).rejected("Service ");

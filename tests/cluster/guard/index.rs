@@ -41,7 +41,7 @@ fn made_up_reviews_cause_no_rejection_and_no_growth() {
         for share in 0..8 {
             let replica = &replica;
             scope.spawn(move || {
-                (0..250).for_each(|n| made_up(replica, "CREATE", &Target::new("default", format!("f{share}-{n}")), n))
+                (0..250).for_each(|n| made_up(replica, "CREATE", &Target::new(format!("f{share}-{n}"), "forged"), n))
             });
         }
     });
@@ -78,8 +78,8 @@ fn pending_entries_are_judged_and_slow_announcements_stop_the_rejecting() {
     let namespace = json!({"metadata": {"name": "announced", "uid": "2"}});
     review(&replica, &json!({"uid": "1", "kind": {"kind": "Namespace"}, "operation": "CREATE", "object": namespace}));
     lab::wait_for("the policy to have both", || write(&Target::new("announced", "missing")).rejection.is_none());
-    write(&Target::new("announced", "missing")).warned("Allowance: new-namespace.");
-    write(&announced).warned("Allowance: starting.");
+    write(&Target::new("announced", "missing")).noticed("service-missing");
+    write(&announced).noticed("no-endpoints");
     write(&announced.port(1)).rejected("use one that it has: 443.");
 
     // Another webhook that never answers makes each write to the index take a second.
@@ -97,7 +97,7 @@ fn pending_entries_are_judged_and_slow_announcements_stop_the_rejecting() {
         client.create(&objects::service(&Target::new("default", format!("slow-{number}")))).success();
         write(&Target::new("default", "missing")).rejection.is_none()
     });
-    assert!(client.get(SHARDS).items()[0]["spec"]["pending"].get("strained").is_some());
+    assert_eq!(node.undangle(&["status", "-o", "json"]).exits(1).json()["index"]["strained"], 1);
 }
 
 #[test]
@@ -143,7 +143,18 @@ fn an_index_of_format_1_is_read_by_the_policy_and_taken_over() {
     write("hook").silent();
     write("external").silent();
     write("down").warned("no-endpoints");
-    write("announced").warned("Allowance: unconfirmed.");
+
+    // The same entries, while the index has not expired.
+    let now = jiff::Timestamp::now();
+    let term = json!({"spec": {"renewed": now, "expires": now + jiff::SignedDuration::from_hours(1)}});
+    client.patch(&format!("{SHARDS}/undangle-6e340b9cffb37a98"), lab::Patch::Merge, &term).success();
+    lab::wait_for("the policy to reject", || write("missing").rejection.is_some());
+    write("hook").silent();
+    write("down").rejected("no-endpoints");
+    // Only its pending entry says that this Service exists, and on which port.
+    write("announced").rejected("no-endpoints");
+    let other_port = Target::new("shop", "announced").port(1);
+    Seen::of(&try_write(client, Kind::Validating, "x", &other_port)).rejected("use one that it has: 443.");
 
     node.hold(false);
     node.wait_armed();

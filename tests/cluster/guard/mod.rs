@@ -1,5 +1,6 @@
 //! `undangle serve`, installed from the shipped manifests.
 
+mod allow;
 mod audit;
 mod corpus;
 mod deletions;
@@ -7,8 +8,10 @@ mod faults;
 mod gates;
 mod gates_agree;
 mod index;
+mod notices;
 mod race;
 pub mod stream;
+mod struggling;
 
 use lab::{Client, Cluster, Kind, Node, NodeOptions, Response, Target, objects};
 use serde_json::{Value, json};
@@ -124,4 +127,16 @@ pub fn wait_for_gates(client: &Client, target: &Target, expected: impl Fn(&Seen)
             if expected(&seen) { Ok(()) } else { Err(format!("{kind:?}: {seen:?}")) }
         });
     }
+}
+
+/// Waits until the fence matches the creation of this custom resource.
+pub fn wait_for_fence(client: &Client, resource: &Value) {
+    lab::wait_until("the fence", || {
+        let response = client.with_query("dryRun=All").create(resource);
+        if response.warnings.iter().chain([&response.text]).any(|text| text.contains("conversion-broken")) {
+            Ok(())
+        } else {
+            Err(response)
+        }
+    });
 }

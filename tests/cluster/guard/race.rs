@@ -10,15 +10,17 @@ use serde_json::json;
 use super::{Seen, node, try_write, wait_for_gates};
 
 const ROUNDS: usize = 200;
+/// The usual one, an unusual one, and one that is commonly plain text.
+const PORTS: [u16; 3] = [443, 4343, 8080];
 
 /// The Service goes to one API server, and the reference at once to the next.
 fn race(clients: &[Client], prefix: &str, rounds: Range<usize>) {
     for round in rounds {
         let id = format!("{prefix}-{round}");
-        let target = Target::new("default", &id);
+        let target = Target::new("default", &id).port(PORTS[round % PORTS.len()]);
         clients[round % clients.len()].create(&objects::service(&target)).success();
         let response = try_write(&clients[(round + 1) % clients.len()], Kind::Validating, &id, &target);
-        Seen::of(&response).warned("no-endpoints");
+        Seen::of(&response).noticed("no-endpoints");
     }
 }
 
@@ -40,7 +42,8 @@ fn a_new_service_namespace_or_port_is_known_at_once() {
     for round in 0..30 {
         let namespace = format!("fresh-{round}");
         client.create(&objects::namespace(&namespace)).success();
-        Seen::of(&try_write(client, Kind::Mutating, "fresh", &Target::new(namespace, "later"))).warned("new-namespace");
+        Seen::of(&try_write(client, Kind::Mutating, "fresh", &Target::new(namespace, "later")))
+            .noticed("service-missing");
 
         let port = json!([{"op": "add", "path": "/spec/ports/-", "value": {"name": format!("p{round}"), "port": 1000 + round}}]);
         client.patch(&objects::path(&objects::service(&growing)), Patch::Json, &port).success();
@@ -52,6 +55,31 @@ fn a_new_service_namespace_or_port_is_known_at_once() {
     // These make the one shard split under the clients' hands.
     race_side_by_side(cluster.clients(), "side-by-side");
     assert!(node.replicas()[0].metrics().sum("undangle_index_shards", &[]) > 1.0);
+}
+
+#[test]
+fn a_burst_on_a_plain_text_port_ends_in_no_rejection_and_audit_blames_no_service_that_came_first() {
+    let cluster = Cluster::start();
+    let (client, node) = (cluster.client(), node(&cluster, &[]));
+    node.install("enforce");
+    for round in 0..100 {
+        let target = Target::new("default", format!("burst-{round}")).port(8080);
+        client.create(&objects::service(&target)).success();
+    }
+    let last = Target::new("default", "burst-99").port(8080);
+    assert_eq!(Seen::of(&try_write(client, Kind::Validating, "burst", &last)).rejection, None);
+    Seen::of(&try_write(client, Kind::Validating, "burst", &Target::new("default", "missing")))
+        .rejected("service-missing");
+
+    node.install("audit");
+    for (round, port) in PORTS.into_iter().cycle().take(60).enumerate() {
+        let target = Target::new("default", format!("audited-{round}")).port(port);
+        client.create(&objects::service(&target)).success();
+        Seen::of(&client.create(&Kind::Validating.object(&target.name, &target))).silent();
+    }
+    let findings = || node.logs().into_iter().filter(|line| line["service"].to_string().contains("audited-"));
+    lab::wait_for("a finding for each", || findings().count() >= 60);
+    assert!(findings().all(|line| line["check"] == "no-endpoints" && line["would_reject"] == false));
 }
 
 #[test]

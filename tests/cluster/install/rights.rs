@@ -64,6 +64,7 @@ pub fn are_the_least(cluster: &Cluster) {
             "create backendindexes",
             "delete backendindexes",
             "patch backendindexes",
+            "patch backendindexes/status",
             "patch validatingwebhookconfigurations/undangle",
             "patch validatingwebhookconfigurations/undangle-fence",
         ]
@@ -75,12 +76,16 @@ pub fn are_the_least(cluster: &Cluster) {
         [
             "create leases",
             "create secrets",
+            "get configmaps/undangle-exemptions",
             "get leases/undangle",
             "get secrets/undangle-tls",
+            "list configmaps/undangle-exemptions",
             "list secrets/undangle-tls",
+            "patch configmaps/undangle-exemptions",
             "patch secrets/undangle-tls",
             "patch services/undangle",
             "update leases/undangle",
+            "watch configmaps/undangle-exemptions",
             "watch secrets/undangle-tls",
         ]
     );

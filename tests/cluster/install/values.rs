@@ -2,6 +2,7 @@
 
 use lab::{Program, Run, repository};
 use serde_json::{Value, json};
+use undangle::judge::{Allowance, PLAIN_TEXT_PORTS};
 
 pub fn render(values: &str) -> Result<Vec<Value>, String> {
     let mut helm = Program::Helm4.command();
@@ -21,6 +22,9 @@ fn a_wrong_value_is_named() {
         ("replicaCount: 3", "replicaCount"),
         ("actions: {ca-invalid: deny}", "ca-invalid"),
         ("actions: {no-endpoints: block}", "no-endpoints"),
+        ("withoutAllowances: [unchanged]", "withoutAllowances"),
+        ("exemptions: [{service: shop/hook}]", "reason"),
+        ("exemptions: [{service: hook, reason: a}]", "service"),
         ("grace: 300", "grace"),
         ("grace: 1d", "grace"),
         ("fullnameOverride: 'a: b'", "fullnameOverride"),
@@ -75,4 +79,12 @@ fn each_value_is_in_the_schema_and_the_docs() {
             None => assert!(page.contains(&format!("`{}`", &path[1..])), "docs/install.md lacks {path}"),
         }
     }
+}
+
+#[test]
+fn the_chart_and_the_server_agree_on_allowances_and_plain_text_ports() {
+    let optional = Allowance::ALL.into_iter().filter(|allowance| allowance.can_be_turned_off()).map(Allowance::id);
+    let objects = render(&json!({"withoutAllowances": Vec::from_iter(optional)}).to_string()).unwrap();
+    let webhooks = find(&objects, "ValidatingWebhookConfiguration")["webhooks"].to_string();
+    assert_eq!(webhooks.matches(&format!("{PLAIN_TEXT_PORTS:?}")).count(), 2, "{webhooks}");
 }
