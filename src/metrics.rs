@@ -81,7 +81,7 @@ impl Metrics {
                 index_unguarded_shards: add(
                     r,
                     "index_unguarded_shards",
-                    "Shards that reject nothing, being full or behind with announcements",
+                    "Shards that reject nothing, because they are full or cannot be written in time",
                     Gauge::default(),
                 ),
                 index_pending: add(r, "index_pending_entries", "Announcements not yet confirmed", Gauge::default()),

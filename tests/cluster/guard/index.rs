@@ -50,7 +50,7 @@ fn made_up_reviews_cause_no_rejection_and_no_growth() {
     assert_eq!(spec()["services"], listed);
     assert!(node.replicas()[0].metrics().sum("undangle_index_writes_total", &[("writer", "announcer")]) < 400.0);
     // A true announcement finds no room now, so the shard rejects nothing, and that shows.
-    write(&dead).warned("Allowance: unconfirmed.");
+    write(&dead).noticed("no-endpoints");
     assert!(node.undangle(&["status"]).exits(1).stdout.contains("not keeping up"));
 
     lab::wait_for("the entries to run out", || spec()["pending"] == json!({}));
