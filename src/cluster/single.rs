@@ -39,7 +39,7 @@ impl<T> Default for Single<T> {
 
 impl<T: Object> Single<T> {
     pub async fn follow(self: Arc<Self>, api: Api, collection: Collection, name: String) {
-        api.watch(collection, Only::Named(name), |change| self.0.send_modify(|slot| drop(slot.fold(change)))).await;
+        api.watch(collection, Only::Named(name), |change| self.0.send_modify(|slot| _ = slot.fold(change))).await;
     }
 
     /// Unknown while the watch may be behind.

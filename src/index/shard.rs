@@ -152,7 +152,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { grace_seconds: 0, actions: BTreeMap::new(), ..Self::of(&Rules::new(Mode::Audit)) }
+        Self::of(&Rules::new(Mode::Audit))
     }
 }
 

@@ -5,29 +5,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use tokio::time::timeout;
 
 use super::notices::ShownNotices;
 use super::question::Matter;
 use super::{Decision, Question};
 use crate::cluster::{Api, Budget, Cache, Collection, Error, Install};
-use crate::index::{Announcement, Announcer};
+use crate::index::Announcer;
 use crate::judge::checks::service_in_use::{self, Deletion};
 use crate::judge::checks::{self, Clock, conversion_broken};
 use crate::judge::{
-    Action, Check, Exemption, Facts, Finding, Holder, Kind, NearMisses, Origin, Rules, ServiceName, Verdict, Write,
-    is_dns_label,
+    Action, Check, Exemption, Facts, Finding, Holder, Kind, Origin, Rules, ServiceName, Verdict, Write, is_dns_label,
 };
-use crate::objects::{Meta, Plain, ServiceObject};
+use crate::objects::Plain;
 
 /// The API server waits 2 s for holders and the fence, and 1 s for Services and namespaces.
 const TIMEOUT: Duration = Duration::from_millis(1500);
-const SHORT_TIMEOUT: Duration = Duration::from_millis(850);
+pub(super) const SHORT_TIMEOUT: Duration = Duration::from_millis(850);
 /// Of the holders that a deletion leaves behind, so many are read live. The rest only add to the count.
 const HOLDERS_CONFIRMED: usize = 4;
-/// An installer sends its Services within this time of its CRDs and early hooks.
-const INSTALL_TIME: SignedDuration = SignedDuration::from_mins(1);
 
 pub struct Gate {
     pub rules: Rules,
@@ -134,71 +131,6 @@ impl Gate {
         self.verdicts(found, confirmed(write, &live), &Facts::default())
     }
 
-    /// The references to a missing Service that may mean the one that is being created.
-    async fn near_misses(&self, created: &ServiceObject) -> Vec<Verdict> {
-        let (name, service, now) = (created.name(), created.service(), Timestamp::now());
-        let mut verdicts = Vec::new();
-        {
-            let view = self.cache.view();
-            for holder in view.holders().map(|held| &held.holder).filter(|h| !h.ignore.covers(Check::ServiceMissing)) {
-                let comes_first = holder.kind == Kind::Crd || holder.installation.is_early_hook;
-                let is_on_its_way =
-                    comes_first && holder.written.is_some_and(|at| now.duration_since(at) < INSTALL_TIME);
-                let meant = holder.references.iter().filter(|reference| {
-                    view.uid(&reference.backend.service.key()).is_none()
-                        && NearMisses::is_meant(&reference.backend, &name, &service, is_on_its_way)
-                });
-                let findings = meant.filter_map(|reference| checks::resolve(holder, reference, &view.facts(holder)));
-                verdicts.extend(findings.filter_map(|found| self.rules.near_miss(found, holder, name.clone())));
-            }
-        }
-        let mut verdicts = Verdict::grouped(verdicts);
-        verdicts.truncate(HOLDERS_CONFIRMED);
-        let reads = verdicts.iter().map(|verdict| self.api.service_object(&verdict.finding.backend.service));
-        let live = self.live(verdicts.len(), SHORT_TIMEOUT, try_join_all(reads)).await.unwrap_or_default();
-        verdicts.into_iter().zip(live).filter(|(_, found)| found.is_none()).map(|(verdict, _)| verdict).collect()
-    }
-
-    async fn announce(&self, matter: &Matter) {
-        let Some(announcer) = &self.announcer else { return };
-        let work = async {
-            let announcement = match matter {
-                Matter::Service { new, old } => self.news_of_service(new, old.as_deref()).await,
-                Matter::Namespace(meta) => self.news_of_namespace(meta).await,
-                _ => None,
-            };
-            if let Some(announcement) = announcement {
-                announcer.announce(announcement).await;
-            }
-        };
-        // The leader's watch will publish it, only later.
-        timeout(SHORT_TIMEOUT, work).await.ok();
-    }
-
-    /// What exists already is not announced, or a creation that is bound to fail would make a dead Service look new.
-    async fn news_of_service(&self, new: &ServiceObject, old: Option<&ServiceObject>) -> Option<Announcement> {
-        let name = new.name();
-        let known = old.is_some() || self.cache.view().uid(&name.key()).is_some();
-        let live = if known { self.live(1, SHORT_TIMEOUT / 3, self.api.service_object(&name)).await } else { None };
-        let before = match (&live, old) {
-            (Some(Some(_)), None) | (Some(None), Some(_)) => return None,
-            (Some(live), _) => live.as_ref(),
-            (None, old) => old,
-        };
-        Announcement::service(
-            &new.metadata,
-            new.service(),
-            before.map(ServiceObject::service).as_ref(),
-            Timestamp::now(),
-        )
-    }
-
-    async fn news_of_namespace(&self, meta: &Meta) -> Option<Announcement> {
-        let known = self.cache.view().namespace_created(&meta.name).is_some();
-        let exists = known && matches!(self.live(1, SHORT_TIMEOUT / 3, self.created(&meta.name)).await, Some(Some(_)));
-        Announcement::namespace(meta, Timestamp::now()).filter(|_| !exists)
-    }
-
     async fn refresh(&self, facts: &mut Facts, services: &BTreeSet<ServiceName>) -> Result<(), Error> {
         let reads = services
             .iter()
@@ -210,7 +142,7 @@ impl Gate {
         Ok(())
     }
 
-    async fn created(&self, namespace: &str) -> Result<Option<Timestamp>, Error> {
+    pub(super) async fn created(&self, namespace: &str) -> Result<Option<Timestamp>, Error> {
         if !is_dns_label(namespace) {
             return Ok(None);
         }
@@ -238,7 +170,12 @@ impl Gate {
     }
 
     /// `None` if the budget does not allow that many look-ups, or they fail, or take too long.
-    async fn live<T>(&self, count: usize, limit: Duration, read: impl Future<Output = Result<T, Error>>) -> Option<T> {
+    pub(super) async fn live<T>(
+        &self,
+        count: usize,
+        limit: Duration,
+        read: impl Future<Output = Result<T, Error>>,
+    ) -> Option<T> {
         if !self.budget.spend(count) {
             return None;
         }

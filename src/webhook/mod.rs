@@ -2,6 +2,7 @@
 
 mod answer;
 mod configuration;
+mod creations;
 mod fence;
 mod gate;
 mod notices;
