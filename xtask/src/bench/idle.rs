@@ -34,7 +34,7 @@ pub fn measure(bench: &mut Bench, stage: &Stage) -> anyhow::Result<()> {
 
     let busy = writes_during(stage, || churn(stage))?;
     let churning = row("Own writes while 100 ready EndpointSlices a second change", busy);
-    bench.table.add(Group::Idle, churning.goal_at(stage.services, "no more", busy <= still + EDGE));
+    bench.table.add(Group::Idle, churning.goal_at_any_size("no more", busy <= still + EDGE));
     Ok(())
 }
 

@@ -7,8 +7,8 @@ use anyhow::ensure;
 use lab::{Client, Kind, Target, objects};
 use serde_json::{Value, json};
 
-use super::reviews::review;
-use super::stage::Stage;
+use super::admission_review::review;
+use super::stage::{Stage, leader};
 use super::table::Row;
 use super::{Bench, Group};
 
@@ -34,7 +34,7 @@ pub fn measure(bench: &mut Bench, stage: &Stage) -> anyhow::Result<()> {
     let row = row.goal("under 40 MiB", stage.peak_memory() < 40.0);
     bench.table.add(Group::Memory, if crds.is_empty() { Row::without_corpus(CRDS, stage.services) } else { row });
 
-    overload(&stage.leader().https())?;
+    overload(&leader(&stage.node).https())?;
     let work = "Peak memory: then 16 MiB bodies, and every connection in use";
     bench.table.add(Group::Memory, Row::new(work, stage.services, format!("{:.1} MiB", stage.peak_memory())));
     crds.iter().for_each(|crd| drop(client.delete(&objects::path(crd)).success()));

@@ -1,6 +1,11 @@
 //! `cargo xtask bench`. `docs/performance.md` has the method.
 
+mod admission_review;
+mod configurations;
 mod corpus;
+mod etcd;
+mod faults;
+mod fence;
 mod idle;
 mod limit;
 mod lint;
@@ -10,19 +15,21 @@ mod process;
 mod reviews;
 mod scan;
 mod server;
+mod services;
 mod stage;
 mod table;
-mod writes;
 mod wrk;
 
 use std::fs;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::ValueEnum;
 
 use self::corpus::Corpus;
-use self::stage::Stage;
+use self::faults::Fault;
+use self::stage::{Settings, Stage};
 use self::table::Table;
 use crate::cargo;
 
@@ -31,7 +38,7 @@ const SERVICES: usize = 10_000;
 
 /// Measure undangle beside its peers, and print one table
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  cargo xtask bench --services 1000 reviews scan")]
+#[command(after_help = "Example:\n  cargo xtask bench --services 1000 services bursts")]
 pub struct Args {
     /// Measure only these [default: all]
     groups: Vec<Group>,
@@ -45,22 +52,42 @@ pub struct Args {
     #[arg(long, value_name = "FOLDER")]
     corpus: Option<PathBuf>,
 
-    /// Measure this binary, and build none
+    /// Measure this binary, and do not build undangle
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
+
+    /// The deploy folder that belongs to --binary [default: this repository's]
+    #[arg(long, value_name = "FOLDER", requires = "binary")]
+    deploy: Option<PathBuf>,
+
+    /// How often to repeat each row of `services` and `bursts`; the median counts
+    #[arg(long, value_name = "COUNT", default_value = "3")]
+    rounds: NonZeroUsize,
+
+    /// Of the group `faults`, measure only these [default: all]
+    #[arg(long, value_name = "FAULT", value_delimiter = ',')]
+    faults: Vec<Fault>,
 }
 
 /// In the order of the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 enum Group {
-    /// Reviews sent straight to the server, beside OPA and the floor
-    Reviews,
-    /// Peak memory with large CRDs and under the worst load
-    Memory,
+    /// Creating 60 Services just after a webhook configuration was written
+    Services,
+    /// Creating Services from 8 clients at once
+    Bursts,
+    /// Creating a Service while undangle hangs
+    Hang,
+    /// The bytes that undangle puts into etcd while Services change readiness
+    Etcd,
     /// Writing a webhook configuration through the API server
     Configurations,
-    /// Creating Services through the API server
-    Services,
+    /// Peak memory at start-up, with reviews, and under the worst load
+    Memory,
+    /// How soon the fence covers a new CRD
+    Fence,
+    /// Reviews sent straight to the server, beside OPA and the floor
+    Reviews,
     /// undangle's own writes while no fact changes
     Idle,
     /// `scan` beside kubectl
@@ -69,23 +96,65 @@ enum Group {
     Lint,
     /// An index that is too small for the cluster
     Limit,
+    /// For how long each fault causes wrong rejections, on small clusters of its own
+    Faults,
 }
 
 /// What all the measurements share.
 struct Bench {
     binary: PathBuf,
+    deploy: PathBuf,
+    floor: Option<PathBuf>,
     corpus: Option<Corpus>,
+    rounds: usize,
     table: Table,
 }
+
+type Measure = fn(&mut Bench, &Stage) -> anyhow::Result<()>;
+
+const AUDIT: Settings = Settings::default_in("audit");
+const WARN: Settings = Settings::default_in("warn");
+const ENFORCE: Settings = Settings::default_in("enforce");
+
+/// What is measured on the two clusters, in this order. What leaves them as they were goes first.
+const STEPS: &[(Group, Settings, Measure)] = &[
+    // Before the namespaces outgrow the grace, which rewrites every shard once.
+    (Group::Etcd, ENFORCE, etcd::measure),
+    (Group::Memory, Settings::NO_GRACE, reviews::peak_memory),
+    (Group::Reviews, Settings::NO_GRACE, reviews::speed),
+    (Group::Configurations, Settings::NO_GRACE, configurations::measure),
+    (Group::Idle, Settings::NO_GRACE, idle::measure),
+    // A burst must not come just after a webhook configuration, so it goes first in each mode.
+    (Group::Bursts, AUDIT, services::in_bursts),
+    (Group::Services, AUDIT, services::after_a_configuration),
+    (Group::Hang, AUDIT, services::while_undangle_hangs),
+    (Group::Bursts, WARN, services::in_bursts),
+    (Group::Services, WARN, services::after_a_configuration),
+    (Group::Hang, WARN, services::while_undangle_hangs),
+    (Group::Bursts, ENFORCE, services::in_bursts),
+    (Group::Services, ENFORCE, services::after_a_configuration),
+    (Group::Fence, ENFORCE, fence::measure),
+    (Group::Scan, ENFORCE, scan::measure),
+    (Group::Memory, Settings::NO_GRACE, memory::measure),
+    (Group::Limit, Settings::NO_GRACE, limit::measure),
+];
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let wanted = |group| args.groups.is_empty() || args.groups.contains(&group);
     let binary =
         args.binary.as_ref().map_or_else(|| cargo::release("--bin=undangle"), |path| Ok(fs::canonicalize(path)?))?;
-    let floor = wanted(Group::Reviews).then(|| cargo::release("--example=floor")).transpose()?;
-    let corpus = args.corpus.or_else(lab::corpus);
-    let mut bench = Bench { binary, corpus: corpus.as_deref().map(Corpus::read).transpose()?, table: Table::default() };
-    opa::install();
+    let deploy = fs::canonicalize(args.deploy.unwrap_or_else(|| lab::repository("deploy")))?;
+    let mut bench = Bench {
+        binary: binary.clone(),
+        deploy: deploy.clone(),
+        floor: wanted(Group::Reviews).then(|| cargo::release("--example=floor")).transpose()?,
+        corpus: args.corpus.or_else(lab::corpus).as_deref().map(Corpus::read).transpose()?,
+        rounds: args.rounds.get(),
+        table: Table::default(),
+    };
+    if [Group::Reviews, Group::Memory, Group::Lint].into_iter().any(wanted) {
+        opa::install();
+    }
 
     let began = Instant::now();
     let announce = |what: String| eprintln!("[{:4} s] {what}", began.elapsed().as_secs());
@@ -93,27 +162,20 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         announce("Lint".into());
         lint::measure(&mut bench)?;
     }
-    // What leaves the cluster as it was goes first.
-    let on_stage =
-        [Group::Reviews, Group::Configurations, Group::Idle, Group::Services, Group::Scan, Group::Memory, Group::Limit];
-    let on_stage: Vec<_> = on_stage.into_iter().filter(|&group| wanted(group)).collect();
-    for &services in args.services.iter().filter(|_| !on_stage.is_empty()) {
+    let steps: Vec<_> = STEPS.iter().filter(|(group, ..)| wanted(*group)).collect();
+    for &services in args.services.iter().filter(|_| !steps.is_empty()) {
         announce(format!("Starting two clusters of {services} Services"));
-        Stage::with(&bench.binary.clone(), services, |stage| {
-            on_stage.iter().try_for_each(|group| {
-                announce(format!("{group:?}"));
-                match group {
-                    Group::Reviews => reviews::measure(&mut bench, stage, floor.as_ref().expect("it is wanted")),
-                    Group::Memory => memory::measure(&mut bench, stage),
-                    Group::Configurations => writes::configurations(&mut bench, stage),
-                    Group::Services => writes::services(&mut bench, stage),
-                    Group::Idle => idle::measure(&mut bench, stage),
-                    Group::Scan => scan::measure(&mut bench, stage),
-                    Group::Limit => limit::measure(&mut bench, stage),
-                    Group::Lint => unreachable!("it needs no cluster"),
-                }
+        Stage::with(&binary, &deploy, services, |stage| {
+            steps.iter().try_for_each(|(group, settings, measure)| {
+                announce(format!("{group:?}, in {}", settings.mode));
+                stage.configure(*settings);
+                measure(&mut bench, stage)
             })
         })?;
+    }
+    if wanted(Group::Faults) {
+        announce("Faults".into());
+        faults::measure(&mut bench, if args.faults.is_empty() { Fault::value_variants() } else { &args.faults });
     }
     announce("Done".into());
     print!("{}", bench.table);

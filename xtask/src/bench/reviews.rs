@@ -1,15 +1,17 @@
 //! Reviews sent straight to a server: undangle, OPA, and the floor.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use lab::{Authority, Cluster, Kind, Target};
 use serde_json::{Value, json};
 
+use super::admission_review::review;
+use super::corpus::Corpus;
 use super::opa::{self, Tuning};
 use super::server::Server;
-use super::stage::Stage;
+use super::stage::{Stage, leader};
 use super::table::{Row, count, time};
 use super::wrk::{self, Load};
 use super::{Bench, Group, median, process};
@@ -18,43 +20,75 @@ const ROUNDS: usize = 3;
 const SECONDS: u32 = 3;
 
 const LARGE: &str = "UPDATE review of the largest CRD";
+const LARGE_MEMORY: &str = "Peak memory: the large reviews too";
 
-pub fn measure(bench: &mut Bench, stage: &Stage, floor: &Path) -> anyhow::Result<()> {
+pub fn speed(bench: &mut Bench, stage: &Stage) -> anyhow::Result<()> {
     let (cluster, services) = (stage.guarded, stage.services);
-    let data = opa::write_data(cluster)?;
     let undangle = Server::undangle(cluster, &bench.binary);
-    let (fast_opa, floor) = (Server::opa(cluster, &data, Tuning::Speed), Server::floor(cluster, floor));
-    // Memory is read off the leader, which also keeps the index, and off an OPA that saves it.
-    let (leader, lean_opa) = (Server::replica(&stage.leader()), Server::opa(cluster, &data, Tuning::Memory));
-    let (judges, racers) = ([&undangle, &fast_opa, &leader, &lean_opa], [&undangle, &fast_opa, &floor]);
-    let body = cluster.folder().join("review.json");
-    let healthy = Target::seeded(services / 2).ca_bundle(Authority::default().bundle());
-    let mut add = |group, row| bench.table.add(group, row);
+    let opa = Server::opa(cluster, &opa::write_data(cluster)?, Tuning::Speed);
+    let floor = Server::floor(cluster, bench.floor.as_ref().expect("it is built for this group"));
+    let (judges, racers) = ([&undangle, &opa], [&undangle, &opa, &floor]);
 
-    let small = stored(stage, &Kind::Crd.object("small", &healthy));
-    judges.iter().try_for_each(|server| check_verdicts(server, &healthy, &small, None))?;
-    fs::write(&body, review(&small, None).to_string())?;
-    let [own, peer, least] = race(cluster, racers, &body);
-    add(Group::Reviews, rates("Small CRD review", services, [&own, &peer, &least], 10.0));
+    let [own, peer, least] = race(cluster, racers, &small_review(stage, judges)?);
+    bench.table.add(Group::Reviews, rates("Small CRD review", services, [&own, &peer, &least], 10.0));
     let beside = format!("OPA {} ({:.1}×); floor {}", time(peer.p99), peer.p99 / own.p99, time(least.p99));
     let p99 = Row::new("Small CRD review, p99", services, time(own.p99)).beside(beside);
-    add(Group::Reviews, p99.goal("a tenth of OPA's", own.p99 * 10.0 <= peer.p99));
-    add(Group::Memory, memory("Peak memory: start-up and small reviews", stage, [&leader, &lean_opa], &body));
+    bench.table.add(Group::Reviews, p99.goal("a tenth of OPA's", own.p99 * 10.0 <= peer.p99));
 
     let Some(corpus) = &bench.corpus else {
-        add(Group::Reviews, Row::without_corpus(LARGE, services));
+        bench.table.add(Group::Reviews, Row::without_corpus(LARGE, services));
         return Ok(());
     };
-    let old = stored(stage, &corpus.crds(cluster, &healthy)?[0]);
-    let mut new = old.clone();
-    new["metadata"]["labels"]["updated"] = json!("true");
-    judges.iter().try_for_each(|server| check_verdicts(server, &healthy, &new, Some(&old)))?;
-    fs::write(&body, review(&new, Some(&old)).to_string())?;
+    let body = large_review(stage, corpus, judges)?;
     let mut row = rates(LARGE, services, race(cluster, racers, &body).each_ref(), 20.0);
     row.undangle += &format!(" of {:.2} MB", fs::metadata(&body)?.len() as f64 / 1e6);
-    add(Group::Reviews, row);
-    add(Group::Memory, memory("Peak memory: the large reviews too", stage, [&leader, &lean_opa], &body));
+    bench.table.add(Group::Reviews, row);
     Ok(())
+}
+
+/// Memory is read off the leader, which also keeps the index, and off an OPA that saves it.
+pub fn peak_memory(bench: &mut Bench, stage: &Stage) -> anyhow::Result<()> {
+    let opa = Server::opa(stage.guarded, &opa::write_data(stage.guarded)?, Tuning::Memory);
+    let servers = [&Server::replica(&leader(&stage.node)), &opa];
+    let small = memory("Peak memory: start-up and small reviews", stage, servers, &small_review(stage, servers)?);
+    bench.table.add(Group::Memory, small);
+    let large = match &bench.corpus {
+        Some(corpus) => memory(LARGE_MEMORY, stage, servers, &large_review(stage, corpus, servers)?),
+        None => Row::without_corpus(LARGE_MEMORY, stage.services),
+    };
+    bench.table.add(Group::Memory, large);
+    Ok(())
+}
+
+fn small_review(stage: &Stage, judges: [&Server; 2]) -> anyhow::Result<PathBuf> {
+    let healthy = healthy(stage);
+    write_review(stage, judges, &healthy, &stored(stage, &Kind::Crd.object("small", &healthy)), None)
+}
+
+fn large_review(stage: &Stage, corpus: &Corpus, judges: [&Server; 2]) -> anyhow::Result<PathBuf> {
+    let healthy = healthy(stage);
+    let old = stored(stage, &corpus.crds(stage.guarded, &healthy)?[0]);
+    let mut new = old.clone();
+    new["metadata"]["labels"]["updated"] = json!("true");
+    write_review(stage, judges, &healthy, &new, Some(&old))
+}
+
+fn healthy(stage: &Stage) -> Target {
+    Target::seeded(stage.services / 2).ca_bundle(Authority::default().bundle())
+}
+
+/// Gives the file for wrk, once the `judges` have shown that they judge such a review correctly.
+fn write_review(
+    stage: &Stage,
+    judges: [&Server; 2],
+    healthy: &Target,
+    crd: &Value,
+    old: Option<&Value>,
+) -> anyhow::Result<PathBuf> {
+    judges.iter().try_for_each(|server| check_verdicts(server, healthy, crd, old))?;
+    let file = stage.guarded.folder().join("review.json");
+    fs::write(&file, review(crd, old).to_string())?;
+    Ok(file)
 }
 
 fn rates(work: &'static str, services: usize, loads: [&Load; 3], goal: f64) -> Row {
@@ -88,26 +122,6 @@ fn race(cluster: &Cluster, servers: [&Server; 3], body: &Path) -> [Load; 3] {
 /// With the defaults and the metadata that the API server adds before it asks a webhook.
 fn stored(stage: &Stage, crd: &Value) -> Value {
     stage.bare.client().with_query("dryRun=All").create(crd).success().body
-}
-
-pub fn review(crd: &Value, old: Option<&Value>) -> Value {
-    let kind = json!({"group": "apiextensions.k8s.io", "version": "v1", "kind": "CustomResourceDefinition"});
-    let resource = json!({"group": "apiextensions.k8s.io", "version": "v1", "resource": "customresourcedefinitions"});
-    let (operation, options) = if old.is_some() { ("UPDATE", "UpdateOptions") } else { ("CREATE", "CreateOptions") };
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
-        "uid": "6f1d0c52-3b7e-4a89-9c14-d25e8a70b3f6",
-        "kind": kind,
-        "resource": resource,
-        "requestKind": kind,
-        "requestResource": resource,
-        "name": crd["metadata"]["name"],
-        "operation": operation,
-        "userInfo": {"username": "admin", "groups": ["system:masters", "system:authenticated"]},
-        "object": crd,
-        "oldObject": old,
-        "dryRun": false,
-        "options": {"apiVersion": "meta.k8s.io/v1", "kind": options, "fieldManager": "kubectl"},
-    }})
 }
 
 /// A rate means nothing unless the server does the job.

@@ -8,9 +8,9 @@ use std::process::Command;
 use lab::{Authority, Client, Cluster, Daemon, Kind, Program, Replica, Response, Target, wait_for};
 use serde_json::Value;
 
+use super::admission_review::review;
 use super::opa::{self, Tuning};
 use super::process::Half;
-use super::reviews::review;
 
 const HOST: &str = "server.test";
 

@@ -1,29 +1,60 @@
 //! Two clusters that hold the same Services: one with undangle, and one without.
 
-use std::path::Path;
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
 
-use lab::{
-    Cluster, ClusterOptions, Node, NodeOptions, Replica, Signal, Target, objects, repository, wait_for, wait_until,
-};
+use lab::{Cluster, ClusterOptions, Node, Replica, Signal, Target, objects, repository, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use super::process;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Settings {
+    pub mode: &'static str,
+    grace: &'static str,
+}
+
+impl Settings {
+    /// With no grace the namespaces count as old, which they are for most of a real cluster's life.
+    pub const NO_GRACE: Self = Self { mode: "enforce", grace: "0s" };
+
+    pub const fn default_in(mode: &'static str) -> Self {
+        Self { mode, grace: "5m" }
+    }
+}
 
 pub struct Stage<'a> {
     pub services: usize,
     pub bare: &'a Cluster,
     pub guarded: &'a Cluster,
     pub node: Node<'a>,
+    deploy: PathBuf,
+    installed: Cell<Option<Settings>>,
 }
 
 impl Stage<'_> {
-    pub fn with<T>(binary: &Path, services: usize, work: impl FnOnce(&Stage) -> T) -> T {
+    /// undangle is not installed until [`configure`](Self::configure).
+    pub fn with<T>(binary: &Path, deploy: &Path, services: usize, work: impl FnOnce(&Stage) -> T) -> T {
         let [bare, guarded] = [(); 2].map(|()| cluster(services));
-        // With no grace the clusters count as old, which is how real ones spend their lives.
-        let options = NodeOptions { env: vec![("UNDANGLE_GRACE".into(), "0s".into())], ..Default::default() };
-        let node = guarded.node_with(binary, options);
-        node.install("enforce");
-        work(&Stage { services, bare: &bare, guarded: &guarded, node })
+        let (node, deploy) = (guarded.node(binary), deploy.to_owned());
+        work(&Stage { services, bare: &bare, guarded: &guarded, node, deploy, installed: Cell::new(None) })
+    }
+
+    /// Installs undangle, or changes its settings if they differ.
+    pub fn configure(&self, settings: Settings) {
+        self.node.set_env("UNDANGLE_GRACE", settings.grace);
+        match self.installed.replace(Some(settings)) {
+            Some(before) if before == settings => {}
+            Some(before) if before.mode == settings.mode => {
+                self.restart();
+                self.node.wait_armed();
+            }
+            _ => self.node.install(&self.deploy.join(settings.mode).to_string_lossy()),
+        }
+    }
+
+    pub fn mode(&self) -> &'static str {
+        self.installed.get().expect("undangle is installed").mode
     }
 
     /// A Service without a ready endpoint.
@@ -38,7 +69,7 @@ impl Stage<'_> {
     }
 
     pub fn shards(&self) -> Vec<Value> {
-        self.guarded.client().get("/apis/undangle.dev/v1/backendindexes").success().items().to_vec()
+        shards(self.guarded)
     }
 
     /// In MiB, of the replica that has needed more.
@@ -55,13 +86,17 @@ impl Stage<'_> {
         for (replica, before) in replicas.iter().zip(before) {
             wait_for("a new process", || replica.restarts() > before && replica.is_ready());
         }
-        self.leader();
+        leader(&self.node);
     }
+}
 
-    pub fn leader(&self) -> Replica {
-        let leads = |replica: &Replica| replica.metrics().sum("undangle_leader", &[]) > 0.0;
-        wait_until("a leader", || self.node.replicas().into_iter().find(leads).ok_or("there is none"))
-    }
+pub fn leader(node: &Node) -> Replica {
+    let leads = |replica: &Replica| replica.metrics().sum("undangle_leader", &[]) > 0.0;
+    wait_until("a leader", || node.replicas().into_iter().find(leads).ok_or("there is none"))
+}
+
+pub fn shards(cluster: &Cluster) -> Vec<Value> {
+    cluster.client().get("/apis/undangle.dev/v1/backendindexes").success().items().to_vec()
 }
 
 fn cluster(services: usize) -> Cluster {

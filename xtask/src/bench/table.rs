@@ -6,7 +6,7 @@ use super::{Group, SERVICES};
 
 #[derive(Default)]
 pub struct Row {
-    pub work: &'static str,
+    pub work: String,
     pub services: Option<usize>,
     pub undangle: String,
     pub beside: String,
@@ -15,8 +15,8 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(work: &'static str, services: impl Into<Option<usize>>, undangle: String) -> Self {
-        Self { work, services: services.into(), undangle, ..Self::default() }
+    pub fn new(work: impl Into<String>, services: impl Into<Option<usize>>, undangle: String) -> Self {
+        Self { work: work.into(), services: services.into(), undangle, ..Self::default() }
     }
 
     pub fn without_corpus(work: &'static str, services: impl Into<Option<usize>>) -> Self {
@@ -32,6 +32,10 @@ impl Row {
         self.goal_at(SERVICES, goal, met)
     }
 
+    pub fn goal_at_any_size(self, goal: &str, met: bool) -> Self {
+        Self { goal: Some((goal.to_owned(), met)), ..self }
+    }
+
     pub fn goal_at(self, services: usize, goal: &str, met: bool) -> Self {
         let applies = self.services.is_none_or(|own| own == services);
         Self { goal: applies.then(|| (goal.to_owned(), met)).or(self.goal), ..self }
@@ -41,7 +45,7 @@ impl Row {
         let goal = self.goal.as_ref().map(|(goal, met)| format!("{goal}: {}", if *met { "met" } else { "**missed**" }));
         let services = self.services.map(|services| count(services as f64));
         [
-            self.work.into(),
+            self.work.clone(),
             services.unwrap_or_default(),
             self.undangle.clone(),
             self.beside.clone(),
