@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use lab::{Client, Cluster, Kind, Response, Target, objects, wait_for};
 use serde_json::Value;
 
@@ -27,8 +27,6 @@ pub fn measure(bench: &mut Bench, stage: &Stage) -> anyhow::Result<()> {
     let (fence, mut delays) = (FenceWatch::start(stage.guarded)?, Vec::new());
     let with = install_crds(stage.guarded, |group, answered| {
         delays.push(fence.wait_for_rule(group)?.saturating_duration_since(answered).as_secs_f64() * 1000.0);
-        // The pauses differ, so that the CRDs do not fall into step with a timer of undangle's.
-        sleep(Duration::from_millis(250 + delays.len() as u64 * 97 % 250));
         Ok(())
     })?;
     let without = install_crds(stage.bare, |_, _| Ok(()))?;
@@ -56,7 +54,7 @@ fn install_crds(
     let crds: Vec<_> = ids.iter().map(|id| Kind::Crd.object(id, &missing)).collect();
     let admitted = thread::scope(|scope| {
         let mut writers = [Vec::new(), Vec::new()];
-        for (id, crd) in ids.iter().zip(&crds) {
+        for ((id, crd), round) in ids.iter().zip(&crds).zip(0..) {
             client.with_query("fieldManager=helm").create(crd).success();
             let answered = Instant::now();
             for (n, (_, write)) in WRITES.into_iter().enumerate() {
@@ -64,6 +62,8 @@ fn install_crds(
                 writers[n].push(scope.spawn(move || is_admitted_once_served(client, write, &object)));
             }
             created(&crd["spec"]["group"], answered)?;
+            // The pauses differ, so that the CRDs do not fall into step with a timer of undangle's.
+            sleep(Duration::from_millis(250 + round * 97 % 250));
         }
         anyhow::Ok(
             writers.map(|all| all.into_iter().map(|one| usize::from(one.join().expect("it has an answer"))).sum()),
@@ -77,12 +77,17 @@ fn install_crds(
 fn is_admitted_once_served(client: &Client, write: Write, object: &Value) -> bool {
     let began = Instant::now();
     let mut answer = write(client, object);
-    while answer.status == 404 && began.elapsed() < TIMEOUT {
+    // 503: the API server is replacing its handler for the CRD.
+    while matches!(answer.status, 404 | 503) && began.elapsed() < TIMEOUT {
         sleep(POLL);
         answer = write(client, object);
     }
     let fenced = answer.status == 403 && answer.message().contains("conversion-broken");
     assert!(answer.is_success() || fenced, "a first object failed, but not at the fence: {answer}");
+    if answer.is_success() {
+        // Or the API server would try to convert it again and again, and so slow the later rounds.
+        client.delete(&objects::path(object));
+    }
     answer.is_success()
 }
 
@@ -95,13 +100,14 @@ struct FenceWatch {
 impl FenceWatch {
     fn start(cluster: &Cluster) -> anyhow::Result<Self> {
         let path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations\
-                    ?watch=true&fieldSelector=metadata.name=undangle-fence";
+                    ?watch=true&resourceVersion=0&fieldSelector=metadata.name=undangle-fence";
         let mut kubectl = cluster.kubectl_command().args(["get", "--raw", path]).stdout(Stdio::piped()).spawn()?;
         let lines = BufReader::new(kubectl.stdout.take().expect("it is piped")).lines();
         let (sender, events) = mpsc::channel();
         thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| sender.send((Instant::now(), line))));
         let watch = Self { kubectl, events };
-        watch.events.recv_timeout(TIMEOUT).context("the watch of the fence did not begin")?;
+        let (_, first) = watch.events.recv_timeout(TIMEOUT).context("the watch of the fence did not begin")?;
+        ensure!(serde_json::from_str::<Value>(&first)?["type"] == "ADDED", "cannot watch the fence: {first}");
         Ok(watch)
     }
 

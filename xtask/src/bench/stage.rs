@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 
 use super::process;
 
+pub const INDEX: &str = "/apis/undangle.dev/v1/backendindexes";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Settings {
     pub mode: &'static str,
@@ -96,7 +98,7 @@ pub fn leader(node: &Node) -> Replica {
 }
 
 pub fn shards(cluster: &Cluster) -> Vec<Value> {
-    cluster.client().get("/apis/undangle.dev/v1/backendindexes").success().items().to_vec()
+    cluster.client().get(INDEX).success().items().to_vec()
 }
 
 fn cluster(services: usize) -> Cluster {

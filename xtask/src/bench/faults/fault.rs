@@ -6,6 +6,7 @@ use lab::{Cluster, Kind, Patch, Signal, Target, objects};
 use serde_json::json;
 
 use super::install::{Install, NAMESPACE};
+use crate::bench::items;
 use crate::bench::stage::leader;
 
 /// Longer than the default `--index-ttl`.
@@ -167,7 +168,7 @@ fn hung_webhook<'a>(cluster: &'a Cluster, group: &str, resources: &str, timeout:
 
 fn wipe_ca_bundle(cluster: &Cluster) {
     let path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/undangle";
-    let webhooks = crate::bench::items(&cluster.client().get(path).success().body["webhooks"]).len();
+    let webhooks = items(&cluster.client().get(path).success().body["webhooks"]).len();
     let remove = |n| json!({"op": "remove", "path": format!("/webhooks/{n}/clientConfig/caBundle")});
     cluster.client().patch(path, Patch::Json, &(0..webhooks).map(remove).collect()).success();
 }

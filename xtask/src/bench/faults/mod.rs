@@ -89,6 +89,7 @@ fn row(fault: Fault, observed: &Observed) -> Row {
         Recovery::After(delay) => format!("rejects again after {}", seconds(delay)),
         Recovery::NotWithin(limit) => format!("does not reject again within {}", seconds(limit)),
     };
+    let strained = if observed.strained { " (`strained`)" } else { "" };
     let (goal, met) = match spec.bound {
         Bound::Never => ("never wrong".into(), observed.wrong.is_none()),
         Bound::UntilIndexExpires => until(90, observed),
@@ -98,7 +99,7 @@ fn row(fault: Fault, observed: &Observed) -> Row {
             observed.wrong.is_none_or(|wrong| wrong.longest <= Duration::from_secs(limit)),
         ),
     };
-    Row::new(format!("Fault: {}", spec.name), None, format!("{wrong}; {recovery}"))
+    Row::new(format!("Fault: {}", spec.name), None, format!("{wrong}; {recovery}{strained}"))
         .beside(format!("cause gone at {}; {} new Services", seconds(observed.cause_gone), observed.services))
         .goal_at_any_size(&goal, met && !matches!(observed.recovery, Recovery::NotWithin(_)))
 }

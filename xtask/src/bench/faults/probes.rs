@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use lab::{Cluster, Kind, Target, objects, wait_for};
 use serde_json::json;
 
+use crate::bench::stage::INDEX;
+
 const POLL: Duration = Duration::from_millis(200);
 /// With no fault too, a Service's readiness reaches the index only after its creation.
 const READINESS_DELAY: Duration = Duration::from_millis(500);
@@ -22,6 +24,8 @@ pub struct Observed {
     /// From the start of the fault.
     pub cause_gone: Duration,
     pub services: usize,
+    /// Whether slow writes made the index only warn. A machine that is short of CPU causes that too.
+    pub strained: bool,
 }
 
 /// The rejections of healthy configurations.
@@ -57,6 +61,7 @@ struct Log {
     services: usize,
     wrong: Option<Wrong>,
     stopped_rejecting: bool,
+    strained: bool,
     rejecting_since: Option<Instant>,
 }
 
@@ -97,7 +102,13 @@ impl Probes<'_, '_> {
         });
         let log = shared.log();
         assert!(log.services > 0, "no Service could be created during the fault {prefix}");
-        Observed { wrong: log.wrong, recovery, cause_gone: gone - began, services: log.services }
+        Observed {
+            wrong: log.wrong,
+            recovery,
+            cause_gone: gone - began,
+            services: log.services,
+            strained: log.strained,
+        }
     }
 
     /// One more, at once, for a fault that is over before the next is due.
@@ -163,7 +174,9 @@ impl Shared<'_> {
 
     fn try_dangling(&self) {
         let rejected = rejects_dangling(self.cluster);
+        let strained = !rejected && is_strained(self.cluster);
         let mut log = self.log();
+        log.strained |= strained;
         log.stopped_rejecting |= !rejected;
         log.rejecting_since = rejected.then(|| log.rejecting_since.unwrap_or_else(Instant::now));
     }
@@ -189,6 +202,11 @@ pub fn wait_until_rejecting(cluster: &Cluster) {
 
 fn rejects_dangling(cluster: &Cluster) -> bool {
     write_configuration(cluster, &Target::new("default", "missing")) == Answer::ServiceMissing
+}
+
+/// False while the API server is down.
+fn is_strained(cluster: &Cluster) -> bool {
+    cluster.client().get(INDEX).items().iter().any(|shard| shard["spec"]["pending"].get("strained").is_some())
 }
 
 /// As a dry run, which `strict` judges like any other write.
