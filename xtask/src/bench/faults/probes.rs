@@ -59,6 +59,7 @@ struct Log {
     /// The ready Services that no configuration has been admitted for yet, and when each was created.
     waiting: VecDeque<(Target, Instant)>,
     services: usize,
+    admitted: usize,
     wrong: Option<Wrong>,
     stopped_rejecting: bool,
     strained: bool,
@@ -101,7 +102,7 @@ impl Probes<'_, '_> {
             (gone, shared.wait_for_recovery(gone))
         });
         let log = shared.log();
-        assert!(log.services > 0, "no Service could be created during the fault {prefix}");
+        assert!(log.admitted > 0 || log.wrong.is_some(), "no healthy configuration was judged in the fault {prefix}");
         Observed {
             wrong: log.wrong,
             recovery,
@@ -141,6 +142,8 @@ impl Shared<'_> {
         let slice = objects::endpoint_slice(&target, &self.cluster.unused_ip().to_string(), true);
         let mut service = objects::service(&target);
         service["spec"]["selector"] = json!(null);
+        // Behind a hung webhook, many creations that need a cluster IP time out.
+        service["spec"]["clusterIP"] = json!("None");
         if [slice, service].iter().all(|object| self.cluster.client().create(object).is_success()) {
             let created = Instant::now();
             self.try_healthy(&target, created);
@@ -157,7 +160,9 @@ impl Shared<'_> {
             if self.try_healthy(&target, created) != Answer::Admitted {
                 return;
             }
-            self.log().waiting.pop_front();
+            let mut log = self.log();
+            log.waiting.pop_front();
+            log.admitted += 1;
         }
     }
 
