@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::time::sleep;
 
 use crate::cluster::{Api, Error, Install, StoredExemptions};
-use crate::judge::{Allowance, Exemption, ServicePattern, text};
+use crate::judge::{Exemption, ServicePattern, text};
 use crate::serve::Standing;
 
 /// Others may change the ConfigMap at the same time.
 const TRIES: u32 = 50;
+const DEFAULT_LENGTH: SignedDuration = SignedDuration::from_hours(1);
 const POLL: Duration = Duration::from_millis(100);
 
 pub struct Exemptions<'a> {
@@ -36,26 +37,36 @@ impl<'a> Exemptions<'a> {
 
     /// Those of the server's configuration, and then those that end.
     pub async fn in_force(&self) -> anyhow::Result<Vec<Exemption>> {
-        Ok(self.lasting().cloned().chain(self.read().await?.1).collect())
+        let honoured = self.server.as_ref().is_none_or(Standing::honours_exemptions);
+        Ok(self.lasting().cloned().chain(self.read().await?.1).filter(|_| honoured).collect())
     }
 
     pub fn knows_the_servers_own(&self) -> bool {
         self.server.is_some()
     }
 
-    /// Replaces any for the same Services.
-    pub async fn add(&self, new: &[Exemption]) -> anyhow::Result<()> {
+    /// An exemption that is there already keeps its reason unless another is given, and ends sooner only by a `length`.
+    pub async fn add(
+        &self,
+        services: &[ServicePattern],
+        length: Option<SignedDuration>,
+        reason: Option<&str>,
+    ) -> anyhow::Result<()> {
         if let Some(server) = &self.server {
             ensure!(server.gates.webhook(), "this undangle only audits and rejects nothing, so it needs no exemption");
             ensure!(
-                !server.without_allowances.iter().any(|id| id == Allowance::Exempt.id()),
+                server.honours_exemptions(),
                 "this undangle runs with --without-allowance exempt, so an exemption would have no effect"
             );
         }
         self.change(|all| {
-            for exemption in new {
-                all.retain(|old| old.service != exemption.service);
-                all.push(exemption.clone());
+            // The policy gate counts whole seconds.
+            let end = (Timestamp::now() + length.unwrap_or(DEFAULT_LENGTH)).as_second() + 1;
+            for service in services {
+                let old = all.extract_if(.., |old| old.service == *service).last();
+                let (old_reason, old_end) = old.map(|old| (old.reason, old.until)).unwrap_or_default();
+                let until = Some(Timestamp::from_second(end)?).max(old_end.filter(|_| length.is_none()));
+                all.push(Exemption { service: service.clone(), reason: reason.map_or(old_reason, Into::into), until });
             }
             let max = Exemption::MAX;
             ensure!(all.len() <= max, "there may be at most {max} exemptions: revoke some, or exempt NAMESPACE/*");

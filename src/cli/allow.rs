@@ -1,4 +1,4 @@
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use serde_json::json;
 
 use super::options::{ClusterArgs, duration};
@@ -21,17 +21,17 @@ Examples:
   undangle allow --list
   undangle allow --revoke dapr-system/dapr-webhook")]
 pub struct Args {
-    /// The Service that the rejection names, or NAMESPACE/* for all of a namespace
+    /// The Service that the rejection names, NAMESPACE/* for all of a namespace, or */* for the whole cluster
     #[arg(value_name = "NAMESPACE/SERVICE", required_unless_present = "list")]
     services: Vec<ServicePattern>,
 
-    /// How long the exemption lasts
-    #[arg(long = "for", value_name = "DURATION", default_value = "1h", value_parser = positive)]
-    length: SignedDuration,
+    /// How long the exemption lasts [default: 1h, or as long as it had left]
+    #[arg(long = "for", value_name = "DURATION", value_parser = positive)]
+    length: Option<SignedDuration>,
 
     /// Why, for whoever reads --list or `undangle status`
-    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true, value_parser = reason)]
-    reason: String,
+    #[arg(long, value_name = "TEXT", value_parser = reason)]
+    reason: Option<String>,
 
     /// Show the exemptions in force, and change nothing
     #[arg(long, conflicts_with_all = ["services", "revoke", "length", "reason"])]
@@ -70,50 +70,53 @@ impl Args {
         block_on(async {
             let api = self.cluster.connect().await?;
             let exemptions = Exemptions::open(&api, &self.install).await?;
-            let done = if self.list { None } else { Some(self.change(&exemptions).await?) };
-            if done.is_some() {
-                let Ok(applied) = tokio::time::timeout(self.timeout.unsigned_abs(), exemptions.applied()).await else {
-                    anstream::eprintln!(
-                        "The change is saved, but undangle's leader has not confirmed within {:#} that the gates \
-                         honour it. `{}` says what is wrong.",
-                        self.timeout,
-                        self.cluster.aim(&format!("undangle status{}", self.install.flags())),
-                    );
-                    return Ok(Outcome::Findings);
-                };
-                applied?;
+            if self.revoke {
+                exemptions.revoke(&self.services).await?;
+            } else if !self.list {
+                exemptions.add(&self.services, self.length, self.reason.as_deref()).await?;
             } else if !exemptions.knows_the_servers_own() {
                 anstream::eprintln!("undangle's Lease cannot be read, so the chart's exemptions are not listed.");
             }
+            if !self.list && !self.wait_for(&exemptions).await? {
+                return Ok(Outcome::Findings);
+            }
             let all = exemptions.in_force().await?;
-            report::print(&match (self.output, done) {
-                (Format::Json, _) => serde_json::to_string_pretty(&json!({"exemptions": all}))? + "\n",
-                (Format::Text, Some(done)) => done,
-                (Format::Text, None) if all.is_empty() => "No exemption is in force.\n".into(),
-                (Format::Text, None) => allow::lines(&all).join("\n") + "\n",
+            report::print(&match self.output {
+                Format::Json => serde_json::to_string_pretty(&json!({"exemptions": all}))? + "\n",
+                Format::Text if !self.list => self.services.iter().map(|service| state(service, &all)).collect(),
+                Format::Text if all.is_empty() => "No exemption is in force.\n".into(),
+                Format::Text => allow::lines(&all).join("\n") + "\n",
             })?;
             Ok(Outcome::Clean)
         })
     }
 
-    /// Gives a line for each Service that says what was done.
-    async fn change(&self, exemptions: &Exemptions<'_>) -> anyhow::Result<String> {
-        if self.revoke {
-            exemptions.revoke(&self.services).await?;
-            return Ok(self
-                .services
-                .iter()
-                .map(|service| format!("The exemption for {service} has ended.\n"))
-                .collect());
+    /// Whether the gates honoured the change in time.
+    async fn wait_for(&self, exemptions: &Exemptions<'_>) -> anyhow::Result<bool> {
+        let applied = tokio::time::timeout(self.timeout.unsigned_abs(), exemptions.applied()).await.ok().transpose()?;
+        if applied.is_none() {
+            anstream::eprintln!(
+                "The change is saved, but no undangle has confirmed within {:#} that its gates honour it. \
+                 Check --name and --namespace, or run `{}`.",
+                self.timeout,
+                self.cluster.aim(&format!("undangle status{}", self.install.flags())),
+            );
         }
-        // The policy gate counts whole seconds.
-        let until = Timestamp::from_second((Timestamp::now() + self.length).as_second() + 1)?;
-        let exemption = |service: &ServicePattern| Exemption {
-            service: service.clone(),
-            reason: self.reason.clone(),
-            until: Some(until),
-        };
-        exemptions.add(&Vec::from_iter(self.services.iter().map(exemption))).await?;
-        Ok(self.services.iter().map(|service| format!("References to {service} only warn until {until}.\n")).collect())
+        Ok(applied.is_some())
+    }
+}
+
+/// What holds for these Services now, by the exemption that covers them for longest.
+fn state(service: &ServicePattern, all: &[Exemption]) -> String {
+    let covering = all.iter().filter(|exemption| exemption.service.includes(service));
+    match covering.max_by_key(|exemption| (exemption.until.is_none(), exemption.until)) {
+        None => format!("{service} is no longer exempt.\n"),
+        Some(Exemption { service: by, until: None, .. }) => {
+            format!("References to {service} only warn: {by} is exempt in the server's configuration.\n")
+        }
+        Some(Exemption { service: by, until: Some(until), .. }) => {
+            let wider = if by == service { String::new() } else { format!(", because {by} is exempt") };
+            format!("References to {service} only warn until {until}{wider}.\n")
+        }
     }
 }

@@ -48,5 +48,8 @@ pub fn duration(text: &str) -> Result<SignedDuration, String> {
     let parsed = if text == "0" { Ok(SignedDuration::ZERO) } else { text.parse() };
     // The bound keeps every sum of a time and a duration in range.
     let sane = SignedDuration::ZERO..=SignedDuration::from_hours(24 * 366 * 100);
-    parsed.ok().filter(|duration| sane.contains(duration)).ok_or_else(|| "expected one like 90s, 5m or 1h30m".into())
+    parsed
+        .ok()
+        .filter(|duration| sane.contains(duration))
+        .ok_or_else(|| "expected one like 90s, 5m or 1h30m; a day is 24h".into())
 }

@@ -27,14 +27,15 @@ pub struct NearMisses {
 impl NearMisses {
     /// Whether a Service that is being created is probably the one that a reference to a missing one means.
     ///
-    /// If the rest of the reference's install `is_on_its_way`, that may have `shop` or `shop-metrics` ahead of
-    /// `shop-webhook`. A similar name then counts only if it is a typo of the wanted one, or has all of its words.
+    /// If the rest of the reference's install `is_on_its_way`, that may send `shop` or `shop-webhook-admin` ahead of
+    /// `shop-webhook`. A similar name then counts only if it is a typo of the wanted one, or that with a prefix.
     pub fn is_meant(wanted: &Backend, name: &ServiceName, service: &Service, is_on_its_way: bool) -> bool {
         let (own, other) = (&name.name, &wanted.service.name);
         match likeness(wanted, name, service).filter(|_| service.port(wanted.port).is_some()) {
             Some(Likeness::Name) => true,
+            Some(Likeness::Similar) if own.contains("metrics") != other.contains("metrics") => false,
             Some(Likeness::Similar) => {
-                !is_on_its_way || has_words_of(own, other) || strsim::damerau_levenshtein(own, other) <= 2
+                !is_on_its_way || own.ends_with(other) || strsim::damerau_levenshtein(own, other) <= 2
             }
             Some(Likeness::Scaffold) | None => false,
         }
@@ -80,11 +81,8 @@ fn likeness(wanted: &Backend, name: &ServiceName, service: &Service) -> Option<L
     (scaffold && name.name.contains("webhook")).then_some(Likeness::Scaffold)
 }
 
-fn has_words_of(long: &str, short: &str) -> bool {
-    short.split('-').all(|word| long.split('-').any(|own| own == word))
-}
-
 fn is_similar(one: &str, other: &str) -> bool {
+    let has_words_of = |long: &str, short: &str| short.split('-').all(|word| long.split('-').any(|own| own == word));
     // No Service has a longer name, and comparing takes the product of the lengths.
     one.len().max(other.len()) <= 2 * 63
         && (has_words_of(one, other)
@@ -125,6 +123,8 @@ mod tests {
             ("shop", "shop-operator-wbehook", true, true),
             ("shop", "prod-shop-operator-webhook", true, true),
             ("shop", "shop-operator", false, true),
+            ("shop", "shop-operator-webhook-admin", false, true),
+            ("shop", "shop-operator-webhook-metrics", false, false),
             ("shop", "database", false, false),
         ] {
             let is_meant = |soon| NearMisses::is_meant(&wanted, &ServiceName::new(namespace, name), &service(), soon);

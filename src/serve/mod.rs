@@ -26,7 +26,7 @@ use crate::index::{Announcer, Contact, ExemptionsReconciler, Mirror, Publisher, 
 use crate::judge::{Action, Allowance, Check, Kind, Rules};
 use crate::metrics::Metrics;
 use crate::tls::Certificates;
-use crate::webhook::{Fence, Gate, PlainTextSwitch};
+use crate::webhook::{Fence, Gate, PlainTextSwitch, ShownNotices};
 
 /// Changes of holders that may wait to be judged; an install that brings more goes partly unrecorded.
 const WRITES_QUEUE: usize = 1024;
@@ -140,7 +140,7 @@ fn start(
         budget: Budget::default(),
         announcer,
         install: gates.webhook().then(|| install.clone()),
-        shown_notices: Default::default(),
+        shown_notices: ShownNotices::new(leadership.clone()),
     });
 
     if gates.webhook() {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use serde::{Deserialize, Serialize};
 
-use crate::judge::{Exemption, Mode};
+use crate::judge::{Allowance, Exemption, Mode};
 
 const ANNOTATION: &str = "undangle.dev/standing";
 
@@ -47,6 +47,10 @@ pub struct Standing {
 }
 
 impl Standing {
+    pub fn honours_exemptions(&self) -> bool {
+        !self.without_allowances.iter().any(|id| id == Allowance::Exempt.id())
+    }
+
     pub fn annotations(&self) -> BTreeMap<String, String> {
         [(ANNOTATION.to_owned(), serde_json::to_string(self).expect("it holds only strings"))].into()
     }

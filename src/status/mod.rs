@@ -117,7 +117,9 @@ impl Status {
         let stored = install.stored_exemptions(api).await.map_err(|error| error.to_string());
         let stored = stored.and_then(|stored| stored.map_or(Ok(Vec::new()), |stored| stored.read()));
         let lasting = standing.iter().flat_map(|standing| &standing.exemptions);
-        let in_force = lasting.chain(stored.iter().flatten()).filter(|one| one.is_in_force(Timestamp::now()));
+        let honoured = standing.as_ref().is_none_or(Standing::honours_exemptions);
+        let in_force =
+            lasting.chain(stored.iter().flatten()).filter(|one| honoured && one.is_in_force(Timestamp::now()));
 
         let age = |renewed| Timestamp::now().duration_since(renewed).as_secs();
         Ok(Self {

@@ -32,14 +32,25 @@ impl Gate {
                         && NearMisses::is_meant(&reference.backend, &name, &service, is_on_its_way)
                 });
                 let findings = meant.filter_map(|reference| checks::resolve(holder, reference, &view.facts(holder)));
-                verdicts.extend(findings.filter_map(|found| self.rules.near_miss(found, holder, name.clone())));
+                verdicts.extend(findings.filter_map(|found| self.rules.near_miss(found, holder, &name)));
             }
         }
         let mut verdicts = Verdict::grouped(verdicts);
         verdicts.truncate(MAX_NEAR_MISSES);
+        let is_expected = || {
+            let view = self.cache.view();
+            view.holders().flat_map(|held| &held.holder.references).any(|reference| reference.backend.service == name)
+        };
+        if verdicts.is_empty() || is_expected() {
+            return Vec::new();
+        }
         let reads = verdicts.iter().map(|verdict| self.api.service_object(&verdict.finding.backend.service));
-        let live = self.live(verdicts.len(), SHORT_TIMEOUT, try_join_all(reads)).await.unwrap_or_default();
-        verdicts.into_iter().zip(live).filter(|(_, found)| found.is_none()).map(|(verdict, _)| verdict).collect()
+        let (found, exemptions) =
+            self.confirm(verdicts.len(), SHORT_TIMEOUT, try_join_all(reads)).await.unwrap_or_default();
+        let still_missing = verdicts.into_iter().zip(found).filter(|(_, found)| found.is_none());
+        let mut verdicts: Vec<_> = still_missing.map(|(verdict, _)| verdict).collect();
+        verdicts.retain(|verdict| !self.rules.exempts(&verdict.finding.backend.service, &exemptions, now));
+        verdicts
     }
 
     pub(super) async fn announce(&self, matter: &Matter) {

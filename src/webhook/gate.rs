@@ -61,7 +61,7 @@ impl Gate {
                 Vec::new()
             }
         };
-        self.shown_notices.hide_repeats(&write, &mut verdicts);
+        self.shown_notices.hide_repeats(&write, &mut verdicts, &self.cache).await;
         Decision::Verdicts(verdicts)
     }
 
@@ -151,7 +151,7 @@ impl Gate {
     }
 
     /// The live reads on which a rejection rests, together with the exemptions as they are now.
-    async fn confirm<T>(
+    pub(super) async fn confirm<T>(
         &self,
         count: usize,
         limit: Duration,

@@ -14,6 +14,7 @@ pub use answer::Decision;
 pub use configuration::Configuration;
 pub use fence::Fence;
 pub use gate::Gate;
+pub use notices::ShownNotices;
 pub use plain_text::PlainTextSwitch;
 pub use question::{Invalid, Question};
 pub use skim::Skimmed;

@@ -7,7 +7,7 @@ use proptest::test_runner::{RngSeed, TestCaseResult};
 use serde_json::{Value, json};
 
 use super::answer::MAX_WARNINGS;
-use super::{Gate, Invalid, Question, Skimmed};
+use super::{Gate, Invalid, Question, ShownNotices, Skimmed};
 use crate::cluster::{Api, Budget, Cache};
 use crate::index::Announcer;
 use crate::judge::{Action, Mode, Rules};
@@ -41,7 +41,8 @@ async fn answer(body: &[u8], mode: Mode) -> Result<Value, Invalid> {
     let (announcer, writer) = Announcer::new(&api, cache.clone(), Arc::default(), metrics, Action::Deny);
     tokio::spawn(writer);
     let (rules, budget, announcer) = (Rules::new(mode), Budget::default(), Some(announcer));
-    let gate = Gate { rules, api, cache, budget, announcer, install: None, shown_notices: Default::default() };
+    let gate =
+        Gate { rules, api, cache, budget, announcer, install: None, shown_notices: ShownNotices::new(Arc::default()) };
     Ok(serde_json::from_slice(&gate.decide(&question).await.answer(&question.uid))?)
 }
 

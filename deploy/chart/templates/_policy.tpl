@@ -236,15 +236,17 @@ params.spec.state != 'Staging' && has(object.webhooks) && object.webhooks.exists
       [[0, 1, 2].filter(n, n < size(rule.resources)).map(n, string(rule.resources[n]))].map(resources,
         [0, 1, 2, 3].filter(n, n < size(rule.operations)).map(n, string({'CREATE': 'creating', 'UPDATE': 'updating',
           'DELETE': 'deleting', 'CONNECT': 'connecting to', '*': 'writing'}[rule.operations[n]])).join(' or ')
+          .replace(' or ', ', ', [0, [size(rule.operations), 4].min() - 2].max())
         + ' any ' + resources.map(name, name in variables.kinds ? string(variables.kinds[name])
           : name in ['*', '*/*'] ? ('*' in rule.apiGroups ? 'object' : 'object of its API groups') :
           {{- include "undangle.cel.printable" "name" | nindent 10 }}).join(' or ')
+          .replace(' or ', ', ', [0, size(resources) - 2].max())
         + (has(w.objectSelector.matchLabels) || has(w.objectSelector.matchExpressions) || has(w.matchConditions) ? ' that it selects' : '')
         + (rule.scope == 'Cluster' ? ''
           : has(w.namespaceSelector.matchLabels) || has(w.namespaceSelector.matchExpressions) ? ', in the namespaces that it selects'
           : rule.scope == 'Namespaced' || resources.exists(name, name in ['*', '*/*']
             || name in variables.kinds && !(name in ['namespaces', 'nodes'])) ? ', in every namespace' : '')
-        + (size(w.rules) > 1 || size(rule.resources) > 3 ? ', and more' : ''))[0])[0])
+        + (size(w.rules) > 1 || size(rule.resources) > 3 ? ', among others' : ''))[0])[0])
 - name: remarks
   expression: |-
     variables.groups.map(g,
@@ -263,7 +265,7 @@ params.spec.state != 'Staging' && has(object.webhooks) && object.webhooks.exists
           + '{{ .flags }}`.')
       : g.verdict.configured == 'deny' ? " It is admitted only because the Service's namespace is not in enforceOnly."
       : variables.settings.mode == 'warn' && g.verdict.action == 'warn' && g.verdict.enforcedHere
-        && !(g.check in variables.settings.?overridden.orValue([])) ? ' The mode enforce would reject it.' : '')
+        && !(g.check in variables.settings.?overridden.orValue([])) ? ' Switching to enforce would reject this write.' : '')
 - name: messages
   expression: |-
     {{ until (int .groups) | toJson }}.filter(n, n < size(variables.groups)).map(n, [variables.groups[n]].map(g, {
@@ -275,7 +277,7 @@ params.spec.state != 'Staging' && has(object.webhooks) && object.webhooks.exists
         + (g.check == 'service-missing' ? ' does not exist'
           : (g.check == 'port-missing' ? ' has no port ' : ' has no ready endpoint on port ') + g.to.port)
         + (!g.to.hasRules ? ', so this webhook will not work once it has rules'
-          : g.to.failsOpen ? ', so this webhook is not applied to: ' : ', so these requests will fail: ') + variables.requests[n]
+          : g.to.failsOpen ? ', so this webhook is not applied when ' : ', so these requests will fail: ') + variables.requests[n]
         + (g.check == 'service-missing' ? '. Create the Service, or correct the reference.'
           : g.check == 'no-endpoints' ? '. Start its pods, or find out why they are not ready.'
           : size(g.verdict.finding.ports) == 0 ? '. Add the port to the Service.'

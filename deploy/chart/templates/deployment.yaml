@@ -4,6 +4,9 @@
 {{- if and .Values.admission.enabled .Values.hostNetwork (eq (int .Values.ports.https) 10250) }}
 {{- fail "with hostNetwork the kubelet has port 10250: set ports.https to one that is free on the nodes" }}
 {{- end }}
+{{- if and .Values.exemptions (has "exempt" (.Values.withoutAllowances | default list)) }}
+{{- fail "exemptions have no effect while withoutAllowances has exempt" }}
+{{- end }}
 {{- if and .Values.admission.enabled (eq (int .Values.ports.https) (int .Values.ports.metrics)) }}
 {{- fail "ports.https and ports.metrics must differ" }}
 {{- end -}}

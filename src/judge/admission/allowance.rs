@@ -163,8 +163,7 @@ impl Case<'_> {
                 port.is_some_and(|port| matches!(port.endpoints, Endpoints::NoneReady { has_unready: true, .. }))
                     && !self.old_reference().is_some_and(worked)
             }
-            Allowance::Exempt => (rules.exemptions.iter().chain(write.exemptions))
-                .any(|exemption| exemption.service.covers(service) && exemption.is_in_force(write.at)),
+            Allowance::Exempt => rules.exempts(service, write.exemptions, write.at),
             Allowance::DryRun => write.dry_run,
         }
     }

@@ -24,8 +24,18 @@ impl ServicePattern {
     }
 
     pub fn covers(&self, service: &ServiceName) -> bool {
-        let (namespace, name) = self.0.split_once('/').expect("it was parsed");
+        let (namespace, name) = self.parts();
         (namespace == "*" || namespace == service.namespace) && (name == "*" || name == service.name)
+    }
+
+    /// Whether it covers every Service that `other` does.
+    pub fn includes(&self, other: &Self) -> bool {
+        let (namespace, name) = other.parts();
+        self.covers(&ServiceName::new(namespace, name))
+    }
+
+    fn parts(&self) -> (&str, &str) {
+        self.0.split_once('/').expect("it was parsed")
     }
 
     /// As one word of a shell command.
@@ -43,7 +53,9 @@ impl FromStr for ServicePattern {
             Some((namespace, name)) if is_dns_label(namespace) && (name == "*" || is_dns_label(name)) => {
                 Ok(Self(text.into()))
             }
-            _ => Err("expected NAMESPACE/SERVICE or NAMESPACE/*, with names of lower-case letters, digits and dashes"),
+            _ => Err(
+                "expected NAMESPACE/SERVICE or NAMESPACE/*, each name of at most 63 lower-case letters, digits and dashes",
+            ),
         }
     }
 }

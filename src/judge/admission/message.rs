@@ -1,7 +1,7 @@
 //! The words of a verdict.
 
 use super::{Allowance, Remark, Shown, Verdict};
-use crate::judge::{Check, Finding, Holder, Intercepts, Kind, Reference, text};
+use crate::judge::{Check, Finding, Holder, Intercepts, Kind, Reference, ServiceName, text};
 
 /// With a longer `NAMESPACE/NAME`, a notice ends briefly, so that it stays within 200 characters.
 const SHORT_NAME_CHARS: usize = 70;
@@ -45,12 +45,9 @@ impl Verdict {
                 }
                 message.extend(allow_command.iter().map(|run| format!(" To let it through for an hour, run `{run}`.")));
             }
-            Some(Remark::EnforceWouldReject) => message += " The mode enforce would reject it.",
+            Some(Remark::EnforceWouldReject) => message += " Switching to enforce would reject this write.",
             Some(Remark::OutsideEnforceOnly) => {
                 message += " It is admitted only because the Service's namespace is not in enforceOnly.";
-            }
-            Some(Remark::NearMiss(created)) => {
-                message += &format!(" The Service that is being created, {created}, may be the one that it means.");
             }
         }
         message
@@ -87,12 +84,29 @@ pub(super) fn with_failing_requests(finding: Finding, holder: &Holder, reference
     let effect = match (holder.kind, &reference.intercepts) {
         _ if finding.check == Check::ConversionBroken => return finding,
         (Kind::Crd, _) => format!("{FAIL}: reading or writing its objects in a version other than the stored one"),
-        (Kind::ApiService, _) => format!("{FAIL}: any to its API, and deleting any namespace"),
+        (Kind::ApiService, _) => {
+            format!("{FAIL}: reading or writing any object of its API, and deleting any namespace")
+        }
         (_, None) => "this webhook will not work once it has rules".into(),
-        (_, Some(rule)) if reference.fails_open => format!("this webhook is not applied to: {}", requests(rule)),
+        (_, Some(rule)) if reference.fails_open => format!("this webhook is not applied when {}", requests(rule)),
         (_, Some(rule)) => format!("{FAIL}: {}", requests(rule)),
     };
     Finding { effect, ..finding }
+}
+
+/// For the writer of the Service `created`, who may know nothing of the reference.
+pub(super) fn with_near_miss(finding: Finding, created: &ServiceName) -> Finding {
+    let cause = format!("{} (did it mean {created}, which is being created?)", finding.cause);
+    Finding {
+        cause,
+        advice: "If it did, correct the reference, or this Service's name or namespace.".into(),
+        ..finding
+    }
+}
+
+/// "a, b or c".
+fn one_of(words: Vec<String>) -> String {
+    words.join(" or ").replacen(" or ", ", ", words.len().saturating_sub(2))
 }
 
 /// "creating any Pod, in every namespace".
@@ -123,9 +137,9 @@ fn requests(intercepts: &Intercepts) -> String {
     };
     format!(
         "{} any {}{}{place}{}",
-        intercepts.operations.iter().map(verb).collect::<Vec<_>>().join(" or "),
-        intercepts.resources.iter().map(noun).collect::<Vec<_>>().join(" or "),
+        one_of(intercepts.operations.iter().map(verb).map(Into::into).collect()),
+        one_of(intercepts.resources.iter().map(noun).collect()),
         if intercepts.selects_objects { " that it selects" } else { "" },
-        if intercepts.more { ", and more" } else { "" },
+        if intercepts.more { ", among others" } else { "" },
     )
 }

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Allowance, DEFAULT_INSTALLERS, Exemption};
-use crate::judge::Check;
 use crate::judge::checks::Clock;
+use crate::judge::{Check, ServiceName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -100,6 +100,14 @@ impl Rules {
             Mode::Enforce | Mode::Strict if check != Check::ServiceInUse => Action::Deny,
             _ => Action::Warn,
         })
+    }
+
+    /// By an exemption of the configuration's, or one of those `added` by `undangle allow`.
+    pub fn exempts(&self, service: &ServiceName, added: &[Exemption], at: Timestamp) -> bool {
+        self.exemptions
+            .iter()
+            .chain(added)
+            .any(|exemption| exemption.service.covers(service) && exemption.is_in_force(at))
     }
 
     pub(super) fn enforces_in(&self, namespace: &str) -> bool {

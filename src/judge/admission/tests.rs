@@ -251,7 +251,7 @@ fn a_message_says_what_fails_and_only_what_is_true_of_the_way_through() {
         (|s| s.rules.mode = Mode::Strict, &[ALLOW]),
         (|s| s.rules.grace = SignedDuration::ZERO, &[ALLOW]),
         (|s| s.rules.without = [Exempt].into(), &[AGAIN]),
-        (|s| s.rules.mode = Mode::Warn, &[" The mode enforce would reject it."]),
+        (|s| s.rules.mode = Mode::Warn, &[" Switching to enforce would reject this write."]),
         (|s| s.rules.overrides = [(Check::ServiceMissing, Action::Warn)].into(), &[]),
         (
             |s| s.rules.enforce_only = ["bank".into()].into(),

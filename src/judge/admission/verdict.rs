@@ -33,14 +33,9 @@ pub enum Shown {
 /// What a message adds where no allowance applies.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Remark {
-    Rejected {
-        applying_again_helps: bool,
-        allow_command: Option<String>,
-    },
+    Rejected { applying_again_helps: bool, allow_command: Option<String> },
     EnforceWouldReject,
     OutsideEnforceOnly,
-    /// The write creates this Service, which may be the one that the reference means.
-    NearMiss(ServiceName),
 }
 
 impl Shown {
@@ -93,15 +88,15 @@ impl Rules {
     }
 
     /// On the creation of a Service that a `service-missing` finding may have meant. It is never rejected.
-    pub fn near_miss(&self, finding: Finding, holder: &Holder, created: ServiceName) -> Option<Verdict> {
+    pub fn near_miss(&self, finding: Finding, holder: &Holder, created: &ServiceName) -> Option<Verdict> {
         let action = Some(self.action(finding.check).min(Action::Warn)).filter(|&action| action != Action::Off)?;
         let reference = holder.reference(finding.subject.webhook.as_deref())?;
         Some(Verdict {
-            finding: message::with_failing_requests(finding, holder, reference),
+            finding: message::with_near_miss(message::with_failing_requests(finding, holder, reference), created),
             action,
             allowance: None,
             shown: if action == Action::Warn { Shown::Message } else { Shown::Nothing },
-            remark: Some(Remark::NearMiss(created)),
+            remark: None,
             would_reject: false,
             others: 0,
         })

@@ -39,7 +39,8 @@ fn the_printed_command_opens_both_gates_and_the_fence_with_permission_for_one_na
         writes(client, target).iter().for_each(|seen| seen.warned("Allowance: exempt."));
     }
     node.undangle(&["status"]).success();
-    allow("--revoke '*/*' 'shop/*'").success();
+    assert!(allow("--revoke 'shop/*'").success().stdout.ends_with(", because */* is exempt.\n"));
+    assert_eq!(allow("--revoke '*/*'").success().stdout, "*/* is no longer exempt.\n");
     writes(client, &other).iter().for_each(|seen| seen.rejected("service-missing"));
 
     // Nothing is hidden, and the fence lets the first object through.
@@ -51,6 +52,9 @@ fn the_printed_command_opens_both_gates_and_the_fence_with_permission_for_one_na
     Seen::of(&client.create(&widget)).warned("Allowance: exempt.");
 
     allow("default/missing --for 2h --reason 'ticket 7\x1b[2J'").success();
+    let before = allow("--list").stdout;
+    allow("default/missing").success();
+    assert_eq!(allow("--list").stdout, before, "the printed command neither shortens it nor drops its reason");
     kubectl("-n undangle-system rollout restart deployment/undangle");
     node.wait_armed();
     writes(client, &missing).iter().for_each(|seen| seen.warned("Allowance: exempt."));

@@ -82,7 +82,7 @@ fn scopes() -> Vec<Value> {
         json!({"rules": [pods], "objectSelector": selector}),
         json!({"rules": [pods], "matchConditions": condition}),
         json!({"rules": [rule(&["*"], "*", &["*"], "*")]}),
-        json!({"rules": [rule(&["UPDATE", "DELETE"], "a.test", &["*/*"], "Cluster")]}),
+        json!({"rules": [rule(&["CREATE", "UPDATE", "DELETE"], "a.test", &["*/*"], "Cluster")]}),
         json!({"rules": [rule(&["CONNECT"], "", &["pods/exec", "é\u{1b}'"], "Namespaced")]}),
         json!({"rules": [rule(&["DELETE"], "", &["nodes", "namespaces", "widgets"], "*")]}),
         json!({"rules": [rule(&["CREATE"], "", &["configmaps", "persistentvolumeclaims"], "*")]}),
@@ -298,7 +298,7 @@ fn both_gates_give_the_same_verdict_in_the_same_words() {
         "Later, run",
         "applying again",
         "`undangle allow 'default/*'`",
-        "enforce would reject it",
+        "enforce would reject this write",
         "not in enforceOnly",
     ];
     let allowances = allowances.map(|allowance| format!("Allowance: {}.", allowance.id()));

@@ -33,7 +33,7 @@ fn a_healthy_install_prints_each_notice_once_and_every_finding_is_recorded() {
     let cluster = Cluster::start_with(lab::ClusterOptions { audit_log: true, ..Default::default() });
     let node = node(&cluster, &[]);
     cluster.namespace("kube-old");
-    // Each replica remembers for itself what it has shown to Helm.
+    // With more, only timing keeps Helm from getting a copy from each.
     node.helm(Program::Helm3, "undangle", "undangle-system", &json!({"mode": "enforce", "replicas": 1})).success();
     node.wait_armed();
     let notice = |check, name, state, during| {
@@ -81,8 +81,11 @@ fn creating_the_near_miss_of_a_dangling_reference_warns() {
     let create = |namespace, name| Seen::of(&client.create(&objects::service(&Target::new(namespace, name))));
 
     create("scaler", "scaler").warned("Service kube-system/scaler does not exist");
-    create("default", "policy-webhook").warned("being created, default/policy-webhook, may be the one");
+    create("default", "policy-webhook").warned("did it mean default/policy-webhook, which is being created?");
     create("default", "database").silent();
+    create("default", "policy-wbehook-metrics").silent();
+    node.undangle(&["allow", "default/policy-wbehook"]).success();
+    create("default", "policy-wbehooks").silent();
     create("kube-system", "scaler").silent();
     create("default", "scaler").silent();
 }

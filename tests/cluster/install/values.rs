@@ -25,6 +25,7 @@ fn a_wrong_value_is_named() {
         ("withoutAllowances: [unchanged]", "withoutAllowances"),
         ("exemptions: [{service: shop/hook}]", "reason"),
         ("exemptions: [{service: hook, reason: a}]", "service"),
+        ("{exemptions: [{service: a/b, reason: c}], withoutAllowances: [exempt]}", "no effect"),
         ("grace: 300", "grace"),
         ("grace: 1d", "grace"),
         ("fullnameOverride: 'a: b'", "fullnameOverride"),
