@@ -17,6 +17,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # The upgrade test builds the last release from the history.
+          fetch-depth: 0
       - run: rustup toolchain install 1.95 --profile default && rustup default 1.95
       # The runner has conda, with which the lab installs its programs.
-      - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" bash .ci/run
+      - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" bash .ci/run --except corpus

@@ -1,7 +1,8 @@
 //! One value that owns a control plane.
 
 use std::ffi::OsStr;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -230,6 +231,27 @@ impl Cluster {
         assert!(self.options.audit_log, "set ClusterOptions::audit_log");
         let logs = (0..self.clients.len()).map(|index| format!("{index}-{AUDIT_LOG}"));
         logs.flat_map(|log| json_lines(&read_log(&self.site.folder.join(log)))).collect()
+    }
+
+    /// Follows the first API server's audit log, for a test that reads it many times.
+    pub fn audit_log(&self) -> AuditLog {
+        let file = File::open(self.site.folder.join(format!("0-{AUDIT_LOG}")));
+        AuditLog { file: file.expect("set ClusterOptions::audit_log"), unread: Vec::new() }
+    }
+}
+
+pub struct AuditLog {
+    file: File,
+    /// The start of a line that is still being written.
+    unread: Vec<u8>,
+}
+
+impl AuditLog {
+    /// The events since the last call.
+    pub fn new_events(&mut self) -> Vec<Value> {
+        self.file.read_to_end(&mut self.unread).expect("read the audit log");
+        let end = self.unread.iter().rposition(|&byte| byte == b'\n').map_or(0, |newline| newline + 1);
+        json_lines(&String::from_utf8_lossy(self.unread.drain(..end).as_slice()))
     }
 }
 

@@ -101,6 +101,8 @@ pub(crate) fn api_server(site: &Site, options: &ClusterOptions, index: usize) ->
     ));
     if options.audit_log {
         flags.push("--audit-policy-file=audit-policy.json".into());
+        // By default it moves the file aside at 100 MB.
+        flags.push("--audit-log-maxsize=10000".into());
         flags.push(format!("--audit-log-path={index}-{AUDIT_LOG}"));
     }
     flags.extend_from_slice(&options.api_server_flags);

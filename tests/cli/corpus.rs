@@ -1,37 +1,19 @@
-//! Real install manifests and reported mistakes, read in place where they are at hand.
+//! Real install manifests.
 
 use std::collections::BTreeSet;
-use std::fs;
+
+use lab::{Corpus, Manifest};
 
 use super::*;
-
-struct Manifest {
-    file: String,
-    namespace: String,
-    healthy: bool,
-    text: String,
-}
-
-fn shared(path: &str) -> Option<String> {
-    Some(fs::read_to_string(lab::corpus()?.join("..").join(path)).unwrap())
-}
-
-fn manifests() -> Vec<Manifest> {
-    let manifest = |row: &str| {
-        let cells: Vec<_> = row.split('\t').collect();
-        let text = shared(&format!("corpus/{}", cells[0])).unwrap();
-        Manifest { file: cells[0].into(), namespace: cells[1].into(), healthy: cells[2] == "healthy", text }
-    };
-    shared("corpus/index.tsv").iter().flat_map(|index| index.lines().skip(1)).map(manifest).collect()
-}
 
 fn service_of(finding: &Value) -> (String, String) {
     (text(&finding["service"]["namespace"]).into(), text(&finding["service"]["name"]).into())
 }
 
 #[test]
+#[ignore = "needs the corpus: set LAB_CORPUS (docs/development.md) and run `cargo xtask test`"]
 fn only_the_broken_manifests_have_errors() {
-    for Manifest { file, namespace, healthy, text } in manifests() {
+    for Manifest { file, namespace, healthy, text, .. } in Corpus::Whole.manifests() {
         let output = check_with(&["-n", &namespace], &[&text]);
         let errors: BTreeSet<_> = found(&output).into_iter().filter(|found| found.starts_with("error")).collect();
         assert_eq!(Vec::from_iter(errors), if healthy { &[][..] } else { &["error service-missing"] }, "{file}");
@@ -43,6 +25,7 @@ fn only_the_broken_manifests_have_errors() {
 }
 
 #[test]
+#[ignore = "needs the corpus: set LAB_CORPUS (docs/development.md) and run `cargo xtask test`"]
 fn every_way_to_spoil_a_referenced_service_is_found() {
     type Spoil = fn(&mut Value);
     let spoilers: [(&str, Spoil); 4] = [
@@ -51,7 +34,7 @@ fn every_way_to_spoil_a_referenced_service_is_found() {
         ("port-missing", |service| service["spec"]["ports"] = serde_json::json!([{"port": 1}])),
         ("no-workload", |service| service["spec"]["selector"]["changed"] = "yes".into()),
     ];
-    for manifest in manifests().iter().filter(|manifest| manifest.healthy) {
+    for manifest in Corpus::Whole.manifests().iter().filter(|manifest| manifest.healthy) {
         let is_service = |document: &&str| document.lines().any(|line| line.trim_end() == "kind: Service");
         let (services, rest): (Vec<_>, Vec<_>) = manifest.text.split("\n---").partition(is_service);
         let services: Vec<Value> = services.iter().map(|text| serde_saphyr::from_str(text).unwrap()).collect();
@@ -71,18 +54,5 @@ fn every_way_to_spoil_a_referenced_service_is_found() {
                 findings(&lint_with(&services)).iter().filter(|f| f["check"] == check).map(service_of).collect();
             assert_eq!(found, referenced, "{check} in {}", manifest.file);
         }
-    }
-}
-
-#[test]
-fn each_reported_mistake_gives_what_its_table_states() {
-    let Some(table) = shared("reports/README.md") else { return };
-    let table = table.replace('`', "");
-    let rows = table.lines().map(|row| row.split('|').map(str::trim).collect::<Vec<_>>());
-    let rows: Vec<_> = rows.filter(|cells| cells.get(1).is_some_and(|file| file.ends_with(".yaml"))).collect();
-    assert!(!rows.is_empty());
-    for cells in rows {
-        let expected: Vec<_> = cells[2].split(", ").filter(|finding| *finding != "none").collect();
-        assert_eq!(found(&check(&[&shared(&format!("reports/{}", cells[1])).unwrap()])), expected, "{}", cells[1]);
     }
 }

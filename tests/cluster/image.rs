@@ -6,6 +6,7 @@ use lab::{Cluster, Image, Kind, Program, Target};
 use serde_json::json;
 
 #[test]
+#[ignore = "needs buildah and root: `apt-get install buildah`, and run `cargo xtask test` as root"]
 fn the_image_serves_as_a_pod_that_is_not_root() {
     let image = Image::build(env!("CARGO_BIN_EXE_undangle"));
     assert_ne!(image.user.0, 0);

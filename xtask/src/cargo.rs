@@ -1,6 +1,5 @@
 //! Calling cargo.
 
-use std::env;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -9,16 +8,8 @@ use serde_json::Value;
 
 /// A cargo command in the workspace.
 pub fn command(subcommand: &str) -> Command {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(lab::repository(""));
-    // `cargo run` sets these for xtask itself. ring's build script watches them, and would rerun.
-    for (name, _) in env::vars_os() {
-        let text = name.to_string_lossy();
-        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
-            cargo.env_remove(name);
-        }
-    }
-    cargo.args([subcommand, "--locked"]);
+    let mut cargo = lab::cargo();
+    cargo.current_dir(lab::repository("")).args([subcommand, "--locked"]);
     cargo
 }
 

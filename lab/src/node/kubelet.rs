@@ -31,7 +31,7 @@ pub(super) struct Kubelet {
     pub site: Site,
     pub client: Client,
     pub api_servers: usize,
-    pub binary: PathBuf,
+    pub binary: Mutex<PathBuf>,
     pub image: Option<Image>,
     pub options: Mutex<NodeOptions>,
     pub to_api_server: Link,
@@ -185,7 +185,7 @@ impl Kubelet {
                 .env("KUBERNETES_SERVICE_HOST", api_server.ip().to_string())
                 .env("KUBERNETES_SERVICE_PORT", api_server.port().to_string());
         } else {
-            command = self.site.command(&self.binary);
+            command = self.site.command(&*self.binary.lock());
             container.configure(&mut command, |value| container.outside(value));
             command
                 .env("KUBECONFIG", self.site.kubeconfig(api_server, &token, namespace))

@@ -54,7 +54,7 @@ impl Cluster {
             site: self.site.clone(),
             client: self.client().clone(),
             api_servers: self.clients().len(),
-            binary,
+            binary: binary.into(),
             image,
             options: options.into(),
             to_api_server: Default::default(),
@@ -94,7 +94,8 @@ impl Node<'_> {
 
     /// Runs the binary as the administrator.
     pub fn undangle(&self, args: &[&str]) -> Output {
-        self.cluster.command(&self.kubelet.binary).args(args).run()
+        let binary = self.kubelet.binary.lock().clone();
+        self.cluster.command(binary).args(args).run()
     }
 
     /// Waits until the Deployment has only new and ready pods, and gives it.
@@ -145,6 +146,11 @@ impl Node<'_> {
     pub fn set_env(&self, name: &str, value: &str) {
         let variable = (name.to_owned(), value.to_owned());
         self.kubelet.options.lock().env.push(variable);
+    }
+
+    /// Sets the binary for the processes that start from now on, as a new image would.
+    pub fn set_binary(&self, binary: impl AsRef<Path>) {
+        *self.kubelet.binary.lock() = binary.as_ref().to_owned();
     }
 
     /// While held, the node starts no process: neither a new pod's nor one that died.

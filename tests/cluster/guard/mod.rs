@@ -2,7 +2,6 @@
 
 mod allow;
 mod audit;
-mod corpus;
 mod deletions;
 mod faults;
 mod gates;

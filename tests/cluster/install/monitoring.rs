@@ -32,6 +32,7 @@ fn metrics_in(text: &str) -> BTreeSet<&str> {
 }
 
 #[test]
+#[ignore = "needs promtool: put it on PATH (it comes with Prometheus) and run `cargo xtask test`"]
 fn each_alert_fires_when_it_should() {
     Command::new("promtool").args(["test", "rules"]).arg(repository(ALERT_TESTS)).run().success();
     for rule in rules() {
@@ -41,6 +42,7 @@ fn each_alert_fires_when_it_should() {
 }
 
 #[test]
+#[ignore = "needs promtool: put it on PATH (it comes with Prometheus) and run `cargo xtask test`"]
 fn the_dashboards_queries_parse() {
     let rules: Value = dashboard_queries().iter().map(|query| json!({"record": "panel", "expr": query})).collect();
     let file = tempfile::NamedTempFile::new().unwrap();

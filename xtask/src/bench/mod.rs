@@ -148,7 +148,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         binary: binary.clone(),
         deploy: deploy.clone(),
         floor: wanted(Group::Reviews).then(|| cargo::release("--example=floor")).transpose()?,
-        corpus: args.corpus.or_else(lab::corpus).as_deref().map(Corpus::read).transpose()?,
+        corpus: args.corpus.or_else(|| lab::Corpus::Whole.folder()).as_deref().map(Corpus::read).transpose()?,
         rounds: args.rounds.get(),
         table: Table::default(),
     };
