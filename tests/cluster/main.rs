@@ -8,6 +8,7 @@ mod install;
 mod lab;
 mod limits;
 mod lint;
+mod operators;
 mod repair;
 mod scan;
 mod tls;
