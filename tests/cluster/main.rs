@@ -12,5 +12,6 @@ mod operators;
 mod repair;
 mod scan;
 mod tls;
+mod upgrade;
 mod wait;
 mod why;

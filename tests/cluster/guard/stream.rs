@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use lab::{Cluster, Kind, Response, Target};
+use lab::{Cluster, Kind, Response, Target, objects};
 
 use super::{Seen, try_write, wait_for_gates};
 
@@ -13,6 +13,8 @@ const MAX_ROUNDS: usize = 5000;
 pub struct Stream<'a> {
     cluster: &'a Cluster,
     established: [Target; 2],
+    new_services: bool,
+    rounds: AtomicUsize,
 }
 
 /// Ends the stream also when the fault's test panics.
@@ -32,7 +34,31 @@ impl<'a> Stream<'a> {
             cluster.ready_service(target);
             wait_for_gates(cluster.client(), target, |seen| *seen == Seen::default());
         }
-        Self { cluster, established }
+        Self { cluster, established, new_services: false, rounds: AtomicUsize::new(0) }
+    }
+
+    /// Each round also creates a Service, and at once a webhook configuration that names it. That needs a grace.
+    pub fn with_new_services(self) -> Self {
+        Self { new_services: true, ..self }
+    }
+
+    /// Waits until the running stream has made so many whole rounds more.
+    pub fn wait_for_rounds(&self, count: usize) {
+        let begun = self.rounds.load(Ordering::Relaxed);
+        lab::wait_for("the stream to go on", || self.rounds.load(Ordering::Relaxed) > begun + count);
+    }
+
+    fn round(&self, round: usize) -> Vec<Response> {
+        let client = self.cluster.client();
+        let steady = [Kind::Validating, Kind::Crd].map(|kind| kind.object("steady", &self.established[round % 2]));
+        let mut responses: Vec<_> = steady.iter().map(|object| client.apply(object)).collect();
+        if self.new_services {
+            let id = format!("new-{round}");
+            let target = Target::new("default", &id).port([443, 8080][round % 2]);
+            responses.push(client.create(&objects::service(&target)));
+            responses.push(try_write(client, Kind::Validating, &id, &target));
+        }
+        responses
     }
 
     /// Runs `fault` while objects of both gates are pointed back and forth between two established Services. No
@@ -44,27 +70,22 @@ impl<'a> Stream<'a> {
     }
 
     pub fn failures_during(&self, fault: impl FnOnce()) -> Vec<Response> {
-        let (stopped, rounds) = (AtomicBool::new(false), AtomicUsize::new(0));
+        let stopped = AtomicBool::new(false);
         let write = || {
             let mut failures = Vec::new();
-            for round in (0..MAX_ROUNDS).take_while(|_| !stopped.load(Ordering::Relaxed)) {
-                let objects =
-                    [Kind::Validating, Kind::Crd].map(|kind| kind.object("steady", &self.established[round % 2]));
-                failures.extend(objects.iter().map(|o| self.cluster.client().apply(o)).filter(|r| !r.is_success()));
-                rounds.fetch_add(1, Ordering::Relaxed);
+            for _ in (0..MAX_ROUNDS).take_while(|_| !stopped.load(Ordering::Relaxed)) {
+                let responses = self.round(self.rounds.load(Ordering::Relaxed));
+                failures.extend(responses.into_iter().filter(|response| !response.is_success()));
+                self.rounds.fetch_add(1, Ordering::Relaxed);
                 std::thread::sleep(PACE);
             }
             failures
         };
-        let another_round = || {
-            let begun = rounds.load(Ordering::Relaxed);
-            lab::wait_for("the stream to go on", || rounds.load(Ordering::Relaxed) > begun + 1);
-        };
         std::thread::scope(|scope| {
             let (writer, stop) = (scope.spawn(write), Stop(&stopped));
-            another_round();
+            self.wait_for_rounds(1);
             fault();
-            another_round();
+            self.wait_for_rounds(1);
             drop(stop);
             writer.join().unwrap()
         })
