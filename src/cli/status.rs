@@ -7,7 +7,7 @@ use crate::status::Status;
 /// Test both gates of an installed guard, and show its mode, index and certificate
 ///
 /// The tests are dry runs that patch undangle's own Service and fence, and need the right to. The exit code is 1 if
-/// a gate does not fire.
+/// a gate does not fire, or another webhook keeps it from being tested.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  undangle status -o json")]
 pub struct Args {

@@ -54,6 +54,15 @@ impl Error {
         self.code() == Some(404)
     }
 
+    /// How a write ends that a webhook holds up, or that cannot call a webhook which fails closed.
+    pub fn may_come_from_a_webhook(&self) -> bool {
+        match self {
+            Self::Refused(status) => status.code == 504 || status.message.contains("failed calling webhook"),
+            Self::Timeout(_) => true,
+            Self::Failed(_) => false,
+        }
+    }
+
     /// Another writer came first, with a change or with the object itself.
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use kube::api::Patch;
 use serde::de::IgnoredAny;
 use serde_json::json;
+use tokio::sync::watch;
 
 use super::{Mirror, Shard};
 use crate::cluster::{Api, Error, Health, Leadership, Writing};
@@ -27,6 +28,9 @@ pub struct WriteMonitor {
     pub api: Api,
     pub mirror: Arc<Mirror>,
     pub leadership: Arc<Leadership>,
+    /// Stops the publisher while the mark is being set. The API server repeats a patch, mutating webhooks included,
+    /// whenever another write came first, so beside the publisher's slow writes the mark would never be stored.
+    pub pause_publisher: watch::Sender<bool>,
 }
 
 impl WriteMonitor {
@@ -76,7 +80,9 @@ impl WriteMonitor {
                 Shard::collection().requests().patch_subresource("status", &shard.metadata.name, &params, &patch);
             api.send::<IgnoredAny>(request?).await
         });
+        self.pause_publisher.send_replace(behind);
         let results: Vec<Result<_, Error>> = futures::future::join_all(writes).await;
+        self.pause_publisher.send_replace(false);
         match results.into_iter().filter_map(Result::err).find(|error| !error.is_not_found()) {
             Some(error) => tracing::warn!(%error, behind, "cannot write the status of the index"),
             None if behind => tracing::warn!("the index or the Lease cannot be written in time: the policy only warns"),

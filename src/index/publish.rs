@@ -42,6 +42,7 @@ pub struct Publisher {
     pub settings: Settings,
     pub exemptions: Arc<Single<StoredExemptions>>,
     pub contact: watch::Receiver<Contact>,
+    pub paused: watch::Receiver<bool>,
     pub ttl: Duration,
     pub max_shards: usize,
 }
@@ -73,8 +74,9 @@ impl Ages {
 impl Publisher {
     pub async fn run(self) {
         let (mut facts, mut index) = (self.cache.changes(), self.mirror.changes());
-        let (mut exemptions, mut term) = (self.exemptions.changes(), None);
+        let (mut exemptions, mut paused, mut term) = (self.exemptions.changes(), self.paused.clone(), None);
         loop {
+            paused.wait_for(|paused| !paused).await.ok();
             // A leader that cannot see the index leaves it to expire.
             if !(self.mirror.health() == Health::Current && self.leadership.leads()) {
                 term = None;
@@ -86,7 +88,11 @@ impl Publisher {
             let began = Instant::now();
             let steps = self.plan(term.get_or_insert_with(|| self.begin()));
             let writes = futures::stream::iter(steps).map(|step| self.take(step)).buffer_unordered(CONCURRENCY);
-            let failures = writes.filter(|&written| std::future::ready(!written)).count().await;
+            let failures = tokio::select! {
+                failures = writes.filter(|&written| std::future::ready(!written)).count() => failures,
+                // The API server gives up a request whose client has gone.
+                Ok(_) = paused.wait_for(|&paused| paused) => continue,
+            };
             let pause = match self.settings.strongest_action() {
                 _ if failures > 0 => LAZY,
                 Action::Deny => MIN_PAUSE,

@@ -113,6 +113,7 @@ fn start(
     let (settings, exemptions) = (Settings::of(rules), Arc::<Single<_>>::default());
     let action = settings.strongest_action();
     let announcer = mirror.as_ref().map(|mirror| {
+        let (pause_publisher, paused) = watch::channel(false);
         let publisher = Publisher {
             api: api.clone(),
             install: install.clone(),
@@ -123,6 +124,7 @@ fn start(
             settings,
             exemptions: exemptions.clone(),
             contact: last_contact,
+            paused,
             ttl: config.index_ttl,
             max_shards: config.index_shards,
         };
@@ -130,7 +132,8 @@ fn start(
         parts.spawn(mirror.clone().follow(api.clone(), install.clone()));
         parts.spawn(publisher.run());
         parts.spawn(writer);
-        parts.spawn(WriteMonitor { api: api.clone(), mirror: mirror.clone(), leadership: leadership.clone() }.run());
+        let (api, mirror, leadership) = (api.clone(), mirror.clone(), leadership.clone());
+        parts.spawn(WriteMonitor { api, mirror, leadership, pause_publisher }.run());
         announcer
     });
     let gate = Arc::new(Gate {

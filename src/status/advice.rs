@@ -1,5 +1,7 @@
 //! What is wrong with an installation, and what to do about it.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::obstacles;
@@ -7,9 +9,11 @@ use crate::cluster::{Api, Collection, Error, Install};
 use crate::index::{Shard, Summary};
 use crate::judge::{Facts, Kind, Mode, Trust, checks, text};
 
-pub const NO_POLICY: &str = "The policy gate is not installed; it needs Kubernetes 1.30 or later. \
+pub const NO_POLICY: &str = "The policy gate is switched off, or Kubernetes is older than 1.30. \
     The continuous audit still reports those that dangle.";
 const REAPPLY: &str = "Apply undangle's manifests again.";
+/// Far longer than the creation of a Service waits for the index, so that a busy API server does not count.
+const WRITE_TIMEOUT: Duration = Duration::from_millis(2500);
 
 pub struct Advisor<'a> {
     pub api: &'a Api,
@@ -21,7 +25,13 @@ impl Advisor<'_> {
         format!("`kubectl -n {} {command} -l app.kubernetes.io/name=undangle`", text::shell(&self.install.namespace))
     }
 
-    pub fn look_at_pods(&self) -> String {
+    /// `has_led` if the Lease shows that undangle is installed under this name.
+    pub fn no_leader(&self, has_led: bool) -> String {
+        let advice = if has_led { format!("See {}.", self.kubectl("get pods")) } else { self.look_at_pods() };
+        format!("No replica leads in this namespace. {advice}")
+    }
+
+    fn look_at_pods(&self) -> String {
         format!("See {}; if undangle runs elsewhere, give --namespace and --name.", self.kubectl("get pods"))
     }
 
@@ -74,6 +84,16 @@ impl Advisor<'_> {
         })
     }
 
+    /// An index that no write reaches cannot say so itself. Without the permission for a dry run, this finds nothing.
+    pub async fn index_writes(&self, shard: Option<&Shard>) -> Option<String> {
+        let error = shard?.try_write(&self.api.with_timeout(WRITE_TIMEOUT)).await.err();
+        let error = error.filter(Error::may_come_from_a_webhook)?;
+        Some(format!(
+            "The index cannot be written in time: {error}. Until the policy gate has stopped rejecting, it may reject a \
+             webhook configuration that names a new Service."
+        ))
+    }
+
     pub fn index(&self, index: &Summary, mode: Option<Mode>) -> Option<String> {
         let trouble = if !index.complete {
             "The index is not complete, so some webhook configurations are not guarded."
@@ -86,7 +106,8 @@ impl Advisor<'_> {
             "The index is full, so references to some Services go unchecked. Raise --index-shards."
         } else if index.strained > 0 {
             "The index is not keeping up with new Services, so some webhook configurations are only warned about. \
-             Look for a slow API server, or a client that keeps failing to create namespaces or forges requests."
+             This ends by itself a minute after its cause. If it lasts, look for a slow API server, or a client that \
+             keeps failing to create namespaces or forges requests."
         } else if index.mode != mode {
             "The index does not have the leader's mode yet."
         } else {

@@ -50,6 +50,8 @@ enum GateState {
     Silent,
     /// Not installed, on purpose.
     Off,
+    /// Its canary was stopped before the gate could answer.
+    Unknown,
 }
 
 #[derive(Debug, Serialize)]
@@ -61,12 +63,19 @@ struct Index {
 }
 
 impl GateState {
-    /// An object that the canary needs and that is gone is a gate that does not fire. Any other error proves nothing.
-    async fn test(installed: bool, canary: impl Future<Output = Result<bool, Error>>) -> Result<Self, Error> {
+    /// If an object that the canary needs is gone, the gate does not fire. An error is given with `Unknown`.
+    async fn test(
+        installed: bool,
+        canary: impl Future<Output = Result<bool, Error>>,
+    ) -> Result<(Self, Option<Error>), Error> {
         if !installed {
-            return Ok(Self::Off);
+            return Ok((Self::Off, None));
         }
-        Ok(if or_absent(canary.await)? { Self::Fires } else { Self::Silent })
+        match or_absent(canary.await) {
+            Ok(fired) => Ok((if fired { Self::Fires } else { Self::Silent }, None)),
+            Err(error) if error.may_come_from_a_webhook() => Ok((Self::Unknown, Some(error))),
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -81,7 +90,7 @@ impl Status {
         let leader = lease.filter(is_held).and_then(|lease| lease.spec?.holder_identity);
         let gates = standing.as_ref().map_or(Gates::Both, |standing| standing.gates);
 
-        let (webhook, policy) = tokio::try_join!(
+        let ((webhook, webhook_error), (policy, policy_error)) = tokio::try_join!(
             GateState::test(gates.webhook(), async { Ok(install.webhook_canary(api).await?.is_some()) }),
             GateState::test(gates.policy(), install.policy_canary(api)),
         )
@@ -96,18 +105,26 @@ impl Status {
         let mode = standing.as_ref().map(|standing| standing.mode);
         let mut problems = Vec::new();
         if leader.is_none() {
-            problems.push(format!("No replica leads in this namespace. {}", advisor.look_at_pods()));
+            problems.push(advisor.no_leader(standing.is_some()));
         }
+        let untested = [("webhook", webhook_error), ("policy", policy_error)].into_iter();
+        let untested: Vec<_> = untested
+            .filter_map(|(gate, error)| Some(format!("The {gate} gate cannot be tested: {}", error?)))
+            .collect();
         if webhook == GateState::Silent {
             problems.push(format!("CRDs and APIServices are not guarded. {}", advisor.webhook().await?));
         }
-        let index_trouble = index.as_ref().and_then(|index| advisor.index(index, mode));
+        let index_trouble = match index.as_ref().and_then(|index| advisor.index(index, mode)) {
+            None => advisor.index_writes(shards.first()).await,
+            trouble => trouble,
+        };
         let policy_trouble = match policy {
             GateState::Off if gates.webhook() => Some(NO_POLICY.to_owned()),
             GateState::Silent if index_trouble.is_none() => Some(advisor.policy().await?),
             _ => None,
         };
-        let cannot_write = leader.is_none() || index_trouble.is_some();
+        let cannot_write = leader.is_none() || index_trouble.is_some() || !untested.is_empty();
+        problems.extend(untested);
         problems.extend(index_trouble);
         problems.extend(policy_trouble.map(|advice| format!("Webhook configurations are not guarded. {advice}")));
 
@@ -145,6 +162,7 @@ impl fmt::Display for Status {
             GateState::Fires => paint(style::GOOD, "fires").to_string(),
             GateState::Silent => paint(style::ERROR, "does not fire").to_string(),
             GateState::Off => "not installed".to_owned(),
+            GateState::Unknown => paint(style::ERROR, "cannot be tested").to_string(),
         };
         let index = self.index.as_ref().map(|Index { age_seconds, summary }| {
             let age = age_seconds.map_or("never renewed".into(), |age| format!("renewed {age}s ago"));

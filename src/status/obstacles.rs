@@ -35,7 +35,7 @@ struct Timeout {
     timeout_seconds: u64,
 }
 
-/// The webhooks that intercept writes to the index or the Lease, less those that are shown not to be the cause.
+/// The webhooks that intercept writes to the index or the Lease, or the canary, less those that are shown not to be the cause.
 pub async fn find(api: &Api, install: &Install, shard: Option<&Shard>) -> Result<Vec<Subject>, Error> {
     let mut suspects = intercepting(api, install).await?;
     if suspects.len() > 1 {
@@ -73,17 +73,21 @@ async fn intercepting(api: &Api, install: &Install) -> Result<Vec<Suspect>, Erro
         labels: Some(&Default::default()),
         ..Request::new(Operation::Update, "coordination.k8s.io", "leases")
     };
+    let canary = Request { labels: None, group: "", resource: "services", ..lease };
     let labels = Shard::own_labels(install);
     let index = Request { labels: Some(&labels), ..Request::new(Operation::Update, "undangle.dev", "backendindexes") };
     let mut suspects = Vec::new();
     for kind in [Kind::Mutating, Kind::Validating] {
         for raw in api.list::<Box<RawValue>>(&Collection::of(kind), None).await? {
             let holder = serde_json::from_str::<HolderObject>(raw.get())?.holder(kind);
+            if kind == Kind::Validating && [&install.name, &install.fence()].contains(&&holder.name) {
+                continue;
+            }
             let scopes = serde_json::from_str::<ScopesObject>(raw.get())?.scopes();
             for Timeout { name, timeout_seconds } in serde_json::from_str::<Timeouts>(raw.get())?.webhooks {
                 if scopes
                     .get(&name)
-                    .is_some_and(|scope| [index, lease].iter().any(|own| scope.matches(own) != Match::No))
+                    .is_some_and(|scope| [index, lease, canary].iter().any(|own| scope.matches(own) != Match::No))
                 {
                     let (reference, timeout) =
                         (holder.reference(Some(&name)).cloned(), Duration::from_secs(timeout_seconds));

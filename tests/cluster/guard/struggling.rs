@@ -67,6 +67,50 @@ fn another_products_hung_webhook_makes_the_policy_only_warn() {
     }
 }
 
+/// The API server runs a mutating webhook again for a patch that another write has overtaken.
+#[test]
+fn so_does_a_mutating_one_while_new_services_keep_the_leader_writing() {
+    let cluster = Cluster::start();
+    let (client, node, silent) = (cluster.client(), node(&cluster, &[]), cluster.listen());
+    node.install("enforce");
+    let mut hung = everywhere("mutating", &Target::new("", ""), "*/*", 10);
+    hung["kind"] = json!("MutatingWebhookConfiguration");
+    hung["webhooks"][0]["rules"][0]["apiGroups"] = json!(["undangle.dev"]);
+    hung["webhooks"][0]["clientConfig"] = json!({"url": format!("https://{}/", silent.local_addr().unwrap())});
+    client.create(&hung).success();
+
+    let mut created = 0;
+    lab::wait_within(Duration::from_secs(40), "the policy to stop rejecting", || {
+        created += 1;
+        client.create(&objects::service(&Target::new("default", format!("s{created}")))).success();
+        write(client, &Target::new("default", "missing")).rejection.map_or(Ok(()), Err)
+    });
+    assert_eq!(shard(client)["status"]["behind"], true);
+}
+
+#[test]
+fn status_names_a_webhook_that_fails_closed_on_the_index_or_on_the_canary() {
+    let cluster = Cluster::start();
+    let (client, node, silent) = (cluster.client(), node(&cluster, &[]), cluster.listen());
+    node.install("enforce");
+    for (id, group, problem) in
+        [("index", "undangle.dev", "cannot be written in time"), ("canary", "", "The webhook gate cannot be tested")]
+    {
+        let mut hung = everywhere(id, &Target::new("", ""), "*/*", 1);
+        let webhook = &mut hung["webhooks"][0];
+        (webhook["failurePolicy"], webhook["rules"][0]["apiGroups"]) = (json!("Fail"), json!([group]));
+        webhook["clientConfig"] = json!({"url": format!("https://{}/", silent.local_addr().unwrap())});
+        client.create(&hung).success();
+        let named = format!("pass through ValidatingWebhookConfiguration {id}, webhook {id}.lab.test. ");
+        let status = lab::wait_until("status to name the webhook", || {
+            let status = node.undangle(&["status"]);
+            if status.stdout.contains(&named) && status.stdout.contains(problem) { Ok(status) } else { Err(status) }
+        });
+        status.exits(1);
+        client.delete(&objects::path(&hung)).success();
+    }
+}
+
 #[test]
 fn so_does_one_that_takes_the_lease_away() {
     let cluster = Cluster::start();
