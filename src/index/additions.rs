@@ -13,9 +13,11 @@ use crate::judge::Action;
 const MAX_FOR_A_NAMESPACE: usize = 32;
 /// So many Services within [`BURST_TIME`] are a burst. An install has fewer.
 const BURST: usize = 20;
+/// The same for plain-text Services, which an install seldom names in a webhook configuration.
+const PLAIN_TEXT_BURST: usize = 8;
 const BURST_TIME: Duration = Duration::from_secs(5);
 /// A namespace with fewer Services in a burst gains nothing from a wildcard entry.
-const BURST_IN_A_NAMESPACE: usize = 3;
+const BURST_IN_A_NAMESPACE: usize = 2;
 const REMEMBERED: usize = 256;
 
 /// What a replica remembers from one batch to the next.
@@ -70,7 +72,8 @@ impl History {
         let action = batch.action.max(spec.settings.strongest_action());
         for new in batch.announcements.iter().filter(|new| spec.range.covers(&new.key)) {
             let (namespace, name) = split_key(&new.key);
-            let in_burst = self.arrivals.len() > BURST && !batch.new_references.may_name(new.is_plain_text);
+            let burst = if new.is_plain_text { PLAIN_TEXT_BURST } else { BURST };
+            let in_burst = self.arrivals.len() > burst && !batch.new_references.may_name(new.is_plain_text);
             let is_needed = match action {
                 Action::Off | Action::Audit => false,
                 // At worst, a configuration that follows at once gets a needless warning.
@@ -150,7 +153,7 @@ mod tests {
             (true, Action::Warn, both, 0),
             (false, Action::Warn, none, BURST),
             (false, Action::Warn, to_443, 100),
-            (true, Action::Deny, to_443, BURST + 1),
+            (true, Action::Deny, to_443, PLAIN_TEXT_BURST + 1),
             (true, Action::Deny, both, 100),
             (false, Action::Deny, none, 100),
         ] {

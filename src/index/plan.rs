@@ -15,6 +15,8 @@ use crate::judge::{Action, Backend};
 
 /// So many pending entries that can go are worth a write at once, lest a burst of new Services crowd the shard.
 const WORTH_CLEARING: usize = 48;
+/// A shard is renewed when it has less than this left: time for two canaries, or for a new leader and one.
+const RENEWAL_MARGIN: Duration = Duration::from_secs(36);
 
 #[derive(Debug)]
 pub enum Step {
@@ -85,12 +87,11 @@ impl Goal<'_> {
             State::Staging if staged => State::Active,
             State::Staging | State::Full => State::Staging,
         };
+        let margin = RENEWAL_MARGIN.min(self.ttl * 3 / 5);
         let (renewed, expires) = match self.contact {
             Contact::Lost => (old.renewed, old.renewed),
             // Renewing costs a write for each shard, so it waits for a good part of the term to pass.
-            Contact::At(at) if at + self.ttl * 3 / 5 > old.expires || at + self.ttl * 2 < old.expires => {
-                (at, at + self.ttl)
-            }
+            Contact::At(at) if at + margin > old.expires || at + self.ttl * 2 < old.expires => (at, at + self.ttl),
             _ => (old.renewed, old.expires),
         };
         let (mut services, mut namespaces) = (String::new(), BTreeMap::new());

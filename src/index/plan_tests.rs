@@ -82,7 +82,7 @@ fn the_expiry_moves_only_with_the_canary() {
         _ => None,
     };
     let at = |second| Contact::At(time(second));
-    assert_eq!([Contact::Unknown, at(1030), at(1045), Contact::Lost].map(expiry), [None, None, Some(1135), Some(1000)]);
+    assert_eq!([Contact::Unknown, at(1045), at(1060), Contact::Lost].map(expiry), [None, None, Some(1150), Some(1000)]);
     // The API server's clock was set back.
     assert_eq!(expiry(at(500)), Some(590));
 }

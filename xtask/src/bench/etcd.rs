@@ -16,7 +16,7 @@ const GOAL: f64 = 3.0;
 
 pub fn measure(bench: &mut Bench, stage: &Stage) -> anyhow::Result<()> {
     // Beside so few changes the renewal of the index counts, so the first window holds exactly one.
-    for (pace, changes_a_second, seconds) in [("in all", 4, 45), ("each", 4 * SERVICES, 10)] {
+    for (pace, changes_a_second, seconds) in [("in all", 4, 60), ("each", 4 * SERVICES, 10)] {
         let (clusters, changes) = ([stage.guarded, stage.bare], changes_a_second * seconds);
         let before = clusters.map(bytes_put);
         let took = super::seconds(|| flap(stage, changes, Duration::from_secs(seconds.into())));

@@ -12,7 +12,7 @@ use super::table::Row;
 use super::{Bench, Group, SERVICES};
 
 /// The index is renewed once in this time.
-const WINDOW: Duration = Duration::from_secs(45);
+const WINDOW: Duration = Duration::from_secs(60);
 const CHANGES_A_SECOND: u32 = 100;
 const WRITERS: u32 = 4;
 /// The Lease and the canaries have their own beats, so a window's edge can catch a few more or fewer.

@@ -61,7 +61,7 @@ pub struct Args {
     deploy: Option<PathBuf>,
 
     /// How often to repeat each row of `services` and `bursts`; the median counts
-    #[arg(long, value_name = "COUNT", default_value = "3")]
+    #[arg(long, value_name = "COUNT", default_value = "7")]
     rounds: NonZeroUsize,
 
     /// Of the group `faults`, measure only these [default: all]
