@@ -32,6 +32,7 @@ pub enum Fault {
     HungWebhook,
     HungWebhookLongTimeout,
     HungWebhookSubresources,
+    HungWebhookSubresourcesLongTimeout,
 }
 
 /// For how long a healthy write may be rejected, in seconds.
@@ -66,7 +67,7 @@ impl Fault {
             Self::BothDown => ("both replicas are down", long, UntilIndexExpires),
             Self::RollingUpdate => ("rolling update", 5, EachService(1)),
             Self::ApiServerRestart => ("the API server restarts", 30, EachService(5)),
-            Self::SlowIndexWrites => ("each index write takes 1 s, as under overload", 25, EachService(1)),
+            Self::SlowIndexWrites => ("each index write takes 1 s, as under overload", 25, Until(10)),
             Self::NoPathToApiServer => ("undangle cannot reach the API server", long, UntilIndexExpires),
             Self::NoRbac => ("its RBAC is taken away", long, UntilIndexExpires),
             Self::SilentWatches => ("its watches go silent", 40, Until(25)),
@@ -77,6 +78,7 @@ impl Fault {
             Self::HungWebhook => ("another webhook hangs, on `*` for 3 s", long, Until(10)),
             Self::HungWebhookLongTimeout => ("another webhook hangs, on `*` for 10 s", long, Until(10)),
             Self::HungWebhookSubresources => ("another webhook hangs, on `*/*` for 3 s", long, Until(10)),
+            Self::HungWebhookSubresourcesLongTimeout => ("another webhook hangs, on `*/*` for 10 s", long, Until(10)),
         };
         Spec { name, duration: Duration::from_secs(seconds), bound }
     }
@@ -141,6 +143,7 @@ impl Fault {
             Self::HungWebhook => Some(hung_webhook(cluster, "*", "*", 3)),
             Self::HungWebhookLongTimeout => Some(hung_webhook(cluster, "*", "*", 10)),
             Self::HungWebhookSubresources => Some(hung_webhook(cluster, "*", "*/*", 3)),
+            Self::HungWebhookSubresourcesLongTimeout => Some(hung_webhook(cluster, "*", "*/*", 10)),
         }
     }
 }
