@@ -9,6 +9,7 @@ mod lab;
 mod limits;
 mod lint;
 mod operators;
+mod raw_request;
 mod repair;
 mod scan;
 mod tls;

@@ -1,6 +1,6 @@
 //! Stands in front of the real API server, and refuses the requests that a test picks.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,6 +11,8 @@ use std::{fs, thread};
 use lab::{Client, Cluster};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+
+use crate::raw_request::RawRequest;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -104,16 +106,8 @@ impl Drop for Proxy {
 
 impl Shared {
     fn serve(&self, client: &Client, mut stream: &TcpStream) -> io::Result<()> {
-        let mut input = BufReader::new(stream);
-        let head: Vec<_> = input.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let [method, path, _] = head.first().map_or("", String::as_str).split(' ').collect::<Vec<_>>()[..] else {
-            return Ok(());
-        };
-        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-        let mut body = vec![0; length.unwrap_or(0)];
-        input.read_exact(&mut body)?;
-
-        let request = Request { method: method.into(), path: path.into(), at: Instant::now() };
+        let Some(RawRequest { method, path, head, body }) = RawRequest::read(stream)? else { return Ok(()) };
+        let request = Request { method, path, at: Instant::now() };
         let mut rule = self.rule.lock();
         let action = rule.as_mut().map_or(Action::Pass, |rule| rule(&request));
         if request.is_watch() && matches!(action, Action::Pass) {

@@ -1,6 +1,6 @@
 //! Stands between undangle and the real API server, so that a test can act at an exact request.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,6 +10,7 @@ use lab::{Cluster, Output, Run};
 use serde_json::json;
 
 use super::support::command;
+use crate::raw_request::RawRequest;
 
 /// A request that is about to be passed on, or whose answer is.
 pub struct Moment<'a> {
@@ -74,14 +75,7 @@ fn relay<T>(
 }
 
 fn serve(cluster: &Cluster, mut stream: &TcpStream, at: &dyn Fn(&Moment)) -> io::Result<()> {
-    let mut input = BufReader::new(stream);
-    let head: Vec<_> = input.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let [method, path, _] = head.first().map_or("", String::as_str).split(' ').collect::<Vec<_>>()[..] else {
-        return Ok(());
-    };
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    let mut body = vec![0; length.unwrap_or(0)];
-    input.read_exact(&mut body)?;
+    let Some(RawRequest { method, path, body, .. }) = &RawRequest::read(stream)? else { return Ok(()) };
     at(&Moment { method, path, answered: false });
     // A client that was killed just now has closed its end, and its request counts as never sent.
     stream.set_nonblocking(true)?;
@@ -89,7 +83,7 @@ fn serve(cluster: &Cluster, mut stream: &TcpStream, at: &dyn Fn(&Moment)) -> io:
         return Ok(());
     }
     stream.set_nonblocking(false)?;
-    let answer = cluster.client().send(method, path, "application/json", &body);
+    let answer = cluster.client().send(method, path, "application/json", body);
     at(&Moment { method, path, answered: true });
     let (status, text) = (answer.status, answer.text);
     write!(stream, "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{text}", text.len())
