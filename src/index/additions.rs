@@ -20,11 +20,17 @@ const BURST_TIME: Duration = Duration::from_secs(5);
 const BURST_IN_A_NAMESPACE: usize = 2;
 const REMEMBERED: usize = 256;
 
+struct Arrival {
+    at: Instant,
+    namespace: String,
+    is_plain_text: bool,
+}
+
 /// What a replica remembers from one batch to the next.
 #[derive(Default)]
 pub struct History {
-    /// The namespaces of the latest Services, the newest first.
-    arrivals: VecDeque<(Instant, String)>,
+    /// The latest Services, the newest first.
+    arrivals: VecDeque<Arrival>,
     /// The ids of the wildcard entries that it has written, and until when it relies on each.
     wildcards: HashMap<String, Instant>,
 }
@@ -42,11 +48,18 @@ pub struct Batch<'a> {
 
 impl History {
     pub fn note(&mut self, announcements: &[&Announcement], now: Instant) {
-        for (namespace, _) in announcements.iter().map(|new| split_key(&new.key)).filter(|(_, name)| !name.is_empty()) {
-            self.arrivals.push_front((now, namespace.into()));
+        for new in announcements {
+            let (namespace, name) = split_key(&new.key);
+            if !name.is_empty() {
+                self.arrivals.push_front(Arrival {
+                    at: now,
+                    namespace: namespace.into(),
+                    is_plain_text: new.is_plain_text,
+                });
+            }
         }
         self.arrivals.truncate(REMEMBERED);
-        self.arrivals.retain(|(at, _)| now - *at < BURST_TIME);
+        self.arrivals.retain(|arrival| now - arrival.at < BURST_TIME);
         self.wildcards.retain(|_, until| now < *until);
     }
 
@@ -73,7 +86,8 @@ impl History {
         for new in batch.announcements.iter().filter(|new| spec.range.covers(&new.key)) {
             let (namespace, name) = split_key(&new.key);
             let burst = if new.is_plain_text { PLAIN_TEXT_BURST } else { BURST };
-            let in_burst = self.arrivals.len() > burst && !batch.new_references.may_name(new.is_plain_text);
+            let alike = || self.arrivals.iter().filter(|arrival| arrival.is_plain_text == new.is_plain_text);
+            let in_burst = alike().count() > burst && !batch.new_references.may_name(new.is_plain_text);
             let is_needed = match action {
                 Action::Off | Action::Audit => false,
                 // At worst, a configuration that follows at once gets a needless warning.
@@ -93,7 +107,7 @@ impl History {
             }
             let unsettled =
                 stored().filter(|(id, value)| !came_true(id, value)).count() + of_namespace(&added, &prefix).count();
-            let in_namespace = || self.arrivals.iter().filter(|(_, own)| own == namespace).count();
+            let in_namespace = || alike().filter(|arrival| arrival.namespace == namespace).count();
             let (id, value) = match () {
                 _ if unsettled >= MAX_FOR_A_NAMESPACE => Wildcard::AllPorts.entry(new),
                 _ if in_burst && new.is_plain_text && in_namespace() >= BURST_IN_A_NAMESPACE => {
@@ -159,6 +173,16 @@ mod tests {
         ] {
             assert_eq!(hundred(is_plain_text, action, references, true).1, writes, "{action:?} {references:?}");
         }
+    }
+
+    #[test]
+    fn a_burst_of_other_services_does_not_cost_a_plain_text_one_its_own_entry() {
+        let (mut history, now) = (History::default(), Instant::now());
+        let (other, new) = (service("shop/other", false), service("shop/web", true));
+        history.note(&[&other; 2 * BURST], now);
+        history.note(&[&new], now);
+        let added = history.additions(&Shard::default(), &batch(&new, Action::Deny), |_, _| false);
+        assert_eq!(Vec::from_iter(added.into_keys()), [new.id]);
     }
 
     #[test]
