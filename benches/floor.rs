@@ -9,8 +9,8 @@ use clap::Parser;
 use http::header::CONTENT_TYPE;
 use http_body_util::BodyExt;
 use tokio::net::TcpListener;
-use undangle::serve::listener;
-use undangle::tls;
+use undangle::guard::serve::listener;
+use undangle::guard::tls;
 
 const ALLOWED: &str =
     r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"","allowed":true}}"#;

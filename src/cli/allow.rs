@@ -4,10 +4,10 @@ use serde_json::json;
 use super::options::{ClusterArgs, duration};
 use super::status::Format;
 use super::{Outcome, block_on};
-use crate::allow::{self, Exemptions};
-use crate::cluster::Install;
+use crate::guard::Install;
+use crate::guard::allow::{self, Exemptions};
 use crate::judge::{Exemption, ServicePattern};
-use crate::report;
+use crate::render;
 
 /// Let references to a Service through for a while, with a warning in place of a rejection
 ///
@@ -81,7 +81,7 @@ impl Args {
                 return Ok(Outcome::Findings);
             }
             let all = exemptions.in_force().await?;
-            report::print(&match self.output {
+            render::print(&match self.output {
                 Format::Json => serde_json::to_string_pretty(&json!({"exemptions": all}))? + "\n",
                 Format::Text if !self.list => self.services.iter().map(|service| state(service, &all)).collect(),
                 Format::Text if all.is_empty() => "No exemption is in force.\n".into(),

@@ -6,9 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 use rustls::pki_types::ServerName;
 
 use super::Outcome;
-use crate::cluster::Install;
+use crate::guard::Install;
+use crate::guard::tls::{self, Set};
 use crate::judge::text;
-use crate::tls::{self, Set};
 
 /// Write a CA and a serving certificate, for `serve --tls-cert`
 ///

@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use super::Outcome;
 use super::options::{ClusterArgs, GraceArgs};
 use crate::cluster::Api;
+use crate::evidence::live::ReferrerName;
 use crate::judge::{Severity, text};
+use crate::render::print;
+use crate::render::style::{self, counted, paint};
 use crate::repair::{self, Applied, Backup, Consent, Plan, Policy};
-use crate::report::print;
-use crate::report::style::{self, counted, paint};
-use crate::survey::HolderName;
 
 /// How long a controller is given to undo a repair before `fix` looks whether it held.
 const SETTLE: Duration = Duration::from_secs(2);
@@ -29,7 +29,7 @@ Exit codes: 0 no error is left, 1 some are, 2 could not do the job.")]
 pub struct Args {
     /// Repair only these webhook configurations, CRDs and APIServices [default: all]
     #[arg(value_name = "KIND/NAME")]
-    objects: Vec<HolderName>,
+    objects: Vec<ReferrerName>,
 
     /// Show the plan, and change nothing
     #[arg(long)]

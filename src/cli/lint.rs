@@ -7,10 +7,10 @@ use jiff::Timestamp;
 
 use super::Outcome;
 use super::options::{ClusterArgs, GraceArgs};
+use crate::evidence::files;
 use crate::judge::checks::Clock;
 use crate::judge::{Known, ServiceName};
-use crate::manifest;
-use crate::report::{Output, Report, snippet};
+use crate::render::{Output, Report, snippet};
 
 /// Check manifests before they reach a cluster
 #[derive(clap::Args)]
@@ -48,7 +48,7 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
-        let mut inventory = manifest::read(&self.paths, &self.namespace);
+        let mut inventory = files::read(&self.paths, &self.namespace);
         for assumed in &self.assume_service {
             inventory.absent.remove(assumed);
         }
@@ -66,11 +66,11 @@ impl Args {
         let clock = Clock { now: Timestamp::now(), grace: self.grace.grace };
         let mut adviser = advice::Adviser::new(&inventory, live_services.as_deref());
         let mut report = Report { problems: inventory.problems.clone(), ..Report::default() };
-        for filed in &inventory.holders {
-            report.references += filed.holder.references.len();
+        for filed in &inventory.referrers {
+            report.references += filed.referrer.references.len();
             report
                 .entries
-                .extend(adviser.entries(filed, inventory.evidence.check(&filed.holder, &filed.scopes, clock)));
+                .extend(adviser.entries(filed, inventory.evidence.check(&filed.referrer, &filed.scopes, clock)));
         }
         let failed = self.output.print(report, |report| snippet::render(report, inventory.objects, inventory.files))?;
         Ok(if failed { Outcome::Findings } else { Outcome::Clean })

@@ -5,11 +5,11 @@ use anyhow::{Context, bail, ensure};
 use super::Outcome;
 use super::options::ClusterArgs;
 use crate::cluster::Api;
+use crate::evidence::files::Input;
 use crate::judge::{Facts, checks, text};
-use crate::manifest::Input;
+use crate::render::print;
+use crate::render::style::{self, counted, paint};
 use crate::repair::{self, Backup, Restored, Snapshot};
-use crate::report::print;
-use crate::report::style::{self, counted, paint};
 
 /// Put back what `undangle fix` changed
 #[derive(clap::Args)]
@@ -83,12 +83,12 @@ impl Args {
 
 /// Restoring too early brings the outage back. This is only a hint, so a read that fails gives none.
 async fn warn_if_dangling(api: &Api, object: &Snapshot) -> anyhow::Result<()> {
-    let (holder, mut facts) = (object.holder(), Facts::default());
-    for reference in holder.references.iter().filter(|reference| !reference.fails_open) {
+    let (referrer, mut facts) = (object.referrer(), Facts::default());
+    for reference in referrer.references.iter().filter(|reference| !reference.fails_open) {
         let name = &reference.backend.service;
         let Ok(service) = api.service(name).await else { continue };
         facts.set_service(name.clone(), service.into());
-        if let Some(finding) = checks::resolve(&holder, reference, &facts) {
+        if let Some(finding) = checks::resolve(&referrer, reference, &facts) {
             return Ok(print(&format!(
                 "  {} {}, so {}\n",
                 paint(style::WARNING, "warning:"),

@@ -6,11 +6,11 @@ use jiff::Timestamp;
 
 use super::Outcome;
 use super::options::{ClusterArgs, GraceArgs};
+use crate::evidence::live::{Candidates, PROBE_TIME, ReferrerName, Survey};
 use crate::judge::Finding;
 use crate::judge::checks::Clock;
+use crate::render::{self, Output};
 use crate::repair::{Case, Consent};
-use crate::report::{self, Output};
-use crate::survey::{Candidates, HolderName, PROBE_TIME, Survey};
 
 /// Find what dangles in a live cluster; needs only read rights
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ Examples:
 pub struct Args {
     /// Check only these webhook configurations, CRDs and APIServices [default: all]
     #[arg(value_name = "KIND/NAME")]
-    objects: Vec<HolderName>,
+    objects: Vec<ReferrerName>,
 
     /// Also call each backend, and check its certificate
     #[arg(long)]
@@ -42,13 +42,13 @@ impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
         let survey = super::block_on(self.survey())?;
         let clock = Clock { now: Timestamp::now(), grace: self.grace.grace };
-        let cases = survey.holders.iter().flat_map(|held| Case::all(&survey, held, clock));
+        let cases = survey.referrers.iter().flat_map(|held| Case::all(&survey, held, clock));
         let repairs: HashMap<_, _> =
             cases.filter_map(|case| Some(((case.finding.subject.clone(), case.finding.check), fix(&case)?))).collect();
         let repair = |finding: &Finding| repairs.get(&(finding.subject.clone(), finding.check)).cloned();
-        let mut report = report::of_survey(&survey, clock, &repair);
+        let mut report = render::of_survey(&survey, clock, &repair);
         report.entries.iter_mut().for_each(|entry| entry.fix = self.cluster.aim(&entry.fix));
-        let failed = self.output.print(report, report::by_service)?;
+        let failed = self.output.print(report, render::by_service)?;
         Ok(if failed { Outcome::Findings } else { Outcome::Clean })
     }
 
@@ -60,7 +60,7 @@ impl Args {
         progress.set_message("Reading the cluster");
         progress.enable_steady_tick(Duration::from_millis(100));
         let mut survey = Survey::take(&api, &self.objects, Candidates::All).await;
-        if survey.holders.is_empty()
+        if survey.referrers.is_empty()
             && let Some(read) = survey.failed.iter().find(|read| !read.is_forbidden())
         {
             // One line says it all when there is no cluster to talk to.
@@ -77,6 +77,6 @@ impl Args {
 /// Suggests no repair that gives something up while the backend might still come back.
 fn fix(case: &Case) -> Option<String> {
     let harmless = matches!(case.repair.as_ref()?.needs, None | Some(Consent::Retarget));
-    let command = format!("undangle fix {}{}", case.holder().argument(), case.flags());
+    let command = format!("undangle fix {}{}", case.referrer().argument(), case.flags());
     (harmless && case.too_early.is_none()).then_some(command)
 }

@@ -9,10 +9,9 @@ use tracing_subscriber::prelude::*;
 
 use super::Outcome;
 use super::options::{ClusterArgs, GraceArgs, duration};
-use crate::cluster::Install;
+use crate::guard::serve::{self, Config, Gates};
+use crate::guard::{Install, tls};
 use crate::judge::{Action, Allowance, Check, DEFAULT_INSTALLERS, Exemption, Mode, Rules, is_dns_label};
-use crate::serve::{self, Config, Gates};
-use crate::tls;
 
 /// More threads than this only cost memory, on a node with a hundred cores.
 const MAX_THREADS: usize = 4;

@@ -1,8 +1,8 @@
 use super::options::ClusterArgs;
 use super::{Outcome, block_on};
-use crate::cluster::Install;
-use crate::report;
-use crate::status::Status;
+use crate::guard::Install;
+use crate::guard::status::Status;
+use crate::render;
 
 /// Test both gates of an installed guard, and show its mode, index and certificate
 ///
@@ -31,7 +31,7 @@ pub(super) enum Format {
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
         let status = block_on(async { Status::read(&self.cluster.connect().await?, &self.install).await })?;
-        report::print(&match self.output {
+        render::print(&match self.output {
             Format::Text => status.to_string(),
             Format::Json => serde_json::to_string_pretty(&status)? + "\n",
         })?;

@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Outcome;
 use super::options::{ClusterArgs, duration};
-use crate::report::style::{self, counted, paint};
-use crate::survey::{HolderName, Interest, PROBE_TIME, Readiness, Reasons};
+use crate::evidence::live::{Interest, PROBE_TIME, Readiness, Reasons, ReferrerName};
+use crate::render::style::{self, counted, paint};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -24,7 +24,7 @@ Examples:
 pub struct Args {
     /// Such as crd/widgets.example.com; an object that does not exist yet is waited for too
     #[arg(value_name = "KIND/NAME", required_unless_present = "all")]
-    objects: Vec<HolderName>,
+    objects: Vec<ReferrerName>,
 
     /// Wait for every reference in the cluster
     #[arg(long, conflicts_with = "objects")]
@@ -51,7 +51,7 @@ impl Args {
         let (start, limit) = (Instant::now(), self.timeout.unsigned_abs());
         let api = self.cluster.connect().await?.with_timeout(limit.clamp(SHORTEST_REQUEST, PROBE_TIME));
         let interest = if self.all { Interest::All } else { Interest::Named };
-        let look = async |names: &[HolderName]| Readiness::check(&api, names, interest, Timestamp::now()).await;
+        let look = async |names: &[ReferrerName]| Readiness::check(&api, names, interest, Timestamp::now()).await;
         let mut last = look(&self.objects).await;
         let mut shown = BTreeSet::new();
         while !is_over(&last) {
@@ -108,11 +108,11 @@ impl Args {
         for line in lines(&warning, &last.doubts).chain(unknowable.map(|line| format!("{warning} {line}"))) {
             anstream::eprintln!("{line}");
         }
-        let named = |(name, references): &(HolderName, usize)| match references {
+        let named = |(name, references): &(ReferrerName, usize)| match references {
             0 => format!("{name} exists, and calls no Service\n"),
             _ => format!("{name} answers\n"),
         };
-        crate::report::print(&if self.all {
+        crate::render::print(&if self.all {
             let references = last.seen.iter().map(|(_, references)| references).sum();
             format!("Nothing left to wait for among {}\n", counted(references, "reference"))
         } else {
@@ -128,7 +128,7 @@ fn is_over(readiness: &Readiness) -> bool {
 
 /// One line for each reason, however many objects share it.
 fn lines(lead: &str, reasons: &Reasons) -> impl Iterator<Item = String> + use<> {
-    let line = |(reason, names): (&String, &Vec<HolderName>)| match names.len() - 1 {
+    let line = |(reason, names): (&String, &Vec<ReferrerName>)| match names.len() - 1 {
         0 => format!("{lead} {}: {reason}", names[0]),
         more => format!("{lead} {} and {more} more: {reason}", names[0]),
     };

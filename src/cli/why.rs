@@ -4,10 +4,10 @@ use anyhow::{Context, bail, ensure};
 
 use super::Outcome;
 use super::options::{ClusterArgs, GraceArgs};
-use crate::manifest::Input;
-use crate::report::print;
-use crate::survey::can_be_name;
-use crate::why::{self, Question};
+use crate::diagnose::why::{self, Question};
+use crate::evidence::files::Input;
+use crate::evidence::live::can_be_name;
+use crate::render::print;
 
 /// The most text that is searched for errors.
 const MAX_MIB: usize = 16;

@@ -13,9 +13,8 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::retry::{Failure, READ_RETRIES};
-use super::{Collection, kubeconfig};
+use super::{Collection, kubeconfig, nullable};
 use crate::judge::text;
-use crate::objects::nullable;
 
 /// The field manager of undangle's own writes.
 pub const MANAGER: &str = "undangle";
@@ -34,7 +33,7 @@ pub enum Error {
 
 impl Error {
     /// A proxy answers with plain text in place of a Status, and so does the API server when it is overloaded.
-    pub(super) fn refused(code: StatusCode, body: &[u8]) -> Self {
+    pub fn refused(code: StatusCode, body: &[u8]) -> Self {
         let status = serde_json::from_slice::<Status>(body).ok().filter(|status| !status.message.is_empty());
         let status = status.unwrap_or_else(|| match String::from_utf8_lossy(body).trim() {
             "" => Status::failure(&format!("status {code}"), ""),

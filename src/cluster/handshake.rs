@@ -9,10 +9,12 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
+use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::{Api, Error};
+use crate::cluster::Collection;
 use crate::judge::{ServiceName, text};
 
 /// For each way of reaching a pod. From outside the cluster, a direct connection usually runs into it.
@@ -34,6 +36,11 @@ pub struct Presented {
 }
 
 impl Api {
+    pub async fn slices<T: DeserializeOwned>(&self, of: &ServiceName) -> Result<Vec<T>, Error> {
+        let labels = format!("kubernetes.io/service-name={}", of.name);
+        self.list(&Collection::slices().within(&of.namespace), Some(&labels)).await
+    }
+
     /// Each pod once, though it may be in a slice of each address family.
     pub async fn servers(&self, service: &ServiceName, port_name: &str) -> Result<Vec<Server>, Error> {
         let slices: Vec<EndpointSlice> = self.slices(service).await?;

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::{Api, Collection, Health, Only, Synced, Table};
+use super::{Api, Collection, Health, Object, Only, Synced, Table};
 use crate::judge::Known;
-use crate::objects::Object;
 
 pub struct Slot<T>(Option<Arc<T>>);
 

@@ -14,8 +14,7 @@ use kube::api::{ListParams, WatchEvent, WatchParams};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::retry::{Backoff, Failure};
-use super::{Api, Collection, Error};
-use crate::objects::Object;
+use super::{Api, Collection, Error, Object};
 
 /// The API server ends each watch after this long. One that outlasts it by the margin has lost its connection.
 const WATCH: Duration = Duration::from_secs(20);

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Backend, Holder, Kind, Reference, text};
+use super::{Backend, Kind, Reference, Referrer, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -140,12 +140,12 @@ impl Finding {
     /// A finding that keeps the reference from working: an error, unless its webhook fails open.
     pub fn new(
         check: Check,
-        holder: &Holder,
+        referrer: &Referrer,
         reference: &Reference,
         cause: impl Into<String>,
         advice: impl Into<String>,
     ) -> Self {
-        let effect = match holder.kind {
+        let effect = match referrer.kind {
             Kind::Crd => "its objects cannot be converted between versions",
             Kind::ApiService => "its API is unavailable and no namespace can be deleted",
             _ if reference.fails_open => "the requests that it matches skip it",
@@ -154,7 +154,7 @@ impl Finding {
         Self {
             check,
             severity: if reference.fails_open { Severity::Warning } else { Severity::Error },
-            subject: holder.subject(reference),
+            subject: referrer.subject(reference),
             backend: reference.backend.clone(),
             fails_open: reference.fails_open,
             since: None,

@@ -21,6 +21,6 @@ pub use facts::{Endpoints, Facts, Known, Labels, Port, Service, TargetPort};
 pub use finding::{Check, Finding, Severity, Subject};
 pub use near_miss::{Likeness, NearMisses};
 pub use plain_text::PLAIN_TEXT_PORTS;
-pub use reference::{Backend, CustomResource, Holder, Ignore, Kind, Reference, ServiceName, Trust, is_dns_label};
+pub use reference::{Backend, CustomResource, Ignore, Kind, Reference, Referrer, ServiceName, Trust, is_dns_label};
 pub use scope::{Condition, Intercepts, Match, Operation, Request, Requirement, Rule, Scope, Scopes, Selector};
 pub use workload::{ContainerPort, Workload, Workloads};

@@ -173,7 +173,7 @@ pub struct CustomResource {
 
 /// An object that holds references.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Holder {
+pub struct Referrer {
     pub kind: Kind,
     pub name: String,
     pub uid: String,
@@ -186,7 +186,7 @@ pub struct Holder {
     pub installation: Installation,
 }
 
-impl Holder {
+impl Referrer {
     /// That of the webhook of this name, or with `None` the only one of a CRD or an APIService.
     pub fn reference(&self, webhook: Option<&str>) -> Option<&Reference> {
         self.references.iter().find(|reference| reference.webhook.as_deref() == webhook)

@@ -40,8 +40,8 @@ pub fn intercepts() -> Intercepts {
 }
 
 /// As a file has it.
-pub fn holder() -> Holder {
-    Holder {
+pub fn referrer() -> Referrer {
+    Referrer {
         kind: Kind::Validating,
         name: "shop".into(),
         uid: String::new(),
@@ -55,8 +55,8 @@ pub fn holder() -> Holder {
 }
 
 /// As a cluster has had it for a day.
-pub fn live_holder() -> Holder {
-    Holder { written: Some(days_from_now(-1)), ..holder() }
+pub fn live_referrer() -> Referrer {
+    Referrer { written: Some(days_from_now(-1)), ..referrer() }
 }
 
 pub fn port() -> Port {
@@ -107,5 +107,11 @@ pub fn trusting(content: impl AsRef<[u8]>) -> Reference {
 /// Runs a check on the route through the first port of `service` to these workloads.
 pub fn on_route<T>(service: &Service, workloads: &[Workload], check: impl FnOnce(&checks::Route) -> T) -> T {
     let workloads = &workloads.iter().collect::<Vec<_>>();
-    check(&checks::Route { holder: &holder(), reference: &reference(), service, port: &service.ports[0], workloads })
+    check(&checks::Route {
+        referrer: &referrer(),
+        reference: &reference(),
+        service,
+        port: &service.ports[0],
+        workloads,
+    })
 }

@@ -7,8 +7,8 @@ use serde::de::IgnoredAny;
 
 use super::{ATTEMPTS, Case, Change, Item, Policy, Repair};
 use crate::cluster::{Api, Error, Writing};
+use crate::evidence::live::Candidates;
 use crate::judge::{Finding, Severity, text};
-use crate::survey::Candidates;
 
 const HOW: Writing = Writing { manager: "undangle-fix", dry_run: false };
 
@@ -31,7 +31,7 @@ pub async fn apply(api: &Api, item: &Item, change: &Change, policy: &Policy) -> 
             return Ok(Applied::Needless);
         };
         let (survey, clock) = policy.survey(api, std::slice::from_ref(&item.name), Candidates::Only(&targets)).await?;
-        let cases: Vec<_> = survey.holders.iter().flat_map(|held| Case::all(&survey, held, clock)).collect();
+        let cases: Vec<_> = survey.referrers.iter().flat_map(|held| Case::all(&survey, held, clock)).collect();
         let still_chosen = |(planned, repair): (&Case, &Repair)| {
             let same = cases.iter().find(|case| case.finding.subject == planned.finding.subject);
             same.and_then(|case| policy.chooses(case)) == Some(repair)
@@ -62,7 +62,7 @@ pub async fn put_back_by(api: &Api, item: &Item, change: &Change, policy: &Polic
     let Some(live) = change.before.reread(api).await? else {
         return Ok(None);
     };
-    let references = live.holder().references;
+    let references = live.referrer().references;
     let is_back = |(case, _): (&Case, _)| {
         let (webhook, backend) = (&case.finding.subject.webhook, &case.finding.backend);
         references.iter().any(|now| now.webhook == *webhook && now.backend == *backend && !now.fails_open)
@@ -74,7 +74,7 @@ pub async fn put_back_by(api: &Api, item: &Item, change: &Change, policy: &Polic
 pub async fn errors_left(api: &Api, item: &Item, policy: &Policy) -> anyhow::Result<Vec<Finding>> {
     let names = std::slice::from_ref(&item.name);
     let (survey, clock) = policy.survey(api, names, Candidates::Only(&BTreeSet::new())).await?;
-    let cases = survey.holders.iter().flat_map(|held| Case::all(&survey, held, clock));
+    let cases = survey.referrers.iter().flat_map(|held| Case::all(&survey, held, clock));
     let repaired = |finding: &Finding| item.repaired(policy).any(|(case, _)| case.finding.subject == finding.subject);
     Ok(cases
         .map(|case| case.finding)

@@ -10,10 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Snapshot;
-use crate::cluster::{Api, Collection, Error};
+use crate::cluster::{Api, Collection, Error, Plain};
+use crate::evidence::files::MAX_BYTES;
 use crate::judge::text;
-use crate::manifest::MAX_BYTES;
-use crate::objects::Plain;
 
 const FORMAT: &str = "undangle-backup";
 const VERSION: u64 = 1;

@@ -3,9 +3,9 @@
 use jiff::SignedDuration;
 
 use super::Edit;
+use crate::evidence::live::{Backing, Held, ReferrerName, Survey};
 use crate::judge::checks::Clock;
-use crate::judge::{Check, Finding, Holder, Kind, ServiceName, Severity};
-use crate::survey::{Backing, Held, HolderName, Survey};
+use crate::judge::{Check, Finding, Kind, Referrer, ServiceName, Severity};
 
 /// A flag without which a repair is not made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,7 +47,7 @@ pub struct Case {
 }
 
 impl Case {
-    /// One for each broken reference of the holder.
+    /// One for each broken reference of the referring object.
     pub fn all(survey: &Survey, held: &Held, clock: Clock) -> Vec<Self> {
         let starting = |finding: &Finding| finding.since.is_some_and(|since| clock.within_grace(since));
         let mut findings = survey.findings_of(held, clock);
@@ -61,10 +61,10 @@ impl Case {
         findings.dedup_by(|a, b| a.subject == b.subject);
         let case = |finding: Finding| {
             let backing = survey.backing(&finding.backend.service).clone();
-            let just_written = held.holder.written.is_some_and(|written| clock.within_grace(written));
+            let just_written = held.referrer.written.is_some_and(|written| clock.within_grace(written));
             Self {
                 near_miss: survey.near_misses(&finding.backend).map(|found| found.hint()),
-                repair: repair(finding.check, &held.holder, &backing, &survey.ready_near_misses(&finding.backend)),
+                repair: repair(finding.check, &held.referrer, &backing, &survey.ready_near_misses(&finding.backend)),
                 too_early: match (starting(&finding), just_written) {
                     (true, _) => Some("its Service may still be starting"),
                     (_, true) => Some("it was written a moment ago, so an install may be under way"),
@@ -78,7 +78,7 @@ impl Case {
         findings.into_iter().map(case).collect()
     }
 
-    pub fn holder(&self) -> HolderName {
+    pub fn referrer(&self) -> ReferrerName {
         (&self.finding.subject).into()
     }
 
@@ -111,7 +111,7 @@ impl Case {
             Check::NoEndpoints | Check::Unreachable => {
                 self.backing.command().unwrap_or_else(|| format!("kubectl -n {namespace} describe service {name}"))
             }
-            _ => format!("kubectl edit {}", self.holder().argument()),
+            _ => format!("kubectl edit {}", self.referrer().argument()),
         }
     }
 }
@@ -130,7 +130,7 @@ const PRUNES: &str = "Objects are served unconverted, and the next write of each
                       its versions, for good. `undangle restore` does not bring those back.";
 
 /// The first row of the table in `docs/repair.md` that applies.
-fn repair(check: Check, holder: &Holder, backing: &Backing, ready_near_misses: &[&ServiceName]) -> Option<Repair> {
+fn repair(check: Check, referrer: &Referrer, backing: &Backing, ready_near_misses: &[&ServiceName]) -> Option<Repair> {
     let repair = |edit, needs, risk| Some(Repair { edit, needs, risk });
     let gone = match (check, backing) {
         (Check::ServiceMissing, _) if let [meant] = ready_near_misses => {
@@ -143,7 +143,7 @@ fn repair(check: Check, holder: &Holder, backing: &Backing, ready_near_misses: &
         _ => return None,
     };
     let unblock = (!gone).then_some(Consent::Unblock);
-    match holder.kind {
+    match referrer.kind {
         Kind::Validating if gone => repair(Edit::RemoveWebhook, None, "What it would have refused is admitted."),
         Kind::Mutating if gone => {
             repair(Edit::RemoveWebhook, None, "Objects are stored without the changes that it made.")
@@ -158,10 +158,10 @@ fn repair(check: Check, holder: &Holder, backing: &Backing, ready_near_misses: &
         ),
         Kind::ApiService => repair(Edit::DeleteApiService, unblock, API_LOST),
         Kind::Crd if !gone => None,
-        Kind::Crd if holder.defines.as_ref().is_some_and(|defined| !defined.converts) => {
+        Kind::Crd if referrer.defines.as_ref().is_some_and(|defined| !defined.converts) => {
             repair(Edit::DropConversion, None, ONE_VERSION)
         }
-        Kind::Crd if holder.deleting => repair(Edit::DropConversion, None, BEING_DELETED),
+        Kind::Crd if referrer.deleting => repair(Edit::DropConversion, None, BEING_DELETED),
         Kind::Crd => repair(Edit::DropConversion, Some(Consent::DropConversion), PRUNES),
     }
 }
@@ -169,13 +169,13 @@ fn repair(check: Check, holder: &Holder, backing: &Backing, ready_near_misses: &
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::evidence::live::{Trouble, WorkloadName};
     use crate::judge::CustomResource;
-    use crate::survey::{Trouble, WorkloadName};
 
-    fn holder(kind: Kind, converts: bool, deleting: bool) -> Holder {
+    fn referrer(kind: Kind, converts: bool, deleting: bool) -> Referrer {
         let defines = Some(CustomResource { group: "g".into(), plural: "p".into(), converts, converts_new: converts });
         let (name, uid, references, ignore) = Default::default();
-        Holder {
+        Referrer {
             kind,
             name,
             uid,
@@ -190,13 +190,15 @@ mod tests {
 
     #[test]
     fn the_first_row_that_applies_decides() {
-        use {Check::*, Consent as C, Edit::*};
+        use Check::*;
+        use Consent as C;
+        use Edit::*;
         let workload = WorkloadName { kind: "Deployment".into(), namespace: "n".into(), name: "d".into() };
         let idle = Backing::Exists { workload, trouble: Some(Trouble::ScaledToZero) };
         let (gone, unknown) = (Backing::Gone, Backing::Unknown);
         let (a, b) = (ServiceName::new("n", "a"), ServiceName::new("n", "b"));
-        let [hook, api, crd] = [Kind::Mutating, Kind::ApiService, Kind::Crd].map(|kind| holder(kind, true, false));
-        let (single, deleting) = (holder(Kind::Crd, false, false), holder(Kind::Crd, true, true));
+        let [hook, api, crd] = [Kind::Mutating, Kind::ApiService, Kind::Crd].map(|kind| referrer(kind, true, false));
+        let (single, deleting) = (referrer(Kind::Crd, false, false), referrer(Kind::Crd, true, true));
         let rows: &[(_, _, _, &[&ServiceName], _)] = &[
             (ServiceMissing, &hook, &unknown, &[&a], Some((Retarget(a.clone()), Some(C::Retarget)))),
             (ServiceMissing, &deleting, &unknown, &[&a], Some((Retarget(a.clone()), Some(C::Retarget)))),
@@ -214,9 +216,9 @@ mod tests {
             (PortMissing, &hook, &idle, &[], None),
             (CaInvalid, &hook, &idle, &[], None),
         ];
-        for (check, holder, backing, near, expected) in rows {
-            let chosen = repair(*check, holder, backing, near).map(|repair| (repair.edit, repair.needs));
-            assert_eq!(&chosen, expected, "{check} of a {} with {backing:?}", holder.kind);
+        for (check, referrer, backing, near, expected) in rows {
+            let chosen = repair(*check, referrer, backing, near).map(|repair| (repair.edit, repair.needs));
+            assert_eq!(&chosen, expected, "{check} of a {} with {backing:?}", referrer.kind);
         }
     }
 }

@@ -9,8 +9,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::edit::edited;
 use super::{Case, Change, Consent, Repair, Snapshot};
 use crate::cluster::Api;
+use crate::evidence::live::{Candidates, Origin, PROBE_TIME, ReferrerName, Survey};
 use crate::judge::checks::Clock;
-use crate::survey::{Candidates, HolderName, Origin, PROBE_TIME, Survey};
 
 /// What the person who runs `fix` has chosen.
 #[derive(Clone, Debug)]
@@ -32,7 +32,7 @@ impl Policy {
     pub(super) async fn survey(
         &self,
         api: &Api,
-        names: &[HolderName],
+        names: &[ReferrerName],
         candidates: Candidates<'_>,
     ) -> anyhow::Result<(Survey, Clock)> {
         let mut survey = Survey::take(api, names, candidates).await;
@@ -51,7 +51,7 @@ impl Policy {
 /// An object with broken references.
 #[derive(Debug)]
 pub struct Item {
-    pub name: HolderName,
+    pub name: ReferrerName,
     pub origin: Option<Origin>,
     pub cases: Vec<Case>,
     pub change: Option<Change>,
@@ -67,21 +67,21 @@ pub struct Plan {
 
 impl Plan {
     /// For the named objects, or for all if none is named. It only reads.
-    pub async fn make(api: &Api, names: &[HolderName], policy: &Policy) -> anyhow::Result<Self> {
+    pub async fn make(api: &Api, names: &[ReferrerName], policy: &Policy) -> anyhow::Result<Self> {
         let candidates = if policy.ignore_near_misses { Candidates::Only(&BTreeSet::new()) } else { Candidates::All };
         let (survey, clock) = policy.survey(api, names, candidates).await?;
         if let Some(absent) = survey.absent.first() {
             bail!("{absent} does not exist");
         }
         let mut items = Vec::new();
-        for held in &survey.holders {
+        for held in &survey.referrers {
             let cases = Case::all(&survey, held, clock);
-            let mut item = Item { name: (&held.holder).into(), origin: held.origin.clone(), cases, change: None };
+            let mut item = Item { name: (&held.referrer).into(), origin: held.origin.clone(), cases, change: None };
             if item.cases.iter().any(|case| policy.chooses(case).is_some()) {
                 let read = Snapshot::read(api, item.name.kind, &item.name.name).await;
                 let before = read.with_context(|| format!("cannot get {}", item.name))?;
                 // One that has gone or changed since the survey gets no change: the next run will see it as it is.
-                if let Some(before) = before.filter(|before| before.holder().references == held.holder.references) {
+                if let Some(before) = before.filter(|before| before.referrer().references == held.referrer.references) {
                     item.plan(before, policy);
                 }
             }

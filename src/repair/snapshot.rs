@@ -5,9 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::cluster::{Api, Collection, Error};
-use crate::judge::{Holder, Kind, bundle, text};
-use crate::objects::{HolderObject, Meta};
+use crate::cluster::{Api, Collection, Error, Meta};
+use crate::evidence::objects::ReferrerObject;
+use crate::judge::{Kind, Referrer, bundle, text};
 
 /// The metadata that the API server owns.
 const SERVER_OWNED: [&str; 8] = [
@@ -27,7 +27,7 @@ const SERVER_OWNED: [&str; 8] = [
 pub struct Snapshot {
     kind: Kind,
     json: Value,
-    parsed: HolderObject,
+    parsed: ReferrerObject,
 }
 
 impl TryFrom<Value> for Snapshot {
@@ -37,7 +37,7 @@ impl TryFrom<Value> for Snapshot {
         let group = json["apiVersion"].as_str().and_then(|version| version.strip_suffix("/v1"));
         let kind = group.zip(json["kind"].as_str()).and_then(|(group, kind)| Kind::find(group, kind));
         let kind = kind.ok_or("an object is no webhook configuration, CRD or APIService of version v1")?;
-        let parsed = HolderObject::deserialize(&json).map_err(|error| format!("a {kind} is malformed: {error}"))?;
+        let parsed = ReferrerObject::deserialize(&json).map_err(|error| format!("a {kind} is malformed: {error}"))?;
         if json["metadata"]["name"].as_str().is_none_or(str::is_empty) {
             return Err(format!("a {kind} has no name"));
         }
@@ -86,8 +86,8 @@ impl Snapshot {
         &self.meta().name
     }
 
-    pub fn holder(&self) -> Holder {
-        self.parsed.holder(self.kind)
+    pub fn referrer(&self) -> Referrer {
+        self.parsed.referrer(self.kind)
     }
 
     pub fn is_deleting(&self) -> bool {

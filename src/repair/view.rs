@@ -1,9 +1,9 @@
 //! The plan as a person reads it.
 
 use super::{Case, Consent, Edit, Item, Plan, Policy, Repair};
+use crate::evidence::live::Origin;
 use crate::judge::{Check, Kind};
-use crate::report::style::{self, paint};
-use crate::survey::Origin;
+use crate::render::style::{self, paint};
 
 impl Plan {
     /// `aim` makes a suggested command reach the same cluster.

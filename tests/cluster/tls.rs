@@ -10,7 +10,7 @@ use base64::prelude::*;
 use jiff::{SignedDuration, Timestamp};
 use lab::{Cluster, Node, Patch, Program, Replica, Run, wait_for, wait_until};
 use serde_json::{Value, json};
-use undangle::tls::Set;
+use undangle::guard::tls::Set;
 
 use crate::guard::stream::{Stream, wait_until_rejecting};
 use crate::guard::{self, BIN};

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
+use crate::cluster::IGNORE_ANNOTATION;
+use crate::evidence::files::{FiledReferrer, Inventory, Sites};
 use crate::judge::{Backend, Check, Finding, Likeness, NearMisses, Reference, Service, ServiceName, TargetPort, text};
-use crate::manifest::{FiledHolder, Inventory, Sites};
-use crate::objects::IGNORE_ANNOTATION;
-use crate::report::Entry;
+use crate::render::Entry;
 
 /// Each search for a near miss looks at every Service, so only this many missing ones get one.
 const SEARCHES: usize = 100;
@@ -23,9 +23,9 @@ impl<'a> Adviser<'a> {
     }
 
     /// In the order of the lines.
-    pub fn entries(&mut self, filed: &FiledHolder, findings: Vec<Finding>) -> Vec<Entry> {
+    pub fn entries(&mut self, filed: &FiledReferrer, findings: Vec<Finding>) -> Vec<Entry> {
         let key = |reference: &Reference| (reference.webhook.clone(), reference.backend.clone());
-        let sites: HashMap<_, _> = filed.holder.references.iter().map(key).zip(&filed.sites).collect();
+        let sites: HashMap<_, _> = filed.referrer.references.iter().map(key).zip(&filed.sites).collect();
         let entry =
             |finding: Finding| self.entry(sites[&(finding.subject.webhook.clone(), finding.backend.clone())], finding);
         let mut entries: Vec<_> = findings.into_iter().map(entry).collect();

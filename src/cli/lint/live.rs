@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use crate::cluster::{Api, Collection, Error};
+use crate::evidence::files::{Inventory, Problem};
+use crate::evidence::objects::{Labelled, ServiceObject, WorkloadObject};
 use crate::judge::checks::SYSTEM_NAMESPACES;
 use crate::judge::{Endpoints, Known, Service, ServiceName};
-use crate::manifest::{Inventory, Problem};
-use crate::objects::{Labelled, ServiceObject, WorkloadObject};
 
 /// Returns the cluster's Services if one is missing, so that a near miss can be named.
 pub async fn complete(api: &Api, inventory: &mut Inventory) -> Vec<(ServiceName, Service)> {
-    let references = inventory.holders.iter().flat_map(|filed| &filed.holder.references);
+    let references = inventory.referrers.iter().flat_map(|filed| &filed.referrer.references);
     let names: BTreeSet<_> = references.map(|reference| reference.backend.service.clone()).collect();
     for name in &names {
         let read = service(api, inventory, name).await;
@@ -80,8 +80,9 @@ async fn service(api: &Api, inventory: &mut Inventory, name: &ServiceName) -> Re
 /// Those whose labels decide a check, and are not in the files.
 fn selected_namespaces(inventory: &Inventory) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
-    for filed in &inventory.holders {
-        for reference in filed.holder.references.iter().filter(|it| !it.fails_open && it.backend.service.is_possible())
+    for filed in &inventory.referrers {
+        for reference in
+            filed.referrer.references.iter().filter(|it| !it.fails_open && it.backend.service.is_possible())
         {
             let scope = reference.webhook.as_ref().and_then(|webhook| filed.scopes.get(webhook));
             if scope.is_some_and(|scope| !scope.namespace_selector.is_empty()) {

@@ -3,7 +3,7 @@
 use super::installer::{ORDERED_INSTALLERS, is_one_of};
 use super::{Rules, Write};
 use crate::judge::checks::{Clock, resolve};
-use crate::judge::{Check, Endpoints, Facts, Finding, Holder, Kind, Reference};
+use crate::judge::{Check, Endpoints, Facts, Finding, Kind, Reference, Referrer};
 
 /// The field manager with which `undangle restore` writes.
 pub const RESTORE_MANAGER: &str = "undangle-restore";
@@ -30,7 +30,7 @@ pub enum Allowance {
 #[derive(Clone, Copy)]
 pub(super) struct Case<'a> {
     pub finding: &'a Finding,
-    pub holder: &'a Holder,
+    pub referrer: &'a Referrer,
     pub reference: &'a Reference,
     pub write: &'a Write<'a>,
     pub facts: &'a Facts,
@@ -127,7 +127,7 @@ impl Case<'_> {
     }
 
     fn applies(&self, allowance: Allowance, strict: bool) -> bool {
-        let Self { finding, holder, reference, write, facts, rules } = *self;
+        let Self { finding, referrer, reference, write, facts, rules } = *self;
         let service = &reference.backend.service;
         let namespace = service.namespace.as_str();
         match allowance {
@@ -147,16 +147,16 @@ impl Case<'_> {
                 Allowance::can_be_new(namespace)
                     && facts.namespace_created(namespace).is_some_and(|created| self.clock().within_grace(created))
             }
-            Allowance::Installer => holder.kind == Kind::Crd && is_one_of(write.manager, &rules.installers),
+            Allowance::Installer => referrer.kind == Kind::Crd && is_one_of(write.manager, &rules.installers),
             Allowance::InstallerOrder => {
-                holder.installation.is_early_hook || is_one_of(write.manager, &ORDERED_INSTALLERS)
+                referrer.installation.is_early_hook || is_one_of(write.manager, &ORDERED_INSTALLERS)
             }
             Allowance::EmptyCrd => {
                 // `default` is what a template renders when nobody has set a namespace.
                 let was_chosen = namespace != "default" && facts.namespace_created(namespace).is_some();
-                holder.kind == Kind::Crd && write.creates && finding.check != Check::PortMissing && was_chosen
+                referrer.kind == Kind::Crd && write.creates && finding.check != Check::PortMissing && was_chosen
             }
-            Allowance::NoRules => holder.kind.has_webhooks() && reference.intercepts.is_none(),
+            Allowance::NoRules => referrer.kind.has_webhooks() && reference.intercepts.is_none(),
             Allowance::PodsNotReady => {
                 let port = facts.service(service).present().and_then(|found| found.port(reference.backend.port));
                 let worked = |(before, old)| resolve(before, old, facts).is_none();
@@ -169,7 +169,7 @@ impl Case<'_> {
     }
 
     /// What the same webhook, CRD or APIService pointed at before an update.
-    fn old_reference(&self) -> Option<(&Holder, &Reference)> {
+    fn old_reference(&self) -> Option<(&Referrer, &Reference)> {
         let before = self.write.before?;
         Some((before, before.reference(self.reference.webhook.as_deref())?))
     }

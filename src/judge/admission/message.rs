@@ -1,7 +1,7 @@
 //! The words of a verdict.
 
 use super::{Allowance, Remark, Shown, Verdict};
-use crate::judge::{Check, Finding, Holder, Intercepts, Kind, Reference, ServiceName, text};
+use crate::judge::{Check, Finding, Intercepts, Kind, Reference, Referrer, ServiceName, text};
 
 /// With a longer `NAMESPACE/NAME`, a notice ends briefly, so that it stays within 200 characters.
 const SHORT_NAME_CHARS: usize = 70;
@@ -79,9 +79,9 @@ impl Verdict {
 }
 
 /// Replaces a finding's effect with the requests that will fail.
-pub(super) fn with_failing_requests(finding: Finding, holder: &Holder, reference: &Reference) -> Finding {
+pub(super) fn with_failing_requests(finding: Finding, referrer: &Referrer, reference: &Reference) -> Finding {
     const FAIL: &str = "these requests will fail";
-    let effect = match (holder.kind, &reference.intercepts) {
+    let effect = match (referrer.kind, &reference.intercepts) {
         _ if finding.check == Check::ConversionBroken => return finding,
         (Kind::Crd, _) => format!("{FAIL}: reading or writing its objects in a version other than the stored one"),
         (Kind::ApiService, _) => {

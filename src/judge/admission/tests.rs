@@ -1,18 +1,18 @@
 //! Allowances, modes and messages, as tables.
 
+use Allowance::*;
 use jiff::SignedDuration;
 
 use super::*;
 use crate::judge::checks::{dangling, service_in_use};
 use crate::judge::sample::*;
 use crate::judge::*;
-use Allowance::*;
 
 /// By default: kubectl creates a fail-closed webhook whose Service is missing from an old namespace, in `enforce`.
 struct Scene {
     rules: Rules,
-    holder: Holder,
-    before: Option<Holder>,
+    referrer: Referrer,
+    before: Option<Referrer>,
     facts: Facts,
     write: Write<'static>,
 }
@@ -23,8 +23,13 @@ impl Scene {
     fn with(edit: impl FnOnce(&mut Self)) -> Self {
         let write =
             Write { manager: "kubectl", creates: true, confirmed: true, ..Write::new(Origin::Admission, clock().now) };
-        let mut scene =
-            Self { rules: Rules::new(Mode::Enforce), holder: holder(), before: None, facts: Facts::default(), write };
+        let mut scene = Self {
+            rules: Rules::new(Mode::Enforce),
+            referrer: referrer(),
+            before: None,
+            facts: Facts::default(),
+            write,
+        };
         scene.aim("shop", "hook");
         edit(&mut scene);
         scene
@@ -37,11 +42,11 @@ impl Scene {
     }
 
     fn reference(&mut self) -> &mut Reference {
-        &mut self.holder.references[0]
+        &mut self.referrer.references[0]
     }
 
     fn crd(&mut self) {
-        self.holder.kind = Kind::Crd;
+        self.referrer.kind = Kind::Crd;
         (self.reference().webhook, self.reference().intercepts) = (None, None);
     }
 
@@ -56,7 +61,7 @@ impl Scene {
 
     /// Makes the write an update of an object that differed by `edit`.
     fn updates(&mut self, edit: impl FnOnce(&mut Reference)) {
-        let mut before = self.holder.clone();
+        let mut before = self.referrer.clone();
         edit(&mut before.references[0]);
         (self.before, self.write.creates) = (Some(before), false);
     }
@@ -67,9 +72,9 @@ impl Scene {
     }
 
     fn verdict(&self) -> Verdict {
-        let finding = dangling(&self.holder, &self.facts, clock()).remove(0);
+        let finding = dangling(&self.referrer, &self.facts, clock()).remove(0);
         let write = Write { before: self.before.as_ref(), ..self.write };
-        self.rules.verdict(finding, &self.holder, &write, &self.facts).unwrap()
+        self.rules.verdict(finding, &self.referrer, &write, &self.facts).unwrap()
     }
 }
 
@@ -117,7 +122,7 @@ fn what_does_harm_is_still_rejected() {
         ("a webhook from Helm", |s| s.write.manager = "helm"),
         ("an APIService from Helm", |s| {
             s.crd();
-            (s.holder.kind, s.write.manager) = (Kind::ApiService, "helm");
+            (s.referrer.kind, s.write.manager) = (Kind::ApiService, "helm");
         }),
         ("a CRD whose namespace is missing", |s| {
             s.crd();
@@ -173,7 +178,9 @@ fn the_limits_of_unchanged_and_pods_not_ready_go_no_further() {
 
 #[test]
 fn the_action_follows_the_mode_and_where_the_write_was_seen() {
-    use {Action as A, Mode as M, Origin as O};
+    use Action as A;
+    use Mode as M;
+    use Origin as O;
     for (mode, origin, action, would_reject) in [
         (M::Audit, O::Admission, A::Audit, true),
         (M::Warn, O::Admission, A::Warn, true),
@@ -218,12 +225,12 @@ fn a_deletion_is_a_notice_only_within_one_release() {
         (None, Action::Warn, Shown::Message),
         (Some("helm a/b"), Action::Deny, Shown::Message),
     ] {
-        let Scene { mut rules, mut holder, facts, write, .. } =
+        let Scene { mut rules, mut referrer, facts, write, .. } =
             Scene::with(|s| s.write.deletes_from = Some("helm a/b"));
         rules.overrides.insert(Check::ServiceInUse, action);
-        holder.installation.release = release.map(Into::into);
-        let finding = service_in_use::check(&holder, &service_in_use::Deletion::Namespace("shop".into())).remove(0);
-        let verdict = rules.verdict(finding, &holder, &write, &facts).unwrap();
+        referrer.installation.release = release.map(Into::into);
+        let finding = service_in_use::check(&referrer, &service_in_use::Deletion::Namespace("shop".into())).remove(0);
+        let verdict = rules.verdict(finding, &referrer, &write, &facts).unwrap();
         assert_eq!((verdict.action, verdict.shown), (action, shown), "{release:?}");
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::allowance::Case;
 use super::installer::{UNATTENDED_INSTALLERS, is_kubectl, is_one_of};
 use super::{Action, Allowance, Mode, Origin, Rules, ServicePattern, Write, message};
-use crate::judge::{Check, Facts, Finding, Holder, ServiceName};
+use crate::judge::{Check, Facts, Finding, Referrer, ServiceName};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verdict {
@@ -49,12 +49,12 @@ impl Shown {
 }
 
 impl Rules {
-    /// On a finding about `holder`. `None` if the check is switched off.
-    pub fn verdict(&self, finding: Finding, holder: &Holder, write: &Write, facts: &Facts) -> Option<Verdict> {
+    /// On a finding about `referrer`. `None` if the check is switched off.
+    pub fn verdict(&self, finding: Finding, referrer: &Referrer, write: &Write, facts: &Facts) -> Option<Verdict> {
         let check = finding.check;
         let configured = Some(self.action(check)).filter(|&action| action != Action::Off)?;
-        let reference = holder.reference(finding.subject.webhook.as_deref())?;
-        let case = Case { finding: &finding, holder, reference, write, facts, rules: self };
+        let reference = referrer.reference(finding.subject.webhook.as_deref())?;
+        let case = Case { finding: &finding, referrer, reference, write, facts, rules: self };
 
         let enforced_here = self.enforces_in(&reference.backend.service.namespace);
         let can_reject = configured == Action::Deny && enforced_here;
@@ -83,16 +83,16 @@ impl Rules {
             Action::Warn => case.shown(&allowances),
             Action::Deny => Shown::Message,
         };
-        let finding = message::with_failing_requests(finding, holder, reference);
+        let finding = message::with_failing_requests(finding, referrer, reference);
         Some(Verdict { finding, action, allowance, shown, remark, would_reject, others: 0 })
     }
 
     /// On the creation of a Service that a `service-missing` finding may have meant. It is never rejected.
-    pub fn near_miss(&self, finding: Finding, holder: &Holder, created: &ServiceName) -> Option<Verdict> {
+    pub fn near_miss(&self, finding: Finding, referrer: &Referrer, created: &ServiceName) -> Option<Verdict> {
         let action = Some(self.action(finding.check).min(Action::Warn)).filter(|&action| action != Action::Off)?;
-        let reference = holder.reference(finding.subject.webhook.as_deref())?;
+        let reference = referrer.reference(finding.subject.webhook.as_deref())?;
         Some(Verdict {
-            finding: message::with_near_miss(message::with_failing_requests(finding, holder, reference), created),
+            finding: message::with_near_miss(message::with_failing_requests(finding, referrer, reference), created),
             action,
             allowance: None,
             shown: if action == Action::Warn { Shown::Message } else { Shown::Nothing },
@@ -130,7 +130,7 @@ impl Case<'_> {
                 first != Some(Allowance::Unchanged) && allowances.iter().any(|one| one.expects_the_service())
             }
             Check::ServiceInUse => {
-                self.write.deletes_from.is_some_and(|own| self.holder.installation.release.as_deref() == Some(own))
+                self.write.deletes_from.is_some_and(|own| self.referrer.installation.release.as_deref() == Some(own))
             }
             _ => false,
         };

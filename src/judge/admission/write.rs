@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::Exemption;
-use crate::judge::Holder;
+use crate::judge::Referrer;
 
 /// Where undangle saw a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub struct Write<'a> {
     /// This write brings Velero's restore label. The label stays on the object, so an old one counts for nothing.
     pub by_velero: bool,
     /// The referring object as it was before an update.
-    pub before: Option<&'a Holder>,
+    pub before: Option<&'a Referrer>,
     /// The Helm release or Argo CD application of the Service or Namespace that it deletes.
     pub deletes_from: Option<&'a str>,
     /// Those of `undangle allow`.

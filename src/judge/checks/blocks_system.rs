@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::judge::Operation::{Create, Delete, Update};
-use crate::judge::{Check, Finding, Holder, Labels, Match, Reference, Request, Scope};
+use crate::judge::{Check, Finding, Labels, Match, Reference, Referrer, Request, Scope};
 
 /// Those whose labels this check looks at.
 pub const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
@@ -19,7 +19,7 @@ const VITAL: [Vital; 3] = [
 
 /// A system namespace that `namespaces` lacks is taken to be as Kubernetes makes it, with no label but its name.
 pub fn check(
-    holder: &Holder,
+    referrer: &Referrer,
     reference: &Reference,
     scope: &Scope,
     namespaces: &HashMap<String, Labels>,
@@ -43,7 +43,7 @@ pub fn check(
     (!matched.is_empty()).then(|| {
         let cause = format!("it fails closed on {}", matched.join(" and "));
         let advice = "Keep it off them with narrower rules or a namespaceSelector, or set failurePolicy: Ignore.";
-        Finding::new(Check::BlocksSystem, holder, reference, cause, advice)
+        Finding::new(Check::BlocksSystem, referrer, reference, cause, advice)
             .risk("an outage of its backend can keep the cluster from healing")
     })
 }
@@ -55,7 +55,7 @@ mod tests {
     use crate::judge::sample::*;
 
     fn cause(scope: &Scope) -> Option<String> {
-        check(&holder(), &reference(), scope, &HashMap::new()).map(|finding| finding.cause)
+        check(&referrer(), &reference(), scope, &HashMap::new()).map(|finding| finding.cause)
     }
 
     #[test]
@@ -70,7 +70,7 @@ mod tests {
         let scope = Scope { namespace_selector: opt_in, ..scope("*", "*") };
         assert_eq!(cause(&scope).unwrap(), "it fails closed on Nodes");
         let labelled = HashMap::from([("kube-system".to_owned(), labels("inject=yes"))]);
-        assert!(check(&holder(), &reference(), &scope, &labelled).unwrap().cause.ends_with("pods in kube-system"));
+        assert!(check(&referrer(), &reference(), &scope, &labelled).unwrap().cause.ends_with("pods in kube-system"));
     }
 
     #[test]
@@ -78,6 +78,6 @@ mod tests {
         assert_eq!(cause(&scope("example.com", "nodes")), None);
         assert_eq!(cause(&scope("", "pods/exec")), None);
         let open = Reference { fails_open: true, ..reference() };
-        assert_eq!(check(&holder(), &open, &scope("*", "*"), &HashMap::new()), None);
+        assert_eq!(check(&referrer(), &open, &scope("*", "*"), &HashMap::new()), None);
     }
 }

@@ -4,13 +4,13 @@ use jiff::SignedDuration;
 
 use super::Clock;
 use crate::judge::bundle::{self, Validity};
-use crate::judge::{Check, Finding, Holder, Reference, Trust};
+use crate::judge::{Check, Finding, Reference, Referrer, Trust};
 
 const SOON: SignedDuration = SignedDuration::from_hours(14 * 24);
 
-/// Only for a holder that was `written` to a cluster: a file's verdict should not change from week to week.
-pub fn check(holder: &Holder, reference: &Reference, clock: Clock) -> Option<Finding> {
-    let (Trust::Bundle(bundle), Some(_)) = (&reference.trust, holder.written) else {
+/// Only for a referring object that was `written` to a cluster: a file's verdict should not change from week to week.
+pub fn check(referrer: &Referrer, reference: &Reference, clock: Clock) -> Option<Finding> {
+    let (Trust::Bundle(bundle), Some(_)) = (&reference.trust, referrer.written) else {
         return None;
     };
     let certificates = bundle::certificates(bundle).ok()?;
@@ -23,7 +23,7 @@ pub fn check(holder: &Holder, reference: &Reference, clock: Clock) -> Option<Fin
     (end >= clock.now && certificates.iter().all(ending)).then(|| {
         let cause = format!("its caBundle expires at {end}");
         let advice = "Renew the CA, or find out why its renewal is late.";
-        Finding::new(Check::CaExpiring, holder, reference, cause, advice)
+        Finding::new(Check::CaExpiring, referrer, reference, cause, advice)
             .risk("from then on the API server cannot call its backend")
     })
 }
@@ -36,7 +36,7 @@ mod tests {
 
     #[test]
     fn fires_in_the_last_days_of_a_long_life() {
-        let finding = check(&live_holder(), &trusting(certificate(-360, 5)), clock()).unwrap();
+        let finding = check(&live_referrer(), &trusting(certificate(-360, 5)), clock()).unwrap();
         assert_eq!(finding.cause, "its caBundle expires at 2030-01-06T00:00:00Z");
         assert_eq!(finding.severity, Severity::Warning);
     }
@@ -45,8 +45,8 @@ mod tests {
     fn spares_a_short_life_a_distant_end_a_successor_an_expired_one_and_a_file() {
         let renewed = certificate(-360, 5) + &certificate(0, 365);
         for bundle in [certificate(-2, 5), certificate(-3600, 15), renewed, certificate(-360, -1)] {
-            assert_eq!(check(&live_holder(), &trusting(bundle), clock()), None);
+            assert_eq!(check(&live_referrer(), &trusting(bundle), clock()), None);
         }
-        assert_eq!(check(&holder(), &trusting(certificate(-360, 5)), clock()), None);
+        assert_eq!(check(&referrer(), &trusting(certificate(-360, 5)), clock()), None);
     }
 }

@@ -2,10 +2,10 @@
 
 use super::Clock;
 use crate::judge::bundle::{self, Fault};
-use crate::judge::{Check, Finding, Holder, Reference, Trust};
+use crate::judge::{Check, Finding, Reference, Referrer, Trust};
 
-/// A holder that was never `written` comes from a file, where an injector has yet to do its work.
-pub fn check(holder: &Holder, reference: &Reference, clock: Clock) -> Option<Finding> {
+/// A referring object that was never `written` comes from a file, where an injector has yet to do its work.
+pub fn check(referrer: &Referrer, reference: &Reference, clock: Clock) -> Option<Finding> {
     let certificates = match &reference.trust {
         _ if reference.backend.is_api_server() => return None,
         Trust::Unchecked => return None,
@@ -18,7 +18,7 @@ pub fn check(holder: &Holder, reference: &Reference, clock: Clock) -> Option<Fin
             (format!("expired at {end}"), "Renew the CA and the serving certificate, and put the new CA there.")
         }
         Err(Fault::Placeholder) => {
-            holder.written.filter(|&written| !clock.within_grace(written))?;
+            referrer.written.filter(|&written| !clock.within_grace(written))?;
             let state = if reference.trust == Trust::Empty { "is still empty" } else { "holds no certificate" };
             (state.into(), "Find out why its injector has not filled it in, or put the backend's CA there.")
         }
@@ -34,7 +34,7 @@ pub fn check(holder: &Holder, reference: &Reference, clock: Clock) -> Option<Fin
             ("holds no certificate".into(), "Put the backend's CA there, as PEM encoded in base64.")
         }
     };
-    Some(Finding::new(Check::CaInvalid, holder, reference, format!("its caBundle {cause}"), advice))
+    Some(Finding::new(Check::CaInvalid, referrer, reference, format!("its caBundle {cause}"), advice))
 }
 
 #[cfg(test)]
@@ -44,8 +44,8 @@ mod tests {
     use super::*;
     use crate::judge::sample::*;
 
-    fn cause(holder: &Holder, reference: &Reference) -> Option<String> {
-        check(holder, reference, clock()).map(|finding| finding.cause)
+    fn cause(referrer: &Referrer, reference: &Reference) -> Option<String> {
+        check(referrer, reference, clock()).map(|finding| finding.cause)
     }
 
     fn literal(bundle: &str) -> Reference {
@@ -62,24 +62,24 @@ mod tests {
             (trusting(&good[..200]), "holds no certificate"),
             (trusting(rcgen::KeyPair::generate().unwrap().serialize_pem()), "holds a private key and no certificate"),
         ] {
-            assert_eq!(cause(&holder(), &reference), Some(format!("its caBundle {expected}")));
+            assert_eq!(cause(&referrer(), &reference), Some(format!("its caBundle {expected}")));
         }
     }
 
     #[test]
     fn one_good_certificate_is_enough() {
         let bundle = certificate(-9, -1) + &certificate(-1, 100)[..200] + "\n" + &certificate(-1, 100);
-        assert_eq!(cause(&live_holder(), &trusting(bundle.replace('\n', "\r\n"))), None);
+        assert_eq!(cause(&live_referrer(), &trusting(bundle.replace('\n', "\r\n"))), None);
     }
 
     #[test]
     fn an_injector_has_until_the_grace_ends() {
-        let fresh = Holder { written: Some(clock().now), ..holder() };
+        let fresh = Referrer { written: Some(clock().now), ..referrer() };
         for waiting in [reference(), literal("Cg=="), literal("${CA_BUNDLE}")] {
-            assert_eq!(cause(&holder(), &waiting), None);
+            assert_eq!(cause(&referrer(), &waiting), None);
             assert_eq!(cause(&fresh, &waiting), None);
-            assert!(cause(&live_holder(), &waiting).is_some());
+            assert!(cause(&live_referrer(), &waiting).is_some());
         }
-        assert_eq!(cause(&live_holder(), &Reference { trust: Trust::Unchecked, ..reference() }), None);
+        assert_eq!(cause(&live_referrer(), &Reference { trust: Trust::Unchecked, ..reference() }), None);
     }
 }

@@ -1,9 +1,9 @@
 //! `conversion-broken`: a custom resource is being created while its CRD's conversion Service or port is missing.
 
 use super::resolve;
-use crate::judge::{Check, Facts, Finding, Holder};
+use crate::judge::{Check, Facts, Finding, Referrer};
 
-pub fn check(crd: &Holder, facts: &Facts) -> Option<Finding> {
+pub fn check(crd: &Referrer, facts: &Facts) -> Option<Finding> {
     if !crd.defines.as_ref()?.converts_new || crd.ignore.covers(Check::ConversionBroken) {
         return None;
     }

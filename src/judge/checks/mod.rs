@@ -18,10 +18,9 @@ pub mod unreachable;
 
 pub use blocks_system::SYSTEM_NAMESPACES;
 pub use evidence::{Evidence, Route};
-
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Facts, Finding, Holder, Known, Reference, Severity};
+use super::{Facts, Finding, Known, Reference, Referrer, Severity};
 
 /// The moment of judging, and how long a new thing is given to come up.
 #[derive(Clone, Copy, Debug)]
@@ -38,11 +37,11 @@ impl Clock {
     }
 }
 
-/// The references of `holder` that lead nowhere, less those that its annotation silences.
-pub fn dangling(holder: &Holder, facts: &Facts, clock: Clock) -> Vec<Finding> {
-    let found = holder.references.iter().filter_map(|reference| resolve(holder, reference, facts));
+/// The references of `referrer` that lead nowhere, less those that its annotation silences.
+pub fn dangling(referrer: &Referrer, facts: &Facts, clock: Clock) -> Vec<Finding> {
+    let found = referrer.references.iter().filter_map(|reference| resolve(referrer, reference, facts));
     found
-        .filter(|finding| !holder.ignore.covers(finding.check))
+        .filter(|finding| !referrer.ignore.covers(finding.check))
         .map(|mut finding| {
             if finding.since.is_some_and(|since| clock.within_grace(since)) {
                 finding.severity = Severity::Warning;
@@ -53,17 +52,17 @@ pub fn dangling(holder: &Holder, facts: &Facts, clock: Clock) -> Vec<Finding> {
 }
 
 /// Follows a reference as the API server does, to the first step that fails.
-pub fn resolve(holder: &Holder, reference: &Reference, facts: &Facts) -> Option<Finding> {
+pub fn resolve(referrer: &Referrer, reference: &Reference, facts: &Facts) -> Option<Finding> {
     if reference.backend.is_api_server() {
         return None;
     }
     match facts.service(&reference.backend.service) {
         Known::Unknown => None,
-        Known::Missing => Some(service_missing::finding(holder, reference)),
+        Known::Missing => Some(service_missing::finding(referrer, reference)),
         Known::Present(service) if service.external => None,
         Known::Present(service) => match service.port(reference.backend.port) {
-            None => Some(port_missing::finding(holder, reference, service)),
-            Some(port) => no_endpoints::check(holder, reference, port),
+            None => Some(port_missing::finding(referrer, reference, service)),
+            Some(port) => no_endpoints::check(referrer, reference, port),
         },
     }
 }

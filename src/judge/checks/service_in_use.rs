@@ -1,6 +1,6 @@
 //! `service-in-use`: a Service, or its Namespace, is being deleted while a reference to it stays behind.
 
-use crate::judge::{Check, Finding, Holder, ServiceName};
+use crate::judge::{Check, Finding, Referrer, ServiceName};
 
 #[derive(Clone, Debug)]
 pub enum Deletion {
@@ -28,11 +28,11 @@ pub fn is_clean_up(user: &str) -> bool {
         || matches!(controller, Some("namespace-controller" | "generic-garbage-collector"))
 }
 
-pub fn check(holder: &Holder, deletion: &Deletion) -> Vec<Finding> {
-    if holder.deleting || holder.ignore.covers(Check::ServiceInUse) {
+pub fn check(referrer: &Referrer, deletion: &Deletion) -> Vec<Finding> {
+    if referrer.deleting || referrer.ignore.covers(Check::ServiceInUse) {
         return Vec::new();
     }
-    let left = holder.references.iter().filter(|reference| {
+    let left = referrer.references.iter().filter(|reference| {
         let backend = &reference.backend;
         deletion.takes(&backend.service) && !backend.is_api_server()
     });
@@ -45,7 +45,7 @@ pub fn check(holder: &Holder, deletion: &Deletion) -> Vec<Finding> {
             }
         };
         let advice = "Remove the reference too; `undangle scan` shows what is left behind.";
-        Finding::new(Check::ServiceInUse, holder, reference, cause, advice)
+        Finding::new(Check::ServiceInUse, referrer, reference, cause, advice)
     })
     .collect()
 }

@@ -9,7 +9,7 @@ use x509_parser::error::X509Error;
 use x509_parser::extensions::GeneralName;
 
 use crate::judge::bundle::{self, Validity};
-use crate::judge::{Check, Finding, Holder, Reference, Trust, text};
+use crate::judge::{Check, Finding, Reference, Referrer, Trust, text};
 
 /// Longer than any real chain. It bounds the search, which a hostile backend feeds.
 const CHAIN: usize = 10;
@@ -45,7 +45,7 @@ pub fn faults(reference: &Reference, chain: &[Vec<u8>], now: Timestamp) -> Vec<F
     faults.into_iter().flatten().collect()
 }
 
-pub fn finding(holder: &Holder, reference: &Reference, pod: &str, fault: &Fault) -> Finding {
+pub fn finding(referrer: &Referrer, reference: &Reference, pod: &str, fault: &Fault) -> Finding {
     let (service, pod) = (&reference.backend.service, text::name(pod));
     let (wrong, advice) = match fault {
         Fault::OtherNames(names) => {
@@ -61,14 +61,14 @@ pub fn finding(holder: &Holder, reference: &Reference, pod: &str, fault: &Fault)
         ),
     };
     let cause = format!("the certificate that Pod {pod} serves for Service {service} {wrong}");
-    Finding::new(Check::TlsMismatch, holder, reference, cause, advice)
+    Finding::new(Check::TlsMismatch, referrer, reference, cause, advice)
 }
 
 /// Where the API server itself said so, as it does for an APIService.
-pub fn refused(holder: &Holder, reference: &Reference, reason: &str) -> Finding {
+pub fn refused(referrer: &Referrer, reference: &Reference, reason: &str) -> Finding {
     let cause = format!("the API server refuses the certificate of Service {} ({reason})", reference.backend.service);
     let advice = "Renew the certificate, or put its CA in the caBundle.";
-    Finding::new(Check::TlsMismatch, holder, reference, cause, advice)
+    Finding::new(Check::TlsMismatch, referrer, reference, cause, advice)
 }
 
 fn parsed(ders: &[Vec<u8>]) -> Vec<X509Certificate<'_>> {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::judge::{Check, Finding, Holder, Reference, Severity, text};
+use crate::judge::{Check, Finding, Reference, Referrer, Severity, text};
 
 /// What a backend did when the API server called it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,9 +14,9 @@ pub enum Answer {
     None(String),
 }
 
-pub fn check(holder: &Holder, reference: &Reference, answer: &Answer) -> Option<Finding> {
+pub fn check(referrer: &Referrer, reference: &Reference, answer: &Answer) -> Option<Finding> {
     let (service, port) = (&reference.backend.service, reference.backend.port);
-    let finding = |cause, advice| Finding::new(Check::Unreachable, holder, reference, cause, advice);
+    let finding = |cause, advice| Finding::new(Check::Unreachable, referrer, reference, cause, advice);
     match answer {
         Answer::Given => None,
         Answer::None(reason) => Some(finding(
@@ -35,8 +35,8 @@ pub fn check(holder: &Holder, reference: &Reference, answer: &Answer) -> Option<
 }
 
 /// An APIService that the API server's own probe does not find Available.
-pub fn unavailable(holder: &Holder, reference: &Reference, reason: &str, since: Option<Timestamp>) -> Finding {
+pub fn unavailable(referrer: &Referrer, reference: &Reference, reason: &str, since: Option<Timestamp>) -> Finding {
     let cause = format!("the API server does not find Service {} available ({reason})", reference.backend.service);
     let advice = "Read its pods' logs, and check that no firewall or NetworkPolicy is in the way.";
-    Finding { since, ..Finding::new(Check::Unreachable, holder, reference, cause, advice) }
+    Finding { since, ..Finding::new(Check::Unreachable, referrer, reference, cause, advice) }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use lab::{Cluster, Kind, Target, objects};
 use serde_json::json;
+use undangle::cluster::Plain;
 use undangle::cluster::{Api, Change, Collection, Only};
-use undangle::objects::Plain;
 
 use super::proxy::{Action, Proxy, Request, install_behind_a_proxy};
 use crate::guard::stream::wait_until_rejecting;

@@ -1,0 +1,159 @@
+//! What stands in the way of one named object.
+
+use anyhow::{Context, bail};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::contents::Member;
+use super::discovery::Resource;
+use super::suspect::{Place, Suspect, Symptom};
+use super::{Inquiry, clues};
+use crate::cluster::Collection;
+use crate::evidence::live::{FailedRead, ReferrerName};
+use crate::evidence::objects::{Labelled, WorkloadObject};
+use crate::judge::{Kind, Labels, Operation, Request, ServiceName, text};
+
+/// The conditions that tell of trouble, when they are `True` and when they are `False`.
+const BAD_IF_TRUE: [&str; 5] = ["Failure", "Failed", "Error", "Stalled", "Terminating"];
+const BAD_IF_FALSE: [&str; 5] = ["Ready", "Available", "Progressing", "PodScheduled", "Established"];
+
+impl Inquiry<'_> {
+    pub(super) async fn object(&mut self, kind: &str, name: &str, namespace: Option<&str>) -> anyhow::Result<Symptom> {
+        let typed = ReferrerName::kind(kind).map_or(kind.into(), |kind| format!("{}.{}", kind.plural(), kind.group()));
+        let Some(resource) = self.discovery.find(&typed).cloned() else {
+            return self.unknown_kind(kind);
+        };
+        let own = resource.is("", "namespaces").then_some(name);
+        let within = resource.namespaced.then(|| namespace.unwrap_or(self.api.client().default_namespace()));
+        let title = resource.title(within, name);
+        let object: Option<Value> = match self.api.get(&resource.collection(within), name).await {
+            Ok(object) => object,
+            Err(error) => {
+                let suspects = self.serving(&resource);
+                if suspects.is_empty() || matches!(error.code(), Some(401 | 403)) {
+                    return Err(error).with_context(|| format!("cannot get {title}"));
+                }
+                let otherwise = vec![error.to_string()];
+                return Ok(Symptom { suspects, otherwise, ..Symptom::new(format!("{title} cannot be read")) });
+            }
+        };
+        let member = object.as_ref().map(Member::deserialize).transpose()?;
+        let labels = member.as_ref().map(|member| &member.metadata.labels);
+        let around = match within {
+            Some(namespace) => self.namespace_labels(namespace).await,
+            None => labels.filter(|_| own.is_some()).cloned(),
+        };
+        let place = Place { resource: &resource, namespace: within.or(own), namespace_labels: around.as_ref(), labels };
+
+        let mut symptom = match &member {
+            None => {
+                let suspects = self.webhooks(&place.request(Operation::Create), "creating it calls");
+                Symptom { suspects, ..Symptom::new(format!("{title} does not exist")) }
+            }
+            Some(member) if member.is_deleting() => self.left_over(place, &[member]),
+            Some(_) => {
+                let mut suspects = self.webhooks(&place.request(Operation::Update), "changing it calls");
+                suspects.extend(self.webhooks(&place.request(Operation::Delete), "deleting it calls"));
+                Symptom { suspects, ..Symptom::new(format!("{title} exists, and is not being deleted")) }
+            }
+        };
+        let to_convert = self.serving(&resource).into_iter();
+        symptom.suspects.extend(to_convert.map(Suspect::of_some_version));
+        if let (true, Some(namespace)) = (resource.is("", "services"), within) {
+            let service = ServiceName::new(namespace, name);
+            let callers = self.references().filter(|(_, reference)| reference.backend.service == service);
+            symptom.suspects.extend(callers.map(|(held, own)| Suspect::new(&held.referrer, own, "it is called by")));
+        }
+        let (Some(object), Some(member)) = (&object, &member) else {
+            return Ok(symptom);
+        };
+        match Kind::find(&resource.group, &resource.kind) {
+            Some(Kind::Crd) if member.is_deleting() => self.crd_contents(name, &mut symptom).await,
+            Some(kind) => symptom.suspects.extend(self.own(kind, name, "the API server calls the backend of")),
+            None if own.is_some() && member.is_deleting() => self.namespace_contents(place, &mut symptom).await,
+            None if own.is_some() => {
+                symptom.suspects.extend(self.of_kind(Kind::ApiService, "deleting it needs", |_| true))
+            }
+            None if !member.is_deleting() => symptom.suspects.extend(self.of_pods(place, object)),
+            None => {}
+        }
+        let finalizers = object["spec"]["finalizers"].as_array().filter(|_| own.is_some() && member.is_deleting());
+        for name in finalizers.into_iter().flatten().filter_map(Value::as_str).filter(|name| *name != "kubernetes") {
+            symptom
+                .otherwise
+                .push(format!("it waits for a controller to take {} from spec.finalizers", text::name(name)));
+        }
+        self.add_conditions(object, &mut symptom);
+        Ok(symptom)
+    }
+
+    /// A dead aggregated API takes its kinds out of discovery.
+    fn unknown_kind(&self, kind: &str) -> anyhow::Result<Symptom> {
+        let is_down = |name: &str| {
+            let held = self.survey.held(&ReferrerName { kind: Kind::ApiService, name: name.into() });
+            held.is_some_and(|held| held.not_served.is_some())
+        };
+        let mut suspects = self.of_kind(Kind::ApiService, "it may be served by", is_down);
+        if let Some((_, group)) = kind.split_once('.') {
+            suspects.retain(|suspect| suspect.subject.name.ends_with(group));
+        }
+        let text = format!("cluster lists no kind \"{}\"", text::name(kind));
+        if suspects.is_empty() {
+            bail!("the {text}");
+        }
+        Ok(Symptom { suspects, ..Symptom::new(format!("The {text}")) })
+    }
+
+    /// `None` if they are unknown, which leaves a selector open.
+    pub(super) async fn namespace_labels(&mut self, name: &str) -> Option<Labels> {
+        match self.api.get::<Labelled>(&Collection::namespaces(), name).await {
+            Ok(found) => found.map(|namespace| namespace.metadata.labels),
+            Err(error) => {
+                self.failed.push(FailedRead { request: format!("get Namespace {}", text::name(name)), error });
+                None
+            }
+        }
+    }
+
+    /// A workload is admitted, and then stalls because what its controller creates is not.
+    fn of_pods(&self, place: Place, object: &Value) -> Vec<Suspect> {
+        let Resource { kind, group, plural, .. } = place.resource;
+        let workload = WorkloadObject::deserialize(object).ok().and_then(|object| object.workload(kind));
+        let Some(workload) = workload.filter(|_| kind != "Pod") else {
+            return Vec::new();
+        };
+        let create = |group, resource, labels| {
+            let Place { namespace, namespace_labels, .. } = place;
+            Request { namespace, namespace_labels, labels, ..Request::new(Operation::Create, group, resource) }
+        };
+        let mut suspects = self.webhooks(&create("", "pods", Some(&workload.labels)), "creating its pods calls");
+        suspects.extend(match (group.as_str(), plural.as_str()) {
+            ("apps", "deployments") => {
+                self.webhooks(&create("apps", "replicasets", Some(&workload.labels)), "creating its ReplicaSet calls")
+            }
+            ("batch", "cronjobs") => self.webhooks(&create("batch", "jobs", None), "creating its Jobs calls"),
+            _ => Vec::new(),
+        });
+        suspects
+    }
+
+    /// Controllers copy the errors that they meet into the status. Those are evidence, where the rest is inference.
+    fn add_conditions(&self, object: &Value, symptom: &mut Symptom) {
+        for condition in object["status"]["conditions"].as_array().into_iter().flatten() {
+            let field = |name: &str| condition[name].as_str().unwrap_or_default();
+            let (kind, message) = (field("type"), field("message"));
+            let bad = match field("status") {
+                "False" => BAD_IF_FALSE.contains(&kind),
+                _ => BAD_IF_TRUE.iter().any(|ending| kind.ends_with(ending)),
+            };
+            if !bad || message.is_empty() {
+                continue;
+            }
+            let mut named: Vec<_> = clues(message).iter().flat_map(|clue| self.clue(clue).suspects).collect();
+            named.retain(|suspect| !symptom.is_sure_of(&suspect.subject));
+            let lead = || "its status reports a failure of".to_owned();
+            symptom.suspects.extend(named.into_iter().map(|suspect| Suspect { lead: lead(), ..suspect }));
+            symptom.otherwise.push(text::printable(&format!("its condition {kind} says: {message}")));
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! The cluster as its watches show it.
+
+mod tables;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use parking_lot::{RwLock, RwLockReadGuard};
+use tokio::sync::{mpsc, watch};
+
+pub use self::tables::{Cached, Key, Rewritten};
+use self::tables::{Namespaces, Referrers, Services, Slices};
+use crate::cluster::{Api, Change, Collection, Folded, Health, Object, Only, Synced};
+use crate::judge::{Facts, Kind, Known, PLAIN_TEXT_PORTS, Referrer, Service};
+
+/// How many changed keys are noted one by one, and how many deleted objects are remembered.
+const REMEMBERED: usize = 1024;
+
+/// The Services and namespaces whose facts have changed.
+#[derive(Debug, Default)]
+pub enum Changed {
+    #[default]
+    Everything,
+    Keys(BTreeSet<Key>),
+}
+
+#[derive(Default)]
+pub struct View {
+    services: Synced<Services>,
+    slices: Synced<Slices>,
+    namespaces: Synced<Namespaces>,
+    referrers: [Synced<Referrers>; Kind::ALL.len()],
+    changed: Changed,
+    deleted_uids: VecDeque<Box<str>>,
+    /// When a webhook configuration last came to name another backend: on any port, and on a plain-text one.
+    new_webhook_reference: [Option<Instant>; 2],
+}
+
+impl View {
+    pub fn health(&self) -> Health {
+        self.referrers.iter().map(|referrers| referrers.health).fold(self.facts_health(), Health::min)
+    }
+
+    /// That of the Services, their slices and the namespaces alone.
+    pub fn facts_health(&self) -> Health {
+        self.services.health.min(self.slices.health).min(self.namespaces.health)
+    }
+
+    pub fn service(&self, key: &str) -> Option<Service> {
+        self.services.table.0.get(key).map(|row| row.service(key, &self.slices.table))
+    }
+
+    pub fn namespace_created(&self, name: &str) -> Option<Timestamp> {
+        self.namespaces.table.0.get(name).map(|row| row.created)
+    }
+
+    /// The uid of the Service or namespace with this key.
+    pub fn uid(&self, key: &str) -> Option<&str> {
+        match key.strip_suffix('/') {
+            Some(namespace) => self.namespaces.table.0.get(namespace).map(|row| &*row.uid),
+            None => self.services.table.0.get(key).map(|row| &*row.uid),
+        }
+    }
+
+    pub fn saw_deleted(&self, uid: &str) -> bool {
+        self.deleted_uids.iter().any(|deleted| **deleted == *uid)
+    }
+
+    /// The time since a webhook configuration last came to name another backend, or another on a plain-text port.
+    pub fn since_new_webhook_reference(&self, plain_text: bool) -> Option<Duration> {
+        self.new_webhook_reference[usize::from(plain_text)].map(|at| at.elapsed())
+    }
+
+    /// The keys of all Services and namespaces.
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        let namespaces = self.namespaces.table.0.keys().map(|name| format!("{name}/").into());
+        self.services.table.0.keys().cloned().chain(namespaces)
+    }
+
+    pub fn referrers(&self) -> impl Iterator<Item = &Cached> {
+        self.referrers.iter().flat_map(|referrers| referrers.table.0.values())
+    }
+
+    pub fn referrer(&self, kind: Kind, name: &str) -> Option<&Referrer> {
+        self.referrers[kind as usize].table.0.get(name).map(|cached| &cached.referrer)
+    }
+
+    /// What is known of the Services that `referrer` names.
+    pub fn facts(&self, referrer: &Referrer) -> Facts {
+        self.facts_of([referrer])
+    }
+
+    pub fn facts_of<'a>(&self, referrers: impl IntoIterator<Item = &'a Referrer>) -> Facts {
+        let mut facts = Facts::default();
+        if self.services.health.min(self.slices.health) == Health::NeverListed {
+            return facts;
+        }
+        for name in referrers.into_iter().flat_map(|referrer| &referrer.references).map(|own| &own.backend.service) {
+            if *facts.service(name) == Known::Unknown {
+                facts.set_service(name.clone(), self.service(&name.key()).into());
+                facts.set_namespace(name.namespace.clone(), self.namespace_created(&name.namespace));
+            }
+        }
+        facts
+    }
+
+    fn note_deletion<T: Object>(&mut self, change: &Change<T>) {
+        if let Change::Deleted(object) = change {
+            self.deleted_uids.truncate(REMEMBERED);
+            self.deleted_uids.push_front(object.meta().uid.as_str().into());
+        }
+    }
+
+    /// Whether anything changed.
+    fn note<E, Keys: IntoIterator<Item = Key>>(&mut self, folded: Folded<E>, keys: fn(E) -> Keys) -> bool {
+        match (folded, &mut self.changed) {
+            (Folded::Nothing, _) => return false,
+            (Folded::One(effect), Changed::Keys(noted)) if noted.len() < REMEMBERED => noted.extend(keys(effect)),
+            _ => self.changed = Changed::Everything,
+        }
+        true
+    }
+}
+
+#[derive(Default)]
+pub struct Cache {
+    view: RwLock<View>,
+    changes: watch::Sender<()>,
+}
+
+impl Cache {
+    /// For unit tests: it knows that there is no Service.
+    #[cfg(test)]
+    pub fn empty() -> Self {
+        let mut view = View::default();
+        (view.services.health, view.slices.health) = (Health::Current, Health::Current);
+        Self { view: view.into(), ..Self::default() }
+    }
+
+    pub fn view(&self) -> RwLockReadGuard<'_, View> {
+        self.view.read()
+    }
+
+    /// Wakes when a fact or a referring object has changed.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// For one reader only: it takes the notes away.
+    pub fn take_changed(&self) -> Changed {
+        std::mem::replace(&mut self.view.write().changed, Changed::Keys(BTreeSet::new()))
+    }
+
+    fn update(&self, change: impl FnOnce(&mut View) -> bool) {
+        if change(&mut self.view.write()) {
+            self.changes.send_replace(());
+        }
+    }
+
+    /// Keeps the cache current for ever. Changes of referring objects go to `rewritten`, unless it is full.
+    pub async fn follow(self: Arc<Self>, api: Api, rewritten: mpsc::Sender<Rewritten>) {
+        let services = api.watch(Collection::services(), Only::All, |change| {
+            self.update(|view| {
+                view.note_deletion(&change);
+                let folded = view.services.fold(change);
+                view.note(folded, |key| [key])
+            });
+        });
+        let slices = api.watch(Collection::slices(), Only::All, |change| {
+            self.update(|view| {
+                let folded = view.slices.fold(change);
+                view.note(folded, |keys| keys)
+            });
+        });
+        let namespaces = api.watch(Collection::namespaces(), Only::All, |change| {
+            self.update(|view| {
+                view.note_deletion(&change);
+                let folded = view.namespaces.fold(change);
+                view.note(folded, |key| [key])
+            });
+        });
+        let referrers = Kind::ALL.map(|kind| {
+            let (cache, rewritten) = (&self, &rewritten);
+            api.watch(Collection::of(kind), Only::All, move |change| {
+                cache.update(|view| match view.referrers[kind as usize].fold(change.map(|object| (kind, object))) {
+                    Folded::Nothing => false,
+                    Folded::Everything => true,
+                    Folded::One(change) => {
+                        for port in change.ports_of_new_backends().into_iter().filter(|_| kind.has_webhooks()) {
+                            view.new_webhook_reference[0] = Some(Instant::now());
+                            if PLAIN_TEXT_PORTS.contains(&port) {
+                                view.new_webhook_reference[1] = Some(Instant::now());
+                            }
+                        }
+                        rewritten.try_send(change).ok();
+                        true
+                    }
+                });
+            })
+        });
+        tokio::join!(services, slices, namespaces, futures::future::join_all(referrers));
+    }
+}

@@ -1,0 +1,176 @@
+//! The little that is kept of each watched object.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound;
+
+use jiff::Timestamp;
+
+use crate::cluster::{Meta, Plain, Table};
+use crate::evidence::objects::{ReferrerObject, ServiceObject, Slice, SliceObject};
+use crate::judge::{Endpoints, Kind, Port, Referrer, Service, TargetPort};
+
+/// `NAMESPACE/NAME` for a Service, `NAMESPACE/` for a namespace.
+pub type Key = Box<str>;
+
+pub struct ServiceRow {
+    pub uid: Box<str>,
+    created: Timestamp,
+    written: Timestamp,
+    external: bool,
+    ports: Box<[(u16, Box<str>)]>,
+}
+
+impl ServiceRow {
+    /// Without the selector and the target ports, which no check in `serve` reads.
+    pub fn service(&self, key: &str, slices: &Slices) -> Service {
+        let port = |(number, name): &(u16, Box<str>)| Port {
+            number: *number,
+            name: name.to_string(),
+            target: TargetPort::Number(*number),
+            endpoints: Endpoints::Unknown,
+        };
+        let ports = self.ports.iter().map(port).collect();
+        let mut service = Service { external: self.external, selector: Default::default(), ports };
+        Slice::serve(slices.of(key), &mut service, self.created, self.written);
+        service
+    }
+}
+
+#[derive(Default)]
+pub struct Services(pub HashMap<Key, ServiceRow>);
+
+impl Table for Services {
+    type Object = ServiceObject;
+    type Effect = Key;
+
+    fn put(&mut self, object: ServiceObject) -> Option<Key> {
+        let (key, service, meta) = (Key::from(object.name().key()), object.service(), object.metadata);
+        let row = ServiceRow {
+            uid: meta.uid.as_str().into(),
+            created: meta.creation_timestamp.unwrap_or_default(),
+            written: meta.written().unwrap_or_default(),
+            external: service.external,
+            ports: service.ports.into_iter().map(|port| (port.number, port.name.into())).collect(),
+        };
+        self.0.insert(key.clone(), row);
+        Some(key)
+    }
+
+    fn remove(&mut self, object: ServiceObject) -> Option<Key> {
+        self.0.remove_entry(object.name().key().as_str()).map(|(key, _)| key)
+    }
+}
+
+#[derive(Default)]
+pub struct Slices {
+    /// By `SERVICE-KEY SLICE-NAME`, so that a Service's slices lie side by side.
+    rows: BTreeMap<Box<str>, Slice>,
+    /// A slice's Service by the slice's own key: its label can be moved to another.
+    owners: HashMap<Key, Key>,
+}
+
+impl Slices {
+    fn of(&self, service: &str) -> impl Iterator<Item = &Slice> + Clone + use<'_> {
+        let (from, to) = (format!("{service} "), format!("{service}!"));
+        self.rows.range::<str, _>((Bound::Included(&*from), Bound::Excluded(&*to))).map(|(_, slice)| slice)
+    }
+
+    fn take(&mut self, meta: &Meta) -> Option<(Key, Slice)> {
+        let owner = self.owners.remove(format!("{}/{}", meta.namespace, meta.name).as_str())?;
+        let slice = self.rows.remove(format!("{owner} {}", meta.name).as_str())?;
+        Some((owner, slice))
+    }
+}
+
+impl Table for Slices {
+    type Object = SliceObject;
+    type Effect = Vec<Key>;
+
+    fn put(&mut self, object: SliceObject) -> Option<Vec<Key>> {
+        let Some(owner) = object.owner().map(|name| Key::from(name.key())) else {
+            return self.remove(object);
+        };
+        let (meta, slice) = (&object.metadata, object.slice());
+        let before = self.take(meta);
+        let same = before.as_ref().is_some_and(|(old_owner, old)| *old_owner == owner && old.stays_ready_as(&slice));
+        self.owners.insert(format!("{}/{}", meta.namespace, meta.name).into(), owner.clone());
+        self.rows.insert(format!("{owner} {}", meta.name).into(), slice);
+        (!same).then(|| before.map(|(old_owner, _)| old_owner).into_iter().chain([owner]).collect())
+    }
+
+    fn remove(&mut self, object: SliceObject) -> Option<Vec<Key>> {
+        self.take(&object.metadata).map(|(owner, _)| vec![owner])
+    }
+}
+
+pub struct NamespaceRow {
+    pub uid: Box<str>,
+    pub created: Timestamp,
+}
+
+#[derive(Default)]
+pub struct Namespaces(pub HashMap<Box<str>, NamespaceRow>);
+
+impl Table for Namespaces {
+    type Object = Plain;
+    type Effect = Key;
+
+    fn put(&mut self, Plain { metadata }: Plain) -> Option<Key> {
+        let row = NamespaceRow { uid: metadata.uid.into(), created: metadata.creation_timestamp.unwrap_or_default() };
+        self.0.insert(metadata.name.as_str().into(), row);
+        Some(format!("{}/", metadata.name).into())
+    }
+
+    fn remove(&mut self, Plain { metadata }: Plain) -> Option<Key> {
+        self.0.remove(metadata.name.as_str()).map(|_| format!("{}/", metadata.name).into())
+    }
+}
+
+/// A referring object with the metadata that tells who wrote and who owns it.
+#[derive(Clone, Debug)]
+pub struct Cached {
+    pub referrer: Referrer,
+    pub meta: Meta,
+}
+
+/// A change of a referring object, as a watch shows it.
+#[derive(Debug)]
+pub struct Rewritten {
+    pub before: Option<Cached>,
+    pub after: Option<Cached>,
+}
+
+impl Rewritten {
+    pub(super) fn ports_of_new_backends(&self) -> Vec<u16> {
+        let [before, after] = [&self.before, &self.after].map(|cached| {
+            cached
+                .iter()
+                .flat_map(|cached| &cached.referrer.references)
+                .map(|own| &own.backend)
+                .collect::<BTreeSet<_>>()
+        });
+        after.difference(&before).map(|backend| backend.port).collect()
+    }
+}
+
+/// Only those that hold a reference.
+#[derive(Default)]
+pub struct Referrers(pub BTreeMap<String, Cached>);
+
+impl Table for Referrers {
+    type Object = (Kind, ReferrerObject);
+    type Effect = Rewritten;
+
+    fn put(&mut self, (kind, object): Self::Object) -> Option<Rewritten> {
+        let referrer = object.referrer(kind);
+        if referrer.references.is_empty() {
+            return self.remove((kind, object));
+        }
+        let cached = Cached { referrer, meta: object.metadata };
+        Some(Rewritten { before: self.0.insert(cached.referrer.name.clone(), cached.clone()), after: Some(cached) })
+    }
+
+    fn remove(&mut self, (_, object): Self::Object) -> Option<Rewritten> {
+        self.0.remove(&object.metadata.name).map(|cached| Rewritten { before: Some(cached), after: None })
+    }
+}

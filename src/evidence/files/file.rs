@@ -1,0 +1,149 @@
+//! One file, from its bytes to its objects.
+
+use serde::de::IgnoredAny;
+
+use super::documents::{self, Documents, Failure, Fault};
+use super::input::{self, Input};
+use super::location::{Mark, Problem, Source};
+use super::object::{Object, Reader};
+
+/// After this many broken documents, a file is given up.
+const MAX_FAILURES: usize = 10;
+const JOINED_MARK: &str = "\n\u{feff}";
+
+#[derive(Default)]
+pub struct Contents {
+    pub objects: Vec<Object>,
+    /// How many Kubernetes objects it holds, of any kind.
+    pub count: usize,
+    pub problems: Vec<Problem>,
+    /// What shows that it is a template.
+    pub template: Option<Problem>,
+}
+
+impl From<Problem> for Contents {
+    fn from(problem: Problem) -> Self {
+        Self { problems: vec![problem], ..Self::default() }
+    }
+}
+
+pub fn read(input: &Input, namespace: &str) -> Contents {
+    let name = &input.name();
+    let bytes = match input.bytes() {
+        Ok(bytes) => bytes,
+        Err(error) => return input::unreadable(name, &error).into(),
+    };
+    let text = str::from_utf8(&bytes).unwrap_or_else(|_| bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
+    let source = Source { name, text };
+    let end = memchr::memchr(0, text.as_bytes()).unwrap_or(text.len());
+    if end < bytes.len() {
+        let message = "this is neither UTF-8 nor UTF-16 with a byte order mark; save the file as UTF-8";
+        return source.problem(Mark::default().after(&text[..end]), message).into();
+    }
+    // Files joined by `cat` keep their byte order marks, and kubectl takes one before each document.
+    let unmarked = text.contains(JOINED_MARK).then(|| text.replace(JOINED_MARK, "\n"));
+    let contents = parse(Source { name, text: unmarked.as_deref().unwrap_or(text) }, namespace);
+    // A command that fails leaves its pipe, or the file that it was to write, empty.
+    let is_empty = match input {
+        Input::Stdin => contents.count == 0 && contents.problems.is_empty() && contents.template.is_none(),
+        Input::Named(_) => text.trim().is_empty(),
+        Input::Found(_) => false,
+    };
+    if is_empty {
+        let message = format!("{name} holds no Kubernetes object; did the command that writes it fail?");
+        return Problem { message: crate::judge::text::printable(&message), location: None }.into();
+    }
+    contents
+}
+
+fn parse(source: Source, namespace: &str) -> Contents {
+    let mut reader = Reader { source, namespace, contents: Contents::default() };
+    let mut budget = documents::alias_budget(source.text);
+    for (origin, stream) in streams(source.text) {
+        for document in Documents::new(stream, origin, &mut budget) {
+            let Err((mark, fault)) = document.and_then(|document| reader.document(&document)) else { continue };
+            let (mark, fault) = blame_template(source.text, (mark, fault));
+            let problem = source.problem(mark, &fault.to_string());
+            if fault == Fault::Template {
+                // What can be read of a template is not what it will become.
+                return Contents { template: Some(problem), ..Contents::default() };
+            }
+            reader.contents.problems.push(problem);
+            let is_limit = !matches!(fault, Fault::Syntax(_) | Fault::Unseparated);
+            if is_limit || reader.contents.problems.len() >= MAX_FAILURES {
+                return reader.contents;
+            }
+        }
+    }
+    reader.contents
+}
+
+/// JSON is YAML, but a row of JSON objects, as `jq` prints them, is not. So each becomes a stream of its own.
+fn streams(text: &str) -> impl Iterator<Item = (Mark, &str)> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let mut origin = Mark::default();
+    std::iter::from_fn(move || {
+        let start = origin.byte as usize;
+        let starts_object = |at: usize| text[at..].trim_start().starts_with('{');
+        let is_json = starts_object(start) && values.next().is_some_and(|value| value.is_ok());
+        let end = if is_json && starts_object(values.byte_offset()) { values.byte_offset() } else { text.len() };
+        let stream = &text[start..end];
+        let next = origin.after(stream);
+        (start < end).then_some((std::mem::replace(&mut origin, next), stream))
+    })
+}
+
+/// A template is seldom valid YAML. But `{{` is also at home in the strings of a rendered file, so it is blamed only
+/// next to the error, or at the very start of a line, where no string can be.
+fn blame_template(text: &str, (mark, fault): Failure) -> Failure {
+    if !matches!(fault, Fault::Syntax(_)) {
+        return (mark, fault);
+    }
+    let at = text.floor_char_boundary(mark.byte as usize);
+    let line_start = |at: usize| text[..at].rfind('\n').map_or(0, |newline| newline + 1);
+    let previous = line_start(text[..line_start(at)].trim_end().len());
+    let near = &text[previous..text[at..].find('\n').map_or(text.len(), |length| at + length)];
+    let is_action = |&(place, _): &(usize, &str)| {
+        let words = ["-", ".", "$.", "if ", "else", "end", "range ", "with ", "include ", "template ", "toYaml ", "/*"];
+        words.iter().any(|word| near[place + 2..].trim_start().starts_with(word))
+    };
+    let action = near.match_indices("{{").find(is_action).map(|(place, _)| previous + place);
+    match text.starts_with("{{").then_some(0).or(action).or_else(|| Some(text.find("\n{{")? + 1)) {
+        Some(place) => (Mark::default().after(&text[..place]), Fault::Template),
+        None => (mark, fault),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const PIECES: &[&str] = &[
+        "", "\n", "\r", "\t", "  ", "- ", ": ", "{", "{{", "}", "[", "]", "\"", "'", "&a ", "*a", "<<: ", "? ", "|",
+        "#", "\n---\n", "\n...\n", "!!str ", "~", "é", "\u{feff}", "{}\n{}",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 500, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_damaged_file_still_gives_each_reference_its_place(
+            edits in prop::collection::vec((any::<Index>(), 0..30usize, select(PIECES)), 1..6),
+        ) {
+            let mut text = include_str!("../../../tests/fixtures/references.yaml").to_owned();
+            for (place, length, piece) in edits {
+                let start = text.floor_char_boundary(place.index(text.len()));
+                text.replace_range(start..text.floor_char_boundary(start + length), piece);
+            }
+            for object in parse(Source { name: "damaged", text: &text }, "default").objects {
+                if let Object::Referrer(filed) = object {
+                    prop_assert_eq!(filed.sites.len(), filed.referrer.references.len());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Reading what runs behind the referenced Services, and the labels of their namespaces.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use kube::api::ListParams;
+
+use super::backing::State;
+use super::wire::{Both, Condition};
+use super::{Backing, Survey, Trouble, WorkloadName, each};
+use crate::cluster::{Api, Collection, Error, Page};
+use crate::evidence::objects::{Labelled, WorkloadObject};
+use crate::judge::checks::SYSTEM_NAMESPACES;
+use crate::judge::{Endpoints, Service, ServiceName, Workload, Workloads};
+
+const CONTROLLERS: [(&str, &str); 3] =
+    [("Deployment", "deployments"), ("StatefulSet", "statefulsets"), ("DaemonSet", "daemonsets")];
+
+type Object = Both<WorkloadObject, State>;
+
+/// The Deployments, StatefulSets and DaemonSets of one namespace.
+#[derive(Default)]
+struct Controllers {
+    workloads: Workloads,
+    states: HashMap<(String, String), State>,
+}
+
+impl Survey {
+    /// Needs [`Self::read_services`] first.
+    pub async fn read_workloads(&mut self, api: &Api) {
+        let mut selecting = Vec::new();
+        for name in self.services() {
+            match self.facts().service(&name).present().cloned() {
+                // Its selector, if it has one, has no effect.
+                Some(service) if service.external => {}
+                Some(service) if service.selector.is_empty() => drop(self.backings.insert(name, Backing::NoSelector)),
+                Some(service) => selecting.push((name, service)),
+                None => {}
+            }
+        }
+        let controllers = self.read_controllers(api, selecting.iter().map(|(name, _)| &name.namespace).collect()).await;
+        selecting.retain(|(name, _)| controllers.contains_key(&name.namespace));
+        let examined =
+            each(selecting, async |(name, service)| examine(api, name, service, &controllers[&name.namespace]).await);
+        let mut alone = BTreeMap::new();
+        for ((name, _), found) in examined.await {
+            if let Some((backing, uncontrolled)) = self.note(|| format!("look for the pods of Service {name}"), found) {
+                alone.extend(uncontrolled.into_iter().map(|pod| ((pod.namespace.clone(), pod.name.clone()), pod)));
+                self.backings.insert(name, backing);
+            }
+        }
+        self.known.workloads = controllers.into_iter().map(|(namespace, own)| (namespace, own.workloads)).collect();
+        for ((namespace, _), pod) in alone {
+            self.known.workloads.entry(namespace).or_default().add(pod);
+        }
+    }
+
+    /// Leaves out a namespace in which any list failed.
+    async fn read_controllers(&mut self, api: &Api, namespaces: BTreeSet<&String>) -> HashMap<String, Controllers> {
+        let mut found: HashMap<_, _> = namespaces.iter().map(|&name| (name.clone(), Controllers::default())).collect();
+        let lists = namespaces.into_iter().flat_map(|namespace| {
+            CONTROLLERS.map(|(kind, plural)| (namespace, kind, Collection::new("apps/v1", plural).within(namespace)))
+        });
+        for ((namespace, kind, from), list) in
+            each(lists, async |(.., from)| api.list::<Object>(from, None).await).await
+        {
+            let Some(objects) = self.note(|| format!("list {from}"), list) else {
+                found.remove(namespace);
+                continue;
+            };
+            let Some(controllers) = found.get_mut(namespace) else { continue };
+            for (workload, state) in objects.into_iter().filter_map(|Both(o, state)| Some((o.workload(kind)?, state))) {
+                controllers.states.insert((workload.kind.clone(), workload.name.clone()), state);
+                controllers.workloads.add(workload);
+            }
+        }
+        found
+    }
+
+    /// Only the checks of a webhook that fails closed need them.
+    pub(super) async fn read_namespaces(&mut self, api: &Api) {
+        let references = self.referrers.iter().flat_map(|held| &held.referrer.references);
+        let blocking: Vec<_> = references.filter(|r| r.webhook.is_some() && !r.fails_open).collect();
+        let own = blocking.iter().map(|reference| &reference.backend.service.namespace);
+        let mut names: BTreeSet<_> = own.filter(|&name| self.known.workloads.contains_key(name)).cloned().collect();
+        if !blocking.is_empty() {
+            names.extend(SYSTEM_NAMESPACES.map(String::from));
+        }
+        for (name, found) in each(names, async |name| api.get::<Labelled>(&Collection::namespaces(), name).await).await
+        {
+            if let Some(Some(namespace)) = self.note(|| format!("get Namespace {name}"), found) {
+                self.known.namespaces.insert(name, namespace.metadata.labels);
+            }
+        }
+    }
+}
+
+/// What is behind a Service, and those of its pods for which no controller stands.
+async fn examine(
+    api: &Api,
+    name: &ServiceName,
+    service: &Service,
+    controllers: &Controllers,
+) -> Result<(Backing, Vec<Workload>), Error> {
+    let named =
+        |kind: &str, own: &str| WorkloadName { kind: kind.into(), namespace: name.namespace.clone(), name: own.into() };
+    let selected = controllers.workloads.selected_by(&service.selector);
+    let running = selected.iter().filter(|workload| !workload.is_scaled_to_zero());
+    let first = running.clone().next().or(selected.first());
+    if let Some(first) = first
+        && service.ports.iter().all(|port| port.endpoints == Endpoints::Ready)
+    {
+        return Ok((Backing::Exists { workload: named(&first.kind, &first.name), trouble: None }, Vec::new()));
+    }
+    let pods: Vec<Object> = api.pods(&name.namespace, service).await?;
+    // `None`, a pod that is ready, comes first.
+    let telling = pods.iter().map(|Both(_, state)| (state.pod_trouble(), &state.metadata.name)).min();
+    let of_pod =
+        |(trouble, pod): (Option<_>, &String)| trouble.map(|trouble| Trouble::Pod { name: pod.clone(), trouble });
+    let Some(first) = first else {
+        let exists =
+            |telling: (_, &String)| Backing::Exists { workload: named("Pod", telling.1), trouble: of_pod(telling) };
+        let alone = pods.iter().filter_map(|Both(pod, _)| pod.workload("Pod"));
+        return Ok((telling.map_or(Backing::Gone, exists), alone.collect()));
+    };
+    let state = |workload: &Workload| &controllers.states[&(workload.kind.clone(), workload.name.clone())];
+    let refused = running.clone().find_map(|workload| Some((workload, state(workload).creation_refused()?)));
+    let (workload, trouble) = match (telling, refused) {
+        (Some((None, _)), _) => (first, None),
+        _ if first.is_scaled_to_zero() => (first, Some(Trouble::ScaledToZero)),
+        (_, Some((workload, message))) => (workload, Some(Trouble::CreationRefused { message })),
+        (Some(telling), None) => (first, of_pod(telling)),
+        (None, None) if first.kind == "Deployment" => (first, Some(Trouble::NoPods)),
+        (None, None) => {
+            let refusal = last_refusal(api, &name.namespace, &state(first).metadata.uid).await?;
+            (first, Some(refusal.map_or(Trouble::NoPods, |message| Trouble::CreationRefused { message })))
+        }
+    };
+    Ok((Backing::Exists { workload: named(&workload.kind, &workload.name), trouble }, Vec::new()))
+}
+
+/// A StatefulSet or a DaemonSet tells only in an Event why it has no pod.
+async fn last_refusal(api: &Api, namespace: &str, uid: &str) -> Result<Option<String>, Error> {
+    let params = ListParams::default().fields(&format!("involvedObject.uid={uid},reason=FailedCreate"));
+    let events: Page<Condition> =
+        api.send(Collection::new("v1", "events").within(namespace).requests().list(&params)?).await?;
+    // An Event's name ends in the time of its creation.
+    Ok(events.items.last().map(Condition::words))
+}

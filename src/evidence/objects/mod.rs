@@ -1,0 +1,15 @@
+//! Kubernetes objects to references and facts.
+//!
+//! These types name only the fields that undangle reads, so that serde skips the rest unbuilt. They read JSON from
+//! the API server and YAML from files alike.
+
+mod installation;
+mod referrer;
+mod scope;
+mod service;
+mod workload;
+
+pub use referrer::ReferrerObject;
+pub use scope::ScopesObject;
+pub use service::{ServiceObject, Slice, SliceObject};
+pub use workload::{Labelled, LabelledMeta, WorkloadObject};

@@ -1,0 +1,176 @@
+//! Webhook configurations, CRDs and APIServices, in `v1` and `v1beta1`.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::scope::{LabelSelector, WireRule, intercepts};
+use crate::cluster::{Meta, Object, nullable};
+use crate::judge::{Backend, CustomResource, Ignore, Kind, Reference, Referrer, ServiceName, Trust};
+
+/// One shape for all four kinds: their fields do not collide.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ReferrerObject {
+    api_version: String,
+    #[serde(deserialize_with = "nullable")]
+    pub metadata: Meta,
+    #[serde(deserialize_with = "nullable")]
+    webhooks: Vec<Webhook>,
+    #[serde(deserialize_with = "nullable")]
+    spec: Spec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Webhook {
+    #[serde(deserialize_with = "nullable")]
+    name: String,
+    client_config: Option<ClientConfig>,
+    failure_policy: Option<String>,
+    #[serde(deserialize_with = "nullable")]
+    rules: Vec<WireRule>,
+    namespace_selector: Option<LabelSelector>,
+    object_selector: Option<LabelSelector>,
+    #[serde(deserialize_with = "nullable")]
+    match_conditions: Vec<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClientConfig {
+    service: Option<ServiceReference>,
+    ca_bundle: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct ServiceReference {
+    #[serde(deserialize_with = "nullable")]
+    namespace: String,
+    #[serde(deserialize_with = "nullable")]
+    name: String,
+    port: Option<u16>,
+    path: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    // A CRD's.
+    #[serde(deserialize_with = "nullable")]
+    versions: Vec<Version>,
+    conversion: Option<Conversion>,
+    // An APIService's.
+    service: Option<ServiceReference>,
+    ca_bundle: Option<String>,
+    #[serde(rename = "insecureSkipTLSVerify")]
+    insecure_skip_tls_verify: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Conversion {
+    strategy: Option<String>,
+    webhook: Option<Webhook>,
+    /// Where `v1beta1` has it.
+    webhook_client_config: Option<ClientConfig>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Version {
+    served: Option<bool>,
+    storage: Option<bool>,
+}
+
+impl Version {
+    fn is_in_use(&self) -> bool {
+        self.served == Some(true) || self.storage == Some(true)
+    }
+}
+
+impl Object for ReferrerObject {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+}
+
+impl ReferrerObject {
+    /// The kind is an argument because the items of a list do not name theirs.
+    pub fn referrer(&self, kind: Kind) -> Referrer {
+        let meta = &self.metadata;
+        Referrer {
+            kind,
+            name: meta.name.clone(),
+            uid: meta.uid.clone(),
+            references: match kind {
+                Kind::Validating | Kind::Mutating => self.webhooks.iter().filter_map(|w| self.admission(w)).collect(),
+                Kind::Crd => self.conversion().into_iter().collect(),
+                Kind::ApiService => self.aggregation().into_iter().collect(),
+            },
+            ignore: meta.annotations.ignore.as_deref().map(Ignore::parse).unwrap_or_default(),
+            written: meta.written(),
+            deleting: meta.deletion_timestamp.is_some(),
+            installation: meta.installation(),
+            // The API server insists that a CRD is named PLURAL.GROUP.
+            defines: meta.name.split_once('.').filter(|_| kind == Kind::Crd).map(|(plural, group)| CustomResource {
+                group: group.to_owned(),
+                plural: plural.to_owned(),
+                converts: self.spec.versions.len() > 1,
+                converts_new: self.spec.versions.iter().filter(|version| version.is_in_use()).count() > 1,
+            }),
+        }
+    }
+
+    fn admission(&self, webhook: &Webhook) -> Option<Reference> {
+        let fails_open = match webhook.failure_policy.as_deref() {
+            Some(policy) => policy == "Ignore",
+            None => self.api_version.ends_with("/v1beta1"),
+        };
+        let reference = webhook.client_config.as_ref()?.reference()?;
+        let selects = |selector: &Option<LabelSelector>| !selector.iter().all(LabelSelector::selects_everything);
+        let selects_objects = selects(&webhook.object_selector) || !webhook.match_conditions.is_empty();
+        let intercepts = intercepts(&webhook.rules, selects(&webhook.namespace_selector), selects_objects);
+        Some(Reference { webhook: Some(webhook.name.clone()), fails_open, intercepts, ..reference })
+    }
+
+    fn conversion(&self) -> Option<Reference> {
+        let conversion = self.spec.conversion.as_ref().filter(|c| c.strategy.as_deref() == Some("Webhook"))?;
+        let config = conversion.webhook.as_ref().and_then(|webhook| webhook.client_config.as_ref());
+        config.or(conversion.webhook_client_config.as_ref())?.reference()
+    }
+
+    fn aggregation(&self) -> Option<Reference> {
+        let trust = match self.spec.insecure_skip_tls_verify {
+            Some(true) => Trust::Unchecked,
+            _ => trust(self.spec.ca_bundle.as_deref()),
+        };
+        Some(self.spec.service.as_ref()?.reference(trust))
+    }
+}
+
+impl ClientConfig {
+    fn reference(&self) -> Option<Reference> {
+        Some(self.service.as_ref()?.reference(trust(self.ca_bundle.as_deref())))
+    }
+}
+
+impl ServiceReference {
+    fn reference(&self, trust: Trust) -> Reference {
+        let service = ServiceName::new(&self.namespace, &self.name);
+        Reference {
+            webhook: None,
+            backend: Backend { service, port: self.port.unwrap_or(Backend::DEFAULT_PORT) },
+            path: self.path.clone(),
+            fails_open: false,
+            trust,
+            intercepts: None,
+        }
+    }
+}
+
+fn trust(bundle: Option<&str>) -> Trust {
+    match bundle {
+        None | Some("") => Trust::Empty,
+        Some(bundle) => Trust::Bundle(bundle.to_owned()),
+    }
+}

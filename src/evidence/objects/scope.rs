@@ -1,0 +1,124 @@
+//! Which requests each webhook of a configuration gets. Apart from [`super::ReferrerObject`], which `serve` caches.
+
+use serde::Deserialize;
+
+use crate::cluster::nullable;
+use crate::judge::{Condition, Intercepts, Labels, Requirement, Rule, Scope, Scopes, Selector};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ScopesObject {
+    api_version: String,
+    #[serde(deserialize_with = "nullable")]
+    webhooks: Vec<Webhook>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Webhook {
+    name: Option<String>,
+    rules: Option<Vec<WireRule>>,
+    match_policy: Option<String>,
+    namespace_selector: Option<LabelSelector>,
+    object_selector: Option<LabelSelector>,
+    match_conditions: Option<Vec<MatchCondition>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct WireRule {
+    operations: Option<Vec<String>>,
+    api_groups: Option<Vec<Option<String>>>,
+    api_versions: Option<Vec<String>>,
+    resources: Option<Vec<String>>,
+    scope: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct LabelSelector {
+    match_labels: Option<Labels>,
+    match_expressions: Option<Vec<Expression>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Expression {
+    key: String,
+    operator: Operator,
+    values: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct MatchCondition {
+    name: String,
+    expression: String,
+}
+
+impl ScopesObject {
+    /// Of every webhook, also one that has a `url`.
+    pub fn scopes(self) -> Scopes {
+        let by_default = !self.api_version.ends_with("/v1beta1");
+        let scope = |webhook: Webhook| {
+            let conditions = webhook.match_conditions.into_iter().flatten();
+            let scope = Scope {
+                rules: webhook.rules.into_iter().flatten().map(WireRule::rule).collect(),
+                equivalent: webhook.match_policy.map_or(by_default, |policy| policy == "Equivalent"),
+                namespace_selector: webhook.namespace_selector.map(LabelSelector::selector).unwrap_or_default(),
+                object_selector: webhook.object_selector.map(LabelSelector::selector).unwrap_or_default(),
+                conditions: conditions.map(|one| Condition { name: one.name, expression: one.expression }).collect(),
+            };
+            (webhook.name.unwrap_or_default(), scope)
+        };
+        self.webhooks.into_iter().map(scope).collect()
+    }
+}
+
+/// `None` if there are no rules.
+pub(super) fn intercepts(rules: &[WireRule], selects_namespaces: bool, selects_objects: bool) -> Option<Intercepts> {
+    let Rule { mut operations, groups, mut resources, namespaced, .. } = rules.first()?.clone().rule();
+    let more = rules.len() > 1 || resources.len() > Intercepts::LISTED;
+    resources.truncate(Intercepts::LISTED);
+    // There are only four, but a forged request may repeat them.
+    operations.truncate(4);
+    let every_group = groups.iter().any(|group| group == "*");
+    Some(Intercepts { operations, resources, every_group, namespaced, selects_namespaces, selects_objects, more })
+}
+
+impl WireRule {
+    fn rule(self) -> Rule {
+        Rule {
+            operations: self.operations.unwrap_or_default(),
+            // A bare `-` in YAML names the core group.
+            groups: self.api_groups.into_iter().flatten().map(Option::unwrap_or_default).collect(),
+            versions: self.api_versions.unwrap_or_default(),
+            resources: self.resources.unwrap_or_default(),
+            namespaced: self.scope.filter(|scope| scope != "*").map(|scope| scope == "Namespaced"),
+        }
+    }
+}
+
+impl LabelSelector {
+    pub(super) fn selects_everything(&self) -> bool {
+        self.match_labels.iter().all(Labels::is_empty) && self.match_expressions.iter().all(Vec::is_empty)
+    }
+
+    fn selector(self) -> Selector {
+        let equal = |(key, value)| Requirement { key, values: Some(vec![value]), negated: false };
+        let expression = |Expression { key, operator, values }| Requirement {
+            key,
+            values: matches!(operator, Operator::In | Operator::NotIn).then(|| values.unwrap_or_default()),
+            negated: matches!(operator, Operator::NotIn | Operator::DoesNotExist),
+        };
+        let labels = self.match_labels.into_iter().flatten().map(equal);
+        labels.chain(self.match_expressions.into_iter().flatten().map(expression)).collect()
+    }
+}

@@ -1,0 +1,100 @@
+//! Pods, whatever holds a pod template, and the labels of namespaces.
+
+use serde::Deserialize;
+
+use crate::cluster::{Owner, nullable};
+use crate::judge::{ContainerPort, Labels, Workload};
+
+/// The kinds whose children only repeat their template.
+const PARENTS: [&str; 5] = ["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob"];
+
+/// An object of which only the name and all the labels matter, such as a Namespace.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Labelled {
+    #[serde(deserialize_with = "nullable")]
+    pub metadata: LabelledMeta,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LabelledMeta {
+    #[serde(deserialize_with = "nullable")]
+    pub name: String,
+    #[serde(deserialize_with = "nullable")]
+    pub namespace: String,
+    #[serde(deserialize_with = "nullable")]
+    pub labels: Labels,
+    #[serde(deserialize_with = "nullable")]
+    owner_references: Vec<Owner>,
+}
+
+/// One shape for a Pod and for each template on the way down to one.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct WorkloadObject {
+    #[serde(deserialize_with = "nullable")]
+    pub metadata: LabelledMeta,
+    #[serde(deserialize_with = "nullable")]
+    spec: Spec,
+    #[serde(deserialize_with = "nullable")]
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    replicas: Option<u32>,
+    template: Option<Box<WorkloadObject>>,
+    job_template: Option<Box<WorkloadObject>>,
+    containers: Option<Vec<Container>>,
+    init_containers: Option<Vec<Container>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct Status {
+    phase: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Container {
+    ports: Option<Vec<WirePort>>,
+    restart_policy: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WirePort {
+    name: Option<String>,
+    container_port: Option<u16>,
+}
+
+impl WorkloadObject {
+    /// `None` if it has no containers, or is a Pod that has ended.
+    pub fn workload(&self, kind: &str) -> Option<Workload> {
+        let mut pod = self;
+        while let Some(inner) = pod.spec.template.as_ref().or(pod.spec.job_template.as_ref()) {
+            pod = inner;
+        }
+        if kind == "Pod" && matches!(self.status.phase.as_deref(), Some("Succeeded" | "Failed")) {
+            return None;
+        }
+        let sidecars = pod.spec.init_containers.iter().flatten();
+        let sidecars = sidecars.filter(|container| container.restart_policy.as_deref() == Some("Always"));
+        let ports = pod.spec.containers.as_ref()?.iter().chain(sidecars).flat_map(|one| one.ports.iter().flatten());
+        let port = |port: &WirePort| ContainerPort {
+            name: port.name.clone().unwrap_or_default(),
+            number: port.container_port.unwrap_or_default(),
+        };
+        Some(Workload {
+            kind: kind.to_owned(),
+            namespace: self.metadata.namespace.clone(),
+            name: self.metadata.name.clone(),
+            labels: pod.metadata.labels.clone(),
+            ports: ports.map(port).collect(),
+            replicas: self.spec.replicas,
+            derived: self.metadata.owner_references.iter().any(|owner| PARENTS.contains(&owner.kind.as_str())),
+        })
+    }
+}

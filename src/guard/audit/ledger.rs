@@ -1,0 +1,236 @@
+//! Findings over time. Pure.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::events::Reason;
+use crate::judge::checks::Clock;
+use crate::judge::{Check, Finding, Subject};
+
+/// The API server drops an Event after an hour, so one that still holds is sent again.
+const REMIND: SignedDuration = SignedDuration::from_mins(30);
+
+/// What is wrong with a reference. Each problem has its own age, which it keeps when its check or its Service changes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Problem {
+    NoBackend,
+    Other(Check),
+}
+
+impl Problem {
+    fn of(check: Check) -> Self {
+        match check {
+            Check::ServiceMissing | Check::PortMissing | Check::NoEndpoints => Self::NoBackend,
+            other => Self::Other(other),
+        }
+    }
+
+    /// The outage that it warns of.
+    fn leads_to(self) -> Option<Self> {
+        (self == Self::Other(Check::CaExpiring)).then_some(Self::Other(Check::CaInvalid))
+    }
+}
+
+struct Line {
+    uid: String,
+    finding: Finding,
+    since: Timestamp,
+    reported: Option<Report>,
+}
+
+/// The last `Dangling` Event of a line.
+struct Report {
+    at: Timestamp,
+    /// The line has since come to another check, Service or object.
+    outdated: bool,
+}
+
+impl Line {
+    fn is_due(&self, clock: Clock) -> bool {
+        !clock.within_grace(self.since)
+            && self.reported.as_ref().is_none_or(|report| report.outdated || report.at + REMIND <= clock.now)
+    }
+}
+
+#[derive(Debug)]
+pub struct News {
+    pub uid: String,
+    pub finding: Finding,
+    pub reason: Reason,
+    /// Only a reminder.
+    pub again: bool,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    open: BTreeMap<(Subject, Problem), Line>,
+    repaired: Vec<Line>,
+}
+
+impl Ledger {
+    /// Takes all that holds now, each with the uid of its referring object.
+    pub fn update(&mut self, findings: Vec<(String, Finding)>, clock: Clock) {
+        let mut before = std::mem::take(&mut self.open);
+        for (uid, finding) in findings {
+            let key = (finding.subject.clone(), Problem::of(finding.check));
+            let mut line =
+                Line { since: finding.since.unwrap_or(clock.now).min(clock.now), uid, finding, reported: None };
+            if let Some(old) = before.remove(&key) {
+                let changed = old.uid != line.uid
+                    || old.finding.check != line.finding.check
+                    || old.finding.backend != line.finding.backend;
+                line.since = line.since.min(old.since);
+                line.reported = old.reported.map(|report| Report { outdated: report.outdated || changed, ..report });
+            }
+            self.open.insert(key, line);
+        }
+        for ((subject, problem), line) in before {
+            // A warning that came true is no repair. It stays until the outage is reported in its place.
+            match problem.leads_to().and_then(|outage| self.open.get(&(subject.clone(), outage))) {
+                Some(outage) if clock.within_grace(outage.since) => _ = self.open.insert((subject, problem), line),
+                None if line.reported.is_some() => self.repaired.push(line),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn lasting(&self, clock: Clock) -> impl Iterator<Item = &Finding> {
+        self.open.values().filter(move |line| !clock.within_grace(line.since)).map(|line| &line.finding)
+    }
+
+    /// What has not been told yet, up to `limit`. The rest keeps.
+    pub fn news(&mut self, clock: Clock, limit: usize) -> Vec<News> {
+        let repaired = self.repaired.drain(..limit.min(self.repaired.len()));
+        let repaired =
+            repaired.map(|Line { uid, finding, .. }| News { uid, finding, reason: Reason::Repaired, again: false });
+        let due = self.open.values_mut().filter(|line| line.is_due(clock));
+        let dangling = due.map(|line| News {
+            uid: line.uid.clone(),
+            finding: line.finding.clone(),
+            reason: Reason::Dangling,
+            again: line.reported.replace(Report { at: clock.now, outdated: false }).is_some_and(|last| !last.outdated),
+        });
+        repaired.chain(dangling).take(limit).collect()
+    }
+
+    /// Another replica tells the news now.
+    pub fn forget_reports(&mut self) {
+        self.repaired.clear();
+        self.open.values_mut().for_each(|line| line.reported = None);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use Check::{CaExpiring, CaInvalid, NoEndpoints, PortMissing, ServiceMissing};
+    use Reason::{Dangling, Repaired};
+
+    use super::*;
+    use crate::judge::{Backend, Kind, ServiceName, Severity};
+
+    fn at(second: i64) -> Clock {
+        Clock { now: Timestamp::from_second(second).unwrap(), grace: SignedDuration::from_secs(300) }
+    }
+
+    fn unready(since: i64) -> Vec<(String, Finding)> {
+        let finding = Finding {
+            check: Check::NoEndpoints,
+            severity: Severity::Warning,
+            subject: Subject { kind: Kind::Crd, name: "a".into(), webhook: None },
+            backend: Backend { service: ServiceName::new("b", "c"), port: 443 },
+            fails_open: false,
+            since: Some(at(since).now),
+            cause: String::new(),
+            effect: String::new(),
+            advice: String::new(),
+        };
+        vec![("uid".into(), finding)]
+    }
+
+    fn news(ledger: &mut Ledger, findings: Vec<(String, Finding)>, second: i64) -> Vec<(Reason, bool)> {
+        ledger.update(findings, at(second));
+        ledger.news(at(second), 10).iter().map(|news| (news.reason, news.again)).collect()
+    }
+
+    #[test]
+    fn a_crash_loop_is_reported_once_although_it_keeps_starting() {
+        let ledger = &mut Ledger::default();
+        assert_eq!(news(ledger, unready(0), 0), []);
+        assert_eq!(news(ledger, unready(290), 299), []);
+        assert_eq!(news(ledger, unready(290), 300), [(Reason::Dangling, false)]);
+        assert_eq!(news(ledger, unready(600), 600), []);
+        assert_eq!(news(ledger, unready(600), 2100), [(Reason::Dangling, true)]);
+        assert_eq!(news(ledger, Vec::new(), 2101), [(Reason::Repaired, false)]);
+    }
+
+    /// At each second, with those findings: the checks that are counted, and the Events.
+    type Step<'a> = (i64, &'a [Check], &'a [Check], &'a [(Reason, Check)]);
+
+    #[track_caller]
+    fn play(steps: &[Step]) {
+        let mut ledger = Ledger::default();
+        for &(second, found, counted, events) in steps {
+            let (uid, model) = unready(0).remove(0);
+            let found = found.iter().map(|&check| (uid.clone(), Finding { check, since: None, ..model.clone() }));
+            ledger.update(found.collect(), at(second));
+            let lasting: Vec<_> = ledger.lasting(at(second)).map(|finding| finding.check).collect();
+            let news: Vec<_> = ledger.news(at(second), 10).iter().map(|n| (n.reason, n.finding.check)).collect();
+            assert_eq!((&lasting[..], &news[..]), (counted, events), "at second {second}");
+        }
+    }
+
+    #[test]
+    fn an_outage_keeps_its_age_when_its_check_changes() {
+        play(&[
+            (0, &[PortMissing], &[], &[]),
+            (200, &[NoEndpoints], &[], &[]),
+            (300, &[NoEndpoints], &[NoEndpoints], &[(Dangling, NoEndpoints)]),
+            (301, &[ServiceMissing], &[ServiceMissing], &[(Dangling, ServiceMissing)]),
+            (302, &[ServiceMissing], &[ServiceMissing], &[]),
+            (303, &[], &[], &[(Repaired, ServiceMissing)]),
+        ]);
+    }
+
+    #[test]
+    fn pointing_at_another_dead_service_is_no_repair() {
+        let ledger = &mut Ledger::default();
+        assert_eq!(news(ledger, unready(0), 300), [(Dangling, false)]);
+        let mut moved = unready(301);
+        moved[0].1.backend.service = ServiceName::new("b", "other");
+        assert_eq!(news(ledger, moved, 301), [(Dangling, false)]);
+    }
+
+    #[test]
+    fn a_warning_neither_ages_an_outage_nor_hides_its_repair() {
+        play(&[
+            (0, &[CaExpiring], &[], &[]),
+            (300, &[CaExpiring], &[CaExpiring], &[(Dangling, CaExpiring)]),
+            (400, &[NoEndpoints, CaExpiring], &[CaExpiring], &[]),
+            (700, &[NoEndpoints, CaExpiring], &[NoEndpoints, CaExpiring], &[(Dangling, NoEndpoints)]),
+            (701, &[CaExpiring], &[CaExpiring], &[(Repaired, NoEndpoints)]),
+        ]);
+    }
+
+    #[test]
+    fn a_ca_that_expires_is_not_repaired() {
+        play(&[
+            (0, &[CaExpiring], &[], &[]),
+            (300, &[CaExpiring], &[CaExpiring], &[(Dangling, CaExpiring)]),
+            (400, &[CaInvalid], &[CaExpiring], &[]),
+            (700, &[CaInvalid], &[CaInvalid], &[(Dangling, CaInvalid)]),
+            (701, &[CaExpiring], &[], &[(Repaired, CaInvalid)]),
+            (1001, &[CaExpiring], &[CaExpiring], &[(Dangling, CaExpiring)]),
+            // The bundle is emptied, and its injector puts a new CA there.
+            (1002, &[CaInvalid], &[CaExpiring], &[]),
+            (1003, &[], &[], &[(Repaired, CaExpiring)]),
+        ]);
+    }
+
+    #[test]
+    fn what_heals_within_the_grace_is_never_mentioned() {
+        let ledger = &mut Ledger::default();
+        assert_eq!(news(ledger, unready(0), 0), []);
+        assert_eq!(news(ledger, Vec::new(), 400), []);
+    }
+}

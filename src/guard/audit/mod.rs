@@ -1,0 +1,93 @@
+//! The continuous audit: what dangles for longer than the grace, and what was written that `enforce` would reject.
+
+mod events;
+mod ledger;
+mod writes;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::{SignedDuration, Timestamp};
+
+use self::events::{Event, Reason};
+use self::ledger::{Ledger, News};
+pub use self::writes::{Writes, record};
+use crate::cluster::{Api, Health};
+use crate::evidence::cache::Cache;
+use crate::guard::Leadership;
+use crate::guard::metrics::Metrics;
+use crate::judge::checks::{Clock, Evidence};
+use crate::judge::{Finding, Scopes};
+
+const TICK: Duration = Duration::from_secs(1);
+/// Certificates expire with no change in the cluster.
+const RECHECK: Duration = Duration::from_secs(10);
+/// A dead Service behind hundreds of CRDs must not become a burst of writes.
+const EVENTS_A_TICK: usize = 10;
+
+pub struct Audit {
+    pub api: Api,
+    pub cache: Arc<Cache>,
+    pub leadership: Arc<Leadership>,
+    pub metrics: Arc<Metrics>,
+    pub grace: SignedDuration,
+}
+
+impl Audit {
+    /// Every replica keeps the ledger, so that a new leader knows how long each finding has lasted. Only the leader
+    /// reports.
+    pub async fn run(self) {
+        let (mut ledger, mut changes, mut checked) = (Ledger::default(), self.cache.changes(), Instant::now());
+        loop {
+            tokio::time::sleep(TICK).await;
+            let clock = Clock { now: Timestamp::now(), grace: self.grace };
+            let due = changes.has_changed().unwrap_or_default() || checked.elapsed() >= RECHECK;
+            if due && self.cache.view().health() == Health::Current {
+                changes.mark_unchanged();
+                checked = Instant::now();
+                ledger.update(self.findings(clock.now), clock);
+            }
+            let leads = self.leadership.leads();
+            self.metrics.dangling(ledger.lasting(clock).filter(|_| leads));
+            if !leads {
+                ledger.forget_reports();
+                continue;
+            }
+            for news in ledger.news(clock, EVENTS_A_TICK) {
+                self.report(news).await;
+            }
+        }
+    }
+
+    /// Each with the uid of its referring object.
+    fn findings(&self, now: Timestamp) -> Vec<(String, Finding)> {
+        // The ledger applies the grace. A check's own would start again with each write, and look like a repair.
+        // Zero would not turn it off where the API server's clock is ahead.
+        let clock = Clock { now, grace: SignedDuration::MIN };
+        let known: Vec<_> = {
+            let view = self.cache.view();
+            view.referrers().map(|cached| (cached.referrer.clone(), view.facts(&cached.referrer))).collect()
+        };
+        let found = known.into_iter().flat_map(|(referrer, facts)| {
+            let findings = Evidence { facts, ..Default::default() }.check(&referrer, &Scopes::new(), clock);
+            findings.into_iter().map(move |finding| (referrer.uid.clone(), finding))
+        });
+        found.collect()
+    }
+
+    async fn report(&self, news: News) {
+        let News { uid, finding, reason, again } = news;
+        let (check, subject, service) = (finding.check.id(), &finding.subject, &finding.backend.service);
+        let (kind, name, webhook) = (subject.kind.name(), &subject.name, subject.webhook.as_deref());
+        let message = match reason {
+            Reason::Repaired => format!("{check}: {subject}: no longer holds."),
+            _ => finding.to_string(),
+        };
+        match reason {
+            _ if again => {}
+            Reason::Repaired => tracing::info!(event = "repaired", check, kind, name, webhook, %service, "{message}"),
+            _ => tracing::warn!(event = "dangling", check, kind, name, webhook, %service, "{message}"),
+        }
+        Event { uid: &uid, finding: &finding, reason, message }.send(&self.api).await;
+    }
+}

@@ -1,0 +1,81 @@
+//! Dry runs that show whether each gate fires. A gate that fails open gives no other sign of being broken.
+
+use http_body_util::BodyExt;
+use jiff::Timestamp;
+use kube::api::Patch;
+use serde_json::{Value, json};
+
+use crate::cluster::{Api, CANARY_ANNOTATION, Collection, Error, IGNORE_ANNOTATION, Plain, Writing};
+use crate::guard::Install;
+use crate::judge::{Check, Kind};
+
+/// The webhook gate's answer to its canary.
+pub const CANARY_WARNING: &str = "undangle answers its canary";
+
+const DENIED: &str = "denied.canary.undangle.dev";
+const WARNED: &str = "warned.canary.undangle.dev";
+
+struct Answer {
+    warnings: Vec<String>,
+    result: Result<Plain, Error>,
+}
+
+impl Answer {
+    fn warns_of(&self, words: &str) -> bool {
+        self.warnings.iter().any(|warning| warning.contains(words))
+    }
+}
+
+impl Install {
+    /// Sends a change of undangle's own Service down the path that announces Services. If the webhook answered, gives
+    /// the time on the API server's clock, which is the one that the policy compares the index's expiry with.
+    pub async fn webhook_canary(&self, api: &Api) -> Result<Option<Timestamp>, Error> {
+        let patch = json!({"metadata": {"annotations": {CANARY_ANNOTATION: "webhook"}}});
+        let answer = dry_run(api, Collection::services().within(&self.namespace), &self.name, patch).await?;
+        let fired = answer.warns_of(CANARY_WARNING);
+        Ok(answer.result?.metadata.written().filter(|_| fired))
+    }
+
+    /// Points the fence at a missing Service, and expects one policy to reject that and the other to warn. The
+    /// annotation makes them judge as in `enforce`, so the whole evaluation runs in every mode.
+    pub async fn policy_canary(&self, api: &Api) -> Result<bool, Error> {
+        let webhook = |name, failure_policy| {
+            json!({
+                "name": name,
+                "failurePolicy": failure_policy,
+                "sideEffects": "None",
+                "admissionReviewVersions": ["v1"],
+                "clientConfig": {"service": {"namespace": "kube-undangle", "name": "canary"}},
+            })
+        };
+        let patch = json!({
+            "metadata": {"annotations": {CANARY_ANNOTATION: "policy", IGNORE_ANNOTATION: null}},
+            "webhooks": [webhook(DENIED, "Fail"), webhook(WARNED, "Ignore")],
+        });
+        let answer = dry_run(api, Collection::of(Kind::Validating), &self.fence(), patch).await?;
+        let warned = answer.warns_of(WARNED);
+        match answer.result {
+            Ok(_) => Ok(false),
+            Err(Error::Refused(status)) if status.message.contains(Check::ServiceMissing.id()) => Ok(warned),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+async fn dry_run(api: &Api, of: Collection, name: &str, patch: Value) -> Result<Answer, Error> {
+    let params = Writing { dry_run: true, ..Default::default() }.patch();
+    let request = of.requests().patch(name, &params, &Patch::Merge(patch))?;
+    let exchange = async {
+        let (head, body) = api.client().send(request.map(Into::into)).await?.into_parts();
+        Ok((head, body.collect().await?.to_bytes()))
+    };
+    let (head, body) = api.in_time(exchange).await?;
+    let warnings = head.headers.get_all("warning").iter();
+    Ok(Answer {
+        warnings: warnings.map(|warning| String::from_utf8_lossy(warning.as_bytes()).into_owned()).collect(),
+        result: match head.status.is_success() {
+            true => Ok(serde_json::from_slice(&body)?),
+            false => Err(Error::refused(head.status, &body)),
+        },
+    })
+}

@@ -1,0 +1,71 @@
+//! Brings the exemptions of `undangle allow` to the policy, and tells the command when they have arrived.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::sleep;
+
+use super::Mirror;
+use crate::cluster::{Api, Health, Single};
+use crate::evidence::cache::Cache;
+use crate::guard::{Install, Leadership, StoredExemptions};
+use crate::judge::Known;
+
+const TICK: Duration = Duration::from_millis(100);
+const RETRY: Duration = Duration::from_secs(2);
+/// For each API server's own copy of the index to catch up.
+const DELAY: Duration = Duration::from_millis(400);
+
+/// As `spec.exemptions` has them. `None` while the ConfigMap's content is not known.
+pub(super) fn in_force(stored: &Known<Arc<StoredExemptions>>) -> Option<BTreeMap<String, i64>> {
+    let mut all = match stored {
+        Known::Unknown => return None,
+        Known::Missing => Vec::new(),
+        Known::Present(stored) => stored.read().unwrap_or_default(),
+    };
+    all.retain(|exemption| exemption.is_in_force(Timestamp::now()));
+    Some(all.iter().filter_map(|one| Some((one.service.to_string(), one.until?.as_second()))).collect())
+}
+
+pub struct ExemptionsReconciler {
+    pub api: Api,
+    pub install: Install,
+    pub stored: Arc<Single<StoredExemptions>>,
+    pub cache: Arc<Cache>,
+    /// None without the policy gate. The webhook gate reads the ConfigMap live.
+    pub mirror: Option<Arc<Mirror>>,
+    pub leadership: Arc<Leadership>,
+}
+
+impl ExemptionsReconciler {
+    pub async fn run(self) {
+        loop {
+            sleep(TICK).await;
+            let known = self.stored.get();
+            let Some(stored) = known.present().filter(|stored| !stored.is_applied()) else { continue };
+            if !(self.leadership.leads() && stored.read().is_ok() && self.index_has(&known)) {
+                continue;
+            }
+            sleep(DELAY).await;
+            let owner = self.cache.view().uid(&self.install.service().key()).map(str::to_owned);
+            match self.install.mark_applied(&self.api, stored, owner.as_deref()).await {
+                Ok(()) => tracing::info!(exemptions = ?in_force(&known).unwrap_or_default(), "applied the exemptions"),
+                Err(error) if error.is_conflict() => {}
+                Err(error) => {
+                    tracing::warn!(%error, "cannot mark the exemptions as applied");
+                    sleep(RETRY).await;
+                }
+            }
+        }
+    }
+
+    fn index_has(&self, stored: &Known<Arc<StoredExemptions>>) -> bool {
+        let wanted = in_force(stored);
+        self.mirror.as_ref().is_none_or(|mirror| {
+            mirror.health() == Health::Current
+                && mirror.shards().iter().all(|shard| Some(&shard.spec.exemptions) == wanted.as_ref())
+        })
+    }
+}

@@ -1,0 +1,39 @@
+//! The `BackendIndex` objects in which the policy gate looks Services up.
+//!
+//! Any replica [announces](Announcer) a Service before it exists. The leader [publishes](Publisher) what the watches
+//! show, and alone removes anything. `docs/architecture.md` describes the format.
+
+mod additions;
+mod announce;
+mod behind;
+mod entry;
+mod exemptions;
+mod layout;
+mod listing;
+mod mirror;
+mod pace;
+mod pending;
+mod plan;
+mod publish;
+mod shard;
+
+use std::fmt::Write;
+
+pub use announce::Announcer;
+pub use behind::WriteMonitor;
+pub use entry::MAX_PORTS;
+pub use exemptions::ExemptionsReconciler;
+pub use mirror::Mirror;
+pub use pending::Announcement;
+pub use plan::Contact;
+pub use publish::Publisher;
+pub use shard::{Range, Settings, Shard, State, Summary};
+
+/// A short name for `parts` that stays the same from one release to the next.
+pub fn digest(parts: &[&str]) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, parts.join("\0").as_bytes());
+    digest.as_ref()[..8].iter().fold(String::new(), |mut hex, byte| {
+        write!(hex, "{byte:02x}").expect("a String takes any write");
+        hex
+    })
+}

@@ -1,0 +1,21 @@
+//! The server that runs in the cluster, and the two commands that talk to it: `status` and `allow`.
+
+pub mod allow;
+pub mod audit;
+mod budget;
+mod canary;
+mod exemptions;
+pub mod index;
+mod install;
+mod lease;
+pub mod metrics;
+pub mod serve;
+pub mod status;
+pub mod tls;
+pub mod webhook;
+
+pub use budget::Budget;
+pub use canary::CANARY_WARNING;
+pub use exemptions::StoredExemptions;
+pub use install::Install;
+pub use lease::{Candidate, Leadership, is_held};

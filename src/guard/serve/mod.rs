@@ -1,0 +1,191 @@
+//! `undangle serve`: starts the parts, and stops them in order.
+
+pub mod body;
+mod canaries;
+mod connection;
+pub mod listener;
+mod routes;
+mod standing;
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use self::routes::Server;
+pub use self::standing::{Gates, Standing};
+use crate::cluster::{Api, Collection, Single};
+use crate::evidence::cache::Cache;
+use crate::guard::audit::{Audit, Writes};
+use crate::guard::index::{Announcer, Contact, ExemptionsReconciler, Mirror, Publisher, Settings, WriteMonitor};
+use crate::guard::metrics::Metrics;
+use crate::guard::tls::Certificates;
+use crate::guard::webhook::{Fence, Gate, PlainTextSwitch, ShownNotices};
+use crate::guard::{Budget, Candidate, Install, Leadership};
+use crate::judge::{Action, Allowance, Check, Kind, Rules};
+
+/// Changes of referring objects that may wait to be judged; an install that brings more goes partly unrecorded.
+const WRITES_QUEUE: usize = 1024;
+
+pub struct Config {
+    pub install: Install,
+    pub identity: String,
+    pub rules: Rules,
+    pub gates: Gates,
+    /// The first of these that can be bound is used.
+    pub bind: Vec<IpAddr>,
+    pub https_port: u16,
+    pub http_port: u16,
+    pub index_ttl: Duration,
+    pub index_shards: usize,
+    pub drain: Duration,
+}
+
+impl Config {
+    async fn listen(&self, port: u16) -> anyhow::Result<TcpListener> {
+        let addresses: Vec<_> = self.bind.iter().map(|&ip| SocketAddr::new(ip, port)).collect();
+        TcpListener::bind(&addresses[..]).await.with_context(|| format!("cannot listen on port {port}"))
+    }
+}
+
+pub async fn run(api: Api, certificates: Certificates, config: Config) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (draining, stop) = (CancellationToken::new(), CancellationToken::new());
+    let (mut parts, mut listeners) = (JoinSet::new(), JoinSet::new());
+    let server = Arc::new(start(&api, certificates, &config, draining.clone(), &mut parts));
+
+    let http = config.listen(config.http_port).await?;
+    listeners.spawn(listener::http(http, routes::health(server.clone()), stop.clone()));
+    if config.gates.webhook() {
+        let (https, tls) = (config.listen(config.https_port).await?, server.certificates.server_config());
+        listeners.spawn(listener::https(https, tls, routes::admission(server.clone()), stop.clone()));
+    }
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), mode = config.rules.mode.id(), "serving");
+
+    let Config { install, identity, .. } = &config;
+    let candidate = Candidate { api: &api, install, identity, leadership: &server.leadership };
+    let lead = async {
+        // A leader with an empty cache could do nothing, and would keep one that can from leading.
+        while !server.is_ready() && !draining.is_cancelled() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        candidate.run(|| server.standing().annotations(), &draining).await;
+        Ok(())
+    };
+    let serve = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            // A replica that lacks a part must not go on looking healthy.
+            ended = parts.join_next() => anyhow::bail!("a part of the server ended: {ended:?}"),
+        }
+        tracing::info!("draining");
+        draining.cancel();
+        // The API server goes on calling until it learns that this pod is leaving.
+        tokio::time::sleep(if config.gates.webhook() { config.drain } else { Duration::ZERO }).await;
+        stop.cancel();
+        listeners.join_all().await;
+        Ok(())
+    };
+    tokio::try_join!(lead, serve).map(drop)
+}
+
+/// Spawns everything that runs for as long as the server does.
+fn start(
+    api: &Api,
+    certificates: Certificates,
+    config: &Config,
+    draining: CancellationToken,
+    parts: &mut JoinSet<()>,
+) -> Server {
+    let Config { install, rules, gates, .. } = config;
+    let (cache, leadership) = (Arc::new(Cache::default()), Arc::new(Leadership::default()));
+    let metrics = Arc::new(Metrics::new(rules.mode.id()));
+    let mirror = gates.policy().then(Arc::<Mirror>::default);
+    let (contact, last_contact) = watch::channel(Contact::Unknown);
+
+    let (rewritten, changes) = mpsc::channel(WRITES_QUEUE);
+    parts.spawn(cache.clone().follow(api.clone(), rewritten));
+    let (settings, exemptions) = (Settings::of(rules), Arc::<Single<_>>::default());
+    let action = settings.strongest_action();
+    let announcer = mirror.as_ref().map(|mirror| {
+        let (pause_publisher, paused) = watch::channel(false);
+        let publisher = Publisher {
+            api: api.clone(),
+            install: install.clone(),
+            cache: cache.clone(),
+            mirror: mirror.clone(),
+            leadership: leadership.clone(),
+            metrics: metrics.clone(),
+            settings,
+            exemptions: exemptions.clone(),
+            contact: last_contact,
+            paused,
+            ttl: config.index_ttl,
+            max_shards: config.index_shards,
+        };
+        let (announcer, writer) = Announcer::new(api, cache.clone(), mirror.clone(), metrics.clone(), action);
+        parts.spawn(mirror.clone().follow(api.clone(), install.clone()));
+        parts.spawn(publisher.run());
+        parts.spawn(writer);
+        let (api, mirror, leadership) = (api.clone(), mirror.clone(), leadership.clone());
+        parts.spawn(WriteMonitor { api, mirror, leadership, pause_publisher }.run());
+        announcer
+    });
+    let gate = Arc::new(Gate {
+        rules: rules.clone(),
+        api: api.clone(),
+        cache: cache.clone(),
+        budget: Budget::default(),
+        announcer,
+        install: gates.webhook().then(|| install.clone()),
+        shown_notices: ShownNotices::new(leadership.clone()),
+    });
+
+    if gates.webhook() {
+        let shared = || (api.clone(), install.clone(), leadership.clone());
+        let canaries = canaries::Canaries::new(api, install, metrics.clone(), config.index_ttl);
+        parts.spawn(canaries.run(gates.policy(), contact));
+        parts.spawn(certificates.clone().keep(api.clone(), install.clone()));
+
+        let [main, fence] = [install.name.clone(), install.fence()].map(|name| {
+            let watched = Arc::<Single<_>>::default();
+            parts.spawn(watched.clone().follow(api.clone(), Collection::of(Kind::Validating), name));
+            watched
+        });
+        if let Some(mirror) = mirror.clone() {
+            let ((api, install, leadership), main) = (shared(), main.clone());
+            parts.spawn(PlainTextSwitch { api, install, leadership, main, mirror, action }.run());
+        }
+        if !rules.without.contains(&Allowance::Exempt) {
+            let ((api, install, leadership), cache, mirror) = (shared(), cache.clone(), mirror.clone());
+            parts.spawn(
+                ExemptionsReconciler { api, install, stored: exemptions.clone(), cache, mirror, leadership }.run(),
+            );
+        }
+        parts.spawn(exemptions.follow(api.clone(), install.config_maps(), install.exemptions()));
+        let ((api, install, leadership), cache) = (shared(), cache.clone());
+        let enabled = rules.action(Check::ConversionBroken) != Action::Off;
+        parts.spawn(Fence { api, install, cache, leadership, main, fence, enabled }.run());
+    }
+    let api = api.clone();
+    let writes = Writes {
+        gate: gate.clone(),
+        leadership: leadership.clone(),
+        metrics: metrics.clone(),
+        has_webhook_gate: gates.webhook(),
+        has_policy_gate: gates.policy(),
+    };
+    parts.spawn(writes.run(changes));
+    parts.spawn(
+        Audit { api, cache, leadership: leadership.clone(), metrics: metrics.clone(), grace: rules.grace }.run(),
+    );
+
+    Server { gates: *gates, gate, mirror, leadership, certificates, metrics, draining, bodies: Default::default() }
+}

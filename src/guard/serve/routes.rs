@@ -1,0 +1,135 @@
+//! `POST /validate` over HTTPS; `/healthz`, `/readyz` and `/metrics` over HTTP.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+
+use super::body::{Bodies, Body};
+use super::{Gates, Standing};
+use crate::cluster::Health;
+use crate::guard::Leadership;
+use crate::guard::audit::record;
+use crate::guard::index::Mirror;
+use crate::guard::metrics::Metrics;
+use crate::guard::tls::Certificates;
+use crate::guard::webhook::{Gate, Invalid, Question};
+use crate::judge::text;
+
+/// A parser's error quotes the input, which may be long.
+const CAUSE_CHARS: usize = 300;
+
+pub struct Server {
+    pub gates: Gates,
+    pub gate: Arc<Gate>,
+    pub mirror: Option<Arc<Mirror>>,
+    pub leadership: Arc<Leadership>,
+    pub certificates: Certificates,
+    pub metrics: Arc<Metrics>,
+    pub draining: CancellationToken,
+    pub bodies: Bodies,
+}
+
+impl Server {
+    fn watches(&self) -> Health {
+        let index = self.mirror.as_ref().map_or(Health::Current, |mirror| mirror.health());
+        self.gate.cache.view().health().min(index)
+    }
+
+    /// A watch that breaks later does not make it unready: it still answers, and says what it could not confirm.
+    fn unready(&self) -> Option<&'static str> {
+        if self.draining.is_cancelled() {
+            Some("shutting down\n")
+        } else if self.watches() == Health::NeverListed {
+            Some("the caches are not filled yet\n")
+        } else if self.gates.webhook() && self.certificates.expiry().is_none() {
+            Some("there is no certificate yet\n")
+        } else {
+            None
+        }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.unready().is_none()
+    }
+
+    pub fn standing(&self) -> Standing {
+        let rules = &self.gate.rules;
+        Standing {
+            version: env!("CARGO_PKG_VERSION").into(),
+            mode: rules.mode,
+            gates: self.gates,
+            certificate_expires: self.certificates.expiry(),
+            exemptions: rules.exemptions.clone(),
+            enforce_only: rules.enforce_only.iter().cloned().collect(),
+            without_allowances: rules.without.iter().map(|allowance| allowance.id().into()).collect(),
+        }
+    }
+}
+
+pub fn admission(server: Arc<Server>) -> Router {
+    let only = |status| move || async move { (status, "only POST /validate is served here\n") };
+    let validate = post(validate).fallback(only(StatusCode::METHOD_NOT_ALLOWED));
+    Router::new().route("/validate", validate).fallback(only(StatusCode::NOT_FOUND)).with_state(server)
+}
+
+pub fn health(server: Arc<Server>) -> Router {
+    let router = Router::new().route("/healthz", get(async || "ok\n"));
+    router.route("/readyz", get(ready)).route("/metrics", get(metrics)).with_state(server)
+}
+
+async fn validate(State(server): State<Arc<Server>>, request: Request) -> Response {
+    let began = Instant::now();
+    let parse = |body: Body| Ok((Question::parse(&body.review).map_err(refusal)?, body.share));
+    // A question can be as large as its body, and may have to wait for the API server.
+    let (question, _share) = match server.bodies.read(request).await.and_then(parse) {
+        Ok(parsed) => parsed,
+        Err(refusal) => {
+            server.metrics.review("Other", "invalid", began.elapsed());
+            return refusal;
+        }
+    };
+    let decision = server.gate.decide(&question).await;
+    let kind = question.matter.kind();
+    record(&server.metrics, kind, Some(&question.user), question.dry_run, decision.verdicts());
+    server.metrics.review(kind, decision.outcome(), began.elapsed());
+    ([(CONTENT_TYPE, "application/json")], decision.answer(&question.uid)).into_response()
+}
+
+fn refusal(invalid: Invalid) -> Response {
+    let status =
+        if matches!(invalid, Invalid::TooLarge) { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST };
+    let cause: String = invalid.to_string().chars().take(CAUSE_CHARS).collect();
+    (status, text::printable(&cause) + "\n").into_response()
+}
+
+async fn ready(State(server): State<Arc<Server>>) -> (StatusCode, &'static str) {
+    server.unready().map_or((StatusCode::OK, "ok\n"), |cause| (StatusCode::SERVICE_UNAVAILABLE, cause))
+}
+
+async fn metrics(State(server): State<Arc<Server>>) -> Response {
+    let gauges = &server.metrics.gauges;
+    gauges.leader.set(server.leadership.leads().into());
+    gauges.watches_healthy.set((server.watches() == Health::Current).into());
+    if let Some(expiry) = server.certificates.expiry() {
+        gauges.certificate_expiry.get_or_create(&[]).set(expiry.as_second());
+    }
+    if let Some(index) = server.mirror.as_ref().map(|mirror| mirror.summary()) {
+        gauges.index_shards.set(index.shards as i64);
+        gauges.index_unguarded_shards.set((index.full + index.strained) as i64);
+        gauges.index_pending.set(index.pending as i64);
+        gauges.index_age.clear();
+        if let Some(renewed) = index.renewed {
+            gauges.index_age.get_or_create(&[]).set(Timestamp::now().duration_since(renewed).as_secs());
+        }
+    }
+    let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    ([(CONTENT_TYPE, format)], server.metrics.encode()).into_response()
+}

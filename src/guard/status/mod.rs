@@ -1,0 +1,200 @@
+//! Whether an installed guard really guards, and what to do if not.
+
+mod advice;
+mod obstacles;
+
+use std::fmt;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use self::advice::{Advisor, NO_POLICY};
+use crate::cluster::{Api, Error};
+use crate::guard::index::{Shard, Summary};
+use crate::guard::serve::{Gates, Standing};
+use crate::guard::{Install, allow, is_held};
+use crate::judge::{Exemption, Mode, text};
+use crate::render::style::{self, counted, paint};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub healthy: bool,
+    version: Option<String>,
+    mode: Option<Mode>,
+    leader: Option<String>,
+    gates: GateStates,
+    index: Option<Index>,
+    certificate_expires: Option<Timestamp>,
+    exemptions: Vec<Exemption>,
+    /// Why those of `undangle allow` are not among them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exemptions_error: Option<String>,
+    enforce_only: Vec<String>,
+    without_allowances: Vec<String>,
+    /// Each with what to do about it.
+    problems: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct GateStates {
+    webhook: GateState,
+    policy: GateState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum GateState {
+    Fires,
+    Silent,
+    /// Not installed, on purpose.
+    Off,
+    /// Its canary was stopped before the gate could answer.
+    Unknown,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Index {
+    age_seconds: Option<i64>,
+    #[serde(flatten)]
+    summary: Summary,
+}
+
+impl GateState {
+    /// If an object that the canary needs is gone, the gate does not fire. An error is given with `Unknown`.
+    async fn test(
+        installed: bool,
+        canary: impl Future<Output = Result<bool, Error>>,
+    ) -> Result<(Self, Option<Error>), Error> {
+        if !installed {
+            return Ok((Self::Off, None));
+        }
+        match or_absent(canary.await) {
+            Ok(fired) => Ok((if fired { Self::Fires } else { Self::Silent }, None)),
+            Err(error) if error.may_come_from_a_webhook() => Ok((Self::Unknown, Some(error))),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn or_absent<T: Default>(result: Result<T, Error>) -> Result<T, Error> {
+    result.or_else(|error| if error.is_not_found() { Ok(T::default()) } else { Err(error) })
+}
+
+impl Status {
+    pub async fn read(api: &Api, install: &Install) -> anyhow::Result<Self> {
+        let lease = install.lease(api).await.context("cannot read undangle's Lease")?;
+        let standing = lease.as_ref().and_then(Standing::of);
+        let leader = lease.filter(is_held).and_then(|lease| lease.spec?.holder_identity);
+        let gates = standing.as_ref().map_or(Gates::Both, |standing| standing.gates);
+
+        let ((webhook, webhook_error), (policy, policy_error)) = tokio::try_join!(
+            GateState::test(gates.webhook(), async { Ok(install.webhook_canary(api).await?.is_some()) }),
+            GateState::test(gates.policy(), install.policy_canary(api)),
+        )
+        .context("cannot send a canary")?;
+        let shards = match gates.policy() {
+            true => or_absent(Shard::list(api, install).await).context("cannot read the index")?,
+            false => Vec::new(),
+        };
+        let index = gates.policy().then(|| Summary::of(&shards));
+
+        let advisor = Advisor { api, install };
+        let mode = standing.as_ref().map(|standing| standing.mode);
+        let mut problems = Vec::new();
+        if leader.is_none() {
+            problems.push(advisor.no_leader(standing.is_some()));
+        }
+        let untested = [("webhook", webhook_error), ("policy", policy_error)].into_iter();
+        let untested: Vec<_> = untested
+            .filter_map(|(gate, error)| Some(format!("The {gate} gate cannot be tested: {}", error?)))
+            .collect();
+        if webhook == GateState::Silent {
+            problems.push(format!("CRDs and APIServices are not guarded. {}", advisor.webhook().await?));
+        }
+        let index_trouble = match index.as_ref().and_then(|index| advisor.index(index, mode)) {
+            None => advisor.index_writes(shards.first()).await,
+            trouble => trouble,
+        };
+        let policy_trouble = match policy {
+            GateState::Off if gates.webhook() => Some(NO_POLICY.to_owned()),
+            GateState::Silent if index_trouble.is_none() => Some(advisor.policy().await?),
+            _ => None,
+        };
+        let cannot_write = leader.is_none() || index_trouble.is_some() || !untested.is_empty();
+        problems.extend(untested);
+        problems.extend(index_trouble);
+        problems.extend(policy_trouble.map(|advice| format!("Webhook configurations are not guarded. {advice}")));
+
+        if cannot_write {
+            problems.extend(advisor.obstacles(shards.first()).await);
+        }
+        let stored = install.stored_exemptions(api).await.map_err(|error| error.to_string());
+        let stored = stored.and_then(|stored| stored.map_or(Ok(Vec::new()), |stored| stored.read()));
+        let lasting = standing.iter().flat_map(|standing| &standing.exemptions);
+        let honoured = standing.as_ref().is_none_or(Standing::honours_exemptions);
+        let in_force =
+            lasting.chain(stored.iter().flatten()).filter(|one| honoured && one.is_in_force(Timestamp::now()));
+
+        let age = |renewed| Timestamp::now().duration_since(renewed).as_secs();
+        Ok(Self {
+            healthy: problems.is_empty(),
+            exemptions: in_force.cloned().collect(),
+            exemptions_error: stored.err(),
+            enforce_only: standing.iter().flat_map(|standing| standing.enforce_only.clone()).collect(),
+            without_allowances: standing.iter().flat_map(|standing| standing.without_allowances.clone()).collect(),
+            certificate_expires: standing.as_ref().and_then(|standing| standing.certificate_expires),
+            version: standing.map(|standing| standing.version),
+            mode,
+            leader,
+            gates: GateStates { webhook, policy },
+            index: index.map(|summary| Index { age_seconds: summary.renewed.map(age), summary }),
+            problems,
+        })
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let gate = |state| match state {
+            GateState::Fires => paint(style::GOOD, "fires").to_string(),
+            GateState::Silent => paint(style::ERROR, "does not fire").to_string(),
+            GateState::Off => "not installed".to_owned(),
+            GateState::Unknown => paint(style::ERROR, "cannot be tested").to_string(),
+        };
+        let index = self.index.as_ref().map(|Index { age_seconds, summary }| {
+            let age = age_seconds.map_or("never renewed".into(), |age| format!("renewed {age}s ago"));
+            format!("{}, {age}", counted(summary.shards, "shard"))
+        });
+        let rows = [
+            ("Version", self.version.as_deref().map(text::name)),
+            ("Mode", self.mode.map(|mode| mode.id().to_owned())),
+            ("Leader", self.leader.as_deref().map(text::name)),
+            ("Webhook gate", Some(gate(self.gates.webhook))),
+            ("Policy gate", Some(gate(self.gates.policy))),
+            ("Index", index),
+            ("Certificate", self.certificate_expires.map(|at| format!("expires {at}"))),
+        ];
+        for (label, value) in rows {
+            writeln!(f, "{label:<14}{}", value.as_deref().unwrap_or("-"))?;
+        }
+        let unguarded = self.index.iter().flat_map(|index| &index.summary.unguarded_namespaces);
+        let listed = |names: &[String]| Vec::from_iter((!names.is_empty()).then(|| text::printable(&names.join(", "))));
+        let unread = self.exemptions_error.iter().map(|why| format!("those of `undangle allow` cannot be read: {why}"));
+        let refused =
+            |name: &String| format!("in namespace {}, where many new Services were refused", text::name(name));
+        for (label, lines) in [
+            ("Enforced in", listed(&self.enforce_only)),
+            ("Turned off", listed(&self.without_allowances)),
+            ("Exempt", allow::lines(&self.exemptions).into_iter().chain(unread).collect()),
+            ("Only warns", unguarded.map(refused).collect()),
+        ] {
+            for (place, line) in lines.iter().enumerate() {
+                writeln!(f, "{:<14}{line}", if place == 0 { label } else { "" })?;
+            }
+        }
+        self.problems.iter().try_for_each(|problem| writeln!(f, "\n{problem}"))
+    }
+}

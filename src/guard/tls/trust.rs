@@ -1,0 +1,149 @@
+//! Keeps the `caBundle` ahead of the certificate being served.
+//!
+//! Replicas learn of a new CA at different times. So each adds the CAs that it needs and leaves the others in, until
+//! the bundle has been quiet for the overlap.
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use kube::api::Patch;
+use rustls::pki_types::pem::PemObject;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::{Notify, watch};
+
+use super::identity::{self, Der, Identity};
+use super::{Keeper, Served};
+use crate::cluster::{Api, Collection, Meta, Plain, Writing, nullable};
+use crate::judge::Kind;
+
+/// Time for every API server to load a new bundle, and for the fence to get its copy.
+pub const SETTLE: Duration = Duration::from_secs(2);
+/// Keeps the bundle small however often the CA is replaced.
+const MAX_OLD: usize = 8;
+
+pub async fn keep(
+    api: &Api,
+    name: &str,
+    overlap: Duration,
+    wanted: watch::Receiver<Option<Identity>>,
+    served: &Served,
+) {
+    let mut changes = wanted.clone();
+    if served.get().is_some_and(|identity| identity.authorities.is_empty()) {
+        while changes.changed().await.is_ok() {
+            changes.borrow().iter().for_each(|identity| served.set(identity));
+        }
+        return;
+    }
+    let wake = Notify::new();
+    let waking = async {
+        while changes.changed().await.is_ok() {
+            wake.notify_one();
+        }
+    };
+    let mut registrar = Registrar { api, name, overlap, wanted, served, seen: Vec::new(), since: Instant::now() };
+    tokio::join!(waking, registrar.run(api, Collection::of(Kind::Validating), name, &wake));
+}
+
+#[derive(Deserialize)]
+struct Configuration {
+    metadata: Meta,
+    #[serde(default, deserialize_with = "nullable")]
+    webhooks: Vec<Webhook>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Webhook {
+    name: String,
+    client_config: ClientConfig,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClientConfig {
+    #[serde(default, deserialize_with = "nullable")]
+    ca_bundle: ByteString,
+}
+
+impl Webhook {
+    fn trusted(&self) -> Vec<Der> {
+        Der::pem_slice_iter(&self.client_config.ca_bundle.0).map_while(Result::ok).collect()
+    }
+}
+
+struct Registrar<'a> {
+    api: &'a Api,
+    name: &'a str,
+    overlap: Duration,
+    wanted: watch::Receiver<Option<Identity>>,
+    served: &'a Served,
+    /// Each webhook's bundle, and since when they have been so.
+    seen: Vec<Vec<Der>>,
+    since: Instant,
+}
+
+impl Keeper for Registrar<'_> {
+    async fn tend(&mut self) -> anyhow::Result<Duration> {
+        let Some(wanted) = self.wanted.borrow().clone() else { return Ok(Duration::MAX) };
+        let now = Timestamp::now();
+        // A certificate that still works, from a CA that is on its way out.
+        let outgoing = self.served.get().filter(|old| old.authorities != wanted.authorities && now < old.life.until);
+        if outgoing.is_none() && self.served.get().is_some() {
+            self.served.set(&wanted);
+        }
+        let found: Option<Configuration> = self.api.get(&Collection::of(Kind::Validating), self.name).await?;
+        let Some(configuration) = found else {
+            self.served.set(&wanted);
+            return Ok(Duration::MAX);
+        };
+        let bundles: Vec<_> = configuration.webhooks.iter().map(Webhook::trusted).collect();
+        if bundles != self.seen {
+            (self.seen, self.since) = (bundles, Instant::now());
+        }
+        let quiet = self.since.elapsed();
+
+        let needed = distinct(wanted.authorities.iter().chain(outgoing.iter().flat_map(|old| &old.authorities)));
+        let others = distinct(self.seen.iter().flatten().filter(|ca| !needed.contains(ca)));
+        if !self.seen.iter().all(|bundle| needed.iter().all(|ca| bundle.contains(ca))) {
+            let valid = others.into_iter().filter(|ca| identity::life(ca).is_ok_and(|life| now < life.until));
+            return self.write(&configuration, needed.into_iter().chain(valid.take(MAX_OLD)).collect()).await;
+        }
+        if outgoing.is_some() {
+            if quiet >= SETTLE {
+                self.served.set(&wanted);
+            }
+            return Ok(SETTLE.saturating_sub(quiet));
+        }
+        self.served.set(&wanted);
+        match self.overlap.checked_sub(quiet) {
+            _ if others.is_empty() => Ok(Duration::MAX),
+            Some(rest) => Ok(rest),
+            None => self.write(&configuration, needed).await,
+        }
+    }
+}
+
+impl Registrar<'_> {
+    /// Touches no field but the bundles, so that whoever applies the manifests keeps all of theirs.
+    async fn write(&self, configuration: &Configuration, bundle: Vec<Der>) -> anyhow::Result<Duration> {
+        let config = json!({"caBundle": ByteString(identity::to_pem(&bundle).into())});
+        let webhooks: Vec<_> = configuration
+            .webhooks
+            .iter()
+            .map(|webhook| json!({"name": webhook.name, "clientConfig": config}))
+            .collect();
+        let unchanged = json!({"resourceVersion": configuration.metadata.resource_version});
+        let patch = Patch::Strategic(json!({"metadata": unchanged, "webhooks": webhooks}));
+        self.api.patch::<Plain>(&Collection::of(Kind::Validating), self.name, &patch, Writing::default()).await?;
+        tracing::info!(authorities = bundle.len(), "wrote the caBundle");
+        Ok(Duration::ZERO)
+    }
+}
+
+fn distinct<'a>(certificates: impl Iterator<Item = &'a Der>) -> Vec<Der> {
+    let mut seen = std::collections::HashSet::new();
+    certificates.filter(|certificate| seen.insert(*certificate)).cloned().collect()
+}

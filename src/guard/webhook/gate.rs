@@ -1,0 +1,210 @@
+//! Judges a write. The cache only raises suspicions: what is reported has been read live, or says that it has not.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use tokio::time::timeout;
+
+use super::notices::ShownNotices;
+use super::question::Matter;
+use super::{Decision, Question};
+use crate::cluster::{Api, Collection, Error, Plain};
+use crate::evidence::cache::Cache;
+use crate::guard::index::Announcer;
+use crate::guard::{Budget, Install};
+use crate::judge::checks::service_in_use::{self, Deletion};
+use crate::judge::checks::{self, Clock, conversion_broken};
+use crate::judge::{
+    Action, Check, Exemption, Facts, Finding, Kind, Origin, Referrer, Rules, ServiceName, Verdict, Write, is_dns_label,
+};
+
+/// The API server waits 2 s for referring objects and the fence, and 1 s for Services and namespaces.
+const TIMEOUT: Duration = Duration::from_millis(1500);
+pub(super) const SHORT_TIMEOUT: Duration = Duration::from_millis(850);
+/// Of the referring objects that a deletion leaves behind, so many are read live. The rest only add to the count.
+const REFERRERS_CONFIRMED: usize = 4;
+
+pub struct Gate {
+    pub rules: Rules,
+    pub api: Api,
+    pub cache: Arc<Cache>,
+    pub budget: Budget,
+    /// None without the policy gate.
+    pub announcer: Option<Announcer>,
+    /// Where the exemptions of `undangle allow` are. None without any gate.
+    pub install: Option<Install>,
+    pub shown_notices: ShownNotices,
+}
+
+impl Gate {
+    pub async fn decide(&self, question: &Question) -> Decision {
+        let Question { user, manager, dry_run, matter, .. } = question;
+        let write = Write { user, manager, dry_run: *dry_run, ..Write::new(Origin::Admission, Timestamp::now()) };
+        let mut verdicts = match matter {
+            Matter::Canary => return Decision::Canary,
+            Matter::Referrer { referrer, before, by_velero } => {
+                let (creates, before) = (before.is_none(), before.as_deref());
+                self.referrer(referrer, Write { creates, before, by_velero: *by_velero, ..write }).await
+            }
+            Matter::CustomResource { crd, by_velero } => {
+                self.custom_resource(crd, Write { by_velero: *by_velero, ..write }).await
+            }
+            Matter::Deletion { deletion, uid, release } => {
+                self.deletion(deletion, uid, Write { deletes_from: release.as_deref(), ..write }).await
+            }
+            _ if *dry_run => Vec::new(),
+            Matter::Service { new, old: None } => tokio::join!(self.near_misses(new), self.announce(matter)).0,
+            _ => {
+                self.announce(matter).await;
+                Vec::new()
+            }
+        };
+        self.shown_notices.hide_repeats(&write, &mut verdicts, &self.cache).await;
+        Decision::Verdicts(verdicts)
+    }
+
+    /// For a write in an admission request and for one in a watch alike.
+    pub async fn referrer(&self, referrer: &Referrer, write: Write<'_>) -> Vec<Verdict> {
+        let clock = Clock { now: write.at, grace: self.rules.grace };
+        let mut facts = self.cache.view().facts_of(write.before.into_iter().chain([referrer]));
+        let mut services = BTreeSet::new();
+        for found in checks::dangling(referrer, &facts, clock).into_iter().filter(|found| self.is_on(found.check)) {
+            let old = write.before.and_then(|before| before.reference(found.subject.webhook.as_deref()));
+            services.extend(old.map(|old| old.backend.service.clone()));
+            services.insert(found.backend.service);
+        }
+        if services.is_empty() {
+            return Vec::new();
+        }
+        let live = self.confirm(services.len(), TIMEOUT, self.refresh(&mut facts, &services)).await;
+        let write = confirmed(write, &live);
+        self.verdicts(
+            checks::dangling(referrer, &facts, clock).into_iter().map(|found| (referrer, found)),
+            write,
+            &facts,
+        )
+    }
+
+    async fn custom_resource(&self, crd: &str, write: Write<'_>) -> Vec<Verdict> {
+        let suspected = {
+            let view = self.cache.view();
+            let crd = view.referrer(Kind::Crd, crd).filter(|_| self.is_on(Check::ConversionBroken));
+            crd.and_then(|crd| conversion_broken::check(crd, &view.facts(crd)).map(|found| (crd.clone(), found)))
+        };
+        let Some(suspected) = suspected else {
+            return Vec::new();
+        };
+        // The repair may have been to the CRD as well as to the Service.
+        let check = async {
+            let mut facts = Facts::default();
+            let service = &suspected.1.backend.service;
+            let (crd, found) = tokio::try_join!(self.api.referrer(Kind::Crd, crd), self.api.service(service))?;
+            facts.set_service(service.clone(), found.into());
+            Ok(crd.and_then(|crd| conversion_broken::check(&crd, &facts).map(|found| (crd, found))))
+        };
+        let live = self.confirm(1, TIMEOUT, check).await;
+        let found = live.as_ref().map_or(Some(&suspected), |(found, _)| found.as_ref());
+        self.verdicts(found.map(|(crd, found)| (crd, found.clone())), confirmed(write, &live), &Facts::default())
+    }
+
+    async fn deletion(&self, deletion: &Deletion, uid: &str, write: Write<'_>) -> Vec<Verdict> {
+        if !self.is_on(Check::ServiceInUse) || service_in_use::is_clean_up(write.user) {
+            return Vec::new();
+        }
+        let findings = |referrer: &Referrer| service_in_use::check(referrer, deletion);
+        let mut left: Vec<Referrer> = {
+            let view = self.cache.view();
+            // The garbage collector takes along what the deleted object owns.
+            let staying =
+                view.referrers().filter(|cached| cached.meta.owner_references.iter().all(|owner| owner.uid != uid));
+            staying.map(|cached| &cached.referrer).filter(|referrer| !findings(referrer).is_empty()).cloned().collect()
+        };
+        if left.is_empty() {
+            return Vec::new();
+        }
+        left.sort_by_cached_key(|referrer| findings(referrer).iter().all(|finding| finding.fails_open));
+        let rest = left.split_off(REFERRERS_CONFIRMED.min(left.len()));
+        let reads = left.iter().map(|referrer| self.api.referrer(referrer.kind, &referrer.name));
+        let mut live = self.confirm(left.len(), SHORT_TIMEOUT, try_join_all(reads)).await;
+        if let Some((referrers, _)) = &mut live {
+            left = referrers.drain(..).flatten().filter(|referrer| !findings(referrer).is_empty()).collect();
+        }
+        let live = live.filter(|_| !left.is_empty());
+        let found =
+            left.iter().chain(&rest).flat_map(|referrer| findings(referrer).into_iter().map(move |f| (referrer, f)));
+        self.verdicts(found, confirmed(write, &live), &Facts::default())
+    }
+
+    async fn refresh(&self, facts: &mut Facts, services: &BTreeSet<ServiceName>) -> Result<(), Error> {
+        let reads = services
+            .iter()
+            .map(|name| async { tokio::try_join!(self.api.service(name), self.created(&name.namespace)) });
+        for (name, (service, created)) in services.iter().zip(try_join_all(reads).await?) {
+            facts.set_service(name.clone(), service.into());
+            facts.set_namespace(name.namespace.clone(), created);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn created(&self, namespace: &str) -> Result<Option<Timestamp>, Error> {
+        if !is_dns_label(namespace) {
+            return Ok(None);
+        }
+        let found: Option<Plain> = self.api.get(&Collection::namespaces(), namespace).await?;
+        Ok(found.and_then(|namespace| namespace.metadata.creation_timestamp))
+    }
+
+    /// The live reads on which a rejection rests, together with the exemptions as they are now.
+    pub(super) async fn confirm<T>(
+        &self,
+        count: usize,
+        limit: Duration,
+        read: impl Future<Output = Result<T, Error>>,
+    ) -> Option<(T, Vec<Exemption>)> {
+        self.live(count, limit, async { tokio::try_join!(read, self.exemptions()) }).await
+    }
+
+    async fn exemptions(&self) -> Result<Vec<Exemption>, Error> {
+        let Some(install) = &self.install else { return Ok(Vec::new()) };
+        match install.stored_exemptions(&self.api).await {
+            // With the RBAC of an older release there can be none in force, and the gate must go on working.
+            Err(error) if error.code() == Some(403) => Ok(Vec::new()),
+            stored => Ok(stored?.and_then(|stored| stored.read().ok()).unwrap_or_default()),
+        }
+    }
+
+    /// `None` if the budget does not allow that many look-ups, or they fail, or take too long.
+    pub(super) async fn live<T>(
+        &self,
+        count: usize,
+        limit: Duration,
+        read: impl Future<Output = Result<T, Error>>,
+    ) -> Option<T> {
+        if !self.budget.spend(count) {
+            return None;
+        }
+        let result = timeout(limit, read).await.unwrap_or(Err(Error::Timeout(limit)));
+        result.inspect_err(|error| tracing::warn!(%error, "cannot confirm with a live read")).ok()
+    }
+
+    fn is_on(&self, check: Check) -> bool {
+        self.rules.action(check) != Action::Off
+    }
+
+    fn verdicts<'a>(
+        &self,
+        findings: impl IntoIterator<Item = (&'a Referrer, Finding)>,
+        write: Write,
+        facts: &Facts,
+    ) -> Vec<Verdict> {
+        let verdict = |(referrer, finding)| self.rules.verdict(finding, referrer, &write, facts);
+        Verdict::grouped(findings.into_iter().filter_map(verdict))
+    }
+}
+
+fn confirmed<'a, T>(write: Write<'a>, live: &'a Option<(T, Vec<Exemption>)>) -> Write<'a> {
+    Write { confirmed: live.is_some(), exemptions: live.as_ref().map_or(&[], |(_, exemptions)| exemptions), ..write }
+}

@@ -1,0 +1,64 @@
+//! Takes Services with only plain-text ports out of undangle's path while the policy can reject nothing.
+//!
+//! The leader does this, not the manifests, because only the server knows its mode and `--action`. It writes a field
+//! that the manifests leave out, so there is no drift, and without that field undangle hears of every Service.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::api::Patch;
+use serde_json::json;
+
+use super::Configuration;
+use crate::cluster::{Api, Collection, Plain, Single, Writing};
+use crate::guard::index::Mirror;
+use crate::guard::{Install, Leadership};
+use crate::judge::{Action, Kind, Known};
+
+const WEBHOOK: &str = "plain-text.announcements.undangle.dev";
+/// No Service has this label.
+const NO_SERVICE: &str = "undangle.dev/matches-nothing";
+const TICK: Duration = Duration::from_millis(100);
+const RETRY: Duration = Duration::from_secs(2);
+
+pub struct PlainTextSwitch {
+    pub api: Api,
+    pub install: Install,
+    pub leadership: Arc<Leadership>,
+    pub main: Arc<Single<Configuration>>,
+    pub mirror: Arc<Mirror>,
+    /// The most that this replica's configuration does to a webhook configuration.
+    pub action: Action,
+}
+
+impl PlainTextSwitch {
+    pub async fn run(self) {
+        loop {
+            tokio::time::sleep(TICK).await;
+            if let (true, Known::Present(main)) = (self.leadership.leads(), self.main.get()) {
+                self.reconcile(&main).await;
+            }
+        }
+    }
+
+    async fn reconcile(&self, main: &Configuration) {
+        let Some(webhook) = main.webhooks.iter().find(|webhook| webhook["name"] == WEBHOOK) else { return };
+        let skip = self.mirror.strongest_action().max(Some(self.action)) < Some(Action::Deny);
+        if webhook["objectSelector"]["matchLabels"].get(NO_SERVICE).is_some() == skip {
+            return;
+        }
+        let patch = Patch::Strategic(json!({
+            "metadata": {"resourceVersion": main.metadata.resource_version},
+            "webhooks": [{"name": WEBHOOK, "objectSelector": {"matchLabels": {NO_SERVICE: skip.then_some("true")}}}],
+        }));
+        let configurations = Collection::of(Kind::Validating);
+        match self.api.patch::<Plain>(&configurations, &self.install.name, &patch, Writing::default()).await {
+            Ok(_) => tracing::info!(skip, "changed whether Services with only plain-text ports skip undangle"),
+            Err(error) if error.is_conflict() => {}
+            Err(error) => {
+                tracing::warn!(%error, webhook = WEBHOOK, "cannot change the objectSelector of undangle's webhook");
+                tokio::time::sleep(RETRY).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! What an AdmissionReview asks.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use super::skim::{MAX_DEPTH, Skimmed};
+use crate::cluster::{Meta, Plain, nullable};
+use crate::evidence::objects::{ReferrerObject, ServiceObject};
+use crate::guard::index::MAX_PORTS;
+use crate::judge::checks::service_in_use::Deletion;
+use crate::judge::{Kind, Referrer};
+
+/// These keep the memory of a review near its size. Each lies well beyond what fits into etcd in a real object.
+const MAX_VALUES: usize = 100_000;
+const MAX_REFERENCES: usize = 2000;
+const MAX_NAME: usize = 512;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Invalid {
+    #[error("not an AdmissionReview: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error("not an AdmissionReview of admission.k8s.io/v1: its apiVersion or kind is another")]
+    OtherKind,
+    #[error("the AdmissionReview has no {0}")]
+    Lacks(&'static str),
+    #[error("the JSON is nested more than {MAX_DEPTH} deep")]
+    TooDeep,
+    #[error(
+        "the object has more than {MAX_VALUES} values or {MAX_REFERENCES} references, or a name over {MAX_NAME} bytes"
+    )]
+    TooLarge,
+}
+
+#[derive(Debug)]
+pub struct Question {
+    pub uid: String,
+    pub user: String,
+    pub manager: String,
+    pub dry_run: bool,
+    pub matter: Matter,
+}
+
+#[derive(Debug)]
+pub enum Matter {
+    Referrer { referrer: Box<Referrer>, before: Option<Box<Referrer>>, by_velero: bool },
+    CustomResource { crd: String, by_velero: bool },
+    Service { new: Box<ServiceObject>, old: Option<Box<ServiceObject>> },
+    Namespace(Box<Meta>),
+    Deletion { deletion: Deletion, uid: String, release: Option<String> },
+    Canary,
+    Other,
+}
+
+impl Matter {
+    /// The `kind` label of the metrics.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Referrer { referrer, .. } => referrer.kind.name(),
+            Self::CustomResource { .. } => "CustomResource",
+            Self::Service { .. } | Self::Deletion { deletion: Deletion::Service(_), .. } => "Service",
+            Self::Namespace(_) | Self::Deletion { .. } => "Namespace",
+            Self::Canary => "Canary",
+            Self::Other => "Other",
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Review<'a> {
+    api_version: String,
+    kind: String,
+    #[serde(borrow)]
+    request: Option<Request<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Request<'a> {
+    uid: String,
+    kind: Typed,
+    resource: Typed,
+    sub_resource: String,
+    operation: String,
+    user_info: User,
+    dry_run: Option<bool>,
+    #[serde(deserialize_with = "nullable")]
+    options: Options,
+    #[serde(borrow)]
+    object: Option<&'a RawValue>,
+    #[serde(borrow)]
+    old_object: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Typed {
+    group: String,
+    kind: String,
+    resource: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct User {
+    username: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Options {
+    field_manager: String,
+}
+
+impl Question {
+    pub fn parse(body: &Skimmed) -> Result<Self, Invalid> {
+        let review: Review = serde_json::from_slice(body.json()?)?;
+        if (&*review.api_version, &*review.kind) != ("admission.k8s.io/v1", "AdmissionReview") {
+            return Err(Invalid::OtherKind);
+        }
+        let mut request = review.request.ok_or(Invalid::Lacks("request"))?;
+        if request.uid.is_empty() {
+            return Err(Invalid::Lacks("request.uid"));
+        }
+        if request.uid.len() > MAX_NAME {
+            return Err(Invalid::TooLarge);
+        }
+        Ok(Self {
+            matter: request.matter()?,
+            uid: request.uid,
+            user: request.user_info.username,
+            manager: request.options.field_manager,
+            dry_run: request.dry_run == Some(true),
+        })
+    }
+}
+
+impl Request<'_> {
+    fn matter(&mut self) -> Result<Matter, Invalid> {
+        if !self.sub_resource.is_empty() {
+            return Ok(Matter::Other);
+        }
+        let (group, kind, operation) = (&*self.kind.group, &*self.kind.kind, &*self.operation);
+        if let Some(kind) = Kind::find(group, kind) {
+            return if matches!(operation, "CREATE" | "UPDATE") { self.referrer(kind) } else { Ok(Matter::Other) };
+        }
+        Ok(match (group, kind, operation) {
+            ("", "Service", "CREATE" | "UPDATE") => match self.object::<ServiceObject>()? {
+                new if self.dry_run == Some(true) && new.metadata.annotations.canary.is_some() => Matter::Canary,
+                new => Matter::Service { new: outline(new), old: parse(self.old_object)?.map(outline) },
+            },
+            ("", "Namespace", "CREATE") => Matter::Namespace(self.object::<Plain>()?.metadata.identity().into()),
+            // Of a `deletecollection`, only the old object has a name.
+            ("", "Service" | "Namespace", "DELETE") => {
+                let old: Plain = parse(self.old_object)?.ok_or(Invalid::Lacks("request.oldObject"))?;
+                let release = old.metadata.installation().release;
+                let Meta { namespace, name, uid, .. } = old.metadata;
+                match kind {
+                    "Service" => Matter::Deletion { deletion: Deletion::service(namespace, name), uid, release },
+                    _ => Matter::Deletion { deletion: Deletion::Namespace(name), uid, release },
+                }
+            }
+            (_, _, "CREATE") if group.contains('.') => Matter::CustomResource {
+                crd: format!("{}.{group}", self.resource.resource),
+                // Whatever an unknown kind looks like, it is not refused for it.
+                by_velero: self.object::<Plain>().is_ok_and(|object| object.metadata.restored_by_velero(None)),
+            },
+            _ => Matter::Other,
+        })
+    }
+
+    fn object<T: DeserializeOwned>(&self) -> Result<T, Invalid> {
+        parse(self.object)?.ok_or(Invalid::Lacks("request.object"))
+    }
+
+    fn referrer(&mut self, kind: Kind) -> Result<Matter, Invalid> {
+        let (new, old): (ReferrerObject, Option<ReferrerObject>) = (self.object()?, parse(self.old_object)?);
+        let (referrer, before) = (Box::new(new.referrer(kind)), old.as_ref().map(|old| Box::new(old.referrer(kind))));
+        let references = before.iter().chain([&referrer]).map(|referrer| referrer.references.len());
+        let names = referrer.references.iter().filter_map(|r| r.webhook.as_ref()).chain([&referrer.name]);
+        if references.max() > Some(MAX_REFERENCES) || names.map(String::len).max() > Some(MAX_NAME) {
+            return Err(Invalid::TooLarge);
+        }
+        // A client that names no field manager is given one after its user agent, and only the object tells which.
+        if self.options.field_manager.is_empty() {
+            self.options.field_manager = new.metadata.manager().to_owned();
+        }
+        let by_velero = new.metadata.restored_by_velero(old.as_ref().map(|old| &old.metadata));
+        Ok(Matter::Referrer { referrer, before, by_velero })
+    }
+}
+
+/// Hundreds of these can wait for one write to the index, and a list of `{}` parses to twenty times its size.
+fn outline(service: ServiceObject) -> Box<ServiceObject> {
+    Box::new(service.outline(MAX_PORTS + 1))
+}
+
+fn parse<T: DeserializeOwned>(raw: Option<&RawValue>) -> Result<Option<T>, Invalid> {
+    let Some(json) = raw.map(RawValue::get) else {
+        return Ok(None);
+    };
+    if json.len() > MAX_VALUES && memchr::memchr_iter(b',', json.as_bytes()).count() > MAX_VALUES {
+        return Err(Invalid::TooLarge);
+    }
+    Ok(Some(serde_json::from_str(json)?))
+}

@@ -1,0 +1,116 @@
+//! The view of `scan`: all that is wrong with one Service in one place.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+use super::style::{self, FAINT, STRONG, counted, paint};
+use super::{Entry, Report};
+use crate::evidence::live::ReferrerName;
+use crate::judge::{Subject, text};
+
+/// How many objects and commands a finding lists. `-o json` has them all.
+const LISTED: usize = 5;
+
+pub fn by_service(report: &Report) -> String {
+    let mut services = grouped(&report.entries, |entry| &entry.finding.backend.service);
+    services.sort_by_key(|entries| Reverse(entries.iter().map(|entry| entry.finding.severity).max()));
+    let mut out = String::new();
+    for entries in services {
+        line(&mut out, 0, paint(STRONG, format!("Service {}", entries[0].finding.backend.service)));
+        let alike = grouped(entries, |Entry { finding: f, .. }| (Reverse(f.severity), f.check, &f.cause, &f.advice));
+        for entries in alike {
+            finding(&mut out, &entries);
+        }
+        out.push('\n');
+    }
+    out += &unchecked(report);
+    for problem in &report.problems {
+        line(&mut out, 0, format!("{} {problem}", paint(style::ERROR, "unread:")));
+    }
+    line(&mut out, 0, format!("Checked {}: {}", counted(report.references, "reference"), report.tally()));
+    out
+}
+
+pub(super) fn unchecked(report: &Report) -> String {
+    let mut out = String::new();
+    for alike in grouped(&report.unchecked, |one| (&one.backend.service, one.check, &one.reason)) {
+        let (label, first) = (paint(style::WARNING, "unchecked:"), alike[0]);
+        line(&mut out, 0, format!("{label} {} of Service {}: {}", first.check, first.backend.service, first.reason));
+    }
+    out
+}
+
+/// Entries that differ only in their object.
+fn finding(out: &mut String, entries: &[&Entry]) {
+    let first = &entries[0].finding;
+    let label = paint(style::of(first.severity), format!("{}[{}]", first.severity.id(), first.check));
+    line(out, 2, format!("{label}: {}", first.cause));
+    for entries in grouped(entries.iter().copied(), |entry| (entry.finding.subject.kind, &entry.finding.effect)) {
+        objects(out, &entries);
+    }
+    field(out, "Advice", &first.advice);
+    let commands = commands(entries);
+    for (place, command) in commands.iter().take(LISTED).enumerate() {
+        field(out, if place == 0 { "Run" } else { "" }, &paint(STRONG, command));
+    }
+    more(out, commands.len());
+}
+
+/// undangle's own first. With no object named, `fix` plans for all, and still asks before it acts. Consent to a risk
+/// must not reach further than these objects, so such a command keeps its name.
+fn commands(entries: &[&Entry]) -> Vec<String> {
+    let unnamed = |entry: &Entry| match entry.fix.starts_with("undangle fix ") && !entry.fix.contains(" --retarget") {
+        true => entry.fix.replace(&format!(" {}", ReferrerName::from(&entry.finding.subject).argument()), ""),
+        false => entry.fix.clone(),
+    };
+    let alike = grouped(entries.iter().copied(), |entry| (!entry.fix.starts_with("undangle"), unnamed(entry)));
+    let shown = |entries: Vec<&Entry>| match BTreeSet::from_iter(entries.iter().map(|entry| entry.fix.clone())) {
+        distinct if distinct.len() > LISTED => [unnamed(entries[0])].into(),
+        distinct => distinct,
+    };
+    alike.into_iter().flat_map(shown).collect()
+}
+
+/// Entries of one kind, with the same effect.
+fn objects(out: &mut String, entries: &[&Entry]) {
+    let objects = grouped(entries.iter().copied(), |entry| &entry.finding.subject.name);
+    let described = |entries: &Vec<&Entry>| match (&entries[0].finding.subject, entries.len()) {
+        (subject, 1) => subject.to_string(),
+        (Subject { kind, name, .. }, count) => format!("{kind} {}, {count} webhooks", text::printable(name)),
+    };
+    let listed = || objects.iter().take(LISTED);
+    let width = listed().map(|entries| described(entries).chars().count()).max().unwrap_or_default();
+    for (place, entries) in listed().enumerate() {
+        let text = match &entries[0].installer {
+            Some(installer) => format!("{:width$}  {}", described(entries), paint(FAINT, format!("({installer})"))),
+            None => described(entries),
+        };
+        field(out, if place == 0 { "In" } else { "" }, &text);
+    }
+    more(out, objects.len());
+    field(out, "Effect", &entries[0].finding.effect);
+}
+
+fn more(out: &mut String, count: usize) {
+    if count > LISTED {
+        field(out, "", &paint(FAINT, format!("and {} more, which -o json lists", count - LISTED)));
+    }
+}
+
+fn field(out: &mut String, label: &str, text: &str) {
+    line(out, 4, format!("{} {text}", paint(FAINT, format!("{label:7}"))));
+}
+
+fn line(out: &mut String, indent: usize, text: String) {
+    writeln!(out, "{:indent$}{text}", "").expect("a String takes any write");
+}
+
+/// In the order of their keys. No group is empty.
+fn grouped<'a, T, K: Ord>(items: impl IntoIterator<Item = &'a T>, key: impl Fn(&'a T) -> K) -> Vec<Vec<&'a T>> {
+    let mut groups = BTreeMap::<K, Vec<_>>::new();
+    for item in items {
+        groups.entry(key(item)).or_default().push(item);
+    }
+    groups.into_values().collect()
+}
