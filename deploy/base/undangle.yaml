@@ -405,7 +405,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
   annotations:
     undangle.dev/ignore: "true"
-    # Or AKS would hide kube-system from these webhooks, and its new Services would not be announced.
+    # Or AKS would hide kube-system from these webhooks, and its new Services would not be pre-registered.
     admissions.enforcer/disabled: "true"
 webhooks:
   - name: references.undangle.dev

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::sleep;
 
 use crate::cluster::{Api, Error};
-use crate::guard::serve::Standing;
+use crate::guard::serve::LeaderStatus;
 use crate::guard::{Install, StoredExemptions};
 use crate::judge::{Exemption, ServicePattern, text};
 
@@ -20,7 +20,7 @@ pub struct Exemptions<'a> {
     api: &'a Api,
     install: &'a Install,
     /// `None` if no replica has led yet, or the user may not read the Lease.
-    server: Option<Standing>,
+    server: Option<LeaderStatus>,
 }
 
 impl<'a> Exemptions<'a> {
@@ -33,12 +33,12 @@ impl<'a> Exemptions<'a> {
             "undangle's Service {name} does not exist. \
              If you installed undangle under another name or namespace, pass --name and --namespace."
         );
-        Ok(Self { api, install, server: unless_forbidden(lease)?.flatten().as_ref().and_then(Standing::of) })
+        Ok(Self { api, install, server: unless_forbidden(lease)?.flatten().as_ref().and_then(LeaderStatus::of) })
     }
 
     /// Those of the server's configuration, and then those that end.
     pub async fn in_force(&self) -> anyhow::Result<Vec<Exemption>> {
-        let honoured = self.server.as_ref().is_none_or(Standing::honours_exemptions);
+        let honoured = self.server.as_ref().is_none_or(LeaderStatus::honours_exemptions);
         Ok(self.lasting().cloned().chain(self.read().await?.1).filter(|_| honoured).collect())
     }
 

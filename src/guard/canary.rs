@@ -1,4 +1,4 @@
-//! Dry runs that show whether each gate fires. A gate that fails open gives no other sign of being broken.
+//! Dry runs that show whether each gate works. A gate that fails open gives no other sign of being broken.
 
 use http_body_util::BodyExt;
 use jiff::Timestamp;
@@ -9,31 +9,31 @@ use crate::cluster::{Api, CANARY_ANNOTATION, Collection, Error, IGNORE_ANNOTATIO
 use crate::guard::Install;
 use crate::judge::{Check, Kind};
 
-/// The webhook gate's answer to its canary.
+/// The webhook gate's response to its canary.
 pub const CANARY_WARNING: &str = "undangle answers its canary";
 
 const DENIED: &str = "denied.canary.undangle.dev";
 const WARNED: &str = "warned.canary.undangle.dev";
 
-struct Answer {
+struct DryRunResponse {
     warnings: Vec<String>,
     result: Result<Plain, Error>,
 }
 
-impl Answer {
+impl DryRunResponse {
     fn warns_of(&self, words: &str) -> bool {
         self.warnings.iter().any(|warning| warning.contains(words))
     }
 }
 
 impl Install {
-    /// Sends a change of undangle's own Service down the path that announces Services. If the webhook answered, gives
-    /// the time on the API server's clock, which is the one that the policy compares the index's expiry with.
+    /// Sends a change of undangle's own Service down the path that pre-registers Services. If the webhook answered,
+    /// gives the time on the API server's clock, which is the one that the policy compares the index's expiry with.
     pub async fn webhook_canary(&self, api: &Api) -> Result<Option<Timestamp>, Error> {
         let patch = json!({"metadata": {"annotations": {CANARY_ANNOTATION: "webhook"}}});
-        let answer = dry_run(api, Collection::services().within(&self.namespace), &self.name, patch).await?;
-        let fired = answer.warns_of(CANARY_WARNING);
-        Ok(answer.result?.metadata.written().filter(|_| fired))
+        let response = dry_run(api, Collection::services().within(&self.namespace), &self.name, patch).await?;
+        let works = response.warns_of(CANARY_WARNING);
+        Ok(response.result?.metadata.written().filter(|_| works))
     }
 
     /// Points the fence at a missing Service, and expects one policy to reject that and the other to warn. The
@@ -52,9 +52,9 @@ impl Install {
             "metadata": {"annotations": {CANARY_ANNOTATION: "policy", IGNORE_ANNOTATION: null}},
             "webhooks": [webhook(DENIED, "Fail"), webhook(WARNED, "Ignore")],
         });
-        let answer = dry_run(api, Collection::of(Kind::Validating), &self.fence(), patch).await?;
-        let warned = answer.warns_of(WARNED);
-        match answer.result {
+        let response = dry_run(api, Collection::of(Kind::Validating), &self.fence(), patch).await?;
+        let warned = response.warns_of(WARNED);
+        match response.result {
             Ok(_) => Ok(false),
             Err(Error::Refused(status)) if status.message.contains(Check::ServiceMissing.id()) => Ok(warned),
             Err(error) => Err(error),
@@ -62,7 +62,7 @@ impl Install {
     }
 }
 
-async fn dry_run(api: &Api, of: Collection, name: &str, patch: Value) -> Result<Answer, Error> {
+async fn dry_run(api: &Api, of: Collection, name: &str, patch: Value) -> Result<DryRunResponse, Error> {
     let params = Writing { dry_run: true, ..Default::default() }.patch();
     let request = of.requests().patch(name, &params, &Patch::Merge(patch))?;
     let exchange = async {
@@ -71,7 +71,7 @@ async fn dry_run(api: &Api, of: Collection, name: &str, patch: Value) -> Result<
     };
     let (head, body) = api.in_time(exchange).await?;
     let warnings = head.headers.get_all("warning").iter();
-    Ok(Answer {
+    Ok(DryRunResponse {
         warnings: warnings.map(|warning| String::from_utf8_lossy(warning.as_bytes()).into_owned()).collect(),
         result: match head.status.is_success() {
             true => Ok(serde_json::from_slice(&body)?),

@@ -15,7 +15,7 @@ type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 #[derive(Clone, Copy)]
 pub enum Writer {
-    Announcer,
+    PreRegistration,
     Leader,
 }
 
@@ -123,14 +123,14 @@ impl Metrics {
 
     pub fn index_write(&self, writer: Writer, ok: bool) {
         let writer = match writer {
-            Writer::Announcer => "announcer",
+            Writer::PreRegistration => "announcer",
             Writer::Leader => "leader",
         };
         self.index_writes.get_or_create(&[("writer", writer), ("result", if ok { "ok" } else { "error" })]).inc();
     }
 
-    pub fn canary(&self, gate: &'static str, fired: bool) {
-        self.canary.get_or_create(&[("gate", gate)]).set(fired.into());
+    pub fn canary(&self, gate: &'static str, works: bool) {
+        self.canary.get_or_create(&[("gate", gate)]).set(works.into());
     }
 
     /// In the OpenMetrics text format.

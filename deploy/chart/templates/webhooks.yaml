@@ -31,7 +31,7 @@ metadata:
     {{- include "undangle.labels" . | nindent 4 }}
   annotations:
     undangle.dev/ignore: "true"
-    # Or AKS would hide kube-system from these webhooks, and its new Services would not be announced.
+    # Or AKS would hide kube-system from these webhooks, and its new Services would not be pre-registered.
     admissions.enforcer/disabled: "true"
     {{- if eq .Values.tls.source "certManager" }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "undangle.name" . }}

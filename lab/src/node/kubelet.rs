@@ -55,7 +55,7 @@ impl Kubelet {
         });
         thread::scope(|scope| {
             let mut known = HashMap::new();
-            while self.rest(TICK) {
+            while self.pause(TICK) {
                 if !changed.swap(false, SeqCst) {
                     continue;
                 }
@@ -84,7 +84,7 @@ impl Kubelet {
     }
 
     /// Sleeps, and says whether to go on.
-    fn rest(&self, time: Duration) -> bool {
+    fn pause(&self, time: Duration) -> bool {
         sleep(time);
         !self.stopping.load(SeqCst)
     }
@@ -112,7 +112,7 @@ impl Kubelet {
         let (api_server, _relays) = self.connect(replica, api_server);
         let mut failures = 0;
         let mut next_turn = Instant::now();
-        while self.rest(TICK) && !state.lock().deleted {
+        while self.pause(TICK) && !state.lock().deleted {
             let running = replica.pid().is_some();
             if !running && self.report(replica, false) && Instant::now() >= next_turn {
                 self.start(replica, api_server);
@@ -203,10 +203,10 @@ impl Kubelet {
         let grace = pod["spec"]["terminationGracePeriodSeconds"].as_u64();
         let deadline = Instant::now() + Duration::from_secs(grace.unwrap_or_default());
         replica.signal(Signal::Term);
-        while replica.pid().is_some() && Instant::now() < deadline && self.rest(TICK) {}
+        while replica.pid().is_some() && Instant::now() < deadline && self.pause(TICK) {}
         replica.0.state.lock().process = None;
         let at_once = self.client.with_query("gracePeriodSeconds=0");
-        while self.rest(TICK) && !matches!(at_once.delete(&path(pod)).status, 200 | 404) {}
+        while self.pause(TICK) && !matches!(at_once.delete(&path(pod)).status, 200 | 404) {}
     }
 }
 

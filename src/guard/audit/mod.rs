@@ -1,7 +1,7 @@
 //! The continuous audit: what dangles for longer than the grace, and what was written that `enforce` would reject.
 
 mod events;
-mod ledger;
+mod tracker;
 mod writes;
 
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 
 use self::events::{Event, Reason};
-use self::ledger::{Ledger, News};
+use self::tracker::{DueEvent, Tracker};
 pub use self::writes::{Writes, record};
 use crate::cluster::{Api, Health};
 use crate::evidence::cache::Cache;
@@ -34,10 +34,10 @@ pub struct Audit {
 }
 
 impl Audit {
-    /// Every replica keeps the ledger, so that a new leader knows how long each finding has lasted. Only the leader
+    /// Every replica tracks the findings, so that a new leader knows how long each finding has lasted. Only the leader
     /// reports.
     pub async fn run(self) {
-        let (mut ledger, mut changes, mut checked) = (Ledger::default(), self.cache.changes(), Instant::now());
+        let (mut tracker, mut changes, mut checked) = (Tracker::default(), self.cache.changes(), Instant::now());
         loop {
             tokio::time::sleep(TICK).await;
             let clock = Clock { now: Timestamp::now(), grace: self.grace };
@@ -45,23 +45,23 @@ impl Audit {
             if due && self.cache.view().health() == Health::Current {
                 changes.mark_unchanged();
                 checked = Instant::now();
-                ledger.update(self.findings(clock.now), clock);
+                tracker.update(self.findings(clock.now), clock);
             }
             let leads = self.leadership.leads();
-            self.metrics.dangling(ledger.lasting(clock).filter(|_| leads));
+            self.metrics.dangling(tracker.lasting(clock).filter(|_| leads));
             if !leads {
-                ledger.forget_reports();
+                tracker.forget_reports();
                 continue;
             }
-            for news in ledger.news(clock, EVENTS_A_TICK) {
-                self.report(news).await;
+            for event in tracker.due_events(clock, EVENTS_A_TICK) {
+                self.report(event).await;
             }
         }
     }
 
     /// Each with the uid of its referring object.
     fn findings(&self, now: Timestamp) -> Vec<(String, Finding)> {
-        // The ledger applies the grace. A check's own would start again with each write, and look like a repair.
+        // The tracker applies the grace. A check's own would start again with each write, and look like a repair.
         // Zero would not turn it off where the API server's clock is ahead.
         let clock = Clock { now, grace: SignedDuration::MIN };
         let known: Vec<_> = {
@@ -75,8 +75,8 @@ impl Audit {
         found.collect()
     }
 
-    async fn report(&self, news: News) {
-        let News { uid, finding, reason, again } = news;
+    async fn report(&self, event: DueEvent) {
+        let DueEvent { uid, finding, reason, again } = event;
         let (check, subject, service) = (finding.check.id(), &finding.subject, &finding.backend.service);
         let (kind, name, webhook) = (subject.kind.name(), &subject.name, subject.webhook.as_deref());
         let message = match reason {

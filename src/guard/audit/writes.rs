@@ -79,7 +79,7 @@ impl Writes {
         if referrer.kind.has_webhooks() || !gated {
             record(&self.metrics, referrer.kind.name(), None, false, &verdicts);
         }
-        // Events come from the watch alone: a made-up review must not be able to cause one.
+        // Events come from the watch alone: a forged request must not be able to cause one.
         if let Some(verdict) = verdicts.iter().find(|verdict| verdict.would_reject) {
             let message = format!("{}{WRITER_UNKNOWN}", verdict.finding);
             let event = Event { uid: &referrer.uid, finding: &verdict.finding, reason: Reason::WouldReject, message };

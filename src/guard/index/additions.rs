@@ -1,11 +1,11 @@
-//! Which pending entries a batch of announcements adds to a shard. Pure.
+//! Which pending entries a batch of pre-registrations adds to a shard. Pure.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::State;
 use super::pace::NewReferences;
-use super::pending::{Announcement, Wildcard, split_key};
+use super::pending::{PreRegistration, Wildcard, split_key};
 use super::shard::{MAX_PENDING, STRAINED, Shard};
 use crate::judge::Action;
 
@@ -36,7 +36,7 @@ pub struct History {
 }
 
 pub struct Batch<'a> {
-    pub announcements: Vec<&'a Announcement>,
+    pub registrations: Vec<&'a PreRegistration>,
     /// The most that this replica's configuration does to a webhook configuration.
     pub action: Action,
     pub new_references: NewReferences,
@@ -47,8 +47,8 @@ pub struct Batch<'a> {
 }
 
 impl History {
-    pub fn note(&mut self, announcements: &[&Announcement], now: Instant) {
-        for new in announcements {
+    pub fn note(&mut self, registrations: &[&PreRegistration], now: Instant) {
+        for new in registrations {
             let (namespace, name) = split_key(&new.key);
             if !name.is_empty() {
                 self.arrivals.push_front(Arrival {
@@ -83,7 +83,7 @@ impl History {
         }
         // During a change of mode, the leader's may differ from this replica's.
         let action = batch.action.max(spec.settings.strongest_action());
-        for new in batch.announcements.iter().filter(|new| spec.range.covers(&new.key)) {
+        for new in batch.registrations.iter().filter(|new| spec.range.covers(&new.key)) {
             let (namespace, name) = split_key(&new.key);
             let burst = if new.is_plain_text { PLAIN_TEXT_BURST } else { BURST };
             let alike = || self.arrivals.iter().filter(|arrival| arrival.is_plain_text == new.is_plain_text);
@@ -135,13 +135,13 @@ fn of_namespace<'a>(
 mod tests {
     use super::*;
 
-    fn service(key: &str, is_plain_text: bool) -> Announcement {
-        Announcement { is_plain_text, ..Announcement::new(key.into(), "1", "", "443=7".into()).unwrap() }
+    fn service(key: &str, is_plain_text: bool) -> PreRegistration {
+        PreRegistration { is_plain_text, ..PreRegistration::new(key.into(), "1", "", "443=7".into()).unwrap() }
     }
 
-    fn batch(new: &Announcement, action: Action) -> Batch<'_> {
+    fn batch(new: &PreRegistration, action: Action) -> Batch<'_> {
         let new_references = NewReferences::default();
-        Batch { announcements: vec![new], action, new_references, slow: false, flooded: false }
+        Batch { registrations: vec![new], action, new_references, slow: false, flooded: false }
     }
 
     /// Sends 100 Services of one namespace, one at a time, and gives the shard and the number of writes.

@@ -127,7 +127,7 @@ mod tests {
     }
 
     #[test]
-    fn only_good_news_admits_more() {
+    fn only_a_new_or_readier_port_admits_more() {
         let admits_more = |new, old| Entry::parse(new).admits_more_than(&Entry::parse(old));
         for (new, old) in
             [("443", "443=5"), ("443,80=5", "443"), ("*", "443"), ("443=500", "443=5"), ("443=5=pods", "443=5")]

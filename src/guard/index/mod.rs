@@ -1,10 +1,9 @@
 //! The `BackendIndex` objects in which the policy gate looks Services up.
 //!
-//! Any replica [announces](Announcer) a Service before it exists. The leader [publishes](Publisher) what the watches
-//! show, and alone removes anything. `docs/architecture.md` describes the format.
+//! Any replica [pre-registers](IndexWriter) a Service before it exists. The leader [publishes](Publisher) what the
+//! watches show, and alone removes anything. `docs/architecture.md` describes the format.
 
 mod additions;
-mod announce;
 mod behind;
 mod entry;
 mod exemptions;
@@ -16,18 +15,19 @@ mod pending;
 mod plan;
 mod publish;
 mod shard;
+mod writer;
 
 use std::fmt::Write;
 
-pub use announce::Announcer;
 pub use behind::WriteMonitor;
 pub use entry::MAX_PORTS;
 pub use exemptions::ExemptionsReconciler;
 pub use mirror::Mirror;
-pub use pending::Announcement;
-pub use plan::Contact;
+pub use pending::PreRegistration;
+pub use plan::Heartbeat;
 pub use publish::Publisher;
 pub use shard::{Range, Settings, Shard, State, Summary};
+pub use writer::IndexWriter;
 
 /// A short name for `parts` that stays the same from one release to the next.
 pub fn digest(parts: &[&str]) -> String {

@@ -1,4 +1,4 @@
-//! How long announcements wait for the policy, and when they are too slow to be relied on.
+//! How long pre-registrations wait for the policy, and when they are too slow to be relied on.
 //!
 //! Each API server feeds the policy from a watch of its own, which undangle cannot see and which falls behind when
 //! that server is short of CPU. So after each round of writes, its reviews and the next round wait a little.
@@ -38,7 +38,7 @@ pub fn delay(round: Duration, may_be_named: bool) -> Duration {
     if may_be_named { LONG_DELAY } else { round.min(LONGEST_SHORT_DELAY) }
 }
 
-/// Rises with slow rounds of writes and falls with quick ones, so that one hiccup changes nothing.
+/// Rises with slow rounds of writes and falls with quick ones, so that one slow round changes nothing.
 #[derive(Default)]
 pub struct Strain(u8);
 
@@ -63,7 +63,7 @@ mod tests {
     }
 
     #[test]
-    fn strain_takes_more_than_a_hiccup_and_passes() {
+    fn strain_takes_more_than_one_slow_round_and_passes() {
         let mut strain = Strain::default();
         let after = [900, 5, 900, 900, 900, 5].map(|millis| {
             strain.note(Duration::from_millis(millis));

@@ -15,7 +15,7 @@ pub const LIFE: Duration = Duration::from_secs(60);
 
 /// The entry for one Service or namespace. It is only a claim: the write may yet fail, or the request be forged.
 #[derive(Debug)]
-pub struct Announcement {
+pub struct PreRegistration {
     pub(super) key: String,
     pub(super) id: String,
     pub(super) value: String,
@@ -23,7 +23,7 @@ pub struct Announcement {
     pub(super) is_plain_text: bool,
 }
 
-impl Announcement {
+impl PreRegistration {
     /// The ports that `service` has and `before` has not, as unready from `now`.
     pub fn service(meta: &Meta, mut service: Service, before: Option<&Service>, now: Timestamp) -> Option<Self> {
         let name = ServiceName::new(&meta.namespace, &meta.name);
@@ -78,8 +78,8 @@ impl Wildcard {
         (split_key(id).1 == "*").then_some(if value == "*" { Self::AllPorts } else { Self::PlainTextPorts })
     }
 
-    /// The id and the value. It takes its id from the announcement that it is first written for.
-    pub fn entry(self, first: &Announcement) -> (String, String) {
+    /// The id and the value. It takes its id from the pre-registration that it is first written for.
+    pub fn entry(self, first: &PreRegistration) -> (String, String) {
         let value = match self {
             Self::PlainTextPorts => PLAIN_TEXT_PORTS.map(|port| port.to_string()).join(","),
             Self::AllPorts => "*".into(),

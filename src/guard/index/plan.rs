@@ -25,9 +25,9 @@ pub enum Step {
     Delete(Arc<Shard>),
 }
 
-/// What is known of whether the index gets all the news.
+/// Whether the leader learns of every new Service, so that it may renew the index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Contact {
+pub enum Heartbeat {
     Unknown,
     /// When the API server last showed that it reaches the webhook, by its own clock.
     At(Timestamp),
@@ -42,7 +42,7 @@ pub struct Goal<'a> {
     pub exemptions: Option<BTreeMap<String, i64>>,
     /// The backends that webhook configurations name, and that do not work.
     pub dangling: &'a [Backend],
-    pub contact: Contact,
+    pub heartbeat: Heartbeat,
     pub ttl: Duration,
     /// The pending entries that the lines have taken over, or that never came true.
     pub settled: &'a HashSet<String>,
@@ -88,10 +88,10 @@ impl Goal<'_> {
             State::Staging | State::Full => State::Staging,
         };
         let margin = RENEWAL_MARGIN.min(self.ttl * 3 / 5);
-        let (renewed, expires) = match self.contact {
-            Contact::Lost => (old.renewed, old.renewed),
+        let (renewed, expires) = match self.heartbeat {
+            Heartbeat::Lost => (old.renewed, old.renewed),
             // Renewing costs a write for each shard, so it waits for a good part of the term to pass.
-            Contact::At(at) if at + margin > old.expires || at + self.ttl * 2 < old.expires => (at, at + self.ttl),
+            Heartbeat::At(at) if at + margin > old.expires || at + self.ttl * 2 < old.expires => (at, at + self.ttl),
             _ => (old.renewed, old.expires),
         };
         let (mut services, mut namespaces) = (String::new(), BTreeMap::new());
@@ -129,8 +129,8 @@ fn is_urgent(old: &Spec, new: &Spec) -> bool {
         let is_plain_text = entry.has_only_plain_text_ports();
         let wildcard = pending(&format!("{}/*", split_key(key).0)).next().is_some();
         // The policy does not take a pending `*` for ready.
-        let announced = pending(key).map(|(_, value)| value.as_str()).filter(|value| *value != "*");
-        let known: Vec<_> = listed.into_iter().chain(announced).collect();
+        let pre_registered = pending(key).map(|(_, value)| value.as_str()).filter(|value| *value != "*");
+        let known: Vec<_> = listed.into_iter().chain(pre_registered).collect();
         !(is_plain_text && (wildcard || !can_reject))
             && (known.is_empty() || entry.admits_more_than(&Entry::parse(&known.join(","))))
     };

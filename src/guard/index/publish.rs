@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::layout::Layout;
 use super::listing::Listing;
 use super::pending::{self, Wildcard, came_true, split_key};
-use super::plan::{Contact, Goal, Step};
+use super::plan::{Goal, Heartbeat, Step};
 use super::shard::{API_VERSION, Spec};
 use super::{Mirror, Settings, Shard, State, exemptions};
 use crate::cluster::{Api, Error, Health, Plain, Single, Writing};
@@ -42,7 +42,7 @@ pub struct Publisher {
     pub metrics: Arc<Metrics>,
     pub settings: Settings,
     pub exemptions: Arc<Single<StoredExemptions>>,
-    pub contact: watch::Receiver<Contact>,
+    pub heartbeat: watch::Receiver<Heartbeat>,
     pub paused: watch::Receiver<bool>,
     pub ttl: Duration,
     pub max_shards: usize,
@@ -126,7 +126,7 @@ impl Publisher {
         let settled = self.settled(&shards, &mut term.pending);
         let changed = self.cache.take_changed();
         let view = self.cache.view();
-        let contact = if view.facts_health() == Health::Current { *self.contact.borrow() } else { Contact::Lost };
+        let heartbeat = if view.facts_health() == Health::Current { *self.heartbeat.borrow() } else { Heartbeat::Lost };
         term.listing.refresh(&view, changed);
         let everything = term.wrote_everything.elapsed() >= LAZY;
         if everything {
@@ -146,7 +146,7 @@ impl Publisher {
             settings: &self.settings,
             exemptions: exemptions::in_force(&self.exemptions.get()),
             dangling: &dangling,
-            contact,
+            heartbeat,
             ttl: self.ttl,
             settled: &settled,
             staged: &staged.cloned().collect(),
@@ -226,10 +226,10 @@ impl Publisher {
         }
         let mut operations = vec![
             json!({"op": "test", "path": "/spec/revision", "value": old.revision}),
-            // This ends the API server's tracking of who owns which field, a fifth of the cost of each announcement.
+            // This ends the API server's tracking of who owns which field, a fifth of a pre-registration's cost.
             json!({"op": "add", "path": "/metadata/managedFields", "value": [{}]}),
         ];
-        // Entries are removed one by one, which leaves alone those that were announced meanwhile.
+        // Entries are removed one by one, which leaves alone those that were added meanwhile.
         let settled = old.pending.keys().filter(|id| !spec.pending.contains_key(*id));
         let pointer = |id: &String| format!("/spec/pending/{}", id.replace('~', "~0").replace('/', "~1"));
         operations.extend(settled.map(|id| json!({"op": "remove", "path": pointer(id)})));

@@ -18,11 +18,11 @@ pub(super) const API_VERSION: &str = "undangle.dev/v1";
 const INSTANCE_LABEL: &str = "undangle.dev/instance";
 
 /// Past this many pending entries, a shard takes no more. The policy stops rejecting well before, at [`CROWDED`], so
-/// made-up reviews cannot cause a rejection by crowding a true entry out.
+/// forged requests cannot cause a rejection by leaving no room for a true entry.
 pub(super) const MAX_PENDING: usize = 256;
 const CROWDED: usize = 192;
-/// A pending entry with this id says that announcements are hardly keeping up. It has the same effect as a crowd, and
-/// runs out like any entry that never comes true.
+/// A pending entry with this id says that pre-registrations are hardly keeping up. It has the same effect as
+/// too many entries, and runs out like any entry that never comes true.
 pub(super) const STRAINED: &str = "strained";
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -77,7 +77,7 @@ impl Shard {
 pub struct Spec {
     /// Never changes: a new range is a new shard.
     pub range: Range,
-    /// Counts the leaders' writes, and is their precondition. `resourceVersion` would lose to every announcement.
+    /// Counts the leaders' writes, and is their precondition. `resourceVersion` would lose to every pre-registration.
     pub revision: u64,
     pub state: State,
     pub settings: Settings,
@@ -89,7 +89,7 @@ pub struct Spec {
     /// When each young namespace was created, in Unix time.
     pub namespaces: BTreeMap<String, i64>,
     /// By `KEY UID DIGEST`: a Service's entry, or a namespace's time. The digest is that of the ports, so that no
-    /// announcement can replace another that says something else.
+    /// pre-registration can replace another that says something else.
     pub pending: BTreeMap<String, String>,
     /// Those of `undangle allow`: when each ends, in Unix time.
     pub exemptions: BTreeMap<String, i64>,

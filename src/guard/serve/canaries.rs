@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use crate::cluster::{Api, Error};
 use crate::guard::Install;
-use crate::guard::index::Contact;
+use crate::guard::index::Heartbeat;
 use crate::guard::metrics::Metrics;
 
 /// So many canaries fit into the life of an index object, so that one or two may fail without harm.
@@ -30,15 +30,15 @@ impl Canaries {
         Self { api: api.with_timeout(TIMEOUT), install: install.clone(), metrics, period: index_ttl / TRIES_A_TERM }
     }
 
-    /// Tells `contact` whether the API server reaches the webhook.
-    pub async fn run(self, with_policy: bool, contact: watch::Sender<Contact>) {
+    /// Tells `heartbeat` whether the API server reaches the webhook.
+    pub async fn run(self, with_policy: bool, heartbeat: watch::Sender<Heartbeat>) {
         let missed = AtomicBool::new(false);
         let webhook = self.repeat("webhook", || async {
             let at = self.install.webhook_canary(&self.api).await?;
-            // One miss may be a hiccup. Two mean that announcements are being lost as well.
+            // One miss may be chance. Two mean that pre-registrations are being lost as well.
             let missed_before = missed.swap(at.is_none(), Ordering::Relaxed);
-            if let Some(news) = at.map(Contact::At).or(missed_before.then_some(Contact::Lost)) {
-                contact.send_replace(news);
+            if let Some(latest) = at.map(Heartbeat::At).or(missed_before.then_some(Heartbeat::Lost)) {
+                heartbeat.send_replace(latest);
             }
             Ok(at.is_some())
         });
@@ -53,16 +53,16 @@ impl Canaries {
         let (mut retry, mut before) = (FIRST_RETRY, None);
         loop {
             let result = canary().await;
-            let fired = matches!(result, Ok(true));
-            self.metrics.canary(gate, fired);
+            let works = matches!(result, Ok(true));
+            self.metrics.canary(gate, works);
             match result {
-                _ if before.replace(fired) == Some(fired) => {}
+                _ if before.replace(works) == Some(works) => {}
                 Ok(true) => tracing::info!(gate, "the gate fires"),
                 Ok(false) => tracing::warn!(gate, "the gate does not fire; `undangle status` says what to do"),
                 Err(error) => tracing::warn!(gate, %error, "cannot send the gate's canary"),
             }
-            tokio::time::sleep(if fired { self.period } else { retry.min(self.period) }).await;
-            retry = if fired { FIRST_RETRY } else { (retry * 3 / 2).min(LAST_RETRY) };
+            tokio::time::sleep(if works { self.period } else { retry.min(self.period) }).await;
+            retry = if works { FIRST_RETRY } else { (retry * 3 / 2).min(LAST_RETRY) };
         }
     }
 }

@@ -54,7 +54,7 @@ where
         let tcp = match accepted {
             Ok((tcp, _)) => tcp,
             Err(error) => {
-                // Such as running out of file descriptors, which trying again at once does not mend.
+                // Such as running out of file descriptors, which trying again at once does not repair.
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;

@@ -3,9 +3,9 @@
 pub mod body;
 mod canaries;
 mod connection;
+mod leader_status;
 pub mod listener;
 mod routes;
-mod standing;
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -18,12 +18,12 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub use self::leader_status::{Gates, LeaderStatus};
 use self::routes::Server;
-pub use self::standing::{Gates, Standing};
 use crate::cluster::{Api, Collection, Single};
 use crate::evidence::cache::Cache;
 use crate::guard::audit::{Audit, Writes};
-use crate::guard::index::{Announcer, Contact, ExemptionsReconciler, Mirror, Publisher, Settings, WriteMonitor};
+use crate::guard::index::{ExemptionsReconciler, Heartbeat, IndexWriter, Mirror, Publisher, Settings, WriteMonitor};
 use crate::guard::metrics::Metrics;
 use crate::guard::tls::Certificates;
 use crate::guard::webhook::{Fence, Gate, PlainTextSwitch, ShownNotices};
@@ -75,7 +75,7 @@ pub async fn run(api: Api, certificates: Certificates, config: Config) -> anyhow
         while !server.is_ready() && !draining.is_cancelled() {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
-        candidate.run(|| server.standing().annotations(), &draining).await;
+        candidate.run(|| server.leader_status().annotations(), &draining).await;
         Ok(())
     };
     let serve = async {
@@ -108,13 +108,13 @@ fn start(
     let (cache, leadership) = (Arc::new(Cache::default()), Arc::new(Leadership::default()));
     let metrics = Arc::new(Metrics::new(rules.mode.id()));
     let mirror = gates.policy().then(Arc::<Mirror>::default);
-    let (contact, last_contact) = watch::channel(Contact::Unknown);
+    let (heartbeat, last_heartbeat) = watch::channel(Heartbeat::Unknown);
 
     let (rewritten, changes) = mpsc::channel(WRITES_QUEUE);
     parts.spawn(cache.clone().follow(api.clone(), rewritten));
     let (settings, exemptions) = (Settings::of(rules), Arc::<Single<_>>::default());
     let action = settings.strongest_action();
-    let announcer = mirror.as_ref().map(|mirror| {
+    let index_writer = mirror.as_ref().map(|mirror| {
         let (pause_publisher, paused) = watch::channel(false);
         let publisher = Publisher {
             api: api.clone(),
@@ -125,25 +125,25 @@ fn start(
             metrics: metrics.clone(),
             settings,
             exemptions: exemptions.clone(),
-            contact: last_contact,
+            heartbeat: last_heartbeat,
             paused,
             ttl: config.index_ttl,
             max_shards: config.index_shards,
         };
-        let (announcer, writer) = Announcer::new(api, cache.clone(), mirror.clone(), metrics.clone(), action);
+        let (index_writer, task) = IndexWriter::new(api, cache.clone(), mirror.clone(), metrics.clone(), action);
         parts.spawn(mirror.clone().follow(api.clone(), install.clone()));
         parts.spawn(publisher.run());
-        parts.spawn(writer);
+        parts.spawn(task);
         let (api, mirror, leadership) = (api.clone(), mirror.clone(), leadership.clone());
         parts.spawn(WriteMonitor { api, mirror, leadership, pause_publisher }.run());
-        announcer
+        index_writer
     });
     let gate = Arc::new(Gate {
         rules: rules.clone(),
         api: api.clone(),
         cache: cache.clone(),
         budget: Budget::default(),
-        announcer,
+        index_writer,
         install: gates.webhook().then(|| install.clone()),
         shown_notices: ShownNotices::new(leadership.clone()),
     });
@@ -151,8 +151,8 @@ fn start(
     if gates.webhook() {
         let shared = || (api.clone(), install.clone(), leadership.clone());
         let canaries = canaries::Canaries::new(api, install, metrics.clone(), config.index_ttl);
-        parts.spawn(canaries.run(gates.policy(), contact));
-        parts.spawn(certificates.clone().keep(api.clone(), install.clone()));
+        parts.spawn(canaries.run(gates.policy(), heartbeat));
+        parts.spawn(certificates.clone().reconcile(api.clone(), install.clone()));
 
         let [main, fence] = [install.name.clone(), install.fence()].map(|name| {
             let watched = Arc::<Single<_>>::default();

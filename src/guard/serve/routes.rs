@@ -13,14 +13,14 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::body::{Bodies, Body};
-use super::{Gates, Standing};
+use super::{Gates, LeaderStatus};
 use crate::cluster::Health;
 use crate::guard::Leadership;
 use crate::guard::audit::record;
 use crate::guard::index::Mirror;
 use crate::guard::metrics::Metrics;
 use crate::guard::tls::Certificates;
-use crate::guard::webhook::{Gate, Invalid, Question};
+use crate::guard::webhook::{AdmissionRequest, Gate, Invalid};
 use crate::judge::text;
 
 /// A parser's error quotes the input, which may be long.
@@ -60,9 +60,9 @@ impl Server {
         self.unready().is_none()
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn leader_status(&self) -> LeaderStatus {
         let rules = &self.gate.rules;
-        Standing {
+        LeaderStatus {
             version: env!("CARGO_PKG_VERSION").into(),
             mode: rules.mode,
             gates: self.gates,
@@ -87,20 +87,20 @@ pub fn health(server: Arc<Server>) -> Router {
 
 async fn validate(State(server): State<Arc<Server>>, request: Request) -> Response {
     let began = Instant::now();
-    let parse = |body: Body| Ok((Question::parse(&body.review).map_err(refusal)?, body.share));
-    // A question can be as large as its body, and may have to wait for the API server.
-    let (question, _share) = match server.bodies.read(request).await.and_then(parse) {
+    let parse = |body: Body| Ok((AdmissionRequest::parse(&body.review).map_err(refusal)?, body.share));
+    // A parsed request can be as large as its body, and may have to wait for the API server.
+    let (request, _share) = match server.bodies.read(request).await.and_then(parse) {
         Ok(parsed) => parsed,
         Err(refusal) => {
             server.metrics.review("Other", "invalid", began.elapsed());
             return refusal;
         }
     };
-    let decision = server.gate.decide(&question).await;
-    let kind = question.matter.kind();
-    record(&server.metrics, kind, Some(&question.user), question.dry_run, decision.verdicts());
+    let decision = server.gate.decide(&request).await;
+    let kind = request.subject.kind();
+    record(&server.metrics, kind, Some(&request.user), request.dry_run, decision.verdicts());
     server.metrics.review(kind, decision.outcome(), began.elapsed());
-    ([(CONTENT_TYPE, "application/json")], decision.answer(&question.uid)).into_response()
+    ([(CONTENT_TYPE, "application/json")], decision.response(&request.uid)).into_response()
 }
 
 fn refusal(invalid: Invalid) -> Response {

@@ -12,7 +12,7 @@ use serde::Serialize;
 use self::advice::{Advisor, NO_POLICY};
 use crate::cluster::{Api, Error};
 use crate::guard::index::{Shard, Summary};
-use crate::guard::serve::{Gates, Standing};
+use crate::guard::serve::{Gates, LeaderStatus};
 use crate::guard::{Install, allow, is_held};
 use crate::judge::{Exemption, Mode, text};
 use crate::render::style::{self, counted, paint};
@@ -46,8 +46,10 @@ struct GateStates {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum GateState {
-    Fires,
-    Silent,
+    #[serde(rename = "fires")]
+    Works,
+    #[serde(rename = "silent")]
+    DoesNotWork,
     /// Not installed, on purpose.
     Off,
     /// Its canary was stopped before the gate could answer.
@@ -63,7 +65,7 @@ struct Index {
 }
 
 impl GateState {
-    /// If an object that the canary needs is gone, the gate does not fire. An error is given with `Unknown`.
+    /// If an object that the canary needs is gone, the gate does not work. An error is given with `Unknown`.
     async fn test(
         installed: bool,
         canary: impl Future<Output = Result<bool, Error>>,
@@ -72,7 +74,7 @@ impl GateState {
             return Ok((Self::Off, None));
         }
         match or_absent(canary.await) {
-            Ok(fired) => Ok((if fired { Self::Fires } else { Self::Silent }, None)),
+            Ok(works) => Ok((if works { Self::Works } else { Self::DoesNotWork }, None)),
             Err(error) if error.may_come_from_a_webhook() => Ok((Self::Unknown, Some(error))),
             Err(error) => Err(error),
         }
@@ -86,9 +88,9 @@ fn or_absent<T: Default>(result: Result<T, Error>) -> Result<T, Error> {
 impl Status {
     pub async fn read(api: &Api, install: &Install) -> anyhow::Result<Self> {
         let lease = install.lease(api).await.context("cannot read undangle's Lease")?;
-        let standing = lease.as_ref().and_then(Standing::of);
+        let leader_status = lease.as_ref().and_then(LeaderStatus::of);
         let leader = lease.filter(is_held).and_then(|lease| lease.spec?.holder_identity);
-        let gates = standing.as_ref().map_or(Gates::Both, |standing| standing.gates);
+        let gates = leader_status.as_ref().map_or(Gates::Both, |status| status.gates);
 
         let ((webhook, webhook_error), (policy, policy_error)) = tokio::try_join!(
             GateState::test(gates.webhook(), async { Ok(install.webhook_canary(api).await?.is_some()) }),
@@ -102,16 +104,16 @@ impl Status {
         let index = gates.policy().then(|| Summary::of(&shards));
 
         let advisor = Advisor { api, install };
-        let mode = standing.as_ref().map(|standing| standing.mode);
+        let mode = leader_status.as_ref().map(|status| status.mode);
         let mut problems = Vec::new();
         if leader.is_none() {
-            problems.push(advisor.no_leader(standing.is_some()));
+            problems.push(advisor.no_leader(leader_status.is_some()));
         }
         let untested = [("webhook", webhook_error), ("policy", policy_error)].into_iter();
         let untested: Vec<_> = untested
             .filter_map(|(gate, error)| Some(format!("The {gate} gate cannot be tested: {}", error?)))
             .collect();
-        if webhook == GateState::Silent {
+        if webhook == GateState::DoesNotWork {
             problems.push(format!("CRDs and APIServices are not guarded. {}", advisor.webhook().await?));
         }
         let index_trouble = match index.as_ref().and_then(|index| advisor.index(index, mode)) {
@@ -120,7 +122,7 @@ impl Status {
         };
         let policy_trouble = match policy {
             GateState::Off if gates.webhook() => Some(NO_POLICY.to_owned()),
-            GateState::Silent if index_trouble.is_none() => Some(advisor.policy().await?),
+            GateState::DoesNotWork if index_trouble.is_none() => Some(advisor.policy().await?),
             _ => None,
         };
         let cannot_write = leader.is_none() || index_trouble.is_some() || !untested.is_empty();
@@ -133,8 +135,8 @@ impl Status {
         }
         let stored = install.stored_exemptions(api).await.map_err(|error| error.to_string());
         let stored = stored.and_then(|stored| stored.map_or(Ok(Vec::new()), |stored| stored.read()));
-        let lasting = standing.iter().flat_map(|standing| &standing.exemptions);
-        let honoured = standing.as_ref().is_none_or(Standing::honours_exemptions);
+        let lasting = leader_status.iter().flat_map(|status| &status.exemptions);
+        let honoured = leader_status.as_ref().is_none_or(LeaderStatus::honours_exemptions);
         let in_force =
             lasting.chain(stored.iter().flatten()).filter(|one| honoured && one.is_in_force(Timestamp::now()));
 
@@ -143,10 +145,10 @@ impl Status {
             healthy: problems.is_empty(),
             exemptions: in_force.cloned().collect(),
             exemptions_error: stored.err(),
-            enforce_only: standing.iter().flat_map(|standing| standing.enforce_only.clone()).collect(),
-            without_allowances: standing.iter().flat_map(|standing| standing.without_allowances.clone()).collect(),
-            certificate_expires: standing.as_ref().and_then(|standing| standing.certificate_expires),
-            version: standing.map(|standing| standing.version),
+            enforce_only: leader_status.iter().flat_map(|status| status.enforce_only.clone()).collect(),
+            without_allowances: leader_status.iter().flat_map(|status| status.without_allowances.clone()).collect(),
+            certificate_expires: leader_status.as_ref().and_then(|status| status.certificate_expires),
+            version: leader_status.map(|status| status.version),
             mode,
             leader,
             gates: GateStates { webhook, policy },
@@ -159,8 +161,8 @@ impl Status {
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let gate = |state| match state {
-            GateState::Fires => paint(style::GOOD, "fires").to_string(),
-            GateState::Silent => paint(style::ERROR, "does not fire").to_string(),
+            GateState::Works => paint(style::GOOD, "fires").to_string(),
+            GateState::DoesNotWork => paint(style::ERROR, "does not fire").to_string(),
             GateState::Off => "not installed".to_owned(),
             GateState::Unknown => paint(style::ERROR, "cannot be tested").to_string(),
         };

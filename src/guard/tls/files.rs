@@ -33,7 +33,7 @@ impl Files {
             .with_context(|| format!("cannot serve {}", shown(&self.cert)))
     }
 
-    pub async fn keep(&self, want: watch::Sender<Option<Identity>>) {
+    pub async fn follow(&self, want: watch::Sender<Option<Identity>>) {
         let mut reported = None;
         loop {
             tokio::time::sleep(POLL).await;

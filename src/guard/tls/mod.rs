@@ -81,18 +81,18 @@ impl Certificates {
     }
 
     /// Renews, reloads and registers for ever. Every replica runs this.
-    pub async fn keep(self, api: Api, install: Install) {
+    pub async fn reconcile(self, api: Api, install: Install) {
         let api = api.with_timeout(Duration::from_secs(5));
         let (want, wanted) = watch::channel(self.served.get());
         let source = async {
             match &self.files {
-                Some(files) => files.keep(want).await,
-                None => secret::keep(&api, &install, &self.options, want).await,
+                Some(files) => files.follow(want).await,
+                None => secret::run(&api, &install, &self.options, want).await,
             }
         };
         // Long enough for every kubelet to refresh a mounted Secret, and short enough that an old CA is still valid.
         let overlap = (self.options.ca_validity / 6).unsigned_abs().clamp(2 * trust::SETTLE, Duration::from_secs(3600));
-        tokio::join!(source, trust::keep(&api, &install.name, overlap, wanted, &self.served));
+        tokio::join!(source, trust::run(&api, &install.name, overlap, wanted, &self.served));
     }
 }
 
@@ -118,14 +118,14 @@ impl ResolvesServerCert for Served {
 }
 
 /// Keeps one object as it should be.
-trait Keeper {
-    /// Reads the object, mends it, and says how long it can be left alone.
-    async fn tend(&mut self) -> anyhow::Result<Duration>;
+trait Reconciler {
+    /// Reads the object, repairs it, and says how long it can be left alone.
+    async fn reconcile(&mut self) -> anyhow::Result<Duration>;
 
-    /// Tends the object whenever it changes, `wake` is notified, or the time is up.
+    /// Reconciles the object whenever it changes, `wake` is notified, or the time is up.
     async fn run(&mut self, api: &Api, collection: Collection, name: &str, wake: &Notify) {
         /// Timers stand still while a machine is suspended, but certificates age.
-        const LONGEST_REST: Duration = Duration::from_secs(600);
+        const MAX_DELAY: Duration = Duration::from_secs(600);
         const RETRY: Duration = Duration::from_millis(500);
 
         let watching = api.watch(collection.clone(), Only::Named(name.into()), |change: Change<Plain>| {
@@ -133,13 +133,13 @@ trait Keeper {
                 wake.notify_one();
             }
         });
-        let tending = async {
+        let reconciling = async {
             let mut retry = RETRY;
             loop {
-                let rest = match self.tend().await {
-                    Ok(rest) => {
+                let delay = match self.reconcile().await {
+                    Ok(delay) => {
                         retry = RETRY;
-                        rest.min(LONGEST_REST)
+                        delay.min(MAX_DELAY)
                     }
                     // Another replica came first.
                     Err(error) if error.downcast_ref().is_some_and(cluster::Error::is_conflict) => RETRY,
@@ -152,9 +152,9 @@ trait Keeper {
                 };
                 // Bounds the rate of writes if something else keeps undoing them.
                 tokio::time::sleep(Duration::from_millis(50)).await;
-                tokio::time::timeout(rest, wake.notified()).await.ok();
+                tokio::time::timeout(delay, wake.notified()).await.ok();
             }
         };
-        tokio::join!(watching, tending);
+        tokio::join!(watching, reconciling);
     }
 }

@@ -11,7 +11,7 @@ use kube::api::Patch;
 use serde_json::json;
 use tokio::sync::{Notify, watch};
 
-use super::{Identity, Keeper, Options, Set};
+use super::{Identity, Options, Reconciler, Set};
 use crate::cluster::{Api, Collection, MANAGER, Plain, Writing};
 use crate::guard::Install;
 use crate::judge::bundle::Validity;
@@ -19,7 +19,7 @@ use crate::judge::bundle::Validity;
 const FORMAT_ANNOTATION: &str = "undangle.dev/format";
 const FORMAT: &str = "1";
 
-pub async fn keep(api: &Api, install: &Install, options: &Options, want: watch::Sender<Option<Identity>>) {
+pub async fn run(api: &Api, install: &Install, options: &Options, want: watch::Sender<Option<Identity>>) {
     let secrets = Collection::new("v1", "secrets").within(&install.namespace);
     let mut store = Store { api, secrets: secrets.clone(), install, options, want };
     store.run(api, secrets, &install.secret(), &Notify::new()).await;
@@ -33,8 +33,8 @@ struct Store<'a> {
     want: watch::Sender<Option<Identity>>,
 }
 
-impl Keeper for Store<'_> {
-    async fn tend(&mut self) -> anyhow::Result<Duration> {
+impl Reconciler for Store<'_> {
+    async fn reconcile(&mut self) -> anyhow::Result<Duration> {
         let secret: Option<Secret> = self.api.get(&self.secrets, &self.install.secret()).await?;
         let data = secret.as_ref().and_then(|secret| secret.data.as_ref());
         let set = Set::from_parts(|key| {
@@ -53,7 +53,7 @@ impl Keeper for Store<'_> {
             "another version of undangle wrote this Secret, so this one will not renew it: delete it to get a new one"
         );
         match plan(&set, &host, self.options, now)? {
-            Plan::RestUntil(renewal) => Ok(renewal.duration_since(now).unsigned_abs()),
+            Plan::WaitUntil(renewal) => Ok(renewal.duration_since(now).unsigned_abs()),
             Plan::Write { set, what, why } => {
                 let why = if secret.is_some() { why } else { "there was no Secret".into() };
                 self.write(&set, secret).await?;
@@ -89,7 +89,7 @@ impl Store<'_> {
 }
 
 enum Plan {
-    RestUntil(Timestamp),
+    WaitUntil(Timestamp),
     Write { set: Set, what: &'static str, why: String },
 }
 
@@ -107,7 +107,7 @@ fn plan(set: &Set, host: &str, options: &Options, now: Timestamp) -> anyhow::Res
         }
     };
     match set.identity(host, now).and_then(|identity| not_due(identity.life)) {
-        Ok(renewal) => Ok(Plan::RestUntil(renewal.min(ca_renewal))),
+        Ok(renewal) => Ok(Plan::WaitUntil(renewal.min(ca_renewal))),
         Err(why) => {
             let set = set.reissue(&hosts, options.cert_validity, now)?;
             // Storing what the next look would refuse would write for ever.
@@ -130,32 +130,32 @@ mod tests {
     }
 
     /// What is stored after one look on that day, with a CA of 300 days and a certificate of `cert_days`.
-    fn tended(set: &Set, cert_days: i64, today: i64) -> Set {
+    fn reconciled(set: &Set, cert_days: i64, today: i64) -> Set {
         let (ca_validity, cert_validity) = (day(300).duration_since(day(0)), day(cert_days).duration_since(day(0)));
         let options = Options { tls_cert: None, tls_key: None, tls_ca: None, ca_validity, cert_validity };
         let Plan::Write { set, .. } = plan(set, HOST, &options, day(today)).unwrap() else { return set.clone() };
-        assert!(matches!(plan(&set, HOST, &options, day(today)).unwrap(), Plan::RestUntil(_)), "one write is enough");
+        assert!(matches!(plan(&set, HOST, &options, day(today)).unwrap(), Plan::WaitUntil(_)), "one write is enough");
         set
     }
 
     #[test]
     fn each_is_renewed_at_two_thirds_of_its_life() {
-        let first = tended(&Set::default(), 30, 0);
-        assert!(tended(&first, 30, 19) == first);
-        let second = tended(&first, 30, 20);
+        let first = reconciled(&Set::default(), 30, 0);
+        assert!(reconciled(&first, 30, 19) == first);
+        let second = reconciled(&first, 30, 20);
         assert!(second.ca_cert == first.ca_cert && second.key != first.key);
-        assert_eq!(tended(&second, 30, 199).ca_cert, first.ca_cert);
-        assert_ne!(tended(&second, 30, 200).ca_cert, first.ca_cert);
+        assert_eq!(reconciled(&second, 30, 199).ca_cert, first.ca_cert);
+        assert_ne!(reconciled(&second, 30, 200).ca_cert, first.ca_cert);
     }
 
     #[test]
     fn a_certificate_does_not_outlive_its_ca() {
-        assert_eq!(tended(&Set::default(), 30_000, 0).identity(HOST, day(0)).unwrap().life.until, day(300));
+        assert_eq!(reconciled(&Set::default(), 30_000, 0).identity(HOST, day(0)).unwrap().life.until, day(300));
     }
 
     #[test]
     fn only_what_is_damaged_is_replaced() {
-        let (good, other) = (tended(&Set::default(), 30, 0), tended(&Set::default(), 30, 0));
+        let (good, other) = (reconciled(&Set::default(), 30, 0), reconciled(&Set::default(), 30, 0));
         let misnamed = good.reissue(&["other.svc".into()], SignedDuration::from_hours(999), day(0)).unwrap();
         for (damaged, keeps_ca) in [
             (Set { cert: "junk".into(), ..good.clone() }, true),
@@ -166,9 +166,9 @@ mod tests {
             (Set { ca_cert: good.ca_cert[..200].into(), ..good.clone() }, false),
             (Set { ca_cert: good.cert.clone(), ca_key: good.key.clone(), ..good.clone() }, false),
         ] {
-            let mended = tended(&damaged, 30, 1);
-            assert!(mended != damaged);
-            assert_eq!(mended.ca_cert == damaged.ca_cert, keeps_ca);
+            let repaired = reconciled(&damaged, 30, 1);
+            assert!(repaired != damaged);
+            assert_eq!(repaired.ca_cert == damaged.ca_cert, keeps_ca);
         }
     }
 }

@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio::sync::{Notify, watch};
 
 use super::identity::{self, Der, Identity};
-use super::{Keeper, Served};
+use super::{Reconciler, Served};
 use crate::cluster::{Api, Collection, Meta, Plain, Writing, nullable};
 use crate::judge::Kind;
 
@@ -23,13 +23,7 @@ pub const SETTLE: Duration = Duration::from_secs(2);
 /// Keeps the bundle small however often the CA is replaced.
 const MAX_OLD: usize = 8;
 
-pub async fn keep(
-    api: &Api,
-    name: &str,
-    overlap: Duration,
-    wanted: watch::Receiver<Option<Identity>>,
-    served: &Served,
-) {
+pub async fn run(api: &Api, name: &str, overlap: Duration, wanted: watch::Receiver<Option<Identity>>, served: &Served) {
     let mut changes = wanted.clone();
     if served.get().is_some_and(|identity| identity.authorities.is_empty()) {
         while changes.changed().await.is_ok() {
@@ -43,8 +37,8 @@ pub async fn keep(
             wake.notify_one();
         }
     };
-    let mut registrar = Registrar { api, name, overlap, wanted, served, seen: Vec::new(), since: Instant::now() };
-    tokio::join!(waking, registrar.run(api, Collection::of(Kind::Validating), name, &wake));
+    let mut bundle = CaBundle { api, name, overlap, wanted, served, seen: Vec::new(), since: Instant::now() };
+    tokio::join!(waking, bundle.run(api, Collection::of(Kind::Validating), name, &wake));
 }
 
 #[derive(Deserialize)]
@@ -74,7 +68,7 @@ impl Webhook {
     }
 }
 
-struct Registrar<'a> {
+struct CaBundle<'a> {
     api: &'a Api,
     name: &'a str,
     overlap: Duration,
@@ -85,8 +79,8 @@ struct Registrar<'a> {
     since: Instant,
 }
 
-impl Keeper for Registrar<'_> {
-    async fn tend(&mut self) -> anyhow::Result<Duration> {
+impl Reconciler for CaBundle<'_> {
+    async fn reconcile(&mut self) -> anyhow::Result<Duration> {
         let Some(wanted) = self.wanted.borrow().clone() else { return Ok(Duration::MAX) };
         let now = Timestamp::now();
         // A certificate that still works, from a CA that is on its way out.
@@ -120,13 +114,13 @@ impl Keeper for Registrar<'_> {
         self.served.set(&wanted);
         match self.overlap.checked_sub(quiet) {
             _ if others.is_empty() => Ok(Duration::MAX),
-            Some(rest) => Ok(rest),
+            Some(delay) => Ok(delay),
             None => self.write(&configuration, needed).await,
         }
     }
 }
 
-impl Registrar<'_> {
+impl CaBundle<'_> {
     /// Touches no field but the bundles, so that whoever applies the manifests keeps all of theirs.
     async fn write(&self, configuration: &Configuration, bundle: Vec<Der>) -> anyhow::Result<Duration> {
         let config = json!({"caBundle": ByteString(identity::to_pem(&bundle).into())});

@@ -6,10 +6,10 @@ use tokio::time::timeout;
 
 use super::Gate;
 use super::gate::SHORT_TIMEOUT;
-use super::question::Matter;
+use super::request::RequestSubject;
 use crate::cluster::Meta;
 use crate::evidence::objects::ServiceObject;
-use crate::guard::index::Announcement;
+use crate::guard::index::PreRegistration;
 use crate::judge::{Check, Kind, NearMisses, Verdict, checks};
 
 /// An installer sends its Services within this time of its CRDs and early hooks.
@@ -59,24 +59,24 @@ impl Gate {
         verdicts
     }
 
-    pub(super) async fn announce(&self, matter: &Matter) {
-        let Some(announcer) = &self.announcer else { return };
+    pub(super) async fn pre_register(&self, subject: &RequestSubject) {
+        let Some(index_writer) = &self.index_writer else { return };
         let work = async {
-            let announcement = match matter {
-                Matter::Service { new, old } => self.news_of_service(new, old.as_deref()).await,
-                Matter::Namespace(meta) => self.news_of_namespace(meta).await,
+            let registration = match subject {
+                RequestSubject::Service { new, old } => self.service_entry(new, old.as_deref()).await,
+                RequestSubject::Namespace(meta) => self.namespace_entry(meta).await,
                 _ => None,
             };
-            if let Some(announcement) = announcement {
-                announcer.announce(announcement).await;
+            if let Some(registration) = registration {
+                index_writer.pre_register(registration).await;
             }
         };
         // The leader's watch will publish it, only later.
         timeout(SHORT_TIMEOUT, work).await.ok();
     }
 
-    /// What exists already is not announced, or a creation that is bound to fail would make a dead Service look new.
-    async fn news_of_service(&self, new: &ServiceObject, old: Option<&ServiceObject>) -> Option<Announcement> {
+    /// What exists is not pre-registered, or a creation that is bound to fail would make a dead Service look new.
+    async fn service_entry(&self, new: &ServiceObject, old: Option<&ServiceObject>) -> Option<PreRegistration> {
         let name = new.name();
         let known = old.is_some() || self.cache.view().uid(&name.key()).is_some();
         let live = if known { self.live(1, SHORT_TIMEOUT / 3, self.api.service_object(&name)).await } else { None };
@@ -85,7 +85,7 @@ impl Gate {
             (Some(live), _) => live.as_ref(),
             (None, old) => old,
         };
-        Announcement::service(
+        PreRegistration::service(
             &new.metadata,
             new.service(),
             before.map(ServiceObject::service).as_ref(),
@@ -93,9 +93,9 @@ impl Gate {
         )
     }
 
-    async fn news_of_namespace(&self, meta: &Meta) -> Option<Announcement> {
+    async fn namespace_entry(&self, meta: &Meta) -> Option<PreRegistration> {
         let known = self.cache.view().namespace_created(&meta.name).is_some();
         let exists = known && matches!(self.live(1, SHORT_TIMEOUT / 3, self.created(&meta.name)).await, Some(Some(_)));
-        Announcement::namespace(meta, Timestamp::now()).filter(|_| !exists)
+        PreRegistration::namespace(meta, Timestamp::now()).filter(|_| !exists)
     }
 }

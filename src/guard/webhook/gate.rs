@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use tokio::time::timeout;
 
 use super::notices::ShownNotices;
-use super::question::Matter;
-use super::{Decision, Question};
+use super::request::RequestSubject;
+use super::{AdmissionRequest, Decision};
 use crate::cluster::{Api, Collection, Error, Plain};
 use crate::evidence::cache::Cache;
-use crate::guard::index::Announcer;
+use crate::guard::index::IndexWriter;
 use crate::guard::{Budget, Install};
 use crate::judge::checks::service_in_use::{self, Deletion};
 use crate::judge::checks::{self, Clock, conversion_broken};
@@ -33,32 +33,34 @@ pub struct Gate {
     pub cache: Arc<Cache>,
     pub budget: Budget,
     /// None without the policy gate.
-    pub announcer: Option<Announcer>,
+    pub index_writer: Option<IndexWriter>,
     /// Where the exemptions of `undangle allow` are. None without any gate.
     pub install: Option<Install>,
     pub shown_notices: ShownNotices,
 }
 
 impl Gate {
-    pub async fn decide(&self, question: &Question) -> Decision {
-        let Question { user, manager, dry_run, matter, .. } = question;
+    pub async fn decide(&self, request: &AdmissionRequest) -> Decision {
+        let AdmissionRequest { user, manager, dry_run, subject, .. } = request;
         let write = Write { user, manager, dry_run: *dry_run, ..Write::new(Origin::Admission, Timestamp::now()) };
-        let mut verdicts = match matter {
-            Matter::Canary => return Decision::Canary,
-            Matter::Referrer { referrer, before, by_velero } => {
+        let mut verdicts = match subject {
+            RequestSubject::Canary => return Decision::Canary,
+            RequestSubject::Referrer { referrer, before, by_velero } => {
                 let (creates, before) = (before.is_none(), before.as_deref());
                 self.referrer(referrer, Write { creates, before, by_velero: *by_velero, ..write }).await
             }
-            Matter::CustomResource { crd, by_velero } => {
+            RequestSubject::CustomResource { crd, by_velero } => {
                 self.custom_resource(crd, Write { by_velero: *by_velero, ..write }).await
             }
-            Matter::Deletion { deletion, uid, release } => {
+            RequestSubject::Deletion { deletion, uid, release } => {
                 self.deletion(deletion, uid, Write { deletes_from: release.as_deref(), ..write }).await
             }
             _ if *dry_run => Vec::new(),
-            Matter::Service { new, old: None } => tokio::join!(self.near_misses(new), self.announce(matter)).0,
+            RequestSubject::Service { new, old: None } => {
+                tokio::join!(self.near_misses(new), self.pre_register(subject)).0
+            }
             _ => {
-                self.announce(matter).await;
+                self.pre_register(subject).await;
                 Vec::new()
             }
         };
@@ -157,7 +159,7 @@ impl Gate {
         Ok(found.and_then(|namespace| namespace.metadata.creation_timestamp))
     }
 
-    /// The live reads on which a rejection rests, together with the exemptions as they are now.
+    /// The live reads that a rejection needs, together with the exemptions as they are now.
     pub(super) async fn confirm<T>(
         &self,
         count: usize,

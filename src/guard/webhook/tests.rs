@@ -6,12 +6,12 @@ use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestCaseResult};
 use serde_json::{Value, json};
 
-use super::answer::MAX_WARNINGS;
-use super::{Gate, Invalid, Question, ShownNotices, Skimmed};
+use super::response::MAX_WARNINGS;
+use super::{AdmissionRequest, Gate, Invalid, ShownNotices, Skimmed};
 use crate::cluster::Api;
 use crate::evidence::cache::Cache;
 use crate::guard::Budget;
-use crate::guard::index::Announcer;
+use crate::guard::index::IndexWriter;
 use crate::guard::metrics::Metrics;
 use crate::judge::{Action, Mode, Rules};
 
@@ -29,26 +29,33 @@ fn configuration(name: &str, webhooks: &[(String, String)]) -> Value {
     review
 }
 
-fn parse(body: &[u8]) -> Result<Question, Invalid> {
+fn parse(body: &[u8]) -> Result<AdmissionRequest, Invalid> {
     let mut skimmed = Skimmed::default();
     skimmed.push(body);
-    Question::parse(&skimmed)
+    AdmissionRequest::parse(&skimmed)
 }
 
 /// What the gate answers, in a cluster that has no Service.
 #[tokio::main(flavor = "current_thread")]
-async fn answer(body: &[u8], mode: Mode) -> Result<Value, Invalid> {
-    let (question, api, cache) = (parse(body)?, Api::empty(), Arc::new(Cache::empty()));
+async fn respond(body: &[u8], mode: Mode) -> Result<Value, Invalid> {
+    let (request, api, cache) = (parse(body)?, Api::empty(), Arc::new(Cache::empty()));
     let metrics = Arc::new(Metrics::new(mode.id()));
-    let (announcer, writer) = Announcer::new(&api, cache.clone(), Arc::default(), metrics, Action::Deny);
-    tokio::spawn(writer);
-    let (rules, budget, announcer) = (Rules::new(mode), Budget::default(), Some(announcer));
-    let gate =
-        Gate { rules, api, cache, budget, announcer, install: None, shown_notices: ShownNotices::new(Arc::default()) };
-    Ok(serde_json::from_slice(&gate.decide(&question).await.answer(&question.uid))?)
+    let (index_writer, task) = IndexWriter::new(&api, cache.clone(), Arc::default(), metrics, Action::Deny);
+    tokio::spawn(task);
+    let (rules, budget, index_writer) = (Rules::new(mode), Budget::default(), Some(index_writer));
+    let gate = Gate {
+        rules,
+        api,
+        cache,
+        budget,
+        index_writer,
+        install: None,
+        shown_notices: ShownNotices::new(Arc::default()),
+    };
+    Ok(serde_json::from_slice(&gate.decide(&request).await.response(&request.uid))?)
 }
 
-fn keeps_the_limits(answer: &Value) -> TestCaseResult {
+fn is_within_limits(answer: &Value) -> TestCaseResult {
     let response = &answer["response"];
     let warnings: Vec<_> = response["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
     prop_assert!(warnings.concat().chars().count() <= MAX_WARNINGS);
@@ -91,8 +98,8 @@ proptest! {
         operation in "CREATE|UPDATE|DELETE|CONNECT",
         object in any_json(),
     ) {
-        if let Ok(answer) = answer(review(group, kind, &operation, &object).to_string().as_bytes(), Mode::Strict) {
-            keeps_the_limits(&answer)?;
+        if let Ok(answer) = respond(review(group, kind, &operation, &object).to_string().as_bytes(), Mode::Strict) {
+            is_within_limits(&answer)?;
         }
     }
 
@@ -106,25 +113,25 @@ proptest! {
         let mut body = review.to_string().into_bytes();
         damage.iter().for_each(|(place, byte)| *place.get_mut(&mut body) = *byte);
         cut.iter().for_each(|place| body.truncate(place.index(body.len())));
-        if let Ok(answer) = answer(&body, Mode::Warn) {
-            keeps_the_limits(&answer)?;
+        if let Ok(answer) = respond(&body, Mode::Warn) {
+            is_within_limits(&answer)?;
         }
     }
 
     #[test]
-    fn every_answer_keeps_the_limits_of_the_api_server(
+    fn every_response_is_within_the_limits_of_the_api_server(
         name in "(?s).{1,100}",
         webhooks in proptest::collection::vec(("(?s).{1,40}", "(?s).{1,150}"), 1..25),
         mode in proptest::sample::select(&[Mode::Warn, Mode::Enforce][..]),
     ) {
-        let answer = answer(configuration(&name, &webhooks).to_string().as_bytes(), mode).unwrap();
+        let answer = respond(configuration(&name, &webhooks).to_string().as_bytes(), mode).unwrap();
         prop_assert_eq!(&answer["response"]["allowed"], mode == Mode::Warn);
-        keeps_the_limits(&answer)?;
+        is_within_limits(&answer)?;
     }
 
     #[test]
     fn a_kind_that_is_not_judged_is_admitted(object in any_json(), operation in "CREATE|UPDATE|DELETE") {
-        let answer = answer(review("example.com", "Service", &operation, &object).to_string().as_bytes(), Mode::Strict);
+        let answer = respond(review("example.com", "Service", &operation, &object).to_string().as_bytes(), Mode::Strict);
         prop_assert_eq!(&answer.unwrap()["response"], &json!({"uid": "1", "allowed": true}));
     }
 }

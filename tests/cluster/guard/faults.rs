@@ -109,7 +109,7 @@ fn planned_changes() {
 }
 
 #[test]
-fn a_lost_path_or_lost_rights() {
+fn a_lost_path_or_lost_permissions() {
     let cluster = Cluster::start();
     let (node, stream) = armed(&cluster);
     let only_warns = || {
@@ -150,7 +150,7 @@ fn a_lost_path_or_lost_rights() {
         cluster
             .kubectl(&["delete", "clusterrolebinding,rolebinding", "-A", "-l", "app.kubernetes.io/name=undangle"])
             .success();
-        let target = new_service(&cluster, "no-rights");
+        let target = new_service(&cluster, "no-permissions");
         only_warns();
         wait_until_passing(&cluster, &target);
         node.apply("enforce").success();

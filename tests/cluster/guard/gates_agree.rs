@@ -247,9 +247,9 @@ fn create_services(cluster: &Cluster) {
         cluster.client().create(&service).success();
     }
     // A shard learns of a dead backend in another from the leader, a moment after something names it.
-    let mut standing = Kind::Validating.object("standing", &targets()[0]);
-    standing["webhooks"] = targets().iter().enumerate().map(|(n, to)| objects::webhook(&format!("w{n}"), to)).collect();
-    cluster.client().create(&standing).success();
+    let mut existing = Kind::Validating.object("existing", &targets()[0]);
+    existing["webhooks"] = targets().iter().enumerate().map(|(n, to)| objects::webhook(&format!("w{n}"), to)).collect();
+    cluster.client().create(&existing).success();
 }
 
 #[test]

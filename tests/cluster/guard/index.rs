@@ -1,11 +1,11 @@
-//! The index under made-up reviews, past its limit, as an earlier release stored it, and where there can be none.
+//! The index under forged requests, past its limit, as an earlier release stored it, and where there can be none.
 
 use lab::{Client, Cluster, ClusterOptions, Kind, Kubernetes, Program, Target, objects};
 use serde_json::json;
 
 use super::{SHARDS, Seen, node, review, try_write, wait_for_gates, wide_services};
 
-fn made_up(replica: &Client, operation: &str, target: &Target, uid: usize) {
+fn forge(replica: &Client, operation: &str, target: &Target, uid: usize) {
     let mut service = objects::service(target);
     service["metadata"]["uid"] = json!(format!("{uid:x}"));
     let old = (operation != "CREATE").then(|| json!({"metadata": service["metadata"]}));
@@ -14,7 +14,7 @@ fn made_up(replica: &Client, operation: &str, target: &Target, uid: usize) {
 }
 
 #[test]
-fn made_up_reviews_cause_no_rejection_and_no_growth() {
+fn forged_requests_cause_no_rejection_and_no_growth() {
     let cluster = Cluster::start();
     let (client, node) = (cluster.client(), node(&cluster, &[("UNDANGLE_ACTION", "service-missing=warn")]));
     let (ready, dead) = (Target::new("default", "ready"), Target::new("default", "dead"));
@@ -28,20 +28,20 @@ fn made_up_reviews_cause_no_rejection_and_no_growth() {
 
     for operation in ["CREATE", "UPDATE", "DELETE"] {
         for target in [&ready, &ready.clone().port(1), &dead, &Target::new("default", "a 443\ndefault/b")] {
-            made_up(&replica, operation, target, 1);
+            forge(&replica, operation, target, 1);
         }
     }
     write(&ready).silent();
     write(&dead).rejected("no-endpoints");
-    // Without the made-up entry this is `service-missing`, which only warns here.
-    made_up(&replica, "CREATE", &Target::new("default", "ghost"), 2);
+    // Without the forged entry this is `service-missing`, which only warns here.
+    forge(&replica, "CREATE", &Target::new("default", "ghost"), 2);
     write(&Target::new("default", "ghost").port(1)).warned("Service default/ghost");
 
     std::thread::scope(|scope| {
         for share in 0..8 {
             let replica = &replica;
             scope.spawn(move || {
-                (0..250).for_each(|n| made_up(replica, "CREATE", &Target::new(format!("f{share}-{n}"), "forged"), n))
+                (0..250).for_each(|n| forge(replica, "CREATE", &Target::new(format!("f{share}-{n}"), "forged"), n))
             });
         }
     });
@@ -49,7 +49,7 @@ fn made_up_reviews_cause_no_rejection_and_no_growth() {
     assert!((256..400).contains(&spec()["pending"].as_object().unwrap().len()));
     assert_eq!(spec()["services"], listed);
     assert!(node.replicas()[0].metrics().sum("undangle_index_writes_total", &[("writer", "announcer")]) < 400.0);
-    // A true announcement finds no room now, so the shard rejects nothing, and that shows.
+    // A true pre-registration finds no room now, so the shard rejects nothing, and that shows.
     write(&dead).noticed("no-endpoints");
     assert!(node.undangle(&["status"]).exits(1).stdout.contains("not keeping up"));
 
@@ -58,7 +58,7 @@ fn made_up_reviews_cause_no_rejection_and_no_growth() {
 }
 
 #[test]
-fn pending_entries_are_judged_and_slow_announcements_stop_the_rejecting() {
+fn pending_entries_are_judged_and_slow_pre_registrations_stop_the_rejecting() {
     let cluster = Cluster::start();
     let client = cluster.client();
     // A time that Kubernetes takes from any client, and that is past the end of many a calendar library.
@@ -73,14 +73,14 @@ fn pending_entries_are_judged_and_slow_announcements_stop_the_rejecting() {
     let write = |target: &Target| Seen::of(&try_write(client, Kind::Validating, "x", target));
 
     // These stay pending, because they never come true.
-    let (replica, announced) = (node.replicas()[0].https(), Target::new("default", "announced"));
-    made_up(&replica, "CREATE", &announced, 1);
+    let (replica, registered) = (node.replicas()[0].https(), Target::new("default", "announced"));
+    forge(&replica, "CREATE", &registered, 1);
     let namespace = json!({"metadata": {"name": "announced", "uid": "2"}});
     review(&replica, &json!({"uid": "1", "kind": {"kind": "Namespace"}, "operation": "CREATE", "object": namespace}));
     lab::wait_for("the policy to have both", || write(&Target::new("announced", "missing")).rejection.is_none());
     write(&Target::new("announced", "missing")).noticed("service-missing");
-    write(&announced).noticed("no-endpoints");
-    write(&announced.port(1)).rejected("use one that it has: 443.");
+    write(&registered).noticed("no-endpoints");
+    write(&registered.port(1)).rejected("use one that it has: 443.");
 
     // Another webhook that never answers makes each write to the index take a second.
     let silent = cluster.listen();

@@ -36,8 +36,8 @@ fn observe_stays_out_of_the_write_path() {
     node.wait_rolled_out();
     let roles = ["clusterrole", "clusterrolebinding"].map(|kind| format!("{kind}.rbac.authorization.k8s.io/undangle"));
     assert_eq!(own_objects(&cluster, CLUSTER_SCOPED), roles);
-    assert_eq!(rights::writes(&cluster, NAMESPACE), ["create leases", "update leases/undangle"]);
-    assert!(!rights::granted(&cluster, NAMESPACE).iter().any(|right| right.contains("secrets")));
+    assert_eq!(permissions::writes(&cluster, NAMESPACE), ["create leases", "update leases/undangle"]);
+    assert!(!permissions::granted(&cluster, NAMESPACE).iter().any(|permission| permission.contains("secrets")));
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn it_installs_without_drift_and_uninstalls_in_any_order() {
     let kubectl = |args: &[&str]| cluster.kubectl(&[args, &["-k", overlay.to_str().unwrap()]].concat());
     install(&node, "enforce");
     wait_until_rejecting(&cluster);
-    rights::are_the_least(&cluster);
+    permissions::are_the_least(&cluster);
 
     // Its pods run under a level that really refuses an ordinary one.
     let ordinary = client.create(&objects::pod(&Target::new(NAMESPACE, "ordinary")));

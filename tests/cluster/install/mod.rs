@@ -3,7 +3,7 @@
 mod helm;
 mod kustomize;
 mod monitoring;
-mod rights;
+mod permissions;
 mod values;
 
 use std::time::{Duration, Instant};

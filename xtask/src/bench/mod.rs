@@ -157,27 +157,27 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
 
     let began = Instant::now();
-    let announce = |what: String| eprintln!("[{:4} s] {what}", began.elapsed().as_secs());
+    let progress = |what: String| eprintln!("[{:4} s] {what}", began.elapsed().as_secs());
     if wanted(Group::Lint) {
-        announce("Lint".into());
+        progress("Lint".into());
         lint::measure(&mut bench)?;
     }
     let steps: Vec<_> = STEPS.iter().filter(|(group, ..)| wanted(*group)).collect();
     for &services in args.services.iter().filter(|_| !steps.is_empty()) {
-        announce(format!("Starting two clusters of {services} Services"));
+        progress(format!("Starting two clusters of {services} Services"));
         Stage::with(&binary, &deploy, services, |stage| {
             steps.iter().try_for_each(|(group, settings, measure)| {
-                announce(format!("{group:?}, in {}", settings.mode));
+                progress(format!("{group:?}, in {}", settings.mode));
                 stage.configure(*settings);
                 measure(&mut bench, stage)
             })
         })?;
     }
     if wanted(Group::Faults) {
-        announce("Faults".into());
+        progress("Faults".into());
         faults::measure(&mut bench, if args.faults.is_empty() { Fault::value_variants() } else { &args.faults });
     }
-    announce("Done".into());
+    progress("Done".into());
     print!("{}", bench.table);
     Ok(())
 }

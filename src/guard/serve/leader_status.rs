@@ -33,7 +33,7 @@ impl Gates {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Standing {
+pub struct LeaderStatus {
     pub version: String,
     pub mode: Mode,
     pub gates: Gates,
@@ -46,7 +46,7 @@ pub struct Standing {
     pub without_allowances: Vec<String>,
 }
 
-impl Standing {
+impl LeaderStatus {
     pub fn honours_exemptions(&self) -> bool {
         !self.without_allowances.iter().any(|id| id == Allowance::Exempt.id())
     }

@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::additions::{Batch, History};
 use super::pace::{self, NewReferences, Strain};
-use super::pending::{Announcement, came_true};
+use super::pending::{PreRegistration, came_true};
 use super::{Mirror, Shard};
 use crate::cluster::{Api, Meta, Plain, Writing};
 use crate::evidence::cache::Cache;
@@ -27,14 +27,14 @@ const MAX_PENDING_IN_ALL: usize = 1024;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Whoever waits is told which shards were written.
-type Waiting = (Announcement, oneshot::Sender<Arc<[Meta]>>);
+type Waiting = (PreRegistration, oneshot::Sender<Arc<[Meta]>>);
 
-pub struct Announcer {
+pub struct IndexWriter {
     queue: mpsc::Sender<Waiting>,
     mirror: Arc<Mirror>,
 }
 
-impl Announcer {
+impl IndexWriter {
     /// `action` is the most that this replica's configuration does to a webhook configuration. The second value does
     /// the writing, and must be run.
     pub fn new(
@@ -45,22 +45,21 @@ impl Announcer {
         action: Action,
     ) -> (Self, impl Future<Output = ()> + use<>) {
         let (queue, waiting) = mpsc::channel(QUEUE);
-        let writer =
-            IndexWriter { api: api.with_timeout(WRITE_TIMEOUT), cache, mirror: mirror.clone(), metrics, action };
-        (Self { queue, mirror }, writer.run(waiting))
+        let worker = Worker { api: api.with_timeout(WRITE_TIMEOUT), cache, mirror: mirror.clone(), metrics, action };
+        (Self { queue, mirror }, worker.run(waiting))
     }
 
     /// Returns once the entry is in the index, need not be, or cannot be put there. The caller bounds the wait.
-    pub async fn announce(&self, announcement: Announcement) {
+    pub async fn pre_register(&self, registration: PreRegistration) {
         let (done, written) = oneshot::channel();
-        self.queue.send((announcement, done)).await.ok();
+        self.queue.send((registration, done)).await.ok();
         for shard in written.await.unwrap_or_default().iter() {
             self.mirror.catches_up(shard).await;
         }
     }
 }
 
-struct IndexWriter {
+struct Worker {
     api: Api,
     cache: Arc<Cache>,
     mirror: Arc<Mirror>,
@@ -68,20 +67,20 @@ struct IndexWriter {
     action: Action,
 }
 
-impl IndexWriter {
+impl Worker {
     /// What arrives during one round of writes goes into the next, so that writes grow more slowly than reviews.
     async fn run(self, mut queue: mpsc::Receiver<Waiting>) {
         let (mut waiting, mut history, mut strain) = (Vec::new(), History::default(), Strain::default());
         while queue.recv_many(&mut waiting, QUEUE).await > 0 {
             let (shards, began) = (self.mirror.shards(), Instant::now());
             let batch = Batch {
-                announcements: waiting.iter().map(|(new, _)| new).collect(),
+                registrations: waiting.iter().map(|(new, _)| new).collect(),
                 action: self.action,
                 new_references: NewReferences::of(&self.cache.view()),
                 slow: strain.is_high(),
                 flooded: shards.iter().map(|shard| shard.spec.pending.len()).sum::<usize>() >= MAX_PENDING_IN_ALL,
             };
-            history.note(&batch.announcements, began);
+            history.note(&batch.registrations, began);
             let additions = |shard| history.additions(shard, &batch, |id, to| came_true(id, to, &self.cache.view()));
             let additions: Vec<_> = shards.iter().map(|shard| additions(shard)).collect();
             let write = |n: usize| self.write(&shards[n], &additions[n]);
@@ -93,7 +92,7 @@ impl IndexWriter {
             }
             if !written.is_empty() {
                 let references = NewReferences::of(&self.cache.view());
-                let may_be_named = batch.announcements.iter().any(|new| references.may_name(new.is_plain_text));
+                let may_be_named = batch.registrations.iter().any(|new| references.may_name(new.is_plain_text));
                 tokio::time::sleep(pace::delay(began.elapsed(), may_be_named)).await;
             }
             waiting.drain(..).for_each(|(_, done)| drop(done.send(written.clone())));
@@ -112,7 +111,7 @@ impl IndexWriter {
             Err(error) if error.is_not_found() => return None,
             Err(error) => tracing::warn!(%error, shard = name, "cannot announce a Service or namespace in the index"),
         }
-        self.metrics.index_write(Writer::Announcer, result.is_ok());
+        self.metrics.index_write(Writer::PreRegistration, result.is_ok());
         result.ok().map(|written| written.metadata)
     }
 }

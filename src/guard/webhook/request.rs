@@ -1,4 +1,4 @@
-//! What an AdmissionReview asks.
+//! The request of an AdmissionReview.
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -33,16 +33,16 @@ pub enum Invalid {
 }
 
 #[derive(Debug)]
-pub struct Question {
+pub struct AdmissionRequest {
     pub uid: String,
     pub user: String,
     pub manager: String,
     pub dry_run: bool,
-    pub matter: Matter,
+    pub subject: RequestSubject,
 }
 
 #[derive(Debug)]
-pub enum Matter {
+pub enum RequestSubject {
     Referrer { referrer: Box<Referrer>, before: Option<Box<Referrer>>, by_velero: bool },
     CustomResource { crd: String, by_velero: bool },
     Service { new: Box<ServiceObject>, old: Option<Box<ServiceObject>> },
@@ -52,7 +52,7 @@ pub enum Matter {
     Other,
 }
 
-impl Matter {
+impl RequestSubject {
     /// The `kind` label of the metrics.
     pub fn kind(&self) -> &'static str {
         match self {
@@ -72,12 +72,12 @@ struct Review<'a> {
     api_version: String,
     kind: String,
     #[serde(borrow)]
-    request: Option<Request<'a>>,
+    request: Option<RawRequest<'a>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Request<'a> {
+struct RawRequest<'a> {
     uid: String,
     kind: Typed,
     resource: Typed,
@@ -113,7 +113,7 @@ struct Options {
     field_manager: String,
 }
 
-impl Question {
+impl AdmissionRequest {
     pub fn parse(body: &Skimmed) -> Result<Self, Invalid> {
         let review: Review = serde_json::from_slice(body.json()?)?;
         if (&*review.api_version, &*review.kind) != ("admission.k8s.io/v1", "AdmissionReview") {
@@ -127,7 +127,7 @@ impl Question {
             return Err(Invalid::TooLarge);
         }
         Ok(Self {
-            matter: request.matter()?,
+            subject: request.subject()?,
             uid: request.uid,
             user: request.user_info.username,
             manager: request.options.field_manager,
@@ -136,37 +136,47 @@ impl Question {
     }
 }
 
-impl Request<'_> {
-    fn matter(&mut self) -> Result<Matter, Invalid> {
+impl RawRequest<'_> {
+    fn subject(&mut self) -> Result<RequestSubject, Invalid> {
         if !self.sub_resource.is_empty() {
-            return Ok(Matter::Other);
+            return Ok(RequestSubject::Other);
         }
         let (group, kind, operation) = (&*self.kind.group, &*self.kind.kind, &*self.operation);
         if let Some(kind) = Kind::find(group, kind) {
-            return if matches!(operation, "CREATE" | "UPDATE") { self.referrer(kind) } else { Ok(Matter::Other) };
+            return if matches!(operation, "CREATE" | "UPDATE") {
+                self.referrer(kind)
+            } else {
+                Ok(RequestSubject::Other)
+            };
         }
         Ok(match (group, kind, operation) {
             ("", "Service", "CREATE" | "UPDATE") => match self.object::<ServiceObject>()? {
-                new if self.dry_run == Some(true) && new.metadata.annotations.canary.is_some() => Matter::Canary,
-                new => Matter::Service { new: outline(new), old: parse(self.old_object)?.map(outline) },
+                new if self.dry_run == Some(true) && new.metadata.annotations.canary.is_some() => {
+                    RequestSubject::Canary
+                }
+                new => RequestSubject::Service { new: outline(new), old: parse(self.old_object)?.map(outline) },
             },
-            ("", "Namespace", "CREATE") => Matter::Namespace(self.object::<Plain>()?.metadata.identity().into()),
+            ("", "Namespace", "CREATE") => {
+                RequestSubject::Namespace(self.object::<Plain>()?.metadata.identity().into())
+            }
             // Of a `deletecollection`, only the old object has a name.
             ("", "Service" | "Namespace", "DELETE") => {
                 let old: Plain = parse(self.old_object)?.ok_or(Invalid::Lacks("request.oldObject"))?;
                 let release = old.metadata.installation().release;
                 let Meta { namespace, name, uid, .. } = old.metadata;
                 match kind {
-                    "Service" => Matter::Deletion { deletion: Deletion::service(namespace, name), uid, release },
-                    _ => Matter::Deletion { deletion: Deletion::Namespace(name), uid, release },
+                    "Service" => {
+                        RequestSubject::Deletion { deletion: Deletion::service(namespace, name), uid, release }
+                    }
+                    _ => RequestSubject::Deletion { deletion: Deletion::Namespace(name), uid, release },
                 }
             }
-            (_, _, "CREATE") if group.contains('.') => Matter::CustomResource {
+            (_, _, "CREATE") if group.contains('.') => RequestSubject::CustomResource {
                 crd: format!("{}.{group}", self.resource.resource),
                 // Whatever an unknown kind looks like, it is not refused for it.
                 by_velero: self.object::<Plain>().is_ok_and(|object| object.metadata.restored_by_velero(None)),
             },
-            _ => Matter::Other,
+            _ => RequestSubject::Other,
         })
     }
 
@@ -174,7 +184,7 @@ impl Request<'_> {
         parse(self.object)?.ok_or(Invalid::Lacks("request.object"))
     }
 
-    fn referrer(&mut self, kind: Kind) -> Result<Matter, Invalid> {
+    fn referrer(&mut self, kind: Kind) -> Result<RequestSubject, Invalid> {
         let (new, old): (ReferrerObject, Option<ReferrerObject>) = (self.object()?, parse(self.old_object)?);
         let (referrer, before) = (Box::new(new.referrer(kind)), old.as_ref().map(|old| Box::new(old.referrer(kind))));
         let references = before.iter().chain([&referrer]).map(|referrer| referrer.references.len());
@@ -187,7 +197,7 @@ impl Request<'_> {
             self.options.field_manager = new.metadata.manager().to_owned();
         }
         let by_velero = new.metadata.restored_by_velero(old.as_ref().map(|old| &old.metadata));
-        Ok(Matter::Referrer { referrer, before, by_velero })
+        Ok(RequestSubject::Referrer { referrer, before, by_velero })
     }
 }
 

@@ -32,21 +32,21 @@ impl Problem {
     }
 }
 
-struct Line {
+struct Tracked {
     uid: String,
     finding: Finding,
     since: Timestamp,
     reported: Option<Report>,
 }
 
-/// The last `Dangling` Event of a line.
+/// The last `Dangling` Event of a finding.
 struct Report {
     at: Timestamp,
-    /// The line has since come to another check, Service or object.
+    /// The finding has since come to another check, Service or object.
     outdated: bool,
 }
 
-impl Line {
+impl Tracked {
     fn is_due(&self, clock: Clock) -> bool {
         !clock.within_grace(self.since)
             && self.reported.as_ref().is_none_or(|report| report.outdated || report.at + REMIND <= clock.now)
@@ -54,7 +54,7 @@ impl Line {
 }
 
 #[derive(Debug)]
-pub struct News {
+pub struct DueEvent {
     pub uid: String,
     pub finding: Finding,
     pub reason: Reason,
@@ -63,61 +63,68 @@ pub struct News {
 }
 
 #[derive(Default)]
-pub struct Ledger {
-    open: BTreeMap<(Subject, Problem), Line>,
-    repaired: Vec<Line>,
+pub struct Tracker {
+    open: BTreeMap<(Subject, Problem), Tracked>,
+    repaired: Vec<Tracked>,
 }
 
-impl Ledger {
+impl Tracker {
     /// Takes all that holds now, each with the uid of its referring object.
     pub fn update(&mut self, findings: Vec<(String, Finding)>, clock: Clock) {
         let mut before = std::mem::take(&mut self.open);
         for (uid, finding) in findings {
             let key = (finding.subject.clone(), Problem::of(finding.check));
-            let mut line =
-                Line { since: finding.since.unwrap_or(clock.now).min(clock.now), uid, finding, reported: None };
+            let mut tracked =
+                Tracked { since: finding.since.unwrap_or(clock.now).min(clock.now), uid, finding, reported: None };
             if let Some(old) = before.remove(&key) {
-                let changed = old.uid != line.uid
-                    || old.finding.check != line.finding.check
-                    || old.finding.backend != line.finding.backend;
-                line.since = line.since.min(old.since);
-                line.reported = old.reported.map(|report| Report { outdated: report.outdated || changed, ..report });
+                let changed = old.uid != tracked.uid
+                    || old.finding.check != tracked.finding.check
+                    || old.finding.backend != tracked.finding.backend;
+                tracked.since = tracked.since.min(old.since);
+                tracked.reported = old.reported.map(|report| Report { outdated: report.outdated || changed, ..report });
             }
-            self.open.insert(key, line);
+            self.open.insert(key, tracked);
         }
-        for ((subject, problem), line) in before {
+        for ((subject, problem), tracked) in before {
             // A warning that came true is no repair. It stays until the outage is reported in its place.
             match problem.leads_to().and_then(|outage| self.open.get(&(subject.clone(), outage))) {
-                Some(outage) if clock.within_grace(outage.since) => _ = self.open.insert((subject, problem), line),
-                None if line.reported.is_some() => self.repaired.push(line),
+                Some(outage) if clock.within_grace(outage.since) => _ = self.open.insert((subject, problem), tracked),
+                None if tracked.reported.is_some() => self.repaired.push(tracked),
                 _ => {}
             }
         }
     }
 
     pub fn lasting(&self, clock: Clock) -> impl Iterator<Item = &Finding> {
-        self.open.values().filter(move |line| !clock.within_grace(line.since)).map(|line| &line.finding)
+        self.open.values().filter(move |tracked| !clock.within_grace(tracked.since)).map(|tracked| &tracked.finding)
     }
 
-    /// What has not been told yet, up to `limit`. The rest keeps.
-    pub fn news(&mut self, clock: Clock, limit: usize) -> Vec<News> {
+    /// What has not been reported yet, up to `limit`. The others stay due.
+    pub fn due_events(&mut self, clock: Clock, limit: usize) -> Vec<DueEvent> {
         let repaired = self.repaired.drain(..limit.min(self.repaired.len()));
-        let repaired =
-            repaired.map(|Line { uid, finding, .. }| News { uid, finding, reason: Reason::Repaired, again: false });
-        let due = self.open.values_mut().filter(|line| line.is_due(clock));
-        let dangling = due.map(|line| News {
-            uid: line.uid.clone(),
-            finding: line.finding.clone(),
+        let repaired = repaired.map(|Tracked { uid, finding, .. }| DueEvent {
+            uid,
+            finding,
+            reason: Reason::Repaired,
+            again: false,
+        });
+        let due = self.open.values_mut().filter(|tracked| tracked.is_due(clock));
+        let dangling = due.map(|tracked| DueEvent {
+            uid: tracked.uid.clone(),
+            finding: tracked.finding.clone(),
             reason: Reason::Dangling,
-            again: line.reported.replace(Report { at: clock.now, outdated: false }).is_some_and(|last| !last.outdated),
+            again: tracked
+                .reported
+                .replace(Report { at: clock.now, outdated: false })
+                .is_some_and(|last| !last.outdated),
         });
         repaired.chain(dangling).take(limit).collect()
     }
 
-    /// Another replica tells the news now.
+    /// Another replica reports now.
     pub fn forget_reports(&mut self) {
         self.repaired.clear();
-        self.open.values_mut().for_each(|line| line.reported = None);
+        self.open.values_mut().for_each(|tracked| tracked.reported = None);
     }
 }
 
@@ -148,20 +155,20 @@ mod tests {
         vec![("uid".into(), finding)]
     }
 
-    fn news(ledger: &mut Ledger, findings: Vec<(String, Finding)>, second: i64) -> Vec<(Reason, bool)> {
-        ledger.update(findings, at(second));
-        ledger.news(at(second), 10).iter().map(|news| (news.reason, news.again)).collect()
+    fn due_events(tracker: &mut Tracker, findings: Vec<(String, Finding)>, second: i64) -> Vec<(Reason, bool)> {
+        tracker.update(findings, at(second));
+        tracker.due_events(at(second), 10).iter().map(|event| (event.reason, event.again)).collect()
     }
 
     #[test]
     fn a_crash_loop_is_reported_once_although_it_keeps_starting() {
-        let ledger = &mut Ledger::default();
-        assert_eq!(news(ledger, unready(0), 0), []);
-        assert_eq!(news(ledger, unready(290), 299), []);
-        assert_eq!(news(ledger, unready(290), 300), [(Reason::Dangling, false)]);
-        assert_eq!(news(ledger, unready(600), 600), []);
-        assert_eq!(news(ledger, unready(600), 2100), [(Reason::Dangling, true)]);
-        assert_eq!(news(ledger, Vec::new(), 2101), [(Reason::Repaired, false)]);
+        let tracker = &mut Tracker::default();
+        assert_eq!(due_events(tracker, unready(0), 0), []);
+        assert_eq!(due_events(tracker, unready(290), 299), []);
+        assert_eq!(due_events(tracker, unready(290), 300), [(Reason::Dangling, false)]);
+        assert_eq!(due_events(tracker, unready(600), 600), []);
+        assert_eq!(due_events(tracker, unready(600), 2100), [(Reason::Dangling, true)]);
+        assert_eq!(due_events(tracker, Vec::new(), 2101), [(Reason::Repaired, false)]);
     }
 
     /// At each second, with those findings: the checks that are counted, and the Events.
@@ -169,14 +176,14 @@ mod tests {
 
     #[track_caller]
     fn play(steps: &[Step]) {
-        let mut ledger = Ledger::default();
+        let mut tracker = Tracker::default();
         for &(second, found, counted, events) in steps {
             let (uid, model) = unready(0).remove(0);
             let found = found.iter().map(|&check| (uid.clone(), Finding { check, since: None, ..model.clone() }));
-            ledger.update(found.collect(), at(second));
-            let lasting: Vec<_> = ledger.lasting(at(second)).map(|finding| finding.check).collect();
-            let news: Vec<_> = ledger.news(at(second), 10).iter().map(|n| (n.reason, n.finding.check)).collect();
-            assert_eq!((&lasting[..], &news[..]), (counted, events), "at second {second}");
+            tracker.update(found.collect(), at(second));
+            let lasting: Vec<_> = tracker.lasting(at(second)).map(|finding| finding.check).collect();
+            let due: Vec<_> = tracker.due_events(at(second), 10).iter().map(|n| (n.reason, n.finding.check)).collect();
+            assert_eq!((&lasting[..], &due[..]), (counted, events), "at second {second}");
         }
     }
 
@@ -194,11 +201,11 @@ mod tests {
 
     #[test]
     fn pointing_at_another_dead_service_is_no_repair() {
-        let ledger = &mut Ledger::default();
-        assert_eq!(news(ledger, unready(0), 300), [(Dangling, false)]);
+        let tracker = &mut Tracker::default();
+        assert_eq!(due_events(tracker, unready(0), 300), [(Dangling, false)]);
         let mut moved = unready(301);
         moved[0].1.backend.service = ServiceName::new("b", "other");
-        assert_eq!(news(ledger, moved, 301), [(Dangling, false)]);
+        assert_eq!(due_events(tracker, moved, 301), [(Dangling, false)]);
     }
 
     #[test]
@@ -229,8 +236,8 @@ mod tests {
 
     #[test]
     fn what_heals_within_the_grace_is_never_mentioned() {
-        let ledger = &mut Ledger::default();
-        assert_eq!(news(ledger, unready(0), 0), []);
-        assert_eq!(news(ledger, Vec::new(), 400), []);
+        let tracker = &mut Tracker::default();
+        assert_eq!(due_events(tracker, unready(0), 0), []);
+        assert_eq!(due_events(tracker, Vec::new(), 400), []);
     }
 }

@@ -1,4 +1,4 @@
-//! The AdmissionReview that goes back.
+//! The response of an AdmissionReview.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -64,7 +64,7 @@ impl Decision {
         }
     }
 
-    pub fn answer(&self, uid: &str) -> Vec<u8> {
+    pub fn response(&self, uid: &str) -> Vec<u8> {
         let with = |action| self.verdicts().iter().filter(move |verdict| verdict.action == action);
         // On `Invalid`, the default, `kubectl apply --force` and Flux would delete the live object and try again.
         let status = with(Action::Deny).next().map(|v| Status { code: 403, reason: "Forbidden", message: v.message() });
@@ -83,7 +83,7 @@ impl Decision {
         }
         let response = Response { uid, allowed: status.is_none(), status, warnings, audit_annotations };
         let review = Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response };
-        serde_json::to_vec(&review).expect("an answer holds only strings")
+        serde_json::to_vec(&review).expect("a response holds only strings")
     }
 }
 

@@ -12,39 +12,41 @@ fn account(cluster: &Cluster) -> Client {
     cluster.client().impersonate("system:serviceaccount:undangle-system:undangle", &[])
 }
 
-/// Each right as `VERB RESOURCE[/NAME]`, but for those of every user.
+/// Each permission as `VERB RESOURCE[/NAME]`, but for those of every user.
 pub fn granted(cluster: &Cluster, namespace: &str) -> BTreeSet<String> {
     let review = json!({
         "apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectRulesReview", "spec": {"namespace": namespace},
     });
-    let rights = |client: Client| {
-        let mut rights = BTreeSet::new();
+    let permissions = |client: Client| {
+        let mut permissions = BTreeSet::new();
         let words = |list: &Value| serde_json::from_value::<Vec<String>>(list.clone()).unwrap_or_default();
         for rule in client.create(&review).success().body["status"]["resourceRules"].as_array().unwrap() {
             let names = words(&rule["resourceNames"]);
             for resource in words(&rule["resources"]) {
                 for verb in words(&rule["verbs"]) {
-                    rights.extend(names.is_empty().then(|| format!("{verb} {resource}")));
-                    rights.extend(names.iter().map(|name| format!("{verb} {resource}/{name}")));
+                    permissions.extend(names.is_empty().then(|| format!("{verb} {resource}")));
+                    permissions.extend(names.iter().map(|name| format!("{verb} {resource}/{name}")));
                 }
             }
         }
-        rights
+        permissions
     };
-    &rights(account(cluster)) - &rights(cluster.client().impersonate("system:serviceaccount:other:other", &[]))
+    &permissions(account(cluster))
+        - &permissions(cluster.client().impersonate("system:serviceaccount:other:other", &[]))
 }
 
-fn is_read(right: &str) -> bool {
-    ["get ", "list ", "watch "].iter().any(|verb| right.starts_with(verb))
+fn is_read(permission: &str) -> bool {
+    ["get ", "list ", "watch "].iter().any(|verb| permission.starts_with(verb))
 }
 
 pub fn writes(cluster: &Cluster, namespace: &str) -> Vec<String> {
-    granted(cluster, namespace).into_iter().filter(|right| !is_read(right)).collect()
+    granted(cluster, namespace).into_iter().filter(|permission| !is_read(permission)).collect()
 }
 
 pub fn are_the_least(cluster: &Cluster) {
     let anywhere = granted(cluster, "kube-system");
-    let reads = anywhere.iter().filter(|right| is_read(right)).filter_map(|right| right.split(' ').nth(1));
+    let reads =
+        anywhere.iter().filter(|permission| is_read(permission)).filter_map(|permission| permission.split(' ').nth(1));
     assert_eq!(
         Vec::from_iter(reads.collect::<BTreeSet<_>>()),
         [
