@@ -1,13 +1,12 @@
 //! Which replica leads. Two leaders for a moment do no harm: each write that only a leader makes has a precondition.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Api, Collection, Error, Writing};
@@ -22,20 +21,42 @@ const POLL: Duration = Duration::from_secs(1);
 /// A Lease this old is free without watching it for a term, whatever the clocks' skew.
 const ABANDONED: Duration = Duration::from_secs(30);
 
+/// Whether this replica leads, as a channel that the [`Candidate`] writes.
+#[derive(Clone, Default)]
+pub struct Leadership(watch::Sender<State>);
+
 #[derive(Default)]
-pub struct Leadership {
-    until: Mutex<Option<Instant>>,
-    last_write_failed: AtomicBool,
+struct State {
+    /// A deadline and not a flag, so that leadership ends on time while a request for the Lease hangs.
+    until: Option<Instant>,
+    last_write_failed: bool,
+}
+
+impl State {
+    fn leads(&self) -> bool {
+        self.until.is_some_and(|until| Instant::now() < until)
+    }
 }
 
 impl Leadership {
     pub fn leads(&self) -> bool {
-        self.until.lock().is_some_and(|until| Instant::now() < until)
+        self.0.borrow().leads()
     }
 
     /// Nobody leads, and this replica's try to change that has failed.
     pub fn cannot_take_the_lease(&self) -> bool {
-        self.last_write_failed.load(Ordering::Relaxed) && !self.leads()
+        let state = self.0.borrow();
+        state.last_write_failed && !state.leads()
+    }
+
+    /// Waits until this replica leads.
+    pub async fn acquired(&self) {
+        self.0.subscribe().wait_for(State::leads).await.ok();
+    }
+
+    /// Waits until this replica leads, or cannot take the Lease.
+    pub async fn acquired_or_failed(&self) {
+        self.0.subscribe().wait_for(|state| state.leads() || state.last_write_failed).await.ok();
     }
 }
 
@@ -87,8 +108,7 @@ impl Candidate<'_> {
             }
             stop.run_until_cancelled(tokio::time::sleep(pause)).await;
         }
-        self.leadership.last_write_failed.store(false, Ordering::Relaxed);
-        if self.leadership.until.lock().take().is_some()
+        if self.leadership.0.send_replace(State::default()).until.is_some()
             && let Err(error) = self.release(&api).await
         {
             tracing::warn!(%error, "cannot hand the Lease over; it will run out");
@@ -107,8 +127,7 @@ impl Candidate<'_> {
             *seen = (lease.metadata.resource_version.clone(), began);
         }
         if !self.holds(&lease) && is_held(&lease) && seen.1.elapsed() < TERM {
-            *self.leadership.until.lock() = None;
-            self.leadership.last_write_failed.store(false, Ordering::Relaxed);
+            self.leadership.0.send_replace(State::default());
             return Ok(false);
         }
         lease.metadata.name = Some(self.install.name.clone());
@@ -120,11 +139,11 @@ impl Candidate<'_> {
             ..Default::default()
         });
         let written = self.write(&api.with_timeout(WRITE_TIMEOUT), &lease).await;
-        let failed = written.as_ref().is_err_and(|error| !error.is_conflict());
-        self.leadership.last_write_failed.store(failed, Ordering::Relaxed);
-        written?;
-        *self.leadership.until.lock() = Some(began + TERM);
-        Ok(true)
+        self.leadership.0.send_modify(|state| match &written {
+            Ok(_) => *state = State { until: Some(began + TERM), last_write_failed: false },
+            Err(error) => state.last_write_failed = !error.is_conflict(),
+        });
+        written.map(|_| true)
     }
 
     async fn release(&self, api: &Api) -> Result<(), Error> {

@@ -28,7 +28,7 @@ const EVENTS_A_TICK: usize = 10;
 pub struct Audit {
     pub api: Api,
     pub cache: Arc<Cache>,
-    pub leadership: Arc<Leadership>,
+    pub leadership: Leadership,
     pub metrics: Arc<Metrics>,
     pub grace: SignedDuration,
 }

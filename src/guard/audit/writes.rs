@@ -46,7 +46,7 @@ pub fn record(metrics: &Metrics, kind: &'static str, user: Option<&str>, dry_run
 
 pub struct Writes {
     pub gate: Arc<Gate>,
-    pub leadership: Arc<Leadership>,
+    pub leadership: Leadership,
     pub metrics: Arc<Metrics>,
     pub has_webhook_gate: bool,
     pub has_policy_gate: bool,

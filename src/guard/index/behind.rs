@@ -28,7 +28,7 @@ const MARK_TIMEOUT: Duration = Duration::from_secs(35);
 pub struct WriteMonitor {
     pub api: Api,
     pub mirror: Arc<Mirror>,
-    pub leadership: Arc<Leadership>,
+    pub leadership: Leadership,
     /// Stops the publisher while the mark is being set. The API server repeats a patch, mutating webhooks included,
     /// whenever another write came first, so beside the publisher's slow writes the mark would never be stored.
     pub pause_publisher: watch::Sender<bool>,
@@ -49,6 +49,9 @@ impl WriteMonitor {
                 self.mark(false).await;
             }
             tokio::time::sleep_until(began + if leads { PERIOD } else { PERIOD / 4 }).await;
+            if !leads {
+                self.leadership.acquired_or_failed().await;
+            }
         }
     }
 

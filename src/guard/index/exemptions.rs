@@ -13,7 +13,8 @@ use crate::evidence::cache::Cache;
 use crate::guard::{Install, Leadership, StoredExemptions};
 use crate::judge::Known;
 
-const TICK: Duration = Duration::from_millis(100);
+/// Used only while a change waits for the index: what the index must hold also changes as exemptions end.
+const POLL: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(2);
 /// For each API server's own copy of the index to catch up.
 const DELAY: Duration = Duration::from_millis(400);
@@ -36,16 +37,22 @@ pub struct ExemptionsReconciler {
     pub cache: Arc<Cache>,
     /// None without the policy gate. The webhook gate reads the ConfigMap live.
     pub mirror: Option<Arc<Mirror>>,
-    pub leadership: Arc<Leadership>,
+    pub leadership: Leadership,
 }
 
 impl ExemptionsReconciler {
     pub async fn run(self) {
+        let mut changes = self.stored.changes();
         loop {
-            sleep(TICK).await;
+            self.leadership.acquired().await;
+            changes.mark_unchanged();
             let known = self.stored.get();
-            let Some(stored) = known.present().filter(|stored| !stored.is_applied()) else { continue };
-            if !(self.leadership.leads() && stored.read().is_ok() && self.index_has(&known)) {
+            let Some(stored) = known.present().filter(|stored| !stored.is_applied() && stored.read().is_ok()) else {
+                changes.changed().await.ok();
+                continue;
+            };
+            if !self.index_has(&known) {
+                sleep(POLL).await;
                 continue;
             }
             sleep(DELAY).await;
@@ -56,8 +63,10 @@ impl ExemptionsReconciler {
                 Err(error) => {
                     tracing::warn!(%error, "cannot mark the exemptions as applied");
                     sleep(RETRY).await;
+                    continue;
                 }
             }
+            changes.changed().await.ok();
         }
     }
 

@@ -11,7 +11,7 @@ use crate::guard::Install;
 use crate::judge::Action;
 
 #[derive(Default)]
-pub(super) struct Shards(BTreeMap<String, Arc<Shard>>);
+pub struct Shards(BTreeMap<String, Arc<Shard>>);
 
 impl Table for Shards {
     type Object = Shard;
@@ -52,7 +52,7 @@ impl Mirror {
         self.0.borrow().table.0.values().cloned().collect()
     }
 
-    pub(super) fn changes(&self) -> watch::Receiver<Synced<Shards>> {
+    pub fn changes(&self) -> watch::Receiver<Synced<Shards>> {
         self.0.subscribe()
     }
 

@@ -38,7 +38,7 @@ pub struct Publisher {
     pub install: Install,
     pub cache: Arc<Cache>,
     pub mirror: Arc<Mirror>,
-    pub leadership: Arc<Leadership>,
+    pub leadership: Leadership,
     pub metrics: Arc<Metrics>,
     pub settings: Settings,
     pub exemptions: Arc<Single<StoredExemptions>>,
@@ -81,7 +81,8 @@ impl Publisher {
             // A leader that cannot see the index leaves it to expire.
             if !(self.mirror.health() == Health::Current && self.leadership.leads()) {
                 term = None;
-                sleep(LAZY / 10).await;
+                self.leadership.acquired().await;
+                index.wait_for(|index| index.health == Health::Current).await.ok();
                 continue;
             }
             facts.mark_unchanged();

@@ -105,7 +105,7 @@ fn start(
     parts: &mut JoinSet<()>,
 ) -> Server {
     let Config { install, rules, gates, .. } = config;
-    let (cache, leadership) = (Arc::new(Cache::default()), Arc::new(Leadership::default()));
+    let (cache, leadership) = (Arc::new(Cache::default()), Leadership::default());
     let metrics = Arc::new(Metrics::new(rules.mode.id()));
     let mirror = gates.policy().then(Arc::<Mirror>::default);
     let (heartbeat, last_heartbeat) = watch::channel(Heartbeat::Unknown);

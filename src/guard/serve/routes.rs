@@ -30,7 +30,7 @@ pub struct Server {
     pub gates: Gates,
     pub gate: Arc<Gate>,
     pub mirror: Option<Arc<Mirror>>,
-    pub leadership: Arc<Leadership>,
+    pub leadership: Leadership,
     pub certificates: Certificates,
     pub metrics: Arc<Metrics>,
     pub draining: CancellationToken,

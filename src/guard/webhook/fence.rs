@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 
 use kube::api::Patch;
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use super::Configuration;
-use crate::cluster::{Api, Collection, Health, Plain, Single, Writing};
+use crate::cluster::{Api, Collection, Error, Health, Plain, Single, Writing};
 use crate::evidence::cache::Cache;
 use crate::guard::{Install, Leadership};
 use crate::judge::checks::conversion_broken;
 use crate::judge::{Kind, Known};
 
-/// How soon a new leader begins, and the longest pause between two passes.
-const TICK: Duration = Duration::from_millis(250);
+const MAX_PAUSE: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_secs(2);
 /// The pause after a pass is so many times as long as its computation, so that a storm of changes costs little CPU.
 const PAUSE_FACTOR: u32 = 20;
@@ -24,7 +24,7 @@ pub struct Fence {
     pub api: Api,
     pub install: Install,
     pub cache: Arc<Cache>,
-    pub leadership: Arc<Leadership>,
+    pub leadership: Leadership,
     /// undangle's main configuration, whose `clientConfig` the fence copies.
     pub main: Arc<Single<Configuration>>,
     pub fence: Arc<Single<Configuration>>,
@@ -37,26 +37,33 @@ impl Fence {
     pub async fn run(self) {
         let (mut facts, mut main, mut fence) = (self.cache.changes(), self.main.changes(), self.fence.changes());
         loop {
+            self.leadership.acquired().await;
+            let began = Instant::now();
+            let Some(rules) = self.rules() else {
+                // The cache does not signal that a watch has resumed.
+                sleep(MAX_PAUSE).await;
+                continue;
+            };
+            let pause = sleep((began.elapsed() * PAUSE_FACTOR).min(MAX_PAUSE));
+            if let Err(error) = self.reconcile(rules).await
+                && !error.is_conflict()
+            {
+                tracing::warn!(%error, "cannot change the fence");
+                sleep(RETRY).await;
+                continue;
+            }
+            pause.await;
             tokio::select! {
                 _ = facts.changed() => {}
                 _ = main.changed() => {}
                 _ = fence.changed() => {}
-                () = tokio::time::sleep(TICK) => {}
             }
-            let began = Instant::now();
-            let rules = self.leadership.leads().then(|| self.rules()).flatten();
-            let pause = tokio::time::sleep((began.elapsed() * PAUSE_FACTOR).min(TICK));
-            if let (Some(rules), Known::Present(main), Known::Present(fence)) =
-                (rules, self.main.get(), self.fence.get())
-            {
-                self.reconcile(rules, &main, &fence).await;
-            }
-            pause.await;
         }
     }
 
-    async fn reconcile(&self, rules: Vec<Value>, main: &Configuration, fence: &Configuration) {
-        let Some(model) = main.webhooks.first() else { return };
+    async fn reconcile(&self, rules: Vec<Value>) -> Result<(), Error> {
+        let (Known::Present(main), Known::Present(fence)) = (self.main.get(), self.fence.get()) else { return Ok(()) };
+        let Some(model) = main.webhooks.first() else { return Ok(()) };
         let webhook = json!({
             "name": "fence.undangle.dev",
             "clientConfig": model["clientConfig"],
@@ -73,18 +80,13 @@ impl Fence {
             wanted.as_object().into_iter().flatten().all(|(field, value)| found[field] == *value)
         };
         if wanted.len() == fence.webhooks.len() && wanted.iter().zip(&fence.webhooks).all(same) {
-            return;
+            return Ok(());
         }
         let patch = json!({"metadata": {"resourceVersion": fence.metadata.resource_version}, "webhooks": wanted});
         let (configurations, patch) = (Collection::of(Kind::Validating), Patch::Merge(patch));
-        match self.api.patch::<Plain>(&configurations, &self.install.fence(), &patch, Writing::default()).await {
-            Ok(_) => tracing::info!(groups = rules.len(), "changed the fence"),
-            Err(error) if error.is_conflict() => {}
-            Err(error) => {
-                tracing::warn!(%error, "cannot change the fence");
-                tokio::time::sleep(RETRY).await;
-            }
-        }
+        self.api.patch::<Plain>(&configurations, &self.install.fence(), &patch, Writing::default()).await?;
+        tracing::info!(groups = rules.len(), "changed the fence");
+        Ok(())
     }
 
     /// `None` while the facts may be behind.

@@ -3,7 +3,6 @@
 //! A replica remembers what it has shown. What another has shown, it infers from the objects that Helm has just written.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -21,13 +20,13 @@ const MAX_REMEMBERED: usize = 1024;
 const LEADERS_HEAD_START: Duration = Duration::from_millis(250);
 
 pub struct ShownNotices {
-    leadership: Arc<Leadership>,
+    leadership: Leadership,
     /// When each user was last shown each notice.
     shown: Mutex<HashMap<(String, Check, ServiceName), Instant>>,
 }
 
 impl ShownNotices {
-    pub fn new(leadership: Arc<Leadership>) -> Self {
+    pub fn new(leadership: Leadership) -> Self {
         Self { leadership, shown: Mutex::default() }
     }
 

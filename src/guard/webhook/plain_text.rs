@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use kube::api::Patch;
 use serde_json::json;
+use tokio::time::sleep;
 
 use super::Configuration;
-use crate::cluster::{Api, Collection, Plain, Single, Writing};
+use crate::cluster::{Api, Collection, Error, Plain, Single, Writing};
 use crate::guard::index::Mirror;
 use crate::guard::{Install, Leadership};
 use crate::judge::{Action, Kind, Known};
@@ -18,13 +19,14 @@ use crate::judge::{Action, Kind, Known};
 const WEBHOOK: &str = "plain-text.announcements.undangle.dev";
 /// No Service has this label.
 const NO_SERVICE: &str = "undangle.dev/matches-nothing";
-const TICK: Duration = Duration::from_millis(100);
+/// Bounds the rate of writes if something else undoes them.
+const MIN_PAUSE: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(2);
 
 pub struct PlainTextSwitch {
     pub api: Api,
     pub install: Install,
-    pub leadership: Arc<Leadership>,
+    pub leadership: Leadership,
     pub main: Arc<Single<Configuration>>,
     pub mirror: Arc<Mirror>,
     /// The most that this replica's configuration does to a webhook configuration.
@@ -33,32 +35,38 @@ pub struct PlainTextSwitch {
 
 impl PlainTextSwitch {
     pub async fn run(self) {
+        let (mut main, mut index) = (self.main.changes(), self.mirror.changes());
         loop {
-            tokio::time::sleep(TICK).await;
-            if let (true, Known::Present(main)) = (self.leadership.leads(), self.main.get()) {
-                self.reconcile(&main).await;
+            self.leadership.acquired().await;
+            if let Err(error) = self.reconcile().await
+                && !error.is_conflict()
+            {
+                tracing::warn!(%error, webhook = WEBHOOK, "cannot change the objectSelector of undangle's webhook");
+                sleep(RETRY).await;
+                continue;
+            }
+            sleep(MIN_PAUSE).await;
+            tokio::select! {
+                _ = main.changed() => {}
+                _ = index.changed() => {}
             }
         }
     }
 
-    async fn reconcile(&self, main: &Configuration) {
-        let Some(webhook) = main.webhooks.iter().find(|webhook| webhook["name"] == WEBHOOK) else { return };
+    async fn reconcile(&self) -> Result<(), Error> {
+        let Known::Present(main) = self.main.get() else { return Ok(()) };
+        let Some(webhook) = main.webhooks.iter().find(|webhook| webhook["name"] == WEBHOOK) else { return Ok(()) };
         let skip = self.mirror.strongest_action().max(Some(self.action)) < Some(Action::Deny);
         if webhook["objectSelector"]["matchLabels"].get(NO_SERVICE).is_some() == skip {
-            return;
+            return Ok(());
         }
         let patch = Patch::Strategic(json!({
             "metadata": {"resourceVersion": main.metadata.resource_version},
             "webhooks": [{"name": WEBHOOK, "objectSelector": {"matchLabels": {NO_SERVICE: skip.then_some("true")}}}],
         }));
         let configurations = Collection::of(Kind::Validating);
-        match self.api.patch::<Plain>(&configurations, &self.install.name, &patch, Writing::default()).await {
-            Ok(_) => tracing::info!(skip, "changed whether Services with only plain-text ports skip undangle"),
-            Err(error) if error.is_conflict() => {}
-            Err(error) => {
-                tracing::warn!(%error, webhook = WEBHOOK, "cannot change the objectSelector of undangle's webhook");
-                tokio::time::sleep(RETRY).await;
-            }
-        }
+        self.api.patch::<Plain>(&configurations, &self.install.name, &patch, Writing::default()).await?;
+        tracing::info!(skip, "changed whether Services with only plain-text ports skip undangle");
+        Ok(())
     }
 }

@@ -50,7 +50,7 @@ async fn respond(body: &[u8], mode: Mode) -> Result<Value, Invalid> {
         budget,
         index_writer,
         install: None,
-        shown_notices: ShownNotices::new(Arc::default()),
+        shown_notices: ShownNotices::new(Default::default()),
     };
     Ok(serde_json::from_slice(&gate.decide(&request).await.response(&request.uid))?)
 }
