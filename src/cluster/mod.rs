@@ -7,7 +7,7 @@ mod kubeconfig;
 mod meta;
 mod probe;
 mod retry;
-mod single;
+mod store;
 mod synced;
 mod watch;
 
@@ -16,6 +16,6 @@ pub use collection::Collection;
 pub use handshake::{Presented, Server, crypto};
 pub use meta::{CANARY_ANNOTATION, IGNORE_ANNOTATION, Meta, Object, Owner, Plain, nullable, time_if_any};
 pub use probe::Reply;
-pub use single::Single;
+pub use store::Store;
 pub use synced::{Folded, Health, Synced, Table};
 pub use watch::{Change, Only};

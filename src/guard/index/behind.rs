@@ -56,7 +56,7 @@ impl WriteMonitor {
     }
 
     async fn writes_are_quick(&self, tries: usize) -> bool {
-        let Some(shard) = self.mirror.shards().into_iter().next() else { return true };
+        let Some(shard) = self.mirror.all().into_iter().next() else { return true };
         for _ in 0..tries {
             // A leader that cannot see the index does not write it.
             if self.mirror.health() != Health::Current {
@@ -73,7 +73,7 @@ impl WriteMonitor {
 
     async fn mark(&self, behind: bool) {
         let api = self.api.with_timeout(MARK_TIMEOUT);
-        let mut shards = self.mirror.shards();
+        let mut shards = self.mirror.all();
         shards.retain(|shard| shard.status.behind != behind);
         if shards.is_empty() {
             return;

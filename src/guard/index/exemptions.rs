@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::Mirror;
-use crate::cluster::{Api, Health, Single};
+use crate::cluster::{Api, Health, Store};
 use crate::evidence::cache::Cache;
 use crate::guard::{Install, Leadership, StoredExemptions};
 use crate::judge::Known;
@@ -33,7 +33,7 @@ pub(super) fn in_force(stored: &Known<Arc<StoredExemptions>>) -> Option<BTreeMap
 pub struct ExemptionsReconciler {
     pub api: Api,
     pub install: Install,
-    pub stored: Arc<Single<StoredExemptions>>,
+    pub stored: Arc<Store<StoredExemptions>>,
     pub cache: Arc<Cache>,
     /// None without the policy gate. The webhook gate reads the ConfigMap live.
     pub mirror: Option<Arc<Mirror>>,
@@ -46,7 +46,7 @@ impl ExemptionsReconciler {
         loop {
             self.leadership.acquired().await;
             changes.mark_unchanged();
-            let known = self.stored.get();
+            let known = self.stored.single();
             let Some(stored) = known.present().filter(|stored| !stored.is_applied() && stored.read().is_ok()) else {
                 changes.changed().await.ok();
                 continue;
@@ -74,7 +74,7 @@ impl ExemptionsReconciler {
         let wanted = in_force(stored);
         self.mirror.as_ref().is_none_or(|mirror| {
             mirror.health() == Health::Current
-                && mirror.shards().iter().all(|shard| Some(&shard.spec.exemptions) == wanted.as_ref())
+                && mirror.all().iter().all(|shard| Some(&shard.spec.exemptions) == wanted.as_ref())
         })
     }
 }

@@ -17,8 +17,6 @@ mod publish;
 mod shard;
 mod writer;
 
-use std::fmt::Write;
-
 pub use behind::WriteMonitor;
 pub use entry::MAX_PORTS;
 pub use exemptions::ExemptionsReconciler;
@@ -32,8 +30,5 @@ pub use writer::IndexWriter;
 /// A short name for `parts` that stays the same from one release to the next.
 pub fn digest(parts: &[&str]) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, parts.join("\0").as_bytes());
-    digest.as_ref()[..8].iter().fold(String::new(), |mut hex, byte| {
-        write!(hex, "{byte:02x}").expect("a String takes any write");
-        hex
-    })
+    format!("{:016x}", u64::from_be_bytes(*digest.as_ref().first_chunk().expect("SHA-256 has 32 bytes")))
 }

@@ -124,7 +124,7 @@ fn is_urgent(old: &Spec, new: &Spec) -> bool {
     let new_namespace = new.namespaces.iter().any(|(name, created)| {
         old.namespaces.get(name) != Some(created) && pending(&format!("{name}/")).next().is_none()
     });
-    let is_news = |key: &str, entry: &str, listed: Option<&str>| {
+    let admits_more = |key: &str, entry: &str, listed: Option<&str>| {
         let entry = Entry::parse(entry);
         let is_plain_text = entry.has_only_plain_text_ports();
         let wildcard = pending(&format!("{}/*", split_key(key).0)).next().is_some();
@@ -137,7 +137,7 @@ fn is_urgent(old: &Spec, new: &Spec) -> bool {
     let new_service = || {
         let listed: HashMap<_, _> = lines(&old.services).collect();
         let mut changed = lines(&new.services).filter(|(key, entry)| listed.get(key) != Some(entry));
-        changed.any(|(key, entry)| is_news(key, entry, listed.get(key).copied()))
+        changed.any(|(key, entry)| admits_more(key, entry, listed.get(key).copied()))
     };
     (old.state, &old.settings, &old.exemptions) != (new.state, &new.settings, &new.exemptions)
         || new.expires < old.expires

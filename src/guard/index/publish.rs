@@ -16,7 +16,7 @@ use super::pending::{self, Wildcard, came_true, split_key};
 use super::plan::{Goal, Heartbeat, Step};
 use super::shard::{API_VERSION, Spec};
 use super::{Mirror, Settings, Shard, State, exemptions};
-use crate::cluster::{Api, Error, Health, Plain, Single, Writing};
+use crate::cluster::{Api, Error, Health, Plain, Store, Writing};
 use crate::evidence::cache::Cache;
 use crate::guard::metrics::{Metrics, Writer};
 use crate::guard::{Install, Leadership, StoredExemptions};
@@ -41,7 +41,7 @@ pub struct Publisher {
     pub leadership: Leadership,
     pub metrics: Arc<Metrics>,
     pub settings: Settings,
-    pub exemptions: Arc<Single<StoredExemptions>>,
+    pub exemptions: Arc<Store<StoredExemptions>>,
     pub heartbeat: watch::Receiver<Heartbeat>,
     pub paused: watch::Receiver<bool>,
     pub ttl: Duration,
@@ -113,7 +113,7 @@ impl Publisher {
     fn begin(&self) -> Term {
         self.cache.take_changed();
         Term {
-            layout: Layout::resume(self.mirror.shards().iter().map(|shard| &shard.spec.range)),
+            layout: Layout::resume(self.mirror.all().iter().map(|shard| &shard.spec.range)),
             listing: Listing::new(&self.cache.view(), self.settings.grace_seconds),
             pending: Ages::default(),
             staging: Ages::default(),
@@ -122,7 +122,7 @@ impl Publisher {
     }
 
     fn plan(&self, term: &mut Term) -> Vec<Step> {
-        let shards = self.mirror.shards();
+        let shards = self.mirror.all();
         // Before the lines are refreshed, so that they hold whatever settles an entry.
         let settled = self.settled(&shards, &mut term.pending);
         let changed = self.cache.take_changed();
@@ -145,7 +145,7 @@ impl Publisher {
             ranges: &term.layout.ranges(),
             lines: &term.listing.lines,
             settings: &self.settings,
-            exemptions: exemptions::in_force(&self.exemptions.get()),
+            exemptions: exemptions::in_force(&self.exemptions.single()),
             dangling: &dangling,
             heartbeat,
             ttl: self.ttl,

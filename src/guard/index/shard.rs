@@ -47,11 +47,11 @@ impl Object for Shard {
 }
 
 impl Shard {
-    pub(super) fn collection() -> Collection {
+    pub fn collection() -> Collection {
         Collection::new(API_VERSION, "backendindexes")
     }
 
-    pub(super) fn labels(install: &Install) -> String {
+    pub fn labels(install: &Install) -> String {
         format!("{INSTANCE_LABEL}={}", install.name)
     }
 

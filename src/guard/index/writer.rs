@@ -72,7 +72,7 @@ impl Worker {
     async fn run(self, mut queue: mpsc::Receiver<Waiting>) {
         let (mut waiting, mut history, mut strain) = (Vec::new(), History::default(), Strain::default());
         while queue.recv_many(&mut waiting, QUEUE).await > 0 {
-            let (shards, began) = (self.mirror.shards(), Instant::now());
+            let (shards, began) = (self.mirror.all(), Instant::now());
             let batch = Batch {
                 registrations: waiting.iter().map(|(new, _)| new).collect(),
                 action: self.action,

@@ -20,10 +20,12 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::leader_status::{Gates, LeaderStatus};
 use self::routes::Server;
-use crate::cluster::{Api, Collection, Single};
+use crate::cluster::{Api, Collection, Only, Store};
 use crate::evidence::cache::Cache;
 use crate::guard::audit::{Audit, Writes};
-use crate::guard::index::{ExemptionsReconciler, Heartbeat, IndexWriter, Mirror, Publisher, Settings, WriteMonitor};
+use crate::guard::index::{
+    ExemptionsReconciler, Heartbeat, IndexWriter, Mirror, Publisher, Settings, Shard, WriteMonitor,
+};
 use crate::guard::metrics::Metrics;
 use crate::guard::tls::Certificates;
 use crate::guard::webhook::{Fence, Gate, PlainTextSwitch, ShownNotices};
@@ -112,7 +114,7 @@ fn start(
 
     let (rewritten, changes) = mpsc::channel(WRITES_QUEUE);
     parts.spawn(cache.clone().follow(api.clone(), rewritten));
-    let (settings, exemptions) = (Settings::of(rules), Arc::<Single<_>>::default());
+    let (settings, exemptions) = (Settings::of(rules), Arc::<Store<_>>::default());
     let action = settings.strongest_action();
     let index_writer = mirror.as_ref().map(|mirror| {
         let (pause_publisher, paused) = watch::channel(false);
@@ -131,7 +133,7 @@ fn start(
             max_shards: config.index_shards,
         };
         let (index_writer, task) = IndexWriter::new(api, cache.clone(), mirror.clone(), metrics.clone(), action);
-        parts.spawn(mirror.clone().follow(api.clone(), install.clone()));
+        parts.spawn(mirror.clone().follow(api.clone(), Shard::collection(), Only::Labelled(Shard::labels(install))));
         parts.spawn(publisher.run());
         parts.spawn(task);
         let (api, mirror, leadership) = (api.clone(), mirror.clone(), leadership.clone());
@@ -155,8 +157,8 @@ fn start(
         parts.spawn(certificates.clone().reconcile(api.clone(), install.clone()));
 
         let [main, fence] = [install.name.clone(), install.fence()].map(|name| {
-            let watched = Arc::<Single<_>>::default();
-            parts.spawn(watched.clone().follow(api.clone(), Collection::of(Kind::Validating), name));
+            let watched = Arc::<Store<_>>::default();
+            parts.spawn(watched.clone().follow(api.clone(), Collection::of(Kind::Validating), Only::Named(name)));
             watched
         });
         if let Some(mirror) = mirror.clone() {
@@ -169,7 +171,7 @@ fn start(
                 ExemptionsReconciler { api, install, stored: exemptions.clone(), cache, mirror, leadership }.run(),
             );
         }
-        parts.spawn(exemptions.follow(api.clone(), install.config_maps(), install.exemptions()));
+        parts.spawn(exemptions.follow(api.clone(), install.config_maps(), Only::Named(install.exemptions())));
         let ((api, install, leadership), cache) = (shared(), cache.clone());
         let enabled = rules.action(Check::ConversionBroken) != Action::Off;
         parts.spawn(Fence { api, install, cache, leadership, main, fence, enabled }.run());

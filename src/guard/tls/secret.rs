@@ -21,11 +21,11 @@ const FORMAT: &str = "1";
 
 pub async fn run(api: &Api, install: &Install, options: &Options, want: watch::Sender<Option<Identity>>) {
     let secrets = Collection::new("v1", "secrets").within(&install.namespace);
-    let mut store = Store { api, secrets: secrets.clone(), install, options, want };
-    store.run(api, secrets, &install.secret(), &Notify::new()).await;
+    let mut stored = StoredSecret { api, secrets: secrets.clone(), install, options, want };
+    stored.run(api, secrets, &install.secret(), &Notify::new()).await;
 }
 
-struct Store<'a> {
+struct StoredSecret<'a> {
     api: &'a Api,
     secrets: Collection,
     install: &'a Install,
@@ -33,7 +33,7 @@ struct Store<'a> {
     want: watch::Sender<Option<Identity>>,
 }
 
-impl Reconciler for Store<'_> {
+impl Reconciler for StoredSecret<'_> {
     async fn reconcile(&mut self) -> anyhow::Result<Duration> {
         let secret: Option<Secret> = self.api.get(&self.secrets, &self.install.secret()).await?;
         let data = secret.as_ref().and_then(|secret| secret.data.as_ref());
@@ -64,7 +64,7 @@ impl Reconciler for Store<'_> {
     }
 }
 
-impl Store<'_> {
+impl StoredSecret<'_> {
     /// Fails with a conflict if another replica has written since `old` was read.
     async fn write(&self, set: &Set, old: Option<Secret>) -> anyhow::Result<Plain> {
         let name = self.install.secret();

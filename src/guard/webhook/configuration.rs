@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::cluster::{Meta, Object, nullable};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct Configuration {
     pub metadata: Meta,
     #[serde(default, deserialize_with = "nullable")]

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::Configuration;
-use crate::cluster::{Api, Collection, Error, Health, Plain, Single, Writing};
+use crate::cluster::{Api, Collection, Error, Health, Plain, Store, Writing};
 use crate::evidence::cache::Cache;
 use crate::guard::{Install, Leadership};
 use crate::judge::checks::conversion_broken;
@@ -26,8 +26,8 @@ pub struct Fence {
     pub cache: Arc<Cache>,
     pub leadership: Leadership,
     /// undangle's main configuration, whose `clientConfig` the fence copies.
-    pub main: Arc<Single<Configuration>>,
-    pub fence: Arc<Single<Configuration>>,
+    pub main: Arc<Store<Configuration>>,
+    pub fence: Arc<Store<Configuration>>,
     /// False if the check is switched off.
     pub enabled: bool,
 }
@@ -62,7 +62,9 @@ impl Fence {
     }
 
     async fn reconcile(&self, rules: Vec<Value>) -> Result<(), Error> {
-        let (Known::Present(main), Known::Present(fence)) = (self.main.get(), self.fence.get()) else { return Ok(()) };
+        let (Known::Present(main), Known::Present(fence)) = (self.main.single(), self.fence.single()) else {
+            return Ok(());
+        };
         let Some(model) = main.webhooks.first() else { return Ok(()) };
         let webhook = json!({
             "name": "fence.undangle.dev",

@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::Configuration;
-use crate::cluster::{Api, Collection, Error, Plain, Single, Writing};
+use crate::cluster::{Api, Collection, Error, Plain, Store, Writing};
 use crate::guard::index::Mirror;
 use crate::guard::{Install, Leadership};
 use crate::judge::{Action, Kind, Known};
@@ -27,7 +27,7 @@ pub struct PlainTextSwitch {
     pub api: Api,
     pub install: Install,
     pub leadership: Leadership,
-    pub main: Arc<Single<Configuration>>,
+    pub main: Arc<Store<Configuration>>,
     pub mirror: Arc<Mirror>,
     /// The most that this replica's configuration does to a webhook configuration.
     pub action: Action,
@@ -54,7 +54,7 @@ impl PlainTextSwitch {
     }
 
     async fn reconcile(&self) -> Result<(), Error> {
-        let Known::Present(main) = self.main.get() else { return Ok(()) };
+        let Known::Present(main) = self.main.single() else { return Ok(()) };
         let Some(webhook) = main.webhooks.iter().find(|webhook| webhook["name"] == WEBHOOK) else { return Ok(()) };
         let skip = self.mirror.strongest_action().max(Some(self.action)) < Some(Action::Deny);
         if webhook["objectSelector"]["matchLabels"].get(NO_SERVICE).is_some() == skip {
