@@ -13,12 +13,6 @@ use crate::judge::{Check, Finding, Kind, Verdict};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
-#[derive(Clone, Copy)]
-pub enum Writer {
-    PreRegistration,
-    Leader,
-}
-
 /// The gauges that are read off the server's state at each scrape.
 pub struct Gauges {
     pub leader: Gauge,
@@ -121,11 +115,7 @@ impl Metrics {
         }
     }
 
-    pub fn index_write(&self, writer: Writer, ok: bool) {
-        let writer = match writer {
-            Writer::PreRegistration => "announcer",
-            Writer::Leader => "leader",
-        };
+    pub fn index_write(&self, writer: &'static str, ok: bool) {
         self.index_writes.get_or_create(&[("writer", writer), ("result", if ok { "ok" } else { "error" })]).inc();
     }
 

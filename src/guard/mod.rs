@@ -4,6 +4,7 @@ pub mod allow;
 pub mod audit;
 mod budget;
 mod canary;
+mod configuration;
 mod exemptions;
 pub mod index;
 mod install;
@@ -16,6 +17,7 @@ pub mod webhook;
 
 pub use budget::Budget;
 pub use canary::CANARY_WARNING;
+pub use configuration::Configuration;
 pub use exemptions::StoredExemptions;
 pub use install::Install;
 pub use lease::{Candidate, Leadership, is_held};

@@ -32,7 +32,7 @@ impl Problem {
     }
 }
 
-struct Tracked {
+struct Entry {
     uid: String,
     finding: Finding,
     since: Timestamp,
@@ -46,7 +46,7 @@ struct Report {
     outdated: bool,
 }
 
-impl Tracked {
+impl Entry {
     fn is_due(&self, clock: Clock) -> bool {
         !clock.within_grace(self.since)
             && self.reported.as_ref().is_none_or(|report| report.outdated || report.at + REMIND <= clock.now)
@@ -64,8 +64,8 @@ pub struct DueEvent {
 
 #[derive(Default)]
 pub struct Tracker {
-    open: BTreeMap<(Subject, Problem), Tracked>,
-    repaired: Vec<Tracked>,
+    open: BTreeMap<(Subject, Problem), Entry>,
+    repaired: Vec<Entry>,
 }
 
 impl Tracker {
@@ -74,49 +74,46 @@ impl Tracker {
         let mut before = std::mem::take(&mut self.open);
         for (uid, finding) in findings {
             let key = (finding.subject.clone(), Problem::of(finding.check));
-            let mut tracked =
-                Tracked { since: finding.since.unwrap_or(clock.now).min(clock.now), uid, finding, reported: None };
+            let mut entry =
+                Entry { since: finding.since.unwrap_or(clock.now).min(clock.now), uid, finding, reported: None };
             if let Some(old) = before.remove(&key) {
-                let changed = old.uid != tracked.uid
-                    || old.finding.check != tracked.finding.check
-                    || old.finding.backend != tracked.finding.backend;
-                tracked.since = tracked.since.min(old.since);
-                tracked.reported = old.reported.map(|report| Report { outdated: report.outdated || changed, ..report });
+                let changed = old.uid != entry.uid
+                    || old.finding.check != entry.finding.check
+                    || old.finding.backend != entry.finding.backend;
+                entry.since = entry.since.min(old.since);
+                entry.reported = old.reported.map(|report| Report { outdated: report.outdated || changed, ..report });
             }
-            self.open.insert(key, tracked);
+            self.open.insert(key, entry);
         }
-        for ((subject, problem), tracked) in before {
+        for ((subject, problem), entry) in before {
             // A warning that came true is no repair. It stays until the outage is reported in its place.
             match problem.leads_to().and_then(|outage| self.open.get(&(subject.clone(), outage))) {
-                Some(outage) if clock.within_grace(outage.since) => _ = self.open.insert((subject, problem), tracked),
-                None if tracked.reported.is_some() => self.repaired.push(tracked),
+                Some(outage) if clock.within_grace(outage.since) => _ = self.open.insert((subject, problem), entry),
+                None if entry.reported.is_some() => self.repaired.push(entry),
                 _ => {}
             }
         }
     }
 
     pub fn lasting(&self, clock: Clock) -> impl Iterator<Item = &Finding> {
-        self.open.values().filter(move |tracked| !clock.within_grace(tracked.since)).map(|tracked| &tracked.finding)
+        self.open.values().filter(move |entry| !clock.within_grace(entry.since)).map(|entry| &entry.finding)
     }
 
     /// What has not been reported yet, up to `limit`. The others stay due.
     pub fn due_events(&mut self, clock: Clock, limit: usize) -> Vec<DueEvent> {
         let repaired = self.repaired.drain(..limit.min(self.repaired.len()));
-        let repaired = repaired.map(|Tracked { uid, finding, .. }| DueEvent {
+        let repaired = repaired.map(|Entry { uid, finding, .. }| DueEvent {
             uid,
             finding,
             reason: Reason::Repaired,
             again: false,
         });
-        let due = self.open.values_mut().filter(|tracked| tracked.is_due(clock));
-        let dangling = due.map(|tracked| DueEvent {
-            uid: tracked.uid.clone(),
-            finding: tracked.finding.clone(),
+        let due = self.open.values_mut().filter(|entry| entry.is_due(clock));
+        let dangling = due.map(|entry| DueEvent {
+            uid: entry.uid.clone(),
+            finding: entry.finding.clone(),
             reason: Reason::Dangling,
-            again: tracked
-                .reported
-                .replace(Report { at: clock.now, outdated: false })
-                .is_some_and(|last| !last.outdated),
+            again: entry.reported.replace(Report { at: clock.now, outdated: false }).is_some_and(|last| !last.outdated),
         });
         repaired.chain(dangling).take(limit).collect()
     }
@@ -124,7 +121,7 @@ impl Tracker {
     /// Another replica reports now.
     pub fn forget_reports(&mut self) {
         self.repaired.clear();
-        self.open.values_mut().for_each(|tracked| tracked.reported = None);
+        self.open.values_mut().for_each(|entry| entry.reported = None);
     }
 }
 

@@ -18,7 +18,7 @@ use super::shard::{API_VERSION, Spec};
 use super::{Mirror, Settings, Shard, State, exemptions};
 use crate::cluster::{Api, Error, Health, Plain, Store, Writing};
 use crate::evidence::cache::Cache;
-use crate::guard::metrics::{Metrics, Writer};
+use crate::guard::metrics::Metrics;
 use crate::guard::{Install, Leadership, StoredExemptions};
 use crate::judge::Action;
 
@@ -196,7 +196,7 @@ impl Publisher {
             Err(error) => tracing::warn!(%error, "cannot write the index"),
             Ok(()) => {}
         }
-        self.metrics.index_write(Writer::Leader, result.is_ok());
+        self.metrics.index_write("leader", result.is_ok());
         result.is_ok()
     }
 

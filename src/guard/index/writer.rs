@@ -15,7 +15,7 @@ use super::pending::{PreRegistration, came_true};
 use super::{Mirror, Shard};
 use crate::cluster::{Api, Meta, Plain, Writing};
 use crate::evidence::cache::Cache;
-use crate::guard::metrics::{Metrics, Writer};
+use crate::guard::metrics::Metrics;
 use crate::judge::Action;
 
 /// Writes in flight from one replica, however many reviews it gets.
@@ -111,7 +111,7 @@ impl Worker {
             Err(error) if error.is_not_found() => return None,
             Err(error) => tracing::warn!(%error, shard = name, "cannot announce a Service or namespace in the index"),
         }
-        self.metrics.index_write(Writer::PreRegistration, result.is_ok());
+        self.metrics.index_write("announcer", result.is_ok());
         result.ok().map(|written| written.metadata)
     }
 }

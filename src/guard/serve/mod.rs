@@ -151,7 +151,7 @@ fn start(
     });
 
     if gates.webhook() {
-        let shared = || (api.clone(), install.clone(), leadership.clone());
+        let shared = || (api.clone(), leadership.clone());
         let canaries = canaries::Canaries::new(api, install, metrics.clone(), config.index_ttl);
         parts.spawn(canaries.run(gates.policy(), heartbeat));
         parts.spawn(certificates.clone().reconcile(api.clone(), install.clone()));
@@ -162,19 +162,18 @@ fn start(
             watched
         });
         if let Some(mirror) = mirror.clone() {
-            let ((api, install, leadership), main) = (shared(), main.clone());
-            parts.spawn(PlainTextSwitch { api, install, leadership, main, mirror, action }.run());
+            let ((api, leadership), main) = (shared(), main.clone());
+            parts.spawn(PlainTextSwitch { api, leadership, main, mirror, action }.run());
         }
         if !rules.without.contains(&Allowance::Exempt) {
-            let ((api, install, leadership), cache, mirror) = (shared(), cache.clone(), mirror.clone());
-            parts.spawn(
-                ExemptionsReconciler { api, install, stored: exemptions.clone(), cache, mirror, leadership }.run(),
-            );
+            let ((api, leadership), cache, mirror) = (shared(), cache.clone(), mirror.clone());
+            let (install, stored) = (install.clone(), exemptions.clone());
+            parts.spawn(ExemptionsReconciler { api, install, stored, cache, mirror, leadership }.run());
         }
         parts.spawn(exemptions.follow(api.clone(), install.config_maps(), Only::Named(install.exemptions())));
-        let ((api, install, leadership), cache) = (shared(), cache.clone());
+        let ((api, leadership), cache) = (shared(), cache.clone());
         let enabled = rules.action(Check::ConversionBroken) != Action::Off;
-        parts.spawn(Fence { api, install, cache, leadership, main, fence, enabled }.run());
+        parts.spawn(Fence { api, cache, leadership, main, fence, enabled }.run());
     }
     let api = api.clone();
     let writes = Writes {

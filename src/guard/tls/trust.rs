@@ -10,12 +10,13 @@ use k8s_openapi::ByteString;
 use kube::api::Patch;
 use rustls::pki_types::pem::PemObject;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 
 use super::identity::{self, Der, Identity};
 use super::{Reconciler, Served};
-use crate::cluster::{Api, Collection, Meta, Plain, Writing, nullable};
+use crate::cluster::{Api, Collection};
+use crate::guard::Configuration;
 use crate::judge::Kind;
 
 /// Time for every API server to load a new bundle, and for the fence to get its copy.
@@ -41,31 +42,10 @@ pub async fn run(api: &Api, name: &str, overlap: Duration, wanted: watch::Receiv
     tokio::join!(waking, bundle.run(api, Collection::of(Kind::Validating), name, &wake));
 }
 
-#[derive(Deserialize)]
-struct Configuration {
-    metadata: Meta,
-    #[serde(default, deserialize_with = "nullable")]
-    webhooks: Vec<Webhook>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Webhook {
-    name: String,
-    client_config: ClientConfig,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ClientConfig {
-    #[serde(default, deserialize_with = "nullable")]
-    ca_bundle: ByteString,
-}
-
-impl Webhook {
-    fn trusted(&self) -> Vec<Der> {
-        Der::pem_slice_iter(&self.client_config.ca_bundle.0).map_while(Result::ok).collect()
-    }
+/// The CAs in a webhook's `caBundle`.
+fn trusted(webhook: &Value) -> Vec<Der> {
+    let bundle = ByteString::deserialize(&webhook["clientConfig"]["caBundle"]).unwrap_or_default();
+    Der::pem_slice_iter(&bundle.0).map_while(Result::ok).collect()
 }
 
 struct CaBundle<'a> {
@@ -93,7 +73,7 @@ impl Reconciler for CaBundle<'_> {
             self.served.set(&wanted);
             return Ok(Duration::MAX);
         };
-        let bundles: Vec<_> = configuration.webhooks.iter().map(Webhook::trusted).collect();
+        let bundles: Vec<_> = configuration.webhooks.iter().map(trusted).collect();
         if bundles != self.seen {
             (self.seen, self.since) = (bundles, Instant::now());
         }
@@ -124,14 +104,9 @@ impl CaBundle<'_> {
     /// Touches no field but the bundles, so that whoever applies the manifests keeps all of theirs.
     async fn write(&self, configuration: &Configuration, bundle: Vec<Der>) -> anyhow::Result<Duration> {
         let config = json!({"caBundle": ByteString(identity::to_pem(&bundle).into())});
-        let webhooks: Vec<_> = configuration
-            .webhooks
-            .iter()
-            .map(|webhook| json!({"name": webhook.name, "clientConfig": config}))
-            .collect();
-        let unchanged = json!({"resourceVersion": configuration.metadata.resource_version});
-        let patch = Patch::Strategic(json!({"metadata": unchanged, "webhooks": webhooks}));
-        self.api.patch::<Plain>(&Collection::of(Kind::Validating), self.name, &patch, Writing::default()).await?;
+        let with_bundle = |webhook: &Value| json!({"name": webhook["name"], "clientConfig": config});
+        let webhooks = configuration.webhooks.iter().map(with_bundle).collect();
+        configuration.write(self.api, Patch::Strategic, webhooks).await?;
         tracing::info!(authorities = bundle.len(), "wrote the caBundle");
         Ok(Duration::ZERO)
     }

@@ -8,10 +8,9 @@ use kube::api::Patch;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::Configuration;
-use crate::cluster::{Api, Collection, Error, Health, Plain, Store, Writing};
+use crate::cluster::{Api, Error, Health, Store};
 use crate::evidence::cache::Cache;
-use crate::guard::{Install, Leadership};
+use crate::guard::{Configuration, Leadership};
 use crate::judge::checks::conversion_broken;
 use crate::judge::{Kind, Known};
 
@@ -22,7 +21,6 @@ const PAUSE_FACTOR: u32 = 20;
 
 pub struct Fence {
     pub api: Api,
-    pub install: Install,
     pub cache: Arc<Cache>,
     pub leadership: Leadership,
     /// undangle's main configuration, whose `clientConfig` the fence copies.
@@ -84,9 +82,7 @@ impl Fence {
         if wanted.len() == fence.webhooks.len() && wanted.iter().zip(&fence.webhooks).all(same) {
             return Ok(());
         }
-        let patch = json!({"metadata": {"resourceVersion": fence.metadata.resource_version}, "webhooks": wanted});
-        let (configurations, patch) = (Collection::of(Kind::Validating), Patch::Merge(patch));
-        self.api.patch::<Plain>(&configurations, &self.install.fence(), &patch, Writing::default()).await?;
+        fence.write(&self.api, Patch::Merge, wanted).await?;
         tracing::info!(groups = rules.len(), "changed the fence");
         Ok(())
     }

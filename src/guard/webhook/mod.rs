@@ -1,6 +1,5 @@
 //! The webhook gate: from an AdmissionReview to verdicts, and back.
 
-mod configuration;
 mod creations;
 mod fence;
 mod gate;
@@ -10,7 +9,6 @@ mod request;
 mod response;
 mod skim;
 
-pub use configuration::Configuration;
 pub use fence::Fence;
 pub use gate::Gate;
 pub use notices::ShownNotices;

@@ -10,11 +10,10 @@ use kube::api::Patch;
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::Configuration;
-use crate::cluster::{Api, Collection, Error, Plain, Store, Writing};
+use crate::cluster::{Api, Error, Store};
 use crate::guard::index::Mirror;
-use crate::guard::{Install, Leadership};
-use crate::judge::{Action, Kind, Known};
+use crate::guard::{Configuration, Leadership};
+use crate::judge::{Action, Known};
 
 const WEBHOOK: &str = "plain-text.announcements.undangle.dev";
 /// No Service has this label.
@@ -25,7 +24,6 @@ const RETRY: Duration = Duration::from_secs(2);
 
 pub struct PlainTextSwitch {
     pub api: Api,
-    pub install: Install,
     pub leadership: Leadership,
     pub main: Arc<Store<Configuration>>,
     pub mirror: Arc<Mirror>,
@@ -60,12 +58,8 @@ impl PlainTextSwitch {
         if webhook["objectSelector"]["matchLabels"].get(NO_SERVICE).is_some() == skip {
             return Ok(());
         }
-        let patch = Patch::Strategic(json!({
-            "metadata": {"resourceVersion": main.metadata.resource_version},
-            "webhooks": [{"name": WEBHOOK, "objectSelector": {"matchLabels": {NO_SERVICE: skip.then_some("true")}}}],
-        }));
-        let configurations = Collection::of(Kind::Validating);
-        self.api.patch::<Plain>(&configurations, &self.install.name, &patch, Writing::default()).await?;
+        let webhook = json!({"name": WEBHOOK, "objectSelector": {"matchLabels": {NO_SERVICE: skip.then_some("true")}}});
+        main.write(&self.api, Patch::Strategic, vec![webhook]).await?;
         tracing::info!(skip, "changed whether Services with only plain-text ports skip undangle");
         Ok(())
     }

@@ -138,16 +138,14 @@ impl AdmissionRequest {
 
 impl RawRequest<'_> {
     fn subject(&mut self) -> Result<RequestSubject, Invalid> {
+        let (group, kind, operation) = (&*self.kind.group, &*self.kind.kind, &*self.operation);
         if !self.sub_resource.is_empty() {
             return Ok(RequestSubject::Other);
         }
-        let (group, kind, operation) = (&*self.kind.group, &*self.kind.kind, &*self.operation);
-        if let Some(kind) = Kind::find(group, kind) {
-            return if matches!(operation, "CREATE" | "UPDATE") {
-                self.referrer(kind)
-            } else {
-                Ok(RequestSubject::Other)
-            };
+        match (Kind::find(group, kind), operation) {
+            (Some(kind), "CREATE" | "UPDATE") => return self.referrer(kind),
+            (Some(_), _) => return Ok(RequestSubject::Other),
+            (None, _) => {}
         }
         Ok(match (group, kind, operation) {
             ("", "Service", "CREATE" | "UPDATE") => match self.object::<ServiceObject>()? {
@@ -164,12 +162,9 @@ impl RawRequest<'_> {
                 let old: Plain = parse(self.old_object)?.ok_or(Invalid::Lacks("request.oldObject"))?;
                 let release = old.metadata.installation().release;
                 let Meta { namespace, name, uid, .. } = old.metadata;
-                match kind {
-                    "Service" => {
-                        RequestSubject::Deletion { deletion: Deletion::service(namespace, name), uid, release }
-                    }
-                    _ => RequestSubject::Deletion { deletion: Deletion::Namespace(name), uid, release },
-                }
+                let deletion =
+                    if kind == "Service" { Deletion::service(namespace, name) } else { Deletion::Namespace(name) };
+                RequestSubject::Deletion { deletion, uid, release }
             }
             (_, _, "CREATE") if group.contains('.') => RequestSubject::CustomResource {
                 crd: format!("{}.{group}", self.resource.resource),
