@@ -33,7 +33,7 @@ pub struct Shard {
     pub status: Status,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Status {
     /// The index or the Lease cannot be written in time, so the policy rejects nothing.
