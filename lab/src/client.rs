@@ -8,11 +8,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::http::{Head, Response, read_chunk};
 use crate::network::Network;
-use crate::objects::{collection, path};
+use crate::objects::{collection, path, text};
 use crate::pki::trusting;
 
 /// Longer than the API server's own limit on a request.
@@ -67,7 +67,7 @@ impl Client {
         client
     }
 
-    /// A client that acts as another user. The group `system:masters` gives it every right.
+    /// A client that acts as another user. The group `system:masters` gives it every permission.
     pub fn impersonate(&self, user: &str, groups: &[&str]) -> Self {
         let client = self.with_header("Impersonate-User", user);
         groups.iter().fold(client, |client, group| client.with_header("Impersonate-Group", group))
@@ -111,6 +111,14 @@ impl Client {
     pub fn apply(&self, object: &Value) -> Response {
         // The API server takes the first of two values.
         self.with_query("fieldManager=lab&force=true").patch(&path(object), Patch::Apply, object)
+    }
+
+    /// A ServiceAccount's token, valid while `owner` exists if that is not `Null`.
+    pub(crate) fn request_token(&self, namespace: &str, account: &str, owner: Value) -> Result<String, String> {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let request = json!({"spec": {"expirationSeconds": 86_400, "boundObjectRef": owner}});
+        let response = self.post(&path, &request).into_result()?;
+        Ok(text(&response.body["status"]["token"]).to_owned())
     }
 
     fn send_json(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Response {

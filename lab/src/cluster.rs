@@ -11,8 +11,7 @@ use std::thread;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::control_plane::{self, ADMIN_TOKEN, AUDIT_LOG, api_server_address};
-use crate::fixtures::request_token;
+use crate::control_plane::{self, ADMIN_TOKEN, AUDIT_LOG, ClusterOptions, api_server_address};
 use crate::network::Network;
 use crate::process::{Scratch, read_log};
 use crate::site::Site;
@@ -20,30 +19,6 @@ use crate::{Authority, Client, Daemon, Kubernetes, Output, Program, Run, wait_un
 
 /// The name of the one Node.
 pub(crate) const NODE: &str = "lab";
-
-#[derive(Clone, Debug)]
-pub struct ClusterOptions {
-    pub kubernetes: Kubernetes,
-    /// How many API servers share the etcd.
-    pub api_servers: usize,
-    pub api_server_flags: Vec<String>,
-    /// `--controllers=NAME` adds a controller.
-    pub controller_manager_flags: Vec<String>,
-    /// Record every request for [`Cluster::audit_events`].
-    pub audit_log: bool,
-}
-
-impl Default for ClusterOptions {
-    fn default() -> Self {
-        Self {
-            kubernetes: Kubernetes::selected(),
-            api_servers: 1,
-            api_server_flags: Vec::new(),
-            controller_manager_flags: Vec::new(),
-            audit_log: false,
-        }
-    }
-}
 
 /// etcd, kube-apiserver and kube-controller-manager in a network of their own.
 ///
@@ -186,7 +161,8 @@ impl Cluster {
 
     /// A token of a ServiceAccount that exists.
     pub fn token(&self, namespace: &str, account: &str) -> String {
-        request_token(self.client(), namespace, account, Value::Null)
+        self.client()
+            .request_token(namespace, account, Value::Null)
             .unwrap_or_else(|error| panic!("no token for {namespace}/{account}: {error}"))
     }
 

@@ -7,13 +7,37 @@ use serde_json::json;
 
 use crate::pki::new_key;
 use crate::site::Site;
-use crate::{Authority, ClusterOptions, Daemon, Program};
+use crate::{Authority, Daemon, Kubernetes, Program};
 
 /// The tokens are no secret: nothing outside the cluster's network can reach it.
 pub(crate) const ADMIN_TOKEN: &str = "admin";
 const CONTROLLER_MANAGER_TOKEN: &str = "controller-manager";
 
 pub(crate) const AUDIT_LOG: &str = "audit.jsonl";
+
+#[derive(Clone, Debug)]
+pub struct ClusterOptions {
+    pub kubernetes: Kubernetes,
+    /// How many API servers share the etcd.
+    pub api_servers: usize,
+    pub api_server_flags: Vec<String>,
+    /// `--controllers=NAME` adds a controller.
+    pub controller_manager_flags: Vec<String>,
+    /// Record every request for [`Cluster::audit_events`](crate::Cluster::audit_events).
+    pub audit_log: bool,
+}
+
+impl Default for ClusterOptions {
+    fn default() -> Self {
+        Self {
+            kubernetes: Kubernetes::selected(),
+            api_servers: 1,
+            api_server_flags: Vec::new(),
+            controller_manager_flags: Vec::new(),
+            audit_log: false,
+        }
+    }
+}
 
 /// Older API servers find a backend through Endpoints, and newer ones through EndpointSlices.
 const CONTROLLERS: &str = "endpoint,endpointslice,namespace,garbagecollector,serviceaccount,\

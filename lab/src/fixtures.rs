@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::NODE;
 use crate::http::items;
-use crate::objects::{self, path, text};
+use crate::objects::{self, path};
 use crate::{Client, Cluster, Patch, Response, Target, wait_for};
 
 impl Cluster {
@@ -155,12 +155,4 @@ pub(crate) fn report(client: &Client, pod: &Value, ip: Ipv4Addr, ready: bool) ->
         "containerStatuses": containers,
     }});
     client.patch(&format!("{}/status", path(pod)), Patch::Merge, &patch)
-}
-
-/// A ServiceAccount's token, valid while `owner` exists if that is not `Null`.
-pub(crate) fn request_token(client: &Client, namespace: &str, account: &str, owner: Value) -> Result<String, String> {
-    let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-    let request = json!({"spec": {"expirationSeconds": 86_400, "boundObjectRef": owner}});
-    let response = client.post(&path, &request).into_result()?;
-    Ok(text(&response.body["status"]["token"]).to_owned())
 }

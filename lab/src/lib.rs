@@ -28,8 +28,9 @@ use std::path::{Path, PathBuf};
 
 pub use backend::Backend;
 pub use client::{Client, Patch, TlsStream};
-pub use cluster::{AuditLog, Cluster, ClusterOptions};
+pub use cluster::{AuditLog, Cluster};
 pub use command::{Output, Run};
+pub use control_plane::ClusterOptions;
 pub use corpus::{Corpus, Installer, Manifest};
 pub use http::Response;
 pub use image::Image;

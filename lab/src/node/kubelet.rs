@@ -16,7 +16,7 @@ use super::container::Container;
 use super::relay::Link;
 use super::replica::{Pod, Replica};
 use crate::control_plane::api_server_address;
-use crate::fixtures::{report, request_token, schedule};
+use crate::fixtures::{report, schedule};
 use crate::listener::Listener;
 use crate::objects::{path, text};
 use crate::site::Site;
@@ -172,7 +172,7 @@ impl Kubelet {
         let (namespace, pod) = (container.namespace(), &container.pod);
         let account = text(&pod["spec"]["serviceAccountName"]);
         let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": container.name()});
-        let Ok(token) = request_token(&self.client, namespace, account, owner) else {
+        let Ok(token) = self.client.request_token(namespace, account, owner) else {
             return;
         };
         let mut command;
