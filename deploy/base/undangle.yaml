@@ -573,58 +573,59 @@ spec:
       expression: |-
         (params.spec.settings.actions.exists(check, params.spec.settings.actions[check] == 'deny')
           || request.dryRun && object.metadata.?annotations[?'undangle.dev/canary'].hasValue()) &&
-        params.spec.state != 'Staging' && has(object.webhooks) && object.webhooks.exists(w, has(w.clientConfig.service)
-          && [string(w.clientConfig.service.namespace + '/' + w.clientConfig.service.name)].exists(key,
+        params.spec.state != 'Staging' && has(object.webhooks) && object.webhooks.exists(webhook, has(webhook.clientConfig.service)
+          && [string(webhook.clientConfig.service.namespace + '/' + webhook.clientConfig.service.name)].exists(key,
             key >= params.spec.range.from && (params.spec.range.to == '' || key < params.spec.range.to)
             && !(size(object.webhooks) <= 30 && key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$')
-              && [params.spec.services.split('\n' + key + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])
-                .exists(entry, string(w.clientConfig.service.port) in entry.split(',')))))
+              && [params.spec.services.split('\n' + key + ' ', 2)].filter(parts, size(parts) == 2).map(parts, parts[1].split('\n', 2)[0])
+                .exists(entry, string(webhook.clientConfig.service.port) in entry.split(',')))))
   variables:
-    - name: canary
+    - name: isCanary
       expression: request.dryRun && object.metadata.?annotations[?'undangle.dev/canary'].hasValue()
     - name: settings
       expression: params.spec.settings
-    - name: ignored
+    - name: ignoredChecks
       expression: string(object.metadata.?annotations[?'undangle.dev/ignore'].orValue('')).lowerAscii().findAll('[a-z-]+')
+    # What a finding of each check gets when no allowance applies.
     - name: actions
       expression: |-
         {
-          'service-missing': 'true' in variables.ignored || 'service-missing' in variables.ignored ? 'off'
-            : variables.canary ? 'deny' : string(variables.settings.actions['service-missing']),
-          'port-missing': 'true' in variables.ignored || 'port-missing' in variables.ignored ? 'off'
-            : variables.canary ? 'deny' : string(variables.settings.actions['port-missing']),
-          'no-endpoints': 'true' in variables.ignored || 'no-endpoints' in variables.ignored ? 'off'
-            : variables.canary ? 'deny' : string(variables.settings.actions['no-endpoints'])}
-    - name: allowancesInForce
+          'service-missing': 'true' in variables.ignoredChecks || 'service-missing' in variables.ignoredChecks ? 'off'
+            : variables.isCanary ? 'deny' : string(variables.settings.actions['service-missing']),
+          'port-missing': 'true' in variables.ignoredChecks || 'port-missing' in variables.ignoredChecks ? 'off'
+            : variables.isCanary ? 'deny' : string(variables.settings.actions['port-missing']),
+          'no-endpoints': 'true' in variables.ignoredChecks || 'no-endpoints' in variables.ignoredChecks ? 'off'
+            : variables.isCanary ? 'deny' : string(variables.settings.actions['no-endpoints'])}
+    - name: allowancesOn
       expression: |-
-        variables.canary ? ['unconfirmed', 'fail-open']
+        variables.isCanary ? ['unconfirmed', 'fail-open']
         : (['unchanged', 'unconfirmed', 'self-registration', 'restore', 'exempt'] + (variables.settings.mode == 'strict' ? []
           : ['fail-open', 'starting', 'new-namespace', 'installer-order', 'no-rules', 'pods-not-ready', 'dry-run']))
           .filter(name, !(name in variables.settings.?withoutAllowances.orValue([])))
     # CEL has no clock, but the API server has just stamped the object. With no stamp this is 0, and nothing is rejected.
-    - name: stamp
+    - name: writtenAt
       expression: |-
         ([0] + (request.operation == 'CREATE' ? [int(timestamp(object.metadata.creationTimestamp))]
-          : object.metadata.?managedFields.orValue([]).filter(f, has(f.time)).map(f, int(timestamp(f.time))))).max()
+          : object.metadata.?managedFields.orValue([]).filter(entry, has(entry.time)).map(entry, int(timestamp(entry.time))))).max()
     - name: now
-      expression: "[variables.stamp, int(timestamp(params.spec.renewed))].max()"
+      expression: "[variables.writtenAt, int(timestamp(params.spec.renewed))].max()"
     - name: confirmed
       expression: |-
-        variables.stamp >= int(timestamp(params.spec.renewed)) - 30 && variables.stamp < int(timestamp(params.spec.expires))
+        variables.writtenAt >= int(timestamp(params.spec.renewed)) - 30 && variables.writtenAt < int(timestamp(params.spec.expires))
         && size(params.spec.pending) < 192 && !('strained' in params.spec.pending) && !params.?status.?behind.orValue(false)
     # A client that names no field manager is given one after its user agent, and only the object tells which.
     - name: manager
       expression: |-
         request.?options.?fieldManager.orValue('') != '' ? string(request.options.fieldManager)
-        : [[''] + object.metadata.?managedFields.orValue([]).filter(f, has(f.time) && has(f.manager)
-          && (request.operation == 'CREATE' || int(timestamp(f.time)) == variables.stamp)).map(f, string(f.manager))]
+        : [[''] + object.metadata.?managedFields.orValue([]).filter(entry, has(entry.time) && has(entry.manager)
+          && (request.operation == 'CREATE' || int(timestamp(entry.time)) == variables.writtenAt)).map(entry, string(entry.manager))]
           .map(names, names[size(names) - 1])[0]
-    - name: restore
+    - name: isRestore
       expression: |-
         variables.manager == 'undangle-restore'
         || object.metadata.?labels[?'velero.io/restore-name'].hasValue() && (oldObject == null
           || oldObject.metadata.?labels[?'velero.io/restore-name'] != object.metadata.?labels[?'velero.io/restore-name'])
-    - name: installerOrder
+    - name: isInstallerOrder
       expression: |-
         variables.manager in ['istio-operator', 'olm', 'olm.operatorframework.io']
         || string(object.metadata.?annotations[?'helm.sh/hook'].orValue('')).split(',')
@@ -632,130 +633,147 @@ spec:
         || string(object.metadata.?annotations[?'argocd.argoproj.io/hook'].orValue('')).split(',')
           .exists(hook, hook.trim() == 'PreSync')
     - name: oldWebhooks
-      expression: "oldObject == null ? [] : oldObject.?webhooks.orValue([]).filter(w, has(w.clientConfig.service))"
-    - name: oldNames
-      expression: variables.oldWebhooks.map(w, string(w.name))
+      expression: "oldObject == null ? [] : oldObject.?webhooks.orValue([]).filter(webhook, has(webhook.clientConfig.service))"
+    - name: oldWebhookNames
+      expression: variables.oldWebhooks.map(webhook, string(webhook.name))
+    # The references to the Services that this shard owns.
     - name: references
       expression: |-
-        object.webhooks.filter(w, has(w.clientConfig.service) && params.spec.state == 'Active').map(w,
-          [string(w.clientConfig.service.namespace + '/' + w.clientConfig.service.name)].map(key, {
-            'webhook': dyn(w), 'service': dyn(w.clientConfig.service), 'port': dyn(string(w.clientConfig.service.port)),
-            'key': dyn(key), 'possible': dyn(key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$')),
-            'failsOpen': dyn(w.failurePolicy == 'Ignore'), 'hasRules': dyn(size(w.?rules.orValue([])) > 0)
+        object.webhooks.filter(webhook, has(webhook.clientConfig.service) && params.spec.state == 'Active').map(webhook,
+          [string(webhook.clientConfig.service.namespace + '/' + webhook.clientConfig.service.name)].map(key, {
+            'webhook': dyn(webhook), 'service': dyn(webhook.clientConfig.service),
+            'port': dyn(string(webhook.clientConfig.service.port)),
+            'key': dyn(key), 'isPossible': dyn(key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$')),
+            'failsOpen': dyn(webhook.failurePolicy == 'Ignore'), 'hasRules': dyn(size(webhook.?rules.orValue([])) > 0)
           })[0]
-        ).filter(r, r.key >= params.spec.range.from && (params.spec.range.to == '' || r.key < params.spec.range.to)
-          && !(r.key == 'default/kubernetes' && r.port == '443'))
+        ).filter(reference, reference.key >= params.spec.range.from && (params.spec.range.to == '' || reference.key < params.spec.range.to)
+          && !(reference.key == 'default/kubernetes' && reference.port == '443'))
     # Hundreds of webhooks often name one Service, so the first is looked up only once.
     - name: firstLookup
       expression: |-
         [params.spec.pending.filter(id, id.startsWith(variables.references[0].service.namespace + '/'))].map(ids, {
-          'listed': dyn(!variables.references[0].possible ? [] :
-            [params.spec.services.split('\n' + string(variables.references[0].key) + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])),
-          'pending': dyn(ids.filter(id, variables.references[0].possible && id.startsWith(variables.references[0].key + ' ')).map(id, params.spec.pending[id])),
+          'listed': dyn(!variables.references[0].isPossible ? [] :
+            [params.spec.services.split('\n' + string(variables.references[0].key) + ' ', 2)].filter(parts, size(parts) == 2).map(parts, parts[1].split('\n', 2)[0])),
+          'pending': dyn(ids.filter(id, variables.references[0].isPossible && id.startsWith(variables.references[0].key + ' ')).map(id, params.spec.pending[id])),
           'wildcardPorts': dyn(ids.filter(id, id.contains('/* ')).map(id, string(params.spec.pending[id])).join(',').split(',')),
           'namespaceCreated': dyn(([int(params.spec.namespaces[?variables.references[0].service.namespace].orValue(0))]
             + ids.filter(id, id.contains('/ ')).map(id, int(params.spec.pending[id]))).max())
         })[0]
     - name: lookups
       expression: |-
-        variables.references.map(r, {'to': dyn(r), 'found': dyn(r.key == variables.references[0].key ? variables.firstLookup :
-          [params.spec.pending.filter(id, id.startsWith(r.service.namespace + '/'))].map(ids, {
-            'listed': dyn(!r.possible ? [] :
-              [params.spec.services.split('\n' + string(r.key) + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])),
-            'pending': dyn(ids.filter(id, r.possible && id.startsWith(r.key + ' ')).map(id, params.spec.pending[id])),
+        variables.references.map(reference, {'reference': dyn(reference),
+          'found': dyn(reference.key == variables.references[0].key ? variables.firstLookup :
+          [params.spec.pending.filter(id, id.startsWith(reference.service.namespace + '/'))].map(ids, {
+            'listed': dyn(!reference.isPossible ? [] :
+              [params.spec.services.split('\n' + string(reference.key) + ' ', 2)].filter(parts, size(parts) == 2).map(parts, parts[1].split('\n', 2)[0])),
+            'pending': dyn(ids.filter(id, reference.isPossible && id.startsWith(reference.key + ' ')).map(id, params.spec.pending[id])),
             'wildcardPorts': dyn(ids.filter(id, id.contains('/* ')).map(id, string(params.spec.pending[id])).join(',').split(',')),
-            'namespaceCreated': dyn(([int(params.spec.namespaces[?r.service.namespace].orValue(0))]
+            'namespaceCreated': dyn(([int(params.spec.namespaces[?reference.service.namespace].orValue(0))]
               + ids.filter(id, id.contains('/ ')).map(id, int(params.spec.pending[id]))).max())
           })[0])})
-    # A pending entry may never come true, so it is never taken for ready.
-    - name: unready
+    # The look-ups that find no ready port. A pending entry may never come true, so it is never taken for ready.
+    - name: unresolved
       expression: |-
-        variables.lookups.map(l, {
-          'to': l.to, 'found': l.found, 'onlyClaimed': dyn('*' in l.found.pending),
-          'ports': dyn((l.found.listed + l.found.pending.map(entry, entry == '*' ? l.to.port + '=' + string(variables.now) : entry))
-            .map(entry, string(entry)).join(',').split(',').filter(p, p != ''))
-        }).filter(u, !('*' in u.ports) && !(u.to.port in u.ports))
+        variables.lookups.map(lookup, {
+          'reference': lookup.reference, 'found': lookup.found, 'anyPortPending': dyn('*' in lookup.found.pending),
+          'ports': dyn((lookup.found.listed + lookup.found.pending
+            .map(entry, entry == '*' ? lookup.reference.port + '=' + string(variables.now) : entry))
+            .map(entry, string(entry)).join(',').split(',').filter(port, port != ''))
+        }).filter(lookup, !('*' in lookup.ports) && !(lookup.reference.port in lookup.ports))
     - name: findings
       expression: |-
-        variables.unready.map(u, [u.ports.filter(p, p.startsWith(u.to.port + '='))].map(own, {
-          'to': u.to, 'found': u.found, 'ports': u.ports,
-          'check': dyn(size(u.found.listed + u.found.pending) == 0 ? 'service-missing' : size(own) > 0 ? 'no-endpoints' : 'port-missing'),
-          'starting': dyn(own.exists(p, variables.now - int(p.split('=')[1]) < variables.settings.graceSeconds)),
-          'hasPods': dyn(own.exists(p, p.endsWith('=pods'))),
-          'confirmed': dyn(variables.confirmed && !u.onlyClaimed && !('*' in u.found.wildcardPorts || u.to.port in u.found.wildcardPorts)),
-          'old': dyn([variables.oldNames.indexOf(string(u.to.webhook.name))].filter(n, n >= 0).map(n, variables.oldWebhooks[n]))
+        variables.unresolved.map(lookup, [lookup.ports.filter(port, port.startsWith(lookup.reference.port + '='))].map(samePort, {
+          'reference': lookup.reference, 'found': lookup.found, 'ports': lookup.ports,
+          'check': dyn(size(lookup.found.listed + lookup.found.pending) == 0 ? 'service-missing'
+            : size(samePort) > 0 ? 'no-endpoints' : 'port-missing'),
+          'isStarting': dyn(samePort.exists(port, variables.now - int(port.split('=')[1]) < variables.settings.graceSeconds)),
+          'hasPods': dyn(samePort.exists(port, port.endsWith('=pods'))),
+          'confirmed': dyn(variables.confirmed && !lookup.anyPortPending
+            && !('*' in lookup.found.wildcardPorts || lookup.reference.port in lookup.found.wildcardPorts)),
+          'oldWebhook': dyn([variables.oldWebhookNames.indexOf(string(lookup.reference.webhook.name))]
+            .filter(n, n >= 0).map(n, variables.oldWebhooks[n]))
         })[0])
-    # A pending entry may be forged, so it never makes the action harsher than it would be without.
-    - name: judged
+    # Each finding with its configured action. A pending entry may be forged, so it never makes the action harsher than it
+    # would be without: of the two actions, the first in this list is the milder.
+    - name: cases
       expression: |-
-        variables.findings.map(f, {
-          'finding': dyn(f),
-          'enforcedHere': dyn(variables.canary || size(variables.settings.?enforceOnly.orValue([])) == 0
-            || f.to.service.namespace in variables.settings.enforceOnly),
-          'action': dyn(['off', 'audit', 'warn', 'deny'].filter(action, action == variables.actions[f.check] || size(f.found.pending) > 0
-            && action == variables.actions[size(f.found.listed) == 0 ? 'service-missing' : 'port-missing'])[0])
-        }).filter(j, j.action != 'off')
-    # In the order of trying. `installer` and `empty-crd` are for CRDs, which this gate never sees.
-    - name: allowed
+        variables.findings.map(finding, {
+          'finding': dyn(finding),
+          'enforcedHere': dyn(variables.isCanary || size(variables.settings.?enforceOnly.orValue([])) == 0
+            || finding.reference.service.namespace in variables.settings.enforceOnly),
+          'configured': dyn(['off', 'audit', 'warn', 'deny'].filter(action, action == variables.actions[finding.check]
+            || size(finding.found.pending) > 0
+            && action == variables.actions[size(finding.found.listed) == 0 ? 'service-missing' : 'port-missing'])[0])
+        }).filter(case, case.configured != 'off')
+    # All that apply, in the order of trying. `installer` and `empty-crd` are for CRDs, which this gate never sees.
+    - name: casesWithAllowances
       expression: |-
-        variables.judged.map(j, [j.finding].map(f, {'finding': j.finding, 'action': j.action, 'enforcedHere': j.enforcedHere, 'allowances': dyn([
-          f.old.exists(old, (f.to.failsOpen || old.failurePolicy != 'Ignore')
-            && ['namespace', 'name', 'port'].all(k, old.clientConfig.service[k] == f.to.service[k])
-            && !(f.to.hasRules && size(old.?rules.orValue([])) == 0 && 'no-rules' in variables.allowancesInForce)) ? 'unchanged' : '',
-          !f.confirmed ? 'unconfirmed' : '',
-          request.userInfo.username.startsWith('system:serviceaccount:' + f.to.service.namespace + ':') ? 'self-registration' : '',
-          variables.restore ? 'restore' : '',
-          f.to.failsOpen ? 'fail-open' : '',
-          f.starting ? 'starting' : '',
-          variables.now - f.found.namespaceCreated < variables.settings.graceSeconds ? 'new-namespace' : '',
-          variables.installerOrder ? 'installer-order' : '',
-          !f.to.hasRules ? 'no-rules' : '',
-          f.hasPods && !f.old.map(old, old.clientConfig.service).exists(old, old != f.to.service
+        variables.cases.map(case, [case.finding].map(finding, {
+          'finding': case.finding, 'configured': case.configured, 'enforcedHere': case.enforcedHere, 'allowances': dyn([
+          finding.oldWebhook.exists(old, (finding.reference.failsOpen || old.failurePolicy != 'Ignore')
+            && ['namespace', 'name', 'port'].all(field, old.clientConfig.service[field] == finding.reference.service[field])
+            && !(finding.reference.hasRules && size(old.?rules.orValue([])) == 0 && 'no-rules' in variables.allowancesOn)) ? 'unchanged' : '',
+          !finding.confirmed ? 'unconfirmed' : '',
+          request.userInfo.username.startsWith('system:serviceaccount:' + finding.reference.service.namespace + ':')
+            ? 'self-registration' : '',
+          variables.isRestore ? 'restore' : '',
+          finding.reference.failsOpen ? 'fail-open' : '',
+          finding.isStarting ? 'starting' : '',
+          variables.now - finding.found.namespaceCreated < variables.settings.graceSeconds ? 'new-namespace' : '',
+          variables.isInstallerOrder ? 'installer-order' : '',
+          !finding.reference.hasRules ? 'no-rules' : '',
+          finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists(old, old != finding.reference.service
             && [string(old.namespace + '/' + old.name)].exists(key, key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$') && (
               key == 'default/kubernetes' && old.port == 443 || (key >= params.spec.range.from && (params.spec.range.to == '' || key < params.spec.range.to)
-                ? [params.spec.services.split('\n' + key + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])
+                ? [params.spec.services.split('\n' + key + ' ', 2)].filter(parts, size(parts) == 2).map(parts, parts[1].split('\n', 2)[0])
                   .exists(entry, entry == '*' || string(old.port) in entry.split(','))
                 : !(key + ':' + string(old.port) in params.spec.?dangling.orValue([])))))) ? 'pods-not-ready' : '',
-          [string(f.to.key), f.to.service.namespace + '/*', '*/*'].exists(pattern, pattern in variables.settings.?exemptions.orValue([])
+          [string(finding.reference.key), finding.reference.service.namespace + '/*', '*/*'].exists(pattern,
+            pattern in variables.settings.?exemptions.orValue([])
             || variables.now < params.spec.?exemptions[?pattern].orValue(0)) ? 'exempt' : '',
-          request.dryRun && j.action == 'deny' && j.enforcedHere ? 'dry-run' : ''
-        ].filter(name, name != '' && name in variables.allowancesInForce))})[0])
+          request.dryRun && case.configured == 'deny' && case.enforcedHere ? 'dry-run' : ''
+        ].filter(name, name != '' && name in variables.allowancesOn))})[0])
     - name: verdicts
       expression: |-
-        variables.allowed.map(a, {
-          'finding': a.finding, 'allowances': a.allowances, 'configured': a.action, 'enforcedHere': a.enforcedHere,
-          'allowance': dyn((a.allowances + [''])[0]),
-          'action': dyn(a.action == 'deny' && (size(a.allowances) > 0 || !a.enforcedHere) ? 'warn' : a.action)
+        variables.casesWithAllowances.map(case, {
+          'finding': case.finding, 'allowances': case.allowances, 'configured': case.configured, 'enforcedHere': case.enforcedHere,
+          'allowance': dyn((case.allowances + [''])[0]),
+          'action': dyn(case.configured == 'deny' && (size(case.allowances) > 0 || !case.enforcedHere) ? 'warn' : case.configured)
         })
-    - name: unattended
+    - name: isUnattended
       expression: |-
         variables.manager.startsWith('terraform-provider-helm') || variables.manager in
           ['helm', 'helm-controller', 'kustomize-controller', 'argocd-controller', 'argocd-application-controller']
+    # What the writer gets to read of each verdict: 'nothing', a short 'notice' or the whole 'message'.
     - name: shown
       expression: |-
-        variables.verdicts.filter(v, v.action == 'deny').map(v, {'verdict': dyn(v), 'shown': dyn(
-          v.action == 'audit' ? 'nothing'
-          : v.allowance in ['', 'dry-run'] || !v.finding.to.possible ? 'message'
-          : v.finding.starting ? (variables.unattended || !variables.settings.?notices.orValue(true) ? 'nothing' : 'notice')
-          : v.finding.check == 'service-missing' && v.allowance != 'unchanged'
-            && v.allowances.exists(name, name in ['self-registration', 'new-namespace', 'installer-order', 'no-rules'])
+        variables.verdicts.filter(verdict, verdict.action == 'deny').map(verdict, {'verdict': dyn(verdict), 'shown': dyn(
+          verdict.action == 'audit' ? 'nothing'
+          : verdict.allowance in ['', 'dry-run'] || !verdict.finding.reference.isPossible ? 'message'
+          : verdict.finding.isStarting ? (variables.isUnattended || !variables.settings.?notices.orValue(true) ? 'nothing' : 'notice')
+          : verdict.finding.check == 'service-missing' && verdict.allowance != 'unchanged'
+            && verdict.allowances.exists(name, name in ['self-registration', 'new-namespace', 'installer-order', 'no-rules'])
             ? (variables.settings.?notices.orValue(true) ? 'notice' : 'nothing')
           : 'message')})
-    # Verdicts of one group make one message. CEL has no loop, so each step takes one more group out of those that remain.
-    - name: remaining0
+    # Verdicts of one group make one message. CEL has no loop, so each step takes out one more group:
+    # `ungroupedAfterN` holds the verdicts that are in none of the first N.
+    - name: ungroupedAfter0
       expression: |-
-        variables.shown.map(s, {'verdict': s.verdict, 'shown': s.shown,
-          'group': dyn(s.shown + ' ' + s.verdict.allowance + ' ' + s.verdict.finding.to.port + ' ' + s.verdict.finding.to.key)})
-    - name: remaining1
-      expression: variables.remaining0.filter(s, s.group != variables.remaining0[0].group)
+        variables.shown.map(item, {'verdict': item.verdict, 'shown': item.shown,
+          'group': dyn(item.shown + ' ' + item.verdict.allowance
+            + ' ' + item.verdict.finding.reference.port + ' ' + item.verdict.finding.reference.key)})
+    - name: ungroupedAfter1
+      expression: variables.ungroupedAfter0.filter(item, item.group != variables.ungroupedAfter0[0].group)
+    # The first verdict of each group, and for how many others it stands. A step is the verdicts before and after it.
     - name: groups
       expression: |-
         [
-          [variables.remaining0, variables.remaining1]
-        ].filter(step, size(step[0]) > 0).map(step, [step[0][0].verdict].map(v, {
-          'verdict': dyn(v), 'check': v.finding.check, 'to': v.finding.to, 'shown': step[0][0].shown,
+          [variables.ungroupedAfter0, variables.ungroupedAfter1]
+        ].filter(step, size(step[0]) > 0).map(step, [step[0][0].verdict].map(verdict, {
+          'verdict': dyn(verdict), 'check': verdict.finding.check, 'reference': verdict.finding.reference, 'shown': step[0][0].shown,
           'others': dyn(size(step[0]) - size(step[1]) - 1),
-          'service': dyn([v.finding.to.service.namespace, v.finding.to.service.name].map(part, string(part)).map(part,
+          'service': dyn([verdict.finding.reference.service.namespace, verdict.finding.reference.service.name]
+            .map(part, string(part)).map(part,
             (part.matches('^[ -~]{0,100}$') ? part
               : part.findAll('(?s).', 100).map(c, c.matches('[ -~]') ? c : '?').join(''))).join('/'))
         })[0])
@@ -767,7 +785,8 @@ spec:
     # For each group, the requests of its webhook's first rule: "creating any Pod, in every namespace".
     - name: requests
       expression: |-
-        variables.groups.map(g, g.to.webhook).map(w, size(w.?rules.orValue([])) == 0 ? '' : [w.rules[0]].map(rule,
+        variables.groups.map(group, group.reference.webhook).map(webhook, size(webhook.?rules.orValue([])) == 0 ? ''
+          : [webhook.rules[0]].map(rule,
           [[0, 1, 2].filter(n, n < size(rule.resources)).map(n, string(rule.resources[n]))].map(resources,
             [0, 1, 2, 3].filter(n, n < size(rule.operations)).map(n, string({'CREATE': 'creating', 'UPDATE': 'updating',
               'DELETE': 'deleting', 'CONNECT': 'connecting to', '*': 'writing'}[rule.operations[n]])).join(' or ')
@@ -777,50 +796,57 @@ spec:
               (name.matches('^[ -~]{0,100}$') ? name
                 : name.findAll('(?s).', 100).map(c, c.matches('[ -~]') ? c : '?').join(''))).join(' or ')
               .replace(' or ', ', ', [0, size(resources) - 2].max())
-            + (has(w.objectSelector.matchLabels) || has(w.objectSelector.matchExpressions) || has(w.matchConditions) ? ' that it selects' : '')
+            + (has(webhook.objectSelector.matchLabels) || has(webhook.objectSelector.matchExpressions)
+              || has(webhook.matchConditions) ? ' that it selects' : '')
             + (rule.scope == 'Cluster' ? ''
-              : has(w.namespaceSelector.matchLabels) || has(w.namespaceSelector.matchExpressions) ? ', in the namespaces that it selects'
+              : has(webhook.namespaceSelector.matchLabels) || has(webhook.namespaceSelector.matchExpressions)
+                ? ', in the namespaces that it selects'
               : rule.scope == 'Namespaced' || resources.exists(name, name in ['*', '*/*']
                 || name in variables.kinds && !(name in ['namespaces', 'nodes'])) ? ', in every namespace' : '')
-            + (size(w.rules) > 1 || size(rule.resources) > 3 ? ', among others' : ''))[0])[0])
+            + (size(webhook.rules) > 1 || size(rule.resources) > 3 ? ', among others' : ''))[0])[0])
+    # For each group, the sentence that ends its message.
     - name: remarks
       expression: |-
-        variables.groups.map(g,
-          g.verdict.allowance == 'dry-run' ? ' As things stand, the write would be rejected.'
-          : g.verdict.allowance == 'unconfirmed' ? (variables.stamp > 0 ? ' This may be out of date.'
+        variables.groups.map(group,
+          group.verdict.allowance == 'dry-run' ? ' As things stand, the write would be rejected.'
+          : group.verdict.allowance == 'unconfirmed' ? (variables.writtenAt > 0 ? ' This may be out of date.'
             : ' The object has no managedFields, where the policy reads the time of an update; a server-side apply brings them back.')
-          : g.verdict.allowance != '' ? ''
-          : g.verdict.action == 'deny' ?
-            (g.check != 'no-endpoints' && variables.manager.startsWith('kubectl') && g.to.possible
+          : group.verdict.allowance != '' ? ''
+          : group.verdict.action == 'deny' ?
+            (group.check != 'no-endpoints' && variables.manager.startsWith('kubectl') && group.reference.isPossible
               && (variables.settings.actions['no-endpoints'] != 'deny'
-                || 'starting' in variables.allowancesInForce && variables.settings.graceSeconds > 0)
+                || 'starting' in variables.allowancesOn && variables.settings.graceSeconds > 0)
               ? ' If the Service comes later in this file, applying again will pass.' : '')
-            + (!('exempt' in variables.allowancesInForce) ? '' : ' To let it through for an hour, run `undangle allow '
-              + (g.to.possible ? string(g.to.key)
-                : g.to.service.namespace.matches('^[a-z0-9-]{1,63}$') ? "'" + g.to.service.namespace + "/*'" : "'*/*'")
+            + (!('exempt' in variables.allowancesOn) ? '' : ' To let it through for an hour, run `undangle allow '
+              + (group.reference.isPossible ? string(group.reference.key)
+                : group.reference.service.namespace.matches('^[a-z0-9-]{1,63}$')
+                  ? "'" + group.reference.service.namespace + "/*'" : "'*/*'")
               + '`.')
-          : g.verdict.configured == 'deny' ? " It is admitted only because the Service's namespace is not in enforceOnly."
-          : variables.settings.mode == 'warn' && g.verdict.action == 'warn' && g.verdict.enforcedHere
-            && !(g.check in variables.settings.?overridden.orValue([])) ? ' Switching to enforce would reject this write.' : '')
+          : group.verdict.configured == 'deny' ? " It is admitted only because the Service's namespace is not in enforceOnly."
+          : variables.settings.mode == 'warn' && group.verdict.action == 'warn' && group.verdict.enforcedHere
+            && !(group.check in variables.settings.?overridden.orValue([])) ? ' Switching to enforce would reject this write.' : '')
     - name: messages
       expression: |-
-        [0].filter(n, n < size(variables.groups)).map(n, [variables.groups[n]].map(g, {
-          'check': g.check, 'action': g.verdict.action, 'shown': g.shown,
-          'notice': dyn(g.check + ': Service ' + g.service + (g.check == 'no-endpoints' ? ' has no ready endpoint. ' : ' does not exist yet. ')
-            + (size(g.service) <= 70 ? 'This is normal during an install; if it lasts, run' : 'Later, run') + ' `undangle scan`.'),
-          'message': dyn(g.check + ': ' + request.kind.kind + ' ' + object.metadata.name + ', webhook ' + g.to.webhook.name
-            + ': Service ' + g.service
-            + (g.check == 'service-missing' ? ' does not exist'
-              : (g.check == 'port-missing' ? ' has no port ' : ' has no ready endpoint on port ') + g.to.port)
-            + (!g.to.hasRules ? ', so this webhook will not work once it has rules'
-              : g.to.failsOpen ? ', so this webhook is not applied when ' : ', so these requests will fail: ') + variables.requests[n]
-            + (g.check == 'service-missing' ? '. Create the Service, or correct the reference.'
-              : g.check == 'no-endpoints' ? '. Start its pods, or find out why they are not ready.'
-              : size(g.verdict.finding.ports) == 0 ? '. Add the port to the Service.'
+        [0].filter(n, n < size(variables.groups)).map(n, [variables.groups[n]].map(group, {
+          'check': group.check, 'action': group.verdict.action, 'shown': group.shown,
+          'notice': dyn(group.check + ': Service ' + group.service
+            + (group.check == 'no-endpoints' ? ' has no ready endpoint. ' : ' does not exist yet. ')
+            + (size(group.service) <= 70 ? 'This is normal during an install; if it lasts, run' : 'Later, run') + ' `undangle scan`.'),
+          'message': dyn(group.check + ': ' + request.kind.kind + ' ' + object.metadata.name + ', webhook ' + group.reference.webhook.name
+            + ': Service ' + group.service
+            + (group.check == 'service-missing' ? ' does not exist'
+              : (group.check == 'port-missing' ? ' has no port ' : ' has no ready endpoint on port ') + group.reference.port)
+            + (!group.reference.hasRules ? ', so this webhook will not work once it has rules'
+              : group.reference.failsOpen ? ', so this webhook is not applied when ' : ', so these requests will fail: ')
+            + variables.requests[n]
+            + (group.check == 'service-missing' ? '. Create the Service, or correct the reference.'
+              : group.check == 'no-endpoints' ? '. Start its pods, or find out why they are not ready.'
+              : size(group.verdict.finding.ports) == 0 ? '. Add the port to the Service.'
               : '. Add the port to the Service, or use one that it has: ' + [0, 1, 2, 3, 4, 5, 6, 7]
-                .filter(p, p < size(g.verdict.finding.ports)).map(p, string(g.verdict.finding.ports[p]).split('=')[0]).join(', ') + '.')
-            + (g.others > 0 ? ' The same holds for ' + string(g.others) + ' more.' : '')
-            + (g.verdict.allowance == '' ? '' : ' Allowance: ' + g.verdict.allowance + '.') + variables.remarks[n])
+                .filter(n, n < size(group.verdict.finding.ports))
+                .map(n, string(group.verdict.finding.ports[n]).split('=')[0]).join(', ') + '.')
+            + (group.others > 0 ? ' The same holds for ' + string(group.others) + ' more.' : '')
+            + (group.verdict.allowance == '' ? '' : ' Allowance: ' + group.verdict.allowance + '.') + variables.remarks[n])
         })[0])
   validations:
     - expression: size(variables.shown) == 0
@@ -853,58 +879,59 @@ spec:
   matchConditions:
     - name: shard-owns-a-reference-that-is-not-ready
       expression: |-
-        params.spec.state != 'Staging' && has(object.webhooks) && object.webhooks.exists(w, has(w.clientConfig.service)
-          && [string(w.clientConfig.service.namespace + '/' + w.clientConfig.service.name)].exists(key,
+        params.spec.state != 'Staging' && has(object.webhooks) && object.webhooks.exists(webhook, has(webhook.clientConfig.service)
+          && [string(webhook.clientConfig.service.namespace + '/' + webhook.clientConfig.service.name)].exists(key,
             key >= params.spec.range.from && (params.spec.range.to == '' || key < params.spec.range.to)
             && !(size(object.webhooks) <= 30 && key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$')
-              && [params.spec.services.split('\n' + key + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])
-                .exists(entry, string(w.clientConfig.service.port) in entry.split(',')))))
+              && [params.spec.services.split('\n' + key + ' ', 2)].filter(parts, size(parts) == 2).map(parts, parts[1].split('\n', 2)[0])
+                .exists(entry, string(webhook.clientConfig.service.port) in entry.split(',')))))
   variables:
-    - name: canary
+    - name: isCanary
       expression: request.dryRun && object.metadata.?annotations[?'undangle.dev/canary'].hasValue()
     - name: settings
       expression: params.spec.settings
-    - name: ignored
+    - name: ignoredChecks
       expression: string(object.metadata.?annotations[?'undangle.dev/ignore'].orValue('')).lowerAscii().findAll('[a-z-]+')
+    # What a finding of each check gets when no allowance applies.
     - name: actions
       expression: |-
         {
-          'service-missing': 'true' in variables.ignored || 'service-missing' in variables.ignored ? 'off'
-            : variables.canary ? 'deny' : string(variables.settings.actions['service-missing']),
-          'port-missing': 'true' in variables.ignored || 'port-missing' in variables.ignored ? 'off'
-            : variables.canary ? 'deny' : string(variables.settings.actions['port-missing']),
-          'no-endpoints': 'true' in variables.ignored || 'no-endpoints' in variables.ignored ? 'off'
-            : variables.canary ? 'deny' : string(variables.settings.actions['no-endpoints'])}
-    - name: allowancesInForce
+          'service-missing': 'true' in variables.ignoredChecks || 'service-missing' in variables.ignoredChecks ? 'off'
+            : variables.isCanary ? 'deny' : string(variables.settings.actions['service-missing']),
+          'port-missing': 'true' in variables.ignoredChecks || 'port-missing' in variables.ignoredChecks ? 'off'
+            : variables.isCanary ? 'deny' : string(variables.settings.actions['port-missing']),
+          'no-endpoints': 'true' in variables.ignoredChecks || 'no-endpoints' in variables.ignoredChecks ? 'off'
+            : variables.isCanary ? 'deny' : string(variables.settings.actions['no-endpoints'])}
+    - name: allowancesOn
       expression: |-
-        variables.canary ? ['unconfirmed', 'fail-open']
+        variables.isCanary ? ['unconfirmed', 'fail-open']
         : (['unchanged', 'unconfirmed', 'self-registration', 'restore', 'exempt'] + (variables.settings.mode == 'strict' ? []
           : ['fail-open', 'starting', 'new-namespace', 'installer-order', 'no-rules', 'pods-not-ready', 'dry-run']))
           .filter(name, !(name in variables.settings.?withoutAllowances.orValue([])))
     # CEL has no clock, but the API server has just stamped the object. With no stamp this is 0, and nothing is rejected.
-    - name: stamp
+    - name: writtenAt
       expression: |-
         ([0] + (request.operation == 'CREATE' ? [int(timestamp(object.metadata.creationTimestamp))]
-          : object.metadata.?managedFields.orValue([]).filter(f, has(f.time)).map(f, int(timestamp(f.time))))).max()
+          : object.metadata.?managedFields.orValue([]).filter(entry, has(entry.time)).map(entry, int(timestamp(entry.time))))).max()
     - name: now
-      expression: "[variables.stamp, int(timestamp(params.spec.renewed))].max()"
+      expression: "[variables.writtenAt, int(timestamp(params.spec.renewed))].max()"
     - name: confirmed
       expression: |-
-        variables.stamp >= int(timestamp(params.spec.renewed)) - 30 && variables.stamp < int(timestamp(params.spec.expires))
+        variables.writtenAt >= int(timestamp(params.spec.renewed)) - 30 && variables.writtenAt < int(timestamp(params.spec.expires))
         && size(params.spec.pending) < 192 && !('strained' in params.spec.pending) && !params.?status.?behind.orValue(false)
     # A client that names no field manager is given one after its user agent, and only the object tells which.
     - name: manager
       expression: |-
         request.?options.?fieldManager.orValue('') != '' ? string(request.options.fieldManager)
-        : [[''] + object.metadata.?managedFields.orValue([]).filter(f, has(f.time) && has(f.manager)
-          && (request.operation == 'CREATE' || int(timestamp(f.time)) == variables.stamp)).map(f, string(f.manager))]
+        : [[''] + object.metadata.?managedFields.orValue([]).filter(entry, has(entry.time) && has(entry.manager)
+          && (request.operation == 'CREATE' || int(timestamp(entry.time)) == variables.writtenAt)).map(entry, string(entry.manager))]
           .map(names, names[size(names) - 1])[0]
-    - name: restore
+    - name: isRestore
       expression: |-
         variables.manager == 'undangle-restore'
         || object.metadata.?labels[?'velero.io/restore-name'].hasValue() && (oldObject == null
           || oldObject.metadata.?labels[?'velero.io/restore-name'] != object.metadata.?labels[?'velero.io/restore-name'])
-    - name: installerOrder
+    - name: isInstallerOrder
       expression: |-
         variables.manager in ['istio-operator', 'olm', 'olm.operatorframework.io']
         || string(object.metadata.?annotations[?'helm.sh/hook'].orValue('')).split(',')
@@ -912,139 +939,156 @@ spec:
         || string(object.metadata.?annotations[?'argocd.argoproj.io/hook'].orValue('')).split(',')
           .exists(hook, hook.trim() == 'PreSync')
     - name: oldWebhooks
-      expression: "oldObject == null ? [] : oldObject.?webhooks.orValue([]).filter(w, has(w.clientConfig.service))"
-    - name: oldNames
-      expression: variables.oldWebhooks.map(w, string(w.name))
+      expression: "oldObject == null ? [] : oldObject.?webhooks.orValue([]).filter(webhook, has(webhook.clientConfig.service))"
+    - name: oldWebhookNames
+      expression: variables.oldWebhooks.map(webhook, string(webhook.name))
+    # The references to the Services that this shard owns.
     - name: references
       expression: |-
-        object.webhooks.filter(w, has(w.clientConfig.service) && params.spec.state == 'Active').map(w,
-          [string(w.clientConfig.service.namespace + '/' + w.clientConfig.service.name)].map(key, {
-            'webhook': dyn(w), 'service': dyn(w.clientConfig.service), 'port': dyn(string(w.clientConfig.service.port)),
-            'key': dyn(key), 'possible': dyn(key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$')),
-            'failsOpen': dyn(w.failurePolicy == 'Ignore'), 'hasRules': dyn(size(w.?rules.orValue([])) > 0)
+        object.webhooks.filter(webhook, has(webhook.clientConfig.service) && params.spec.state == 'Active').map(webhook,
+          [string(webhook.clientConfig.service.namespace + '/' + webhook.clientConfig.service.name)].map(key, {
+            'webhook': dyn(webhook), 'service': dyn(webhook.clientConfig.service),
+            'port': dyn(string(webhook.clientConfig.service.port)),
+            'key': dyn(key), 'isPossible': dyn(key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$')),
+            'failsOpen': dyn(webhook.failurePolicy == 'Ignore'), 'hasRules': dyn(size(webhook.?rules.orValue([])) > 0)
           })[0]
-        ).filter(r, r.key >= params.spec.range.from && (params.spec.range.to == '' || r.key < params.spec.range.to)
-          && !(r.key == 'default/kubernetes' && r.port == '443'))
+        ).filter(reference, reference.key >= params.spec.range.from && (params.spec.range.to == '' || reference.key < params.spec.range.to)
+          && !(reference.key == 'default/kubernetes' && reference.port == '443'))
     # Hundreds of webhooks often name one Service, so the first is looked up only once.
     - name: firstLookup
       expression: |-
         [params.spec.pending.filter(id, id.startsWith(variables.references[0].service.namespace + '/'))].map(ids, {
-          'listed': dyn(!variables.references[0].possible ? [] :
-            [params.spec.services.split('\n' + string(variables.references[0].key) + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])),
-          'pending': dyn(ids.filter(id, variables.references[0].possible && id.startsWith(variables.references[0].key + ' ')).map(id, params.spec.pending[id])),
+          'listed': dyn(!variables.references[0].isPossible ? [] :
+            [params.spec.services.split('\n' + string(variables.references[0].key) + ' ', 2)].filter(parts, size(parts) == 2).map(parts, parts[1].split('\n', 2)[0])),
+          'pending': dyn(ids.filter(id, variables.references[0].isPossible && id.startsWith(variables.references[0].key + ' ')).map(id, params.spec.pending[id])),
           'wildcardPorts': dyn(ids.filter(id, id.contains('/* ')).map(id, string(params.spec.pending[id])).join(',').split(',')),
           'namespaceCreated': dyn(([int(params.spec.namespaces[?variables.references[0].service.namespace].orValue(0))]
             + ids.filter(id, id.contains('/ ')).map(id, int(params.spec.pending[id]))).max())
         })[0]
     - name: lookups
       expression: |-
-        variables.references.map(r, {'to': dyn(r), 'found': dyn(r.key == variables.references[0].key ? variables.firstLookup :
-          [params.spec.pending.filter(id, id.startsWith(r.service.namespace + '/'))].map(ids, {
-            'listed': dyn(!r.possible ? [] :
-              [params.spec.services.split('\n' + string(r.key) + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])),
-            'pending': dyn(ids.filter(id, r.possible && id.startsWith(r.key + ' ')).map(id, params.spec.pending[id])),
+        variables.references.map(reference, {'reference': dyn(reference),
+          'found': dyn(reference.key == variables.references[0].key ? variables.firstLookup :
+          [params.spec.pending.filter(id, id.startsWith(reference.service.namespace + '/'))].map(ids, {
+            'listed': dyn(!reference.isPossible ? [] :
+              [params.spec.services.split('\n' + string(reference.key) + ' ', 2)].filter(parts, size(parts) == 2).map(parts, parts[1].split('\n', 2)[0])),
+            'pending': dyn(ids.filter(id, reference.isPossible && id.startsWith(reference.key + ' ')).map(id, params.spec.pending[id])),
             'wildcardPorts': dyn(ids.filter(id, id.contains('/* ')).map(id, string(params.spec.pending[id])).join(',').split(',')),
-            'namespaceCreated': dyn(([int(params.spec.namespaces[?r.service.namespace].orValue(0))]
+            'namespaceCreated': dyn(([int(params.spec.namespaces[?reference.service.namespace].orValue(0))]
               + ids.filter(id, id.contains('/ ')).map(id, int(params.spec.pending[id]))).max())
           })[0])})
-    # A pending entry may never come true, so it is never taken for ready.
-    - name: unready
+    # The look-ups that find no ready port. A pending entry may never come true, so it is never taken for ready.
+    - name: unresolved
       expression: |-
-        variables.lookups.map(l, {
-          'to': l.to, 'found': l.found, 'onlyClaimed': dyn('*' in l.found.pending),
-          'ports': dyn((l.found.listed + l.found.pending.map(entry, entry == '*' ? l.to.port + '=' + string(variables.now) : entry))
-            .map(entry, string(entry)).join(',').split(',').filter(p, p != ''))
-        }).filter(u, !('*' in u.ports) && !(u.to.port in u.ports))
+        variables.lookups.map(lookup, {
+          'reference': lookup.reference, 'found': lookup.found, 'anyPortPending': dyn('*' in lookup.found.pending),
+          'ports': dyn((lookup.found.listed + lookup.found.pending
+            .map(entry, entry == '*' ? lookup.reference.port + '=' + string(variables.now) : entry))
+            .map(entry, string(entry)).join(',').split(',').filter(port, port != ''))
+        }).filter(lookup, !('*' in lookup.ports) && !(lookup.reference.port in lookup.ports))
     - name: findings
       expression: |-
-        variables.unready.map(u, [u.ports.filter(p, p.startsWith(u.to.port + '='))].map(own, {
-          'to': u.to, 'found': u.found, 'ports': u.ports,
-          'check': dyn(size(u.found.listed + u.found.pending) == 0 ? 'service-missing' : size(own) > 0 ? 'no-endpoints' : 'port-missing'),
-          'starting': dyn(own.exists(p, variables.now - int(p.split('=')[1]) < variables.settings.graceSeconds)),
-          'hasPods': dyn(own.exists(p, p.endsWith('=pods'))),
-          'confirmed': dyn(variables.confirmed && !u.onlyClaimed && !('*' in u.found.wildcardPorts || u.to.port in u.found.wildcardPorts)),
-          'old': dyn([variables.oldNames.indexOf(string(u.to.webhook.name))].filter(n, n >= 0).map(n, variables.oldWebhooks[n]))
+        variables.unresolved.map(lookup, [lookup.ports.filter(port, port.startsWith(lookup.reference.port + '='))].map(samePort, {
+          'reference': lookup.reference, 'found': lookup.found, 'ports': lookup.ports,
+          'check': dyn(size(lookup.found.listed + lookup.found.pending) == 0 ? 'service-missing'
+            : size(samePort) > 0 ? 'no-endpoints' : 'port-missing'),
+          'isStarting': dyn(samePort.exists(port, variables.now - int(port.split('=')[1]) < variables.settings.graceSeconds)),
+          'hasPods': dyn(samePort.exists(port, port.endsWith('=pods'))),
+          'confirmed': dyn(variables.confirmed && !lookup.anyPortPending
+            && !('*' in lookup.found.wildcardPorts || lookup.reference.port in lookup.found.wildcardPorts)),
+          'oldWebhook': dyn([variables.oldWebhookNames.indexOf(string(lookup.reference.webhook.name))]
+            .filter(n, n >= 0).map(n, variables.oldWebhooks[n]))
         })[0])
-    # A pending entry may be forged, so it never makes the action harsher than it would be without.
-    - name: judged
+    # Each finding with its configured action. A pending entry may be forged, so it never makes the action harsher than it
+    # would be without: of the two actions, the first in this list is the milder.
+    - name: cases
       expression: |-
-        variables.findings.map(f, {
-          'finding': dyn(f),
-          'enforcedHere': dyn(variables.canary || size(variables.settings.?enforceOnly.orValue([])) == 0
-            || f.to.service.namespace in variables.settings.enforceOnly),
-          'action': dyn(['off', 'audit', 'warn', 'deny'].filter(action, action == variables.actions[f.check] || size(f.found.pending) > 0
-            && action == variables.actions[size(f.found.listed) == 0 ? 'service-missing' : 'port-missing'])[0])
-        }).filter(j, j.action != 'off')
-    # In the order of trying. `installer` and `empty-crd` are for CRDs, which this gate never sees.
-    - name: allowed
+        variables.findings.map(finding, {
+          'finding': dyn(finding),
+          'enforcedHere': dyn(variables.isCanary || size(variables.settings.?enforceOnly.orValue([])) == 0
+            || finding.reference.service.namespace in variables.settings.enforceOnly),
+          'configured': dyn(['off', 'audit', 'warn', 'deny'].filter(action, action == variables.actions[finding.check]
+            || size(finding.found.pending) > 0
+            && action == variables.actions[size(finding.found.listed) == 0 ? 'service-missing' : 'port-missing'])[0])
+        }).filter(case, case.configured != 'off')
+    # All that apply, in the order of trying. `installer` and `empty-crd` are for CRDs, which this gate never sees.
+    - name: casesWithAllowances
       expression: |-
-        variables.judged.map(j, [j.finding].map(f, {'finding': j.finding, 'action': j.action, 'enforcedHere': j.enforcedHere, 'allowances': dyn([
-          f.old.exists(old, (f.to.failsOpen || old.failurePolicy != 'Ignore')
-            && ['namespace', 'name', 'port'].all(k, old.clientConfig.service[k] == f.to.service[k])
-            && !(f.to.hasRules && size(old.?rules.orValue([])) == 0 && 'no-rules' in variables.allowancesInForce)) ? 'unchanged' : '',
-          !f.confirmed ? 'unconfirmed' : '',
-          request.userInfo.username.startsWith('system:serviceaccount:' + f.to.service.namespace + ':') ? 'self-registration' : '',
-          variables.restore ? 'restore' : '',
-          f.to.failsOpen ? 'fail-open' : '',
-          f.starting ? 'starting' : '',
-          variables.now - f.found.namespaceCreated < variables.settings.graceSeconds ? 'new-namespace' : '',
-          variables.installerOrder ? 'installer-order' : '',
-          !f.to.hasRules ? 'no-rules' : '',
-          f.hasPods && !f.old.map(old, old.clientConfig.service).exists(old, old != f.to.service
+        variables.cases.map(case, [case.finding].map(finding, {
+          'finding': case.finding, 'configured': case.configured, 'enforcedHere': case.enforcedHere, 'allowances': dyn([
+          finding.oldWebhook.exists(old, (finding.reference.failsOpen || old.failurePolicy != 'Ignore')
+            && ['namespace', 'name', 'port'].all(field, old.clientConfig.service[field] == finding.reference.service[field])
+            && !(finding.reference.hasRules && size(old.?rules.orValue([])) == 0 && 'no-rules' in variables.allowancesOn)) ? 'unchanged' : '',
+          !finding.confirmed ? 'unconfirmed' : '',
+          request.userInfo.username.startsWith('system:serviceaccount:' + finding.reference.service.namespace + ':')
+            ? 'self-registration' : '',
+          variables.isRestore ? 'restore' : '',
+          finding.reference.failsOpen ? 'fail-open' : '',
+          finding.isStarting ? 'starting' : '',
+          variables.now - finding.found.namespaceCreated < variables.settings.graceSeconds ? 'new-namespace' : '',
+          variables.isInstallerOrder ? 'installer-order' : '',
+          !finding.reference.hasRules ? 'no-rules' : '',
+          finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists(old, old != finding.reference.service
             && [string(old.namespace + '/' + old.name)].exists(key, key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$') && (
               key == 'default/kubernetes' && old.port == 443 || (key >= params.spec.range.from && (params.spec.range.to == '' || key < params.spec.range.to)
-                ? [params.spec.services.split('\n' + key + ' ', 2)].filter(p, size(p) == 2).map(p, p[1].split('\n', 2)[0])
+                ? [params.spec.services.split('\n' + key + ' ', 2)].filter(parts, size(parts) == 2).map(parts, parts[1].split('\n', 2)[0])
                   .exists(entry, entry == '*' || string(old.port) in entry.split(','))
                 : !(key + ':' + string(old.port) in params.spec.?dangling.orValue([])))))) ? 'pods-not-ready' : '',
-          [string(f.to.key), f.to.service.namespace + '/*', '*/*'].exists(pattern, pattern in variables.settings.?exemptions.orValue([])
+          [string(finding.reference.key), finding.reference.service.namespace + '/*', '*/*'].exists(pattern,
+            pattern in variables.settings.?exemptions.orValue([])
             || variables.now < params.spec.?exemptions[?pattern].orValue(0)) ? 'exempt' : '',
-          request.dryRun && j.action == 'deny' && j.enforcedHere ? 'dry-run' : ''
-        ].filter(name, name != '' && name in variables.allowancesInForce))})[0])
+          request.dryRun && case.configured == 'deny' && case.enforcedHere ? 'dry-run' : ''
+        ].filter(name, name != '' && name in variables.allowancesOn))})[0])
     - name: verdicts
       expression: |-
-        variables.allowed.map(a, {
-          'finding': a.finding, 'allowances': a.allowances, 'configured': a.action, 'enforcedHere': a.enforcedHere,
-          'allowance': dyn((a.allowances + [''])[0]),
-          'action': dyn(a.action == 'deny' && (size(a.allowances) > 0 || !a.enforcedHere) ? 'warn' : a.action)
+        variables.casesWithAllowances.map(case, {
+          'finding': case.finding, 'allowances': case.allowances, 'configured': case.configured, 'enforcedHere': case.enforcedHere,
+          'allowance': dyn((case.allowances + [''])[0]),
+          'action': dyn(case.configured == 'deny' && (size(case.allowances) > 0 || !case.enforcedHere) ? 'warn' : case.configured)
         })
-    - name: unattended
+    - name: isUnattended
       expression: |-
         variables.manager.startsWith('terraform-provider-helm') || variables.manager in
           ['helm', 'helm-controller', 'kustomize-controller', 'argocd-controller', 'argocd-application-controller']
+    # What the writer gets to read of each verdict: 'nothing', a short 'notice' or the whole 'message'.
     - name: shown
       expression: |-
-        variables.verdicts.filter(v, true).map(v, {'verdict': dyn(v), 'shown': dyn(
-          v.action == 'audit' ? 'nothing'
-          : v.allowance in ['', 'dry-run'] || !v.finding.to.possible ? 'message'
-          : v.finding.starting ? (variables.unattended || !variables.settings.?notices.orValue(true) ? 'nothing' : 'notice')
-          : v.finding.check == 'service-missing' && v.allowance != 'unchanged'
-            && v.allowances.exists(name, name in ['self-registration', 'new-namespace', 'installer-order', 'no-rules'])
+        variables.verdicts.filter(verdict, true).map(verdict, {'verdict': dyn(verdict), 'shown': dyn(
+          verdict.action == 'audit' ? 'nothing'
+          : verdict.allowance in ['', 'dry-run'] || !verdict.finding.reference.isPossible ? 'message'
+          : verdict.finding.isStarting ? (variables.isUnattended || !variables.settings.?notices.orValue(true) ? 'nothing' : 'notice')
+          : verdict.finding.check == 'service-missing' && verdict.allowance != 'unchanged'
+            && verdict.allowances.exists(name, name in ['self-registration', 'new-namespace', 'installer-order', 'no-rules'])
             ? (variables.settings.?notices.orValue(true) ? 'notice' : 'nothing')
           : 'message')})
-    # Verdicts of one group make one message. CEL has no loop, so each step takes one more group out of those that remain.
-    - name: remaining0
+    # Verdicts of one group make one message. CEL has no loop, so each step takes out one more group:
+    # `ungroupedAfterN` holds the verdicts that are in none of the first N.
+    - name: ungroupedAfter0
       expression: |-
-        variables.shown.map(s, {'verdict': s.verdict, 'shown': s.shown,
-          'group': dyn(s.shown + ' ' + s.verdict.allowance + ' ' + s.verdict.finding.to.port + ' ' + s.verdict.finding.to.key)})
-    - name: remaining1
-      expression: variables.remaining0.filter(s, s.group != variables.remaining0[0].group)
-    - name: remaining2
-      expression: variables.remaining1.filter(s, s.group != variables.remaining1[0].group)
-    - name: remaining3
-      expression: variables.remaining2.filter(s, s.group != variables.remaining2[0].group)
-    - name: remaining4
-      expression: variables.remaining3.filter(s, s.group != variables.remaining3[0].group)
+        variables.shown.map(item, {'verdict': item.verdict, 'shown': item.shown,
+          'group': dyn(item.shown + ' ' + item.verdict.allowance
+            + ' ' + item.verdict.finding.reference.port + ' ' + item.verdict.finding.reference.key)})
+    - name: ungroupedAfter1
+      expression: variables.ungroupedAfter0.filter(item, item.group != variables.ungroupedAfter0[0].group)
+    - name: ungroupedAfter2
+      expression: variables.ungroupedAfter1.filter(item, item.group != variables.ungroupedAfter1[0].group)
+    - name: ungroupedAfter3
+      expression: variables.ungroupedAfter2.filter(item, item.group != variables.ungroupedAfter2[0].group)
+    - name: ungroupedAfter4
+      expression: variables.ungroupedAfter3.filter(item, item.group != variables.ungroupedAfter3[0].group)
+    # The first verdict of each group, and for how many others it stands. A step is the verdicts before and after it.
     - name: groups
       expression: |-
         [
-          [variables.remaining0, variables.remaining1],
-          [variables.remaining1, variables.remaining2],
-          [variables.remaining2, variables.remaining3],
-          [variables.remaining3, variables.remaining4]
-        ].filter(step, size(step[0]) > 0).map(step, [step[0][0].verdict].map(v, {
-          'verdict': dyn(v), 'check': v.finding.check, 'to': v.finding.to, 'shown': step[0][0].shown,
+          [variables.ungroupedAfter0, variables.ungroupedAfter1],
+          [variables.ungroupedAfter1, variables.ungroupedAfter2],
+          [variables.ungroupedAfter2, variables.ungroupedAfter3],
+          [variables.ungroupedAfter3, variables.ungroupedAfter4]
+        ].filter(step, size(step[0]) > 0).map(step, [step[0][0].verdict].map(verdict, {
+          'verdict': dyn(verdict), 'check': verdict.finding.check, 'reference': verdict.finding.reference, 'shown': step[0][0].shown,
           'others': dyn(size(step[0]) - size(step[1]) - 1),
-          'service': dyn([v.finding.to.service.namespace, v.finding.to.service.name].map(part, string(part)).map(part,
+          'service': dyn([verdict.finding.reference.service.namespace, verdict.finding.reference.service.name]
+            .map(part, string(part)).map(part,
             (part.matches('^[ -~]{0,100}$') ? part
               : part.findAll('(?s).', 100).map(c, c.matches('[ -~]') ? c : '?').join(''))).join('/'))
         })[0])
@@ -1056,7 +1100,8 @@ spec:
     # For each group, the requests of its webhook's first rule: "creating any Pod, in every namespace".
     - name: requests
       expression: |-
-        variables.groups.map(g, g.to.webhook).map(w, size(w.?rules.orValue([])) == 0 ? '' : [w.rules[0]].map(rule,
+        variables.groups.map(group, group.reference.webhook).map(webhook, size(webhook.?rules.orValue([])) == 0 ? ''
+          : [webhook.rules[0]].map(rule,
           [[0, 1, 2].filter(n, n < size(rule.resources)).map(n, string(rule.resources[n]))].map(resources,
             [0, 1, 2, 3].filter(n, n < size(rule.operations)).map(n, string({'CREATE': 'creating', 'UPDATE': 'updating',
               'DELETE': 'deleting', 'CONNECT': 'connecting to', '*': 'writing'}[rule.operations[n]])).join(' or ')
@@ -1066,50 +1111,57 @@ spec:
               (name.matches('^[ -~]{0,100}$') ? name
                 : name.findAll('(?s).', 100).map(c, c.matches('[ -~]') ? c : '?').join(''))).join(' or ')
               .replace(' or ', ', ', [0, size(resources) - 2].max())
-            + (has(w.objectSelector.matchLabels) || has(w.objectSelector.matchExpressions) || has(w.matchConditions) ? ' that it selects' : '')
+            + (has(webhook.objectSelector.matchLabels) || has(webhook.objectSelector.matchExpressions)
+              || has(webhook.matchConditions) ? ' that it selects' : '')
             + (rule.scope == 'Cluster' ? ''
-              : has(w.namespaceSelector.matchLabels) || has(w.namespaceSelector.matchExpressions) ? ', in the namespaces that it selects'
+              : has(webhook.namespaceSelector.matchLabels) || has(webhook.namespaceSelector.matchExpressions)
+                ? ', in the namespaces that it selects'
               : rule.scope == 'Namespaced' || resources.exists(name, name in ['*', '*/*']
                 || name in variables.kinds && !(name in ['namespaces', 'nodes'])) ? ', in every namespace' : '')
-            + (size(w.rules) > 1 || size(rule.resources) > 3 ? ', among others' : ''))[0])[0])
+            + (size(webhook.rules) > 1 || size(rule.resources) > 3 ? ', among others' : ''))[0])[0])
+    # For each group, the sentence that ends its message.
     - name: remarks
       expression: |-
-        variables.groups.map(g,
-          g.verdict.allowance == 'dry-run' ? ' As things stand, the write would be rejected.'
-          : g.verdict.allowance == 'unconfirmed' ? (variables.stamp > 0 ? ' This may be out of date.'
+        variables.groups.map(group,
+          group.verdict.allowance == 'dry-run' ? ' As things stand, the write would be rejected.'
+          : group.verdict.allowance == 'unconfirmed' ? (variables.writtenAt > 0 ? ' This may be out of date.'
             : ' The object has no managedFields, where the policy reads the time of an update; a server-side apply brings them back.')
-          : g.verdict.allowance != '' ? ''
-          : g.verdict.action == 'deny' ?
-            (g.check != 'no-endpoints' && variables.manager.startsWith('kubectl') && g.to.possible
+          : group.verdict.allowance != '' ? ''
+          : group.verdict.action == 'deny' ?
+            (group.check != 'no-endpoints' && variables.manager.startsWith('kubectl') && group.reference.isPossible
               && (variables.settings.actions['no-endpoints'] != 'deny'
-                || 'starting' in variables.allowancesInForce && variables.settings.graceSeconds > 0)
+                || 'starting' in variables.allowancesOn && variables.settings.graceSeconds > 0)
               ? ' If the Service comes later in this file, applying again will pass.' : '')
-            + (!('exempt' in variables.allowancesInForce) ? '' : ' To let it through for an hour, run `undangle allow '
-              + (g.to.possible ? string(g.to.key)
-                : g.to.service.namespace.matches('^[a-z0-9-]{1,63}$') ? "'" + g.to.service.namespace + "/*'" : "'*/*'")
+            + (!('exempt' in variables.allowancesOn) ? '' : ' To let it through for an hour, run `undangle allow '
+              + (group.reference.isPossible ? string(group.reference.key)
+                : group.reference.service.namespace.matches('^[a-z0-9-]{1,63}$')
+                  ? "'" + group.reference.service.namespace + "/*'" : "'*/*'")
               + '`.')
-          : g.verdict.configured == 'deny' ? " It is admitted only because the Service's namespace is not in enforceOnly."
-          : variables.settings.mode == 'warn' && g.verdict.action == 'warn' && g.verdict.enforcedHere
-            && !(g.check in variables.settings.?overridden.orValue([])) ? ' Switching to enforce would reject this write.' : '')
+          : group.verdict.configured == 'deny' ? " It is admitted only because the Service's namespace is not in enforceOnly."
+          : variables.settings.mode == 'warn' && group.verdict.action == 'warn' && group.verdict.enforcedHere
+            && !(group.check in variables.settings.?overridden.orValue([])) ? ' Switching to enforce would reject this write.' : '')
     - name: messages
       expression: |-
-        [0,1,2,3].filter(n, n < size(variables.groups)).map(n, [variables.groups[n]].map(g, {
-          'check': g.check, 'action': g.verdict.action, 'shown': g.shown,
-          'notice': dyn(g.check + ': Service ' + g.service + (g.check == 'no-endpoints' ? ' has no ready endpoint. ' : ' does not exist yet. ')
-            + (size(g.service) <= 70 ? 'This is normal during an install; if it lasts, run' : 'Later, run') + ' `undangle scan`.'),
-          'message': dyn(g.check + ': ' + request.kind.kind + ' ' + object.metadata.name + ', webhook ' + g.to.webhook.name
-            + ': Service ' + g.service
-            + (g.check == 'service-missing' ? ' does not exist'
-              : (g.check == 'port-missing' ? ' has no port ' : ' has no ready endpoint on port ') + g.to.port)
-            + (!g.to.hasRules ? ', so this webhook will not work once it has rules'
-              : g.to.failsOpen ? ', so this webhook is not applied when ' : ', so these requests will fail: ') + variables.requests[n]
-            + (g.check == 'service-missing' ? '. Create the Service, or correct the reference.'
-              : g.check == 'no-endpoints' ? '. Start its pods, or find out why they are not ready.'
-              : size(g.verdict.finding.ports) == 0 ? '. Add the port to the Service.'
+        [0,1,2,3].filter(n, n < size(variables.groups)).map(n, [variables.groups[n]].map(group, {
+          'check': group.check, 'action': group.verdict.action, 'shown': group.shown,
+          'notice': dyn(group.check + ': Service ' + group.service
+            + (group.check == 'no-endpoints' ? ' has no ready endpoint. ' : ' does not exist yet. ')
+            + (size(group.service) <= 70 ? 'This is normal during an install; if it lasts, run' : 'Later, run') + ' `undangle scan`.'),
+          'message': dyn(group.check + ': ' + request.kind.kind + ' ' + object.metadata.name + ', webhook ' + group.reference.webhook.name
+            + ': Service ' + group.service
+            + (group.check == 'service-missing' ? ' does not exist'
+              : (group.check == 'port-missing' ? ' has no port ' : ' has no ready endpoint on port ') + group.reference.port)
+            + (!group.reference.hasRules ? ', so this webhook will not work once it has rules'
+              : group.reference.failsOpen ? ', so this webhook is not applied when ' : ', so these requests will fail: ')
+            + variables.requests[n]
+            + (group.check == 'service-missing' ? '. Create the Service, or correct the reference.'
+              : group.check == 'no-endpoints' ? '. Start its pods, or find out why they are not ready.'
+              : size(group.verdict.finding.ports) == 0 ? '. Add the port to the Service.'
               : '. Add the port to the Service, or use one that it has: ' + [0, 1, 2, 3, 4, 5, 6, 7]
-                .filter(p, p < size(g.verdict.finding.ports)).map(p, string(g.verdict.finding.ports[p]).split('=')[0]).join(', ') + '.')
-            + (g.others > 0 ? ' The same holds for ' + string(g.others) + ' more.' : '')
-            + (g.verdict.allowance == '' ? '' : ' Allowance: ' + g.verdict.allowance + '.') + variables.remarks[n])
+                .filter(n, n < size(group.verdict.finding.ports))
+                .map(n, string(group.verdict.finding.ports[n]).split('=')[0]).join(', ') + '.')
+            + (group.others > 0 ? ' The same holds for ' + string(group.others) + ' more.' : '')
+            + (group.verdict.allowance == '' ? '' : ' Allowance: ' + group.verdict.allowance + '.') + variables.remarks[n])
         })[0])
     - name: warnings
       expression: variables.messages.filter(m, m.action == 'warn' && m.shown != 'nothing').map(m, string(m[m.shown]))
@@ -1122,7 +1174,7 @@ spec:
       messageExpression: "size(variables.shown) == 0 || size(variables.warnings) <= 2 ? '' : variables.warnings[2]"
     - expression: size(variables.shown) == 0 || size(variables.warnings) <= 3
       messageExpression: "size(variables.shown) == 0 || size(variables.warnings) <= 3 ? '' : variables.warnings[3]"
-    - expression: "!variables.remaining4.exists(s, s.verdict.action == 'warn' && s.shown == 'message')"
+    - expression: "!variables.ungroupedAfter4.exists(item, item.verdict.action == 'warn' && item.shown == 'message')"
       message: More findings are not shown; `undangle scan` lists them.
     - expression: params.spec.state != 'Full' || params.spec.settings.mode == 'audit'
       message: undangle's index is full, so a reference went unchecked; see `undangle status`.

@@ -35,8 +35,8 @@ spec:
         {{- include "undangle.cel.needed" . | nindent 8 }}
   variables:
     {{- include "undangle.cel.verdicts" . | nindent 4 }}
-    {{- $keep := $deny | ternary "v.action == 'deny'" "true" }}
-    {{- include "undangle.cel.messages" (dict "groups" $groups "keep" $keep "flags" (include "undangle.flags" $)) | nindent 4 }}
+    {{- $filter := $deny | ternary "verdict.action == 'deny'" "true" }}
+    {{- include "undangle.cel.messages" (dict "groups" $groups "filter" $filter "flags" (include "undangle.flags" $)) | nindent 4 }}
     {{- if not $deny }}
     - name: warnings
       expression: variables.messages.filter(m, m.action == 'warn' && m.shown != 'nothing').map(m, string(m[m.shown]))
@@ -52,7 +52,7 @@ spec:
     - expression: size(variables.shown) == 0 || size(variables.warnings) <= {{ $n }}
       messageExpression: "size(variables.shown) == 0 || size(variables.warnings) <= {{ $n }} ? '' : variables.warnings[{{ $n }}]"
     {{- end }}
-    - expression: "!variables.remaining{{ $groups }}.exists(s, s.verdict.action == 'warn' && s.shown == 'message')"
+    - expression: "!variables.ungroupedAfter{{ $groups }}.exists(item, item.verdict.action == 'warn' && item.shown == 'message')"
       message: More findings are not shown; `undangle scan` lists them.
     - expression: params.spec.state != 'Full' || params.spec.settings.mode == 'audit'
       message: undangle's index is full, so a reference went unchecked; see `undangle status`.
