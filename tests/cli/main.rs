@@ -6,6 +6,9 @@ mod corpus;
 mod input;
 mod objects;
 mod output;
+mod snapshots;
+#[path = "../support/transcript.rs"]
+mod transcript;
 
 use std::path::Path;
 use std::process::Command;

@@ -12,7 +12,10 @@ mod operators;
 mod raw_request;
 mod repair;
 mod scan;
+mod snapshots;
 mod tls;
+#[path = "../support/transcript.rs"]
+mod transcript;
 mod upgrade;
 mod wait;
 mod why;
