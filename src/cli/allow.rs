@@ -1,12 +1,11 @@
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::options::{ClusterArgs, duration};
-use super::status::Format;
+use super::options::{ClusterArgs, Format, duration};
 use super::{Outcome, block_on};
 use crate::guard::Install;
-use crate::guard::allow::{self, Exemptions};
-use crate::judge::{Exemption, ServicePattern};
+use crate::guard::allow::Exemptions;
+use crate::judge::{Command, Exemption, Program, ServicePattern};
 use crate::render;
 
 /// Let references to a Service through for a while, with a warning in place of a rejection
@@ -82,10 +81,12 @@ impl Args {
             }
             let all = exemptions.in_force().await?;
             render::print(&match self.output {
-                Format::Json => serde_json::to_string_pretty(&json!({"exemptions": all}))? + "\n",
-                Format::Text if !self.list => self.services.iter().map(|service| state(service, &all)).collect(),
+                Format::Json => render::json::pretty(&json!({"exemptions": all})),
+                Format::Text if !self.list => {
+                    self.services.iter().map(|service| render::status::exemption_of(service, &all)).collect()
+                }
                 Format::Text if all.is_empty() => "No exemption is in force.\n".into(),
-                Format::Text => allow::lines(&all).join("\n") + "\n",
+                Format::Text => render::status::exemptions(&all).join("\n") + "\n",
             })?;
             Ok(Outcome::Clean)
         })
@@ -99,24 +100,11 @@ impl Args {
                 "The change is saved, but no undangle has confirmed within {:#} that its gates honour it. \
                  Check --name and --namespace, or run `{}`.",
                 self.timeout,
-                self.cluster.aim(&format!("undangle status{}", self.install.flags())),
+                self.cluster
+                    .shell()
+                    .line(&Command::Run(Program::Undangle, [vec!["status".into()], self.install.flags()].concat())),
             );
         }
         Ok(applied.is_some())
-    }
-}
-
-/// What holds for these Services now, by the exemption that covers them for longest.
-fn state(service: &ServicePattern, all: &[Exemption]) -> String {
-    let covering = all.iter().filter(|exemption| exemption.service.includes(service));
-    match covering.max_by_key(|exemption| (exemption.until.is_none(), exemption.until)) {
-        None => format!("{service} is no longer exempt.\n"),
-        Some(Exemption { service: by, until: None, .. }) => {
-            format!("References to {service} only warn: {by} is exempt in the server's configuration.\n")
-        }
-        Some(Exemption { service: by, until: Some(until), .. }) => {
-            let wider = if by == service { String::new() } else { format!(", because {by} is exempt") };
-            format!("References to {service} only warn until {until}{wider}.\n")
-        }
     }
 }

@@ -1,21 +1,14 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use jiff::Timestamp;
 
 use super::Outcome;
-use super::options::{ClusterArgs, GraceArgs};
-use crate::cluster::Api;
-use crate::evidence::live::ReferrerName;
-use crate::judge::{Severity, text};
-use crate::render::print;
-use crate::render::style::{self, counted, paint};
-use crate::repair::{self, Applied, Backup, Consent, Plan, Policy};
-
-/// How long a controller is given to undo a repair before `fix` looks whether it held.
-const SETTLE: Duration = Duration::from_secs(2);
+use super::options::{ClusterArgs, Format, GraceArgs};
+use crate::judge::{FixFlag, Program, ReferrerName, text};
+use crate::render::style::counted;
+use crate::render::{self, print};
+use crate::repair::{self, Backup, Plan, Policy};
 
 /// Repair what dangles, with a plan first and a backup that undoes it
 #[derive(clap::Args)]
@@ -47,6 +40,10 @@ pub struct Args {
     #[arg(long)]
     probe: bool,
 
+    /// The format; json needs --dry-run or --yes
+    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
     #[command(flatten)]
     grace: GraceArgs,
 
@@ -73,47 +70,49 @@ pub struct Args {
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
         ensure!(self.backup.as_deref() != Some(Path::new("-")), "the backup must be a file, not `-`");
+        ensure!(self.output == Format::Text || self.yes || self.dry_run, "-o json cannot ask: add --dry-run or --yes");
         super::block_on(self.fix())
     }
 
     fn policy(&self) -> Policy {
         let flags = [
-            (self.retarget, Consent::Retarget),
-            (self.unblock, Consent::Unblock),
-            (self.drop_conversion, Consent::DropConversion),
+            (self.probe, FixFlag::Probe),
+            (self.retarget, FixFlag::Retarget),
+            (self.ignore_near_misses, FixFlag::IgnoreNearMisses),
+            (self.unblock, FixFlag::Unblock),
+            (self.drop_conversion, FixFlag::DropConversion),
         ];
-        let consents = flags.into_iter().filter_map(|(given, consent)| given.then_some(consent)).collect();
-        Policy { grace: self.grace.grace, probe: self.probe, ignore_near_misses: self.ignore_near_misses, consents }
+        Policy {
+            grace: self.grace.grace,
+            flags: flags.into_iter().filter_map(|(on, flag)| on.then_some(flag)).collect(),
+        }
     }
 
     async fn fix(&self) -> anyhow::Result<Outcome> {
-        let (api, policy) = (self.cluster.connect().await?, self.policy());
-        let plan = Plan::make(&api, &self.objects, &policy).await.context("nothing was changed")?;
-        if plan.items.is_empty() {
-            print(&format!("Nothing to repair among {}.\n", counted(plan.references, "reference")))?;
-            return Ok(Outcome::Clean);
+        let (api, shell) = (self.cluster.connect().await?, self.cluster.shell());
+        let say = |text: &str| if self.output == Format::Text { print(text) } else { Ok(()) };
+        let plan = Plan::make(&api, &self.objects, self.policy()).await.context("nothing was changed")?;
+        say(&render::repair::plan(&plan, &shell))?;
+        let changes: Vec<_> = plan.changes().map(|(_, change)| change.clone()).collect();
+        let (mut backup, mut outcomes) = (None, Vec::new());
+        if !changes.is_empty() && !self.dry_run && self.confirmed(&counted(changes.len(), "object"))? {
+            let path =
+                backup.insert(Backup::save(&api, changes, self.backup.clone()).await.context("nothing was changed")?);
+            say(&format!("Backup: {}\n", text::printable(path)))?;
+            plan.carry_out(&api, |name, outcome| {
+                // An output that has failed must not stop the repair halfway. The next line reports it.
+                say(&render::repair::outcome(name, &outcome).1).ok();
+                outcomes.push((name.clone(), outcome));
+            })
+            .await;
+            say(&format!("To undo: {}\n", shell.line(&Program::Undangle.with(&["restore", path]))))?;
+        } else if !plan.items.is_empty() {
+            say("Nothing was changed.\n")?;
         }
-        let cases = || plan.items.iter().flat_map(|item| &item.cases);
-        let errors = cases().filter(|case| case.finding.severity == Severity::Error).count();
-        let repairs = plan.items.iter().flat_map(|item| item.repaired(&policy)).count();
-        let changes = plan.changes().count();
-        print(&plan.view(&policy, |command| self.cluster.aim(command)))?;
-        let (objects, left) = (counted(changes, "object"), cases().count() - repairs);
-        print(&format!(
-            "Plan: {} in {objects}, {} left alone.\n",
-            counted(repairs, "repair"),
-            counted(left, "reference")
-        ))?;
-
-        if changes == 0 || self.dry_run || !self.confirmed(&objects)? {
-            print("Nothing was changed.\n")?;
-            return Ok(if errors == 0 { Outcome::Clean } else { Outcome::Findings });
+        if self.output == Format::Json {
+            print(&render::repair::json(&plan, backup.as_deref(), &outcomes, &shell))?;
         }
-        let backup = self.back_up(&api, &plan).await?;
-        print(&format!("Backup: {}\n", text::printable(&backup)))?;
-        let held = carry_out(&api, &plan, &policy).await;
-        print(&format!("To undo: {}\n", self.cluster.aim(&format!("undangle restore {}", text::shell(&backup)))))?;
-        Ok(if held? && errors == repairs { Outcome::Clean } else { Outcome::Findings })
+        conclude(plan.leaves_errors(backup.is_some()), &outcomes)
     }
 
     fn confirmed(&self, objects: &str) -> anyhow::Result<bool> {
@@ -126,61 +125,19 @@ impl Args {
         input.read_line(&mut answer)?;
         Ok(["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes)))
     }
-
-    /// Gives the file's whole path, so that the command to undo works from any folder.
-    async fn back_up(&self, api: &Api, plan: &Plan) -> anyhow::Result<String> {
-        let now = Timestamp::from_second(Timestamp::now().as_second())?;
-        let default = || format!("undangle-backup-{}.json", now.strftime("%Y%m%dT%H%M%SZ")).into();
-        let path = std::path::absolute(self.backup.clone().unwrap_or_else(default))?;
-        let cluster = repair::cluster_id(api).await.context("nothing was changed")?;
-        let backup = Backup::new(now, cluster, plan.changes().map(|(_, change)| change.clone()).collect());
-        let shown = path.display().to_string();
-        let failed = || format!("nothing was changed: cannot write the backup {}", text::printable(&shown));
-        backup.write(&path).with_context(failed)?;
-        Ok(shown)
-    }
 }
 
-/// Whether every change was made, or was not needed, and held. One that fails does not stop the others.
-async fn carry_out(api: &Api, plan: &Plan, policy: &Policy) -> anyhow::Result<bool> {
-    let say = |colour, word: &str, rest: String| print(&format!("{} {rest}\n", paint(colour, word)));
-    let (mut done, mut complete, mut failed) = (Vec::new(), true, 0);
-    for (item, change) in plan.changes() {
-        let name = &item.name;
-        match repair::apply(api, item, change, policy).await {
-            Ok(Applied::Done) => {
-                done.push((item, change));
-                say(style::GOOD, if change.after.is_some() { "Changed" } else { "Deleted" }, name.to_string())
-            }
-            Ok(Applied::Needless) => say(style::GOOD, "Skipped", format!("{name}: it needs no repair any more")),
-            Ok(Applied::Outdated) => {
-                complete = false;
-                say(style::WARNING, "Skipped", format!("{name}: it is no longer as planned; run fix again"))
-            }
-            Err(error) => {
-                failed += 1;
-                say(style::ERROR, "Failed", format!("to change {name}: {error:#}"))
-            }
-        }?;
-    }
-    if !done.is_empty() {
-        tokio::time::sleep(SETTLE).await;
-    }
-    for (item, change) in done {
-        let unsure = || format!("cannot tell whether the repair of {} held", item.name);
-        if let Some(writer) = repair::put_back_by(api, item, change, policy).await.with_context(unsure)? {
-            complete = false;
-            let rest = format!("{} was put back by {writer}; suspend that, and run fix again", item.name);
-            say(style::ERROR, "Undone:", rest)?;
-            continue;
-        }
-        for finding in repair::errors_left(api, item, policy).await.with_context(unsure)? {
-            complete = false;
-            say(style::ERROR, "Still broken:", format!("{}: {} ({})", finding.subject, finding.cause, finding.check))?;
+fn conclude(mut errors_left: bool, outcomes: &[(ReferrerName, repair::Outcome)]) -> anyhow::Result<Outcome> {
+    use repair::Outcome::*;
+    let mut failed = 0;
+    for (name, outcome) in outcomes {
+        match outcome {
+            Changed | Deleted | Needless => {}
+            Outdated | Undone(_) | StillBroken(_) => errors_left = true,
+            Failed(_) => failed += 1,
+            Unverified(error) => bail!("cannot tell whether the repair of {name} held: {error:#}"),
         }
     }
-    if failed > 0 {
-        bail!("{} failed", counted(failed, "change"));
-    }
-    Ok(complete)
+    ensure!(failed == 0, "{} failed", counted(failed, "change"));
+    Ok(Outcome::findings_if(errors_left))
 }

@@ -1,16 +1,12 @@
-mod advice;
-mod live;
-
 use std::path::PathBuf;
-
-use jiff::Timestamp;
 
 use super::Outcome;
 use super::options::{ClusterArgs, GraceArgs};
+use super::output::Output;
+use crate::diagnose::Report;
 use crate::evidence::files;
-use crate::judge::checks::Clock;
-use crate::judge::{Known, ServiceName};
-use crate::render::{Output, Report, snippet};
+use crate::judge::{ServiceName, Stage};
+use crate::render::snippet;
 
 /// Check manifests before they reach a cluster
 #[derive(clap::Args)]
@@ -49,31 +45,17 @@ pub struct Args {
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
         let mut inventory = files::read(&self.paths, &self.namespace);
-        for assumed in &self.assume_service {
-            inventory.absent.remove(assumed);
+        inventory.absent.retain(|name| !self.assume_service.contains(name));
+        match self.cluster {
+            true => super::block_on(async {
+                inventory.complete_from_cluster(&self.connection.connect().await?).await;
+                Ok(())
+            })?,
+            false => inventory.complete_without_cluster(),
         }
-        let live_services = if self.cluster {
-            Some(super::block_on(async {
-                Ok(live::complete(&self.connection.connect().await?, &mut inventory).await)
-            })?)
-        } else {
-            for name in &inventory.absent {
-                inventory.evidence.facts.set_service(name.clone(), Known::Missing);
-            }
-            None
-        };
-
-        let clock = Clock { now: Timestamp::now(), grace: self.grace.grace };
-        let mut adviser = advice::Adviser::new(&inventory, live_services.as_deref());
-        let mut report = Report { problems: inventory.problems.clone(), ..Report::default() };
-        for filed in &inventory.referrers {
-            report.references += filed.referrer.references.len();
-            report
-                .entries
-                .extend(adviser.entries(filed, inventory.evidence.check(&filed.referrer, &filed.scopes, clock)));
-        }
-        let failed = self.output.print(report, |report| snippet::render(report, inventory.objects, inventory.files))?;
-        Ok(if failed { Outcome::Findings } else { Outcome::Clean })
+        let report = Report::new(&inventory.evidence, Stage::Lint, self.grace.clock(), inventory.problems);
+        let text = |report: &Report, _: &_| snippet::render(report, inventory.objects, inventory.files);
+        self.output.print(report, &self.connection.shell(), text)
     }
 }
 

@@ -6,6 +6,7 @@ mod completions;
 mod fix;
 mod lint;
 mod options;
+mod output;
 mod restore;
 mod scan;
 mod serve;
@@ -55,6 +56,12 @@ enum Command {
 enum Outcome {
     Clean,
     Findings,
+}
+
+impl Outcome {
+    fn findings_if(found: bool) -> Self {
+        if found { Self::Findings } else { Self::Clean }
+    }
 }
 
 pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {

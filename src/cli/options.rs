@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::cluster::Api;
-use crate::judge::checks::Clock;
-use crate::judge::text;
+use crate::judge::Clock;
+use crate::render::Shell;
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Cluster")]
@@ -25,14 +25,15 @@ impl ClusterArgs {
         Api::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
     }
 
-    /// A suggested command, made to reach the same cluster as this one did.
-    pub fn aim(&self, command: &str) -> String {
-        let kubeconfig = self.kubeconfig.as_ref().map(|path| ("kubeconfig", path.display().to_string()));
-        let flags = kubeconfig.into_iter().chain(self.context.clone().map(|name| ("context", name)));
-        let takes_them = ["undangle ", "kubectl ", "flux "].iter().any(|program| command.starts_with(program));
-        let flags = flags.filter(|_| takes_them).map(|(flag, value)| format!(" --{flag}={}", text::shell(&value)));
-        command.to_owned() + &flags.collect::<String>()
+    pub fn shell(&self) -> Shell {
+        Shell { kubeconfig: self.kubeconfig.as_ref().map(|it| it.display().to_string()), context: self.context.clone() }
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
 }
 
 #[derive(clap::Args, Debug)]
@@ -41,6 +42,12 @@ pub struct GraceArgs {
     #[arg(long, value_name = "DURATION", env = "UNDANGLE_GRACE", value_parser = duration)]
     #[arg(default_value = format!("{:#}", Clock::DEFAULT_GRACE).leak() as &str)]
     pub grace: SignedDuration,
+}
+
+impl GraceArgs {
+    pub fn clock(&self) -> Clock {
+        Clock { now: Timestamp::now(), grace: self.grace }
+    }
 }
 
 /// As Kubernetes writes them: `90s`, `5m`, `1h30m`, `0`.

@@ -1,15 +1,14 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 
 use super::Outcome;
 use super::options::ClusterArgs;
-use crate::cluster::Api;
 use crate::evidence::files::Input;
-use crate::judge::{Facts, checks, text};
+use crate::judge::text;
 use crate::render::print;
 use crate::render::style::{self, counted, paint};
-use crate::repair::{self, Backup, Restored, Snapshot};
+use crate::repair::{self, Backup, Restored};
 
 /// Put back what `undangle fix` changed
 #[derive(clap::Args)]
@@ -40,11 +39,8 @@ impl Args {
 
     async fn restore(&self, backup: &Backup) -> anyhow::Result<Outcome> {
         let api = self.cluster.connect().await?;
-        if let (Some(its), false) = (&backup.cluster, self.force) {
-            let this = repair::cluster_id(&api).await?.context(
-                "cannot tell whether the backup is of this cluster: allow `get` on the namespace kube-system, or use --force",
-            )?;
-            ensure!(*its == this, "the backup is of another cluster: choose that one with --context, or use --force");
+        if !self.force {
+            backup.ensure_it_is_of(&api).await?;
         }
         if backup.changes.is_empty() {
             print("Nothing to restore: the backup lists no change.\n")?;
@@ -52,26 +48,13 @@ impl Args {
         let mut failed = 0;
         // Backwards, so that a dead webhook returns only after the objects whose writes it would refuse.
         for change in backup.changes.iter().rev() {
-            let object = &change.before;
-            let good = |done: &str, planned: &str| paint(style::GOOD, if self.dry_run { planned } else { done });
             let restored = repair::restore(&api, change, self.force, self.dry_run).await;
-            print(&match &restored {
-                Ok(Restored::Created) => format!("{} {object}\n", good("Created", "Would create")),
-                Ok(Restored::Updated) => format!("{} {object}\n", good("Restored", "Would restore")),
-                Ok(Restored::UpdatedWithoutBundle) => format!(
-                    "{} {object}, less its caBundle: that holds no certificate, so the API server refuses it\n",
-                    good("Restored", "Would restore")
-                ),
-                Ok(Restored::AlreadyThere) => format!("Unchanged {object}: it is as in the backup\n"),
-                Ok(Restored::Finished) => format!("Skipped {object}: it was being deleted, and is gone now\n"),
-                Err(error) => format!("{} {object}: {error:#}\n", paint(style::ERROR, "Not restored:")),
-            })?;
-            match restored {
-                Ok(Restored::Created | Restored::Updated | Restored::UpdatedWithoutBundle) => {
-                    warn_if_dangling(&api, object).await?
-                }
-                Ok(_) => {}
-                Err(_) => failed += 1,
+            print(&crate::render::repair::restored(&(&change.before.referrer()).into(), &restored, self.dry_run))?;
+            failed += usize::from(restored.is_err());
+            if matches!(restored, Ok(Restored::Created | Restored::Updated | Restored::UpdatedWithoutBundle))
+                && let Some(found) = repair::still_dangling(&api, &change.before).await
+            {
+                print(&format!("  {} {}, so {}\n", paint(style::WARNING, "warning:"), found.cause, found.effect))?;
             }
         }
         if failed > 0 {
@@ -79,23 +62,4 @@ impl Args {
         }
         Ok(Outcome::Clean)
     }
-}
-
-/// Restoring too early brings the outage back. This is only a hint, so a read that fails gives none.
-async fn warn_if_dangling(api: &Api, object: &Snapshot) -> anyhow::Result<()> {
-    let (referrer, mut facts) = (object.referrer(), Facts::default());
-    for reference in referrer.references.iter().filter(|reference| !reference.fails_open) {
-        let name = &reference.backend.service;
-        let Ok(service) = api.service(name).await else { continue };
-        facts.set_service(name.clone(), service.into());
-        if let Some(finding) = checks::resolve(&referrer, reference, &facts) {
-            return Ok(print(&format!(
-                "  {} {}, so {}\n",
-                paint(style::WARNING, "warning:"),
-                finding.cause,
-                finding.effect
-            ))?);
-        }
-    }
-    Ok(())
 }

@@ -1,7 +1,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use clap::ValueEnum;
+use clap::builder::PossibleValue;
 use jiff::{SignedDuration, Timestamp};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -11,7 +11,7 @@ use super::Outcome;
 use super::options::{ClusterArgs, GraceArgs, duration};
 use crate::guard::serve::{self, Config, Gates};
 use crate::guard::{Install, tls};
-use crate::judge::{Action, Allowance, Check, DEFAULT_INSTALLERS, Exemption, Mode, Rules, is_dns_label};
+use crate::judge::{Action, Allowance, Check, DEFAULT_INSTALLERS, Exemption, Mode, Rules, Stage, is_dns_label};
 
 /// More threads than this only cost memory, on a node with a hundred cores.
 const MAX_THREADS: usize = 4;
@@ -99,16 +99,34 @@ pub struct Args {
     cluster: ClusterArgs,
 }
 
+impl clap::ValueEnum for Mode {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Audit, Self::Warn, Self::Enforce, Self::Strict]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.id()).help(match self {
+            Self::Audit => "Only record findings",
+            Self::Warn => "Record findings, and show them to the writer",
+            Self::Enforce => "Reject, unless an allowance applies",
+            Self::Strict => "Reject, with the fewest allowances",
+        }))
+    }
+}
+
 fn action(text: &str) -> Result<(Check, Action), String> {
     let (check, action) = text.split_once('=').ok_or("expected CHECK=ACTION, such as no-endpoints=warn")?;
-    let check = Check::AT_ADMISSION.into_iter().find(|known| known.id() == check.trim());
-    let check = check
-        .ok_or_else(|| format!("the checks at admission are {}", Check::AT_ADMISSION.map(Check::id).join(", ")))?;
-    Ok((check, Action::from_str(action.trim(), true).map_err(|_| "the actions are deny, warn, audit and off")?))
+    let check = Check::of(Stage::Admission).find(|known| known.id() == check.trim());
+    let check = check.ok_or_else(|| {
+        format!("the checks at admission are {}", Vec::from_iter(Check::of(Stage::Admission).map(Check::id)).join(", "))
+    })?;
+    let all = [Action::Deny, Action::Warn, Action::Audit, Action::Off];
+    let found = all.into_iter().find(|known| known.id().eq_ignore_ascii_case(action.trim()));
+    Ok((check, found.ok_or("the actions are deny, warn, audit and off")?))
 }
 
 fn allowance(text: &str) -> Result<Allowance, String> {
-    let optional = Allowance::ALL.into_iter().filter(|allowance| allowance.can_be_turned_off());
+    let optional = Allowance::ALL.iter().copied().filter(|allowance| allowance.can_be_turned_off());
     optional.clone().find(|allowance| allowance.id() == text.trim()).ok_or_else(|| {
         format!("the allowances that can be turned off are {}", Vec::from_iter(optional.map(Allowance::id)).join(", "))
     })
@@ -153,7 +171,12 @@ impl Args {
                 exemptions: self.exemptions.to_vec(),
                 enforce_only: self.enforce_only.into_iter().collect(),
                 notices: self.notices,
-                command_flags: self.install.flags(),
+                command_flags: self
+                    .install
+                    .flags()
+                    .iter()
+                    .map(|word| format!(" {}", crate::judge::text::shell(word)))
+                    .collect(),
             },
             gates: self.gates,
             bind: self.bind,

@@ -1,4 +1,4 @@
-use super::options::ClusterArgs;
+use super::options::{ClusterArgs, Format};
 use super::{Outcome, block_on};
 use crate::guard::Install;
 use crate::guard::status::Status;
@@ -22,19 +22,13 @@ pub struct Args {
     cluster: ClusterArgs,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(super) enum Format {
-    Text,
-    Json,
-}
-
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
         let status = block_on(async { Status::read(&self.cluster.connect().await?, &self.install).await })?;
         render::print(&match self.output {
             Format::Text => status.to_string(),
-            Format::Json => serde_json::to_string_pretty(&status)? + "\n",
+            Format::Json => render::json::pretty(&status),
         })?;
-        Ok(if status.healthy { Outcome::Clean } else { Outcome::Findings })
+        Ok(Outcome::findings_if(!status.healthy))
     }
 }

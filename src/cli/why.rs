@@ -3,18 +3,18 @@ use std::io::IsTerminal;
 use anyhow::{Context, bail, ensure};
 
 use super::Outcome;
-use super::options::{ClusterArgs, GraceArgs};
-use crate::diagnose::why::{self, Question};
+use super::options::{ClusterArgs, Format, GraceArgs};
+use crate::diagnose::why::{self, Query};
 use crate::evidence::files::Input;
-use crate::evidence::live::can_be_name;
-use crate::render::print;
+use crate::judge::can_be_name;
+use crate::render;
 
 /// The most text that is searched for errors.
 const MAX_MIB: usize = 16;
 /// Some errors cost requests to explain.
 const MAX_ERRORS: usize = 200;
 
-/// Explain a stuck object or a pasted error, down to its cause; needs only read rights
+/// Explain a stuck object or a pasted error, down to its cause; needs only read permissions
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -35,6 +35,10 @@ pub struct Args {
     #[arg(long, short)]
     namespace: Option<String>,
 
+    /// The format
+    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
     #[command(flatten)]
     grace: GraceArgs,
 
@@ -44,19 +48,18 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
-        let question = self.question()?;
-        let answer =
-            super::block_on(async { why::ask(&self.cluster.connect().await?, &question, self.grace.grace).await })?;
-        print(&answer.view(|command| self.cluster.aim(command)))?;
-        match answer.failed.first() {
-            _ if answer.blames => Ok(Outcome::Findings),
-            Some(read) => bail!("the answer is incomplete: {read}"),
-            None if answer.certificate_unseen => bail!("the answer is incomplete: the certificate went unchecked"),
-            None => Ok(Outcome::Clean),
+        let query = self.query()?;
+        let found =
+            super::block_on(async { why::explain(&self.cluster.connect().await?, &query, self.grace.grace).await })?;
+        let view = if self.output == Format::Json { render::why::json } else { render::why::text };
+        render::print(&view(&found, &self.cluster.shell()))?;
+        if let Some(reason) = found.incomplete() {
+            bail!("the answer is incomplete: {reason}");
         }
+        Ok(Outcome::findings_if(!found.culprits.is_empty()))
     }
 
-    fn question(&self) -> anyhow::Result<Question> {
+    fn query(&self) -> anyhow::Result<Query> {
         let (kind, name) = match (self.object.split_once('/'), &self.name) {
             (None, None) if self.object == "-" => return pasted(),
             (Some(both), None) => both,
@@ -66,11 +69,11 @@ impl Args {
         for name in self.namespace.as_deref().into_iter().chain([name]) {
             ensure!(can_be_name(name), "no object can have this name");
         }
-        Ok(Question::Object { kind: kind.into(), name: name.into(), namespace: self.namespace.clone() })
+        Ok(Query::Object { kind: kind.into(), name: name.into(), namespace: self.namespace.clone() })
     }
 }
 
-fn pasted() -> anyhow::Result<Question> {
+fn pasted() -> anyhow::Result<Query> {
     if std::io::stdin().is_terminal() {
         anstream::eprintln!("Paste the error, then press Enter and Ctrl-D.");
     }
@@ -84,5 +87,5 @@ fn pasted() -> anyhow::Result<Question> {
          try `undangle why KIND/NAME`, or `undangle scan --probe`"
     );
     ensure!(clues.len() <= MAX_ERRORS, "the text holds over {MAX_ERRORS} different errors; pipe it through `tail`");
-    Ok(Question::Error(clues))
+    Ok(Query::Error(clues))
 }

@@ -15,7 +15,7 @@ use tokio::net::TcpStream;
 
 use super::{Api, Error};
 use crate::cluster::Collection;
-use crate::judge::{ServiceName, text};
+use crate::judge::{NoCertificate, Presented, ServiceName, text};
 
 /// For each way of reaching a pod. From outside the cluster, a direct connection usually runs into it.
 const ATTEMPT: Duration = Duration::from_secs(3);
@@ -25,14 +25,6 @@ const ATTEMPT: Duration = Duration::from_secs(3);
 pub struct Server {
     pub pod: String,
     address: SocketAddr,
-}
-
-#[derive(Clone, Debug)]
-pub struct Presented {
-    /// In DER, the server's own first.
-    pub chain: Vec<Vec<u8>>,
-    /// Fetched from the pod's address, which outside the cluster's network may be another machine's.
-    pub direct: bool,
 }
 
 impl Api {
@@ -50,24 +42,22 @@ impl Api {
         Ok(servers)
     }
 
-    /// By a port-forward or, failing that, directly. The error is a printable clause.
-    pub async fn certificates(&self, service: &ServiceName, server: &Server) -> Result<Presented, String> {
-        let host = service.host();
+    /// By a port-forward or, failing that, directly.
+    pub async fn certificates(&self, service: &ServiceName, server: &Server) -> Result<Presented, NoCertificate> {
+        let (host, pod) = (service.host(), server.pod.clone());
         let forwarded = attempt(async {
             let pods = kube::Api::<Pod>::namespaced(self.client().clone(), &service.namespace);
             let port = server.address.port();
             let mut tunnel = pods.portforward(&server.pod, &[port]).await.map_err(Error::from)?;
             shake_hands(tunnel.take_stream(port).expect("the port was asked for"), &host).await
         });
-        let forwarding = match forwarded.await {
-            Ok(chain) => return Ok(Presented { chain, direct: false }),
+        let forwarded = match forwarded.await {
+            Ok(chain) => return Ok(Presented { pod, chain, direct: false }),
             Err(error) => error,
         };
         match attempt(async { shake_hands(TcpStream::connect(server.address).await?, &host).await }).await {
-            Ok(chain) => Ok(Presented { chain, direct: true }),
-            Err(direct) => {
-                Err(format!("neither a port-forward ({forwarding}) nor a direct connection ({direct}) works"))
-            }
+            Ok(chain) => Ok(Presented { pod, chain, direct: true }),
+            Err(direct) => Err(NoCertificate::NoConnection { forwarded, direct }),
         }
     }
 }

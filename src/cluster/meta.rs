@@ -8,7 +8,7 @@ pub const IGNORE_ANNOTATION: &str = "undangle.dev/ignore";
 /// Marks the dry runs with which undangle tests its own gates.
 pub const CANARY_ANNOTATION: &str = "undangle.dev/canary";
 
-/// Go, and so Kubernetes, reads `null` as the zero value.
+/// Go, and so Kubernetes, reads `null` as the zero value. Only lists, maps and numbers need this.
 pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
     Option::deserialize(input).map(Option::unwrap_or_default)
 }
@@ -22,7 +22,6 @@ pub trait Object: DeserializeOwned + Clone + std::fmt::Debug + Send + Sync + 'st
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Plain {
-    #[serde(deserialize_with = "nullable")]
     pub metadata: Meta,
 }
 
@@ -35,26 +34,20 @@ impl Object for Plain {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Meta {
-    #[serde(deserialize_with = "nullable")]
     pub name: String,
-    #[serde(deserialize_with = "nullable")]
     pub namespace: String,
-    #[serde(deserialize_with = "nullable")]
     pub uid: String,
-    #[serde(deserialize_with = "nullable")]
     pub resource_version: String,
     #[serde(deserialize_with = "nullable")]
     pub generation: u64,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
-    #[serde(deserialize_with = "nullable")]
     pub annotations: Annotations,
-    #[serde(deserialize_with = "nullable")]
     pub labels: KnownLabels,
     #[serde(deserialize_with = "nullable")]
     pub owner_references: Vec<Owner>,
     #[serde(deserialize_with = "nullable")]
-    managed_fields: Vec<ManagedFields>,
+    pub managed_fields: Vec<ManagedFields>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -105,15 +98,15 @@ pub struct Owner {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct ManagedFields {
-    manager: String,
-    subresource: String,
+pub struct ManagedFields {
+    pub manager: String,
+    pub subresource: String,
     #[serde(deserialize_with = "time_if_any")]
-    time: Option<Timestamp>,
+    pub time: Option<Timestamp>,
 }
 
 /// A client can set this time, to a year past jiff's last too. One such object must not make a whole list unreadable.
-pub fn time_if_any<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Timestamp>, D::Error> {
+fn time_if_any<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Timestamp>, D::Error> {
     Ok(Option::<String>::deserialize(input)?.and_then(|time| time.parse().ok()))
 }
 
@@ -135,10 +128,6 @@ impl Meta {
     /// The field manager of that write.
     pub fn manager(&self) -> &str {
         self.last_write().map_or("", |entry| &entry.manager)
-    }
-
-    pub fn managers(&self) -> impl Iterator<Item = &str> {
-        self.managed_fields.iter().map(|entry| entry.manager.as_str())
     }
 
     /// Whether the write that turns `before` into this is a restore by Velero.

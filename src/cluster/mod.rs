@@ -13,9 +13,8 @@ mod watch;
 
 pub use api::{Api, Error, MANAGER, Page, Writing};
 pub use collection::Collection;
-pub use handshake::{Presented, Server, crypto};
-pub use meta::{CANARY_ANNOTATION, IGNORE_ANNOTATION, Meta, Object, Owner, Plain, nullable, time_if_any};
-pub use probe::Reply;
+pub use handshake::{Server, crypto};
+pub use meta::{CANARY_ANNOTATION, IGNORE_ANNOTATION, Meta, Object, Owner, Plain, nullable};
 pub use store::Store;
 pub use synced::{Folded, Health, Synced, Table};
 pub use watch::{Change, Only};

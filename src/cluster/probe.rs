@@ -8,20 +8,12 @@ use kube::core::Status;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Api, Error};
-use crate::judge::checks::unreachable::Answer;
-use crate::judge::{Backend, text};
+use crate::judge::{Backend, Reply, text};
 
 /// More than any Status of the API server's own needs.
 const BODY_BYTES: usize = 16 * 1024;
 const REASON_CHARS: usize = 300;
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Reply {
-    Backend(Answer),
-    /// The API server found no pod to call, and says why.
-    NoRoute(String),
-}
 
 impl Api {
     /// Through the Service proxy, which does not check the backend's certificate.
@@ -50,8 +42,7 @@ impl Api {
         });
         match exchange.await {
             Ok((code, body)) => reply(code, &body),
-            // This is how a firewall that drops packets shows.
-            Err(Error::Timeout(limit)) => Ok(Reply::Backend(Answer::None(format!("no answer within {limit:?}")))),
+            Err(Error::Timeout(limit)) => Ok(Reply::Timeout(limit)),
             Err(error) => Err(error),
         }
     }
@@ -75,7 +66,7 @@ fn reply(code: StatusCode, body: &[u8]) -> Result<Reply, Error> {
     let words = |message: &str| text::printable(message.trim()).chars().take(REASON_CHARS).collect::<String>();
     let about = status.as_ref().and_then(|status| status.details.as_ref()).map_or("", |details| &details.kind);
     let about_the_service = matches!(about, "services" | "endpoints");
-    let answer = match (code.as_u16(), &status) {
+    Ok(match (code.as_u16(), &status) {
         // The proxy passes on no credentials, so a backend that refuses the probe refuses an anonymous user.
         (403, Some(status)) if about_the_service || !message.contains("system:anonymous") => {
             return Err(Error::Refused(Box::new(status.clone())));
@@ -83,20 +74,19 @@ fn reply(code: StatusCode, body: &[u8]) -> Result<Reply, Error> {
         // An overloaded API server sends this in plain text, without calling the backend.
         (429, _) => return Err(Error::refused(code, words(&message).as_bytes())),
         (500, Some(status)) => return Err(Error::Refused(Box::new(status.clone()))),
-        (404, _) if about_the_service => return Ok(Reply::NoRoute(words(&message))),
+        (404, _) if about_the_service => Reply::NoRoute(words(&message)),
         (503, Some(_)) if message.starts_with("no endpoints available") || message.starts_with("no service port") => {
-            return Ok(Reply::NoRoute(words(&message)));
+            Reply::NoRoute(words(&message))
         }
-        (404, _) => Answer::NotFound,
+        (404, _) => Reply::NotFound,
         (502..=504, _) => match message.strip_prefix("error trying to reach service: ") {
             // It is there, and wants the client certificate that only real calls carry.
-            Some(cause) if wants_a_certificate(cause) => Answer::Given,
-            Some(cause) => Answer::None(words(cause)),
-            None => Answer::None(format!("status {code}")),
+            Some(cause) if wants_a_certificate(cause) => Reply::Answered,
+            Some(cause) => Reply::Failed(words(cause)),
+            None => Reply::Failed(format!("status {code}")),
         },
-        _ => Answer::Given,
-    };
-    Ok(Reply::Backend(answer))
+        _ => Reply::Answered,
+    })
 }
 
 fn wants_a_certificate(cause: &str) -> bool {
@@ -118,7 +108,7 @@ mod tests {
 
     #[test]
     fn a_backend_that_refuses_the_probe_has_answered() {
-        let given = Reply::Backend(Answer::Given);
+        let given = Reply::Answered;
         for code in [200, 400, 401, 403, 405, 415, 500] {
             let own = json!({"code": code, "message": "no"}).to_string();
             assert_eq!(reply(code.try_into().unwrap(), own.as_bytes()).unwrap(), given, "{code}");
@@ -131,7 +121,7 @@ mod tests {
     #[test]
     fn a_sidecar_with_nothing_behind_it_has_not() {
         let reply = reply(StatusCode::SERVICE_UNAVAILABLE, b"upstream connect error").unwrap();
-        assert_eq!(reply, Reply::Backend(Answer::None("status 503 Service Unavailable".into())));
+        assert_eq!(reply, Reply::Failed("status 503 Service Unavailable".into()));
     }
 
     #[test]

@@ -1,1 +1,10 @@
+//! One [`Diagnosis`] for each reference, and what each command makes of them. It only reads, and prints nothing.
+
+mod diagnosis;
+mod readiness;
+mod report;
 pub mod why;
+
+pub use diagnosis::Diagnosis;
+pub use readiness::{Readiness, Reasons};
+pub use report::{Entry, Report};

@@ -134,13 +134,3 @@ impl<'a> Exemptions<'a> {
 fn unless_forbidden<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     result.map(Some).or_else(|error| if error.code() == Some(403) { Ok(None) } else { Err(error) })
 }
-
-/// One line for each, in columns.
-pub fn lines(exemptions: &[Exemption]) -> Vec<String> {
-    let width = exemptions.iter().map(|one| one.service.to_string().len()).max().unwrap_or_default();
-    let line = |Exemption { service, reason, until }: &Exemption| {
-        let end = until.map_or("with no end".into(), |until| format!("until {until}"));
-        format!("{service:width$}  {end:26}  {}", text::printable(reason)).trim_end().to_owned()
-    };
-    exemptions.iter().map(line).collect()
-}

@@ -1,6 +1,6 @@
 //! The names of one installation's own objects. The chart gives them the same.
 
-use crate::judge::{ServiceName, text};
+use crate::judge::ServiceName;
 
 const DEFAULT_NAMESPACE: &str = "undangle-system";
 const DEFAULT_NAME: &str = "undangle";
@@ -34,11 +34,11 @@ impl Install {
         format!("{}-exemptions", self.name)
     }
 
-    /// What a command needs to find this installation, each flag with a space in front.
-    pub fn flags(&self) -> String {
+    /// The arguments that a command needs to find this installation.
+    pub fn flags(&self) -> Vec<String> {
         let flags = [("namespace", &self.namespace, DEFAULT_NAMESPACE), ("name", &self.name, DEFAULT_NAME)];
         let needed = flags.into_iter().filter(|(_, value, default)| value != default);
-        needed.map(|(flag, value, _)| format!(" --{flag} {}", text::shell(value))).collect()
+        needed.flat_map(|(flag, value, _)| [format!("--{flag}"), value.clone()]).collect()
     }
 
     /// The name that the API server expects in the serving certificate.

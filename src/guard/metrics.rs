@@ -106,7 +106,7 @@ impl Metrics {
     /// Replaces what was reported before.
     pub fn dangling<'a>(&self, findings: impl Iterator<Item = &'a Finding>) {
         let mut counts = BTreeMap::<(Check, _, Kind), i64>::new();
-        findings.for_each(|f| *counts.entry((f.check, f.severity, f.subject.kind)).or_default() += 1);
+        findings.for_each(|f| *counts.entry((f.check, f.severity(), f.subject.kind)).or_default() += 1);
         let _refill = self.refill.lock();
         self.dangling.clear();
         for ((check, severity, kind), count) in counts {

@@ -1,91 +1,16 @@
-//! What a check found, and the words for it.
+//! What a check found.
 
 use std::fmt;
-use std::str::FromStr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
-use super::{Backend, Kind, Reference, Referrer, text};
+use super::{Backend, Check, Command, Grace, Kind, Location, Part, Repair, text};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Check {
-    ServiceMissing,
-    PortMissing,
-    NoEndpoints,
-    ServiceInUse,
-    ConversionBroken,
-    NoWorkload,
-    TargetPortMissing,
-    MixedBackends,
-    CaInvalid,
-    CaExpiring,
-    Unreachable,
-    TlsMismatch,
-    SelfDeadlock,
-    BlocksSystem,
-}
-
-impl Check {
-    pub const ALL: [Self; 14] = [
-        Self::ServiceMissing,
-        Self::PortMissing,
-        Self::NoEndpoints,
-        Self::ServiceInUse,
-        Self::ConversionBroken,
-        Self::NoWorkload,
-        Self::TargetPortMissing,
-        Self::MixedBackends,
-        Self::CaInvalid,
-        Self::CaExpiring,
-        Self::Unreachable,
-        Self::TlsMismatch,
-        Self::SelfDeadlock,
-        Self::BlocksSystem,
-    ];
-
-    /// The checks that can reject a write.
-    pub const AT_ADMISSION: [Self; 5] =
-        [Self::ServiceMissing, Self::PortMissing, Self::NoEndpoints, Self::ServiceInUse, Self::ConversionBroken];
-
-    pub fn id(self) -> &'static str {
-        match self {
-            Self::ServiceMissing => "service-missing",
-            Self::PortMissing => "port-missing",
-            Self::NoEndpoints => "no-endpoints",
-            Self::ServiceInUse => "service-in-use",
-            Self::ConversionBroken => "conversion-broken",
-            Self::NoWorkload => "no-workload",
-            Self::TargetPortMissing => "target-port-missing",
-            Self::MixedBackends => "mixed-backends",
-            Self::CaInvalid => "ca-invalid",
-            Self::CaExpiring => "ca-expiring",
-            Self::Unreachable => "unreachable",
-            Self::TlsMismatch => "tls-mismatch",
-            Self::SelfDeadlock => "self-deadlock",
-            Self::BlocksSystem => "blocks-system",
-        }
-    }
-}
-
-impl fmt::Display for Check {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.id())
-    }
-}
-
-impl FromStr for Check {
-    type Err = String;
-
-    fn from_str(id: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|check| check.id() == id);
-        found.ok_or_else(|| format!("there is no such check; the checks are {}", Self::ALL.map(Self::id).join(", ")))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Severity {
     Warning,
     Error,
@@ -93,10 +18,7 @@ pub enum Severity {
 
 impl Severity {
     pub fn id(self) -> &'static str {
-        match self {
-            Self::Warning => "warning",
-            Self::Error => "error",
-        }
+        self.into()
     }
 }
 
@@ -118,62 +40,100 @@ impl fmt::Display for Subject {
     }
 }
 
-/// `cause`, `effect` and `advice` are printable already: whoever builds them passes outside text through [`text`].
+/// Its texts are printable already: a check passes outside text through [`text`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub check: Check,
-    pub severity: Severity,
+    pub part: Part,
     pub subject: Subject,
     pub backend: Backend,
+    pub location: Option<Location>,
+    /// Calls to the backend fail now. Otherwise it is a risk.
+    pub calls_fail: bool,
     pub fails_open: bool,
-    /// Since when it holds, where the facts tell.
+    /// Only a probe shows it.
+    pub probed: bool,
+    /// The annotation `undangle.dev/ignore` covers it.
+    pub silenced: bool,
+    /// Since when it holds, where the evidence tells.
     pub since: Option<Timestamp>,
+    /// Every install passes through this state.
+    pub normal_at_first: bool,
+    /// The last write to the referring object.
+    pub written: Option<Timestamp>,
+    /// Set by [`Self::apply_grace`] alone.
+    pub grace: Option<Grace>,
     /// A clause: "Service shop/hook does not exist".
     pub cause: String,
+    pub detail: Option<Detail>,
     /// A clause that follows "so".
     pub effect: String,
+    /// Sentences on what the reference probably meant.
+    pub hint: Option<String>,
     /// Whole sentences.
     pub advice: String,
+    pub repair: Option<Repair>,
+    /// The command with which a person gets to the cause, or ends it.
+    pub next_command: Command,
+}
+
+/// A clause on what is behind the Service.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Explains(String),
+    /// True, but not the reason.
+    Observed(String),
+}
+
+/// A check that could not be made.
+#[derive(Clone, Debug)]
+pub struct Unchecked {
+    pub check: Check,
+    pub subject: Subject,
+    pub backend: Backend,
+    pub silenced: bool,
+    /// A printable clause.
+    pub reason: String,
+    /// Whether another try would end the same way.
+    pub lasting: bool,
 }
 
 impl Finding {
-    /// A finding that keeps the reference from working: an error, unless its webhook fails open.
-    pub fn new(
-        check: Check,
-        referrer: &Referrer,
-        reference: &Reference,
-        cause: impl Into<String>,
-        advice: impl Into<String>,
-    ) -> Self {
-        let effect = match referrer.kind {
-            Kind::Crd => "its objects cannot be converted between versions",
-            Kind::ApiService => "its API is unavailable and no namespace can be deleted",
-            _ if reference.fails_open => "the requests that it matches skip it",
-            _ => "the requests that it matches fail",
-        };
-        Self {
-            check,
-            severity: if reference.fails_open { Severity::Warning } else { Severity::Error },
-            subject: referrer.subject(reference),
-            backend: reference.backend.clone(),
-            fails_open: reference.fails_open,
-            since: None,
-            cause: cause.into(),
-            effect: effect.into(),
-            advice: advice.into(),
-        }
+    pub fn severity(&self) -> Severity {
+        let is_starting = self.grace == Some(Grace::Starting);
+        if self.calls_fail && !self.fails_open && !is_starting { Severity::Error } else { Severity::Warning }
+    }
+
+    /// Whether `scan`, `lint` and `fix` show it.
+    pub fn is_reported(&self) -> bool {
+        !(self.silenced || self.normal_at_first && self.grace == Some(Grace::Starting))
     }
 
     /// Turns it into a warning of what may happen, for a reference that can still work.
-    pub fn risk(self, effect: &str) -> Self {
-        Self { severity: Severity::Warning, effect: effect.into(), ..self }
+    pub fn risk(self, effect: impl Into<String>) -> Self {
+        Self { calls_fail: false, effect: effect.into(), ..self }
+    }
+
+    pub fn detail(&self) -> Option<&str> {
+        self.detail.as_ref().map(|(Detail::Explains(clause) | Detail::Observed(clause))| clause.as_str())
+    }
+
+    pub fn explained_cause(&self) -> String {
+        match &self.detail {
+            Some(Detail::Explains(reason)) => format!("{} ({reason})", self.cause),
+            _ => self.cause.clone(),
+        }
+    }
+
+    pub fn whole_advice(&self) -> String {
+        self.hint.as_ref().map_or_else(|| self.advice.clone(), |hint| format!("{hint} {}", self.advice))
     }
 }
 
 /// The one-line message. The policy gate builds the same words in CEL.
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { check, subject, cause, effect, advice, .. } = self;
-        write!(f, "{check}: {subject}: {cause}, so {effect}. {advice}")
+        let Self { check, subject, effect, .. } = self;
+        write!(f, "{check}: {subject}: {}, so {effect}. {}", self.explained_cause(), self.whole_advice())
     }
 }

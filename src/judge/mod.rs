@@ -1,26 +1,46 @@
 //! The one core that decides. It has no I/O, no clock and no Kubernetes client: the time is an argument.
 //!
-//! [`checks`] turn a reference and facts into findings; [`Rules`] turn a finding and a write into a verdict.
+//! [`checks`] turn a reference and [`Evidence`] into findings; [`Rules`] turn a finding and a write into a verdict.
 
 mod admission;
+mod backing;
 pub mod bundle;
+mod chain;
 pub mod checks;
-mod facts;
+mod command;
+mod evidence;
 mod finding;
+mod grace;
+mod installed_by;
+mod location;
+mod name;
 mod near_miss;
 mod plain_text;
+mod probe;
 mod reference;
+mod repair;
 #[cfg(test)]
 pub(crate) mod sample;
 mod scope;
+mod service;
 pub mod text;
 mod workload;
 
 pub use admission::*;
-pub use facts::{Endpoints, Facts, Known, Labels, Port, Service, TargetPort};
-pub use finding::{Check, Finding, Severity, Subject};
-pub use near_miss::{Likeness, NearMisses};
-pub use plain_text::PLAIN_TEXT_PORTS;
-pub use reference::{Backend, CustomResource, Ignore, Kind, Reference, Referrer, ServiceName, Trust, is_dns_label};
-pub use scope::{Condition, Intercepts, Match, Operation, Request, Requirement, Rule, Scope, Scopes, Selector};
-pub use workload::{ContainerPort, Workload, Workloads};
+pub use backing::*;
+pub use checks::{Check, Definition, Part, Route, Stage};
+pub use command::*;
+pub use evidence::*;
+pub use finding::*;
+pub use grace::*;
+pub use installed_by::*;
+pub use location::*;
+pub use name::*;
+pub use near_miss::*;
+pub use plain_text::*;
+pub use probe::*;
+pub use reference::*;
+pub use repair::*;
+pub use scope::*;
+pub use service::*;
+pub use workload::*;

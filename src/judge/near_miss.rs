@@ -53,16 +53,6 @@ impl NearMisses {
         let best = rated.into_iter().take_while(|(other, _)| *other == likeness);
         Some(Self { likeness, services: best.map(|(_, name)| name.clone()).collect() })
     }
-
-    /// A sentence of advice.
-    pub fn hint(&self) -> String {
-        let shown = self.services.iter().take(3);
-        if self.likeness == Likeness::Name {
-            let namespaces: Vec<_> = shown.map(|name| format!("`{}`", super::text::name(&name.namespace))).collect();
-            return format!("A Service of this name is in {}.", namespaces.join(" and in "));
-        }
-        format!("Did you mean {}?", shown.map(ToString::to_string).collect::<Vec<_>>().join(" or "))
-    }
 }
 
 fn likeness(wanted: &Backend, name: &ServiceName, service: &Service) -> Option<Likeness> {
@@ -95,24 +85,21 @@ mod tests {
     use super::*;
     use crate::judge::sample::service;
 
-    fn hint(wanted: &str, existing: &[&str]) -> Option<String> {
+    fn found(wanted: &str, existing: &[&str]) -> Option<(Likeness, String)> {
         let name = |text: &str| text.split_once('/').map(|(ns, name)| ServiceName::new(ns, name)).unwrap();
-        let existing: Vec<_> = existing.iter().map(|text| (name(text), service())).collect();
-        let wanted = Backend { service: name(wanted), port: 443 };
-        NearMisses::find(&wanted, existing.iter().map(|(name, service)| (name, service))).map(|found| found.hint())
+        let (existing, service): (Vec<_>, _) = (existing.iter().map(|text| name(text)).collect(), &service());
+        let near =
+            NearMisses::find(&Backend { service: name(wanted), port: 443 }, existing.iter().map(|n| (n, service)))?;
+        Some((near.likeness, near.services.iter().map(ServiceName::key).collect()))
     }
 
     #[test]
-    fn the_same_name_elsewhere_beats_a_similar_one() {
-        let found = hint("shop/hook", &["shop/prod-hook", "bank/hook"]);
-        assert_eq!(found.unwrap(), "A Service of this name is in `bank`.");
-    }
-
-    #[test]
-    fn a_prefix_a_slip_or_a_scaffold_name_is_near() {
-        assert_eq!(hint("shop/hook", &["shop/prod-hook"]).unwrap(), "Did you mean shop/prod-hook?");
-        assert_eq!(hint("shop/wbehook", &["shop/webhook"]).unwrap(), "Did you mean shop/webhook?");
-        assert_eq!(hint("system/webhook-service", &["shop/a-webhook"]).unwrap(), "Did you mean shop/a-webhook?");
+    fn the_same_name_elsewhere_beats_a_prefix_a_slip_or_a_scaffold_name() {
+        assert_eq!(found("shop/hook", &["shop/prod-hook", "bank/hook"]), Some((Likeness::Name, "bank/hook".into())));
+        assert_eq!(found("shop/hook", &["shop/prod-hook"]).unwrap().0, Likeness::Similar);
+        assert_eq!(found("shop/wbehook", &["shop/webhook"]).unwrap().0, Likeness::Similar);
+        assert_eq!(found("system/webhook-service", &["shop/a-webhook"]).unwrap().0, Likeness::Scaffold);
+        assert_eq!(found("shop/shop-webhook", &["shop/database", "bank/bank-webhook"]), None);
     }
 
     #[test]
@@ -130,10 +117,5 @@ mod tests {
             let is_meant = |soon| NearMisses::is_meant(&wanted, &ServiceName::new(namespace, name), &service(), soon);
             assert_eq!([is_meant(true), is_meant(false)], [during_an_install, later], "{name}");
         }
-    }
-
-    #[test]
-    fn a_stranger_is_not() {
-        assert_eq!(hint("shop/shop-webhook", &["shop/database", "bank/bank-webhook"]), None);
     }
 }

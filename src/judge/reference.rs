@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Installation, Intercepts, Subject, text};
+use super::{Check, Installation, InstalledBy, Intercepts, Scopes, Sites, Subject, text};
 
 /// The kinds of object that make the API server call a Service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -140,6 +140,8 @@ pub struct Reference {
     pub trust: Trust,
     /// `None` for a webhook without rules, a CRD and an APIService.
     pub intercepts: Option<Intercepts>,
+    /// Set if it comes from a file.
+    pub sites: Option<Box<Sites>>,
 }
 
 /// The checks that the annotation `undangle.dev/ignore` silences.
@@ -152,7 +154,7 @@ impl Ignore {
         let annotation = annotation.to_ascii_lowercase();
         let words: Vec<_> = annotation.split(|c| !matches!(c, 'a'..='z' | '-')).collect();
         let named = |check: &Check| words.contains(&"true") || words.contains(&check.id());
-        Self(Check::ALL.into_iter().filter(named).collect())
+        Self(Check::ALL.iter().copied().filter(named).collect())
     }
 
     pub fn covers(&self, check: Check) -> bool {
@@ -184,6 +186,26 @@ pub struct Referrer {
     pub deleting: bool,
     pub defines: Option<CustomResource>,
     pub installation: Installation,
+    /// The watch cache leaves these empty.
+    pub scopes: Scopes,
+    pub live: Live,
+}
+
+/// What only the live loader reads of a referring object.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Live {
+    pub installed_by: Option<InstalledBy>,
+    pub not_served: Option<NotServed>,
+    /// The `url`s that it calls, which are no references.
+    pub urls: Vec<String>,
+}
+
+/// A CRD that is not Established, or an APIService that is not Available.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NotServed {
+    /// The printable message of its condition, once it has one.
+    pub message: Option<String>,
+    pub since: Option<Timestamp>,
 }
 
 impl Referrer {

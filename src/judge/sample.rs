@@ -3,7 +3,6 @@
 use base64::prelude::*;
 use jiff::{SignedDuration, Timestamp};
 
-use super::checks::Clock;
 use super::*;
 
 pub fn clock() -> Clock {
@@ -23,6 +22,7 @@ pub fn reference() -> Reference {
         fails_open: false,
         trust: Trust::Empty,
         intercepts: Some(intercepts()),
+        sites: None,
     }
 }
 
@@ -51,12 +51,13 @@ pub fn referrer() -> Referrer {
         deleting: false,
         defines: None,
         installation: Installation::default(),
+        scopes: Scopes::new(),
+        live: Live::default(),
     }
 }
 
-/// As a cluster has had it for a day.
-pub fn live_referrer() -> Referrer {
-    Referrer { written: Some(days_from_now(-1)), ..referrer() }
+pub fn scoped(scope: &Scope) -> Referrer {
+    Referrer { scopes: [("check.example.com".into(), scope.clone())].into(), ..referrer() }
 }
 
 pub fn port() -> Port {
@@ -104,14 +105,20 @@ pub fn trusting(content: impl AsRef<[u8]>) -> Reference {
     Reference { trust: Trust::Bundle(BASE64_STANDARD.encode(content)), ..reference() }
 }
 
-/// Runs a check on the route through the first port of `service` to these workloads.
-pub fn on_route<T>(service: &Service, workloads: &[Workload], check: impl FnOnce(&checks::Route) -> T) -> T {
-    let workloads = &workloads.iter().collect::<Vec<_>>();
-    check(&checks::Route {
-        referrer: &referrer(),
-        reference: &reference(),
-        service,
-        port: &service.ports[0],
-        workloads,
-    })
+pub fn evidence(service: &Service, workloads: &[Workload]) -> Evidence {
+    let services = [(reference().backend.service, Known::Present(service.clone()))].into();
+    Evidence {
+        services,
+        workloads: [("shop".into(), workloads.iter().cloned().collect())].into(),
+        ..Default::default()
+    }
+}
+
+pub fn run(check: Check, referrer: &Referrer, reference: &Reference, evidence: &Evidence) -> Option<Finding> {
+    check.test(&Route::new(referrer, reference, evidence, clock().now))
+}
+
+/// Runs a test on the route through `service` to these workloads.
+pub fn on_route<T>(service: &Service, workloads: &[Workload], test: impl FnOnce(&Route) -> T) -> T {
+    test(&Route::new(&referrer(), &reference(), &evidence(service, workloads), clock().now))
 }

@@ -1,6 +1,9 @@
 //! Which requests the API server sends to an admission webhook.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
+
+use strum::IntoStaticStr;
 
 use super::{Known, Labels, text};
 
@@ -18,6 +21,8 @@ pub struct Scope {
     pub namespace_selector: Selector,
     pub object_selector: Selector,
     pub conditions: Vec<Condition>,
+    /// `timeoutSeconds`.
+    pub timeout: Duration,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -69,7 +74,8 @@ pub struct Requirement {
     pub negated: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum Operation {
     Create,
     Update,
@@ -78,11 +84,7 @@ pub enum Operation {
 
 impl Operation {
     pub fn id(self) -> &'static str {
-        match self {
-            Self::Create => "CREATE",
-            Self::Update => "UPDATE",
-            Self::Delete => "DELETE",
-        }
+        self.into()
     }
 }
 

@@ -5,22 +5,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use super::style::{self, FAINT, STRONG, counted, paint};
-use super::{Entry, Report};
-use crate::evidence::live::ReferrerName;
-use crate::judge::{Subject, text};
+use super::{Shell, tally};
+use crate::diagnose::{Entry, Report};
+use crate::judge::{Command, FixFlag, Subject, text};
 
 /// How many objects and commands a finding lists. `-o json` has them all.
 const LISTED: usize = 5;
 
-pub fn by_service(report: &Report) -> String {
+pub fn render(report: &Report, shell: &Shell) -> String {
     let mut services = grouped(&report.entries, |entry| &entry.finding.backend.service);
-    services.sort_by_key(|entries| Reverse(entries.iter().map(|entry| entry.finding.severity).max()));
+    services.sort_by_key(|entries| Reverse(entries.iter().map(|entry| entry.finding.severity()).max()));
     let mut out = String::new();
     for entries in services {
         line(&mut out, 0, paint(STRONG, format!("Service {}", entries[0].finding.backend.service)));
-        let alike = grouped(entries, |Entry { finding: f, .. }| (Reverse(f.severity), f.check, &f.cause, &f.advice));
+        let alike = grouped(entries, |Entry { finding: f, .. }| {
+            (Reverse(f.severity()), f.check, f.explained_cause(), f.whole_advice())
+        });
         for entries in alike {
-            finding(&mut out, &entries);
+            finding(&mut out, &entries, shell);
         }
         out.push('\n');
     }
@@ -28,11 +30,11 @@ pub fn by_service(report: &Report) -> String {
     for problem in &report.problems {
         line(&mut out, 0, format!("{} {problem}", paint(style::ERROR, "unread:")));
     }
-    line(&mut out, 0, format!("Checked {}: {}", counted(report.references, "reference"), report.tally()));
+    line(&mut out, 0, format!("Checked {}: {}", counted(report.references, "reference"), tally(report)));
     out
 }
 
-pub(super) fn unchecked(report: &Report) -> String {
+pub fn unchecked(report: &Report) -> String {
     let mut out = String::new();
     for alike in grouped(&report.unchecked, |one| (&one.backend.service, one.check, &one.reason)) {
         let (label, first) = (paint(style::WARNING, "unchecked:"), alike[0]);
@@ -42,15 +44,15 @@ pub(super) fn unchecked(report: &Report) -> String {
 }
 
 /// Entries that differ only in their object.
-fn finding(out: &mut String, entries: &[&Entry]) {
+fn finding(out: &mut String, entries: &[&Entry], shell: &Shell) {
     let first = &entries[0].finding;
-    let label = paint(style::of(first.severity), format!("{}[{}]", first.severity.id(), first.check));
-    line(out, 2, format!("{label}: {}", first.cause));
+    let label = paint(style::of(first.severity()), format!("{}[{}]", first.severity().id(), first.check));
+    line(out, 2, format!("{label}: {}", first.explained_cause()));
     for entries in grouped(entries.iter().copied(), |entry| (entry.finding.subject.kind, &entry.finding.effect)) {
         objects(out, &entries);
     }
-    field(out, "Advice", &first.advice);
-    let commands = commands(entries);
+    field(out, "Advice", &first.whole_advice());
+    let commands = commands(entries, shell);
     for (place, command) in commands.iter().take(LISTED).enumerate() {
         field(out, if place == 0 { "Run" } else { "" }, &paint(STRONG, command));
     }
@@ -59,17 +61,16 @@ fn finding(out: &mut String, entries: &[&Entry]) {
 
 /// undangle's own first. With no object named, `fix` plans for all, and still asks before it acts. Consent to a risk
 /// must not reach further than these objects, so such a command keeps its name.
-fn commands(entries: &[&Entry]) -> Vec<String> {
-    let unnamed = |entry: &Entry| match entry.fix.starts_with("undangle fix ") && !entry.fix.contains(" --retarget") {
-        true => entry.fix.replace(&format!(" {}", ReferrerName::from(&entry.finding.subject).argument()), ""),
-        false => entry.fix.clone(),
+fn commands(entries: &[&Entry], shell: &Shell) -> Vec<String> {
+    let unnamed = |command: &Command| match command {
+        Command::Fix(_, flags) if !flags.contains(&FixFlag::Retarget) => Command::Fix(Vec::new(), flags.clone()),
+        other => other.clone(),
     };
-    let alike = grouped(entries.iter().copied(), |entry| (!entry.fix.starts_with("undangle"), unnamed(entry)));
-    let shown = |entries: Vec<&Entry>| match BTreeSet::from_iter(entries.iter().map(|entry| entry.fix.clone())) {
-        distinct if distinct.len() > LISTED => [unnamed(entries[0])].into(),
+    let shown = |alike: Vec<&Command>| match BTreeSet::from_iter(alike.iter().map(|command| shell.line(command))) {
+        distinct if distinct.len() > LISTED => [shell.line(&unnamed(alike[0]))].into(),
         distinct => distinct,
     };
-    alike.into_iter().flat_map(shown).collect()
+    grouped(entries.iter().flat_map(|entry| &entry.command), unnamed).into_iter().flat_map(shown).collect()
 }
 
 /// Entries of one kind, with the same effect.
@@ -82,7 +83,7 @@ fn objects(out: &mut String, entries: &[&Entry]) {
     let listed = || objects.iter().take(LISTED);
     let width = listed().map(|entries| described(entries).chars().count()).max().unwrap_or_default();
     for (place, entries) in listed().enumerate() {
-        let text = match &entries[0].installer {
+        let text = match &entries[0].installed_by {
             Some(installer) => format!("{:width$}  {}", described(entries), paint(FAINT, format!("({installer})"))),
             None => described(entries),
         };

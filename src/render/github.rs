@@ -1,15 +1,16 @@
 //! `-o github`: workflow commands, which GitHub Actions shows as annotations.
 
-use super::{Location, Report, style};
-use crate::judge::text;
+use super::{Shell, message, style, tally};
+use crate::judge::{Location, text};
+use crate::render::Report;
 
-pub fn render(report: &Report) -> String {
+pub fn render(report: &Report, shell: &Shell) -> String {
     let problems = report.problems.iter().map(|one| command("error", "undangle", &one.location, &one.message));
     let findings = report.entries.iter().map(|entry| {
         let title = format!("undangle {}", entry.finding.check);
-        command(entry.finding.severity.id(), &title, &entry.location, &entry.message())
+        command(entry.finding.severity().id(), &title, &entry.finding.location, &message(entry, shell))
     });
-    let summary = format!("Checked {}: {}\n", style::counted(report.references, "reference"), report.tally());
+    let summary = format!("Checked {}: {}\n", style::counted(report.references, "reference"), tally(report));
     problems.chain(findings).chain([summary]).collect()
 }
 

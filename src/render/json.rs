@@ -1,100 +1,82 @@
 //! `-o json`. Its fields are a promise: add, but never rename or remove.
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::{Entry, Location, Report};
-use crate::judge::{Backend, Check, Kind, Severity};
+use super::Shell;
+use super::shell::fix_flag;
+use crate::diagnose::{Diagnosis, Entry, Report};
+use crate::judge::{Backend, Backing, Edit, Finding, Repair, Subject, Unchecked};
 
-#[derive(Serialize)]
-struct Document<'a> {
-    findings: Vec<Finding<'a>>,
-    problems: Vec<Problem<'a>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    unchecked: Vec<Unchecked<'a>>,
-    references: usize,
+pub fn render(report: &Report, shell: &Shell) -> String {
+    let finding = |Entry { finding, command, installed_by }: &Entry| {
+        let fix = command.as_ref().map_or_else(|| finding.whole_advice(), |command| shell.line(command));
+        let installer = installed_by.as_ref().map(|installer| json!({"installer": installer.to_string()}));
+        merged([common(finding), json!({"fix": fix}), json!(installer), json!(finding.location)])
+    };
+    let problems = report.problems.iter().map(|one| merged([json!({"message": one.message}), json!(one.location)]));
+    pretty(&merged([
+        json!({"findings": Vec::from_iter(report.entries.iter().map(finding)), "problems": Vec::from_iter(problems)}),
+        json!((!report.unchecked.is_empty()).then(|| json!({"unchecked": unchecked(&report.unchecked)}))),
+        json!({"references": report.references}),
+    ]))
 }
 
-#[derive(Serialize)]
-struct Finding<'a> {
-    check: Check,
-    severity: Severity,
-    kind: Kind,
-    name: &'a str,
-    webhook: Option<&'a str>,
-    service: Service<'a>,
-    message: String,
-    fix: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    installer: Option<&'a str>,
-    #[serde(flatten)]
-    location: Option<&'a Location>,
-}
-
-#[derive(Serialize)]
-struct Service<'a> {
-    namespace: &'a str,
-    name: &'a str,
-    port: u16,
-}
-
-impl<'a> From<&'a Backend> for Service<'a> {
-    fn from(Backend { service, port }: &'a Backend) -> Self {
-        Self { namespace: &service.namespace, name: &service.name, port: *port }
-    }
-}
-
-#[derive(Serialize)]
-struct Unchecked<'a> {
-    check: Check,
-    kind: Kind,
-    name: &'a str,
-    webhook: Option<&'a str>,
-    service: Service<'a>,
-    reason: &'a str,
-}
-
-#[derive(Serialize)]
-struct Problem<'a> {
-    message: &'a str,
-    #[serde(flatten)]
-    location: Option<&'a Location>,
-}
-
-pub fn render(report: &Report) -> String {
-    let problems = report.problems.iter().map(|one| Problem { message: &one.message, location: one.location.as_ref() });
-    let findings = report.entries.iter().map(finding).collect();
-    let unchecked = report.unchecked.iter().map(|one| Unchecked {
-        check: one.check,
-        kind: one.subject.kind,
-        name: &one.subject.name,
-        webhook: one.subject.webhook.as_deref(),
-        service: (&one.backend).into(),
-        reason: &one.reason,
-    });
-    pretty(&Document {
-        findings,
-        problems: problems.collect(),
-        unchecked: unchecked.collect(),
-        references: report.references,
-    })
-}
-
-pub(super) fn pretty(document: &impl Serialize) -> String {
+pub fn pretty(document: &impl Serialize) -> String {
     serde_json::to_string_pretty(document).expect("every key is a string") + "\n"
 }
 
-fn finding(entry: &Entry) -> Finding<'_> {
-    let finding = &entry.finding;
-    Finding {
-        check: finding.check,
-        severity: finding.severity,
-        kind: finding.subject.kind,
-        name: &finding.subject.name,
-        webhook: finding.subject.webhook.as_deref(),
-        service: (&finding.backend).into(),
-        message: finding.to_string(),
-        fix: &entry.fix,
-        installer: entry.installer.as_deref(),
-        location: entry.location.as_ref(),
-    }
+/// The fields of all the parts that are objects.
+pub(super) fn merged<const N: usize>(parts: [Value; N]) -> Value {
+    let fields = |part| if let Value::Object(fields) = part { fields } else { Default::default() };
+    Value::Object(parts.into_iter().flat_map(fields).collect())
+}
+
+pub(super) fn subject(Subject { kind, name, webhook }: &Subject) -> Value {
+    json!({"kind": kind, "name": name, "webhook": webhook})
+}
+
+fn service(Backend { service, port }: &Backend) -> Value {
+    json!({"service": {"namespace": service.namespace, "name": service.name, "port": port}})
+}
+
+fn common(finding: &Finding) -> Value {
+    let (start, end) = (json!({"check": finding.check, "severity": finding.severity()}), finding.to_string());
+    merged([start, subject(&finding.subject), service(&finding.backend), json!({"message": end})])
+}
+
+pub(super) fn unchecked(all: &[Unchecked]) -> Value {
+    let one = |it: &Unchecked| {
+        merged([json!({"check": it.check}), subject(&it.subject), service(&it.backend), json!({"reason": it.reason})])
+    };
+    all.iter().map(one).collect()
+}
+
+/// A broken reference, as `why` and `fix` give it.
+pub(super) fn diagnosis(diagnosis: &Diagnosis, cause: &Finding, shell: &Shell) -> Value {
+    let workload = match &diagnosis.backing {
+        Backing::Exists { workload, .. } => json!({"kind": workload.kind, "name": workload.name}),
+        _ => Value::Null,
+    };
+    let more = json!({
+        "installer": diagnosis.installed_by.as_ref().map(ToString::to_string),
+        "cause": cause.cause,
+        "detail": cause.detail(),
+        "workload": workload,
+        "command": shell.line(&cause.next_command),
+        "repair": cause.repair.as_ref().map(repair),
+    });
+    merged([common(cause), more])
+}
+
+fn repair(Repair { edit, needs, risk }: &Repair) -> Value {
+    let action = match edit {
+        Edit::RemoveWebhook => "remove-webhook",
+        Edit::IgnoreFailures => "ignore-failures",
+        Edit::DeleteApiService => "delete-apiservice",
+        Edit::DropConversion => "drop-conversion",
+        Edit::Retarget(_) => "retarget",
+    };
+    let flag = needs.map(|flag| fix_flag(flag).concat());
+    json!({"action": action, "description": edit.to_string(), "flag": flag, "risk": risk})
 }

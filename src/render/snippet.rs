@@ -2,75 +2,55 @@
 
 use std::collections::HashMap;
 
-use super::style::{self, FAINT, STRONG, counted, paint};
-use super::{Entry, Location, Report};
-use crate::evidence::files::Excerpt;
-use crate::judge::Severity;
+use annotate_snippets::{AnnotationKind, Group, Level, Message, Renderer, Snippet, Title};
+
+use super::style::{STRONG, counted, paint};
+use crate::diagnose::{Entry, Report};
+use crate::judge::{Finding, Location, Severity, text};
 
 pub fn render(report: &Report, objects: usize, files: usize) -> String {
-    let problems = report.problems.iter().map(|problem| {
-        let title = format!("{}: {}\n", paint(style::ERROR, "error"), paint(STRONG, &problem.message));
-        title + &snippet(problem.location.as_ref(), Severity::Error, "")
-    });
-    let findings = alike(&report.entries).into_iter().map(|(first, others)| finding(first, &others));
+    let problems = report.problems.iter();
+    let problems = problems.map(|one| draw(Level::ERROR.primary_title(&one.message), &one.location, None, Vec::new()));
+    let findings = alike(&report.entries).into_iter().map(|alike| finding(alike[0], &alike[1..]));
     let references = paint(STRONG, counted(report.references, "reference"));
     let (objects, files) = (counted(objects, "object"), counted(files, "file"));
-    let summary = format!("Checked {references} among {objects} in {files}: {}\n", report.tally());
-    problems.chain(findings).chain([summary]).collect::<Vec<_>>().join("\n")
+    let summary = format!("Checked {references} among {objects} in {files}: {}\n", super::tally(report));
+    problems.chain(findings).chain([summary]).collect()
 }
 
 /// Forty CRDs behind one missing Service are one mistake.
-fn alike(entries: &[Entry]) -> Vec<(&Entry, Vec<&Entry>)> {
-    let (mut places, mut groups) = (HashMap::new(), Vec::<(_, Vec<_>)>::new());
-    for entry in entries {
-        let finding = &entry.finding;
+fn alike(entries: &[Entry]) -> Vec<Vec<&Finding>> {
+    let (mut places, mut groups) = (HashMap::new(), Vec::new());
+    for Entry { finding, .. } in entries {
         let key = (finding.check, &finding.backend, &finding.cause, &finding.effect);
         let place = *places.entry(key).or_insert(groups.len());
-        match groups.get_mut(place) {
-            Some((_, others)) => others.push(entry),
-            None => groups.push((entry, Vec::new())),
-        }
+        groups.resize_with(places.len(), Vec::new);
+        groups[place].push(finding);
     }
     groups
 }
 
-fn finding(Entry { finding, fix, location, .. }: &Entry, others: &[&Entry]) -> String {
-    let level = paint(style::of(finding.severity), format!("{}[{}]", finding.severity.id(), finding.check));
-    let mut shown = format!("{level}: {}\n", paint(STRONG, format!("{}: {}", finding.subject, finding.cause)));
-    shown += &snippet(location.as_ref(), finding.severity, &format!(" so {}", finding.effect));
-    let margin = margin(location.as_ref());
-    shown += &format!("{margin} {}\n", paint(FAINT, "|"));
-    let mut note = |label: &str, lines: &str| {
-        let lines = lines.replace('\n', &format!("\n{margin}         "));
-        shown += &format!("{margin} {} {}: {lines}\n", paint(FAINT, "="), paint(STRONG, label));
-    };
+fn finding(finding: &Finding, others: &[&Finding]) -> String {
+    let level = if finding.severity() == Severity::Error { Level::ERROR } else { Level::WARNING };
+    let title = level.primary_title(format!("{}: {}", finding.subject, finding.cause)).id(finding.check.id());
     // A sentence on each line.
-    note("help", &fix.replace(". ", ".\n").replace("? ", "?\n"));
-    if !others.is_empty() {
-        let other = |entry: &&Entry| {
-            let place = entry.location.as_ref().map(|location| format!("{location}: "));
-            format!("\n{}{}", place.unwrap_or_default(), entry.finding.subject)
-        };
-        let list: String = others.iter().map(other).collect();
-        note("note", &format!("the same holds for {} more:{list}", others.len()));
-    }
-    shown
+    let help = Level::HELP.message(finding.whole_advice().replace(". ", ".\n").replace("? ", "?\n"));
+    let list = others.iter().filter_map(|other| Some(format!("\n{}: {}", other.location.as_ref()?, other.subject)));
+    let note = Level::NOTE.message(format!("the same holds for {} more:{}", others.len(), String::from_iter(list)));
+    let notes = if others.is_empty() { vec![help] } else { vec![help, note] };
+    draw(title, &finding.location, Some(format!("so {}", finding.effect)), notes)
 }
 
-/// As wide as the line's number.
-fn margin(location: Option<&Location>) -> String {
-    " ".repeat(location.map_or(1, |location| location.line.to_string().len()))
-}
-
-fn snippet(location: Option<&Location>, severity: Severity, label: &str) -> String {
-    let margin = margin(location);
-    let Some(location @ Location { line, column, excerpt: Excerpt { text, word }, .. }) = location else {
-        return String::new();
-    };
-    let indent = " ".repeat(text[..word.start].chars().count());
-    let underline = paint(style::of(severity), "^".repeat(text[word.clone()].chars().count().max(1)) + label);
-    let (arrow, bar, line) = (paint(FAINT, "-->"), paint(FAINT, "|"), paint(FAINT, line));
-    format!(
-        "{margin}{arrow} {location}:{column}\n{margin} {bar}\n{line} {bar} {text}\n{margin} {bar} {indent}{underline}\n"
+fn draw(title: Title, location: &Option<Location>, label: Option<String>, notes: Vec<Message>) -> String {
+    let render = |group| Renderer::styled().term_width(u16::MAX.into()).render(&[group]) + "\n\n";
+    let Some(Location { file, line, column, excerpt }) = location else { return render(Group::with_title(title)) };
+    let word = AnnotationKind::Primary.span(excerpt.word.clone()).label(label);
+    let snippet = Snippet::source(&excerpt.text).path(text::printable(file)).line_start(*line).annotation(word);
+    // The excerpt may begin in the middle of its line, and the library counts columns from there.
+    let counted = excerpt.text[..excerpt.word.start].chars().count() + 1;
+    render(title.element(snippet).elements(notes)).replacen(
+        &format!(":{line}:{counted}\n"),
+        &format!(":{line}:{column}\n"),
+        1,
     )
 }

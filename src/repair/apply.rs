@@ -1,83 +1,109 @@
-//! Making one planned change, unless the reason for it has passed.
+//! Making the planned changes, unless the reason for one has passed, and looking whether they held.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::bail;
 use serde::de::IgnoredAny;
 
-use super::{ATTEMPTS, Case, Change, Item, Policy, Repair};
-use crate::cluster::{Api, Error, Writing};
+use super::{ATTEMPTS, Case, Change, Item, Plan};
+use crate::cluster::{Api, Writing};
 use crate::evidence::live::Candidates;
-use crate::judge::{Finding, Severity, text};
+use crate::judge::{Finding, ReferrerName, Repair, ServiceName, Severity, text};
 
 const HOW: Writing = Writing { manager: "undangle-fix", dry_run: false };
+/// How long a controller is given to undo a repair before `fix` looks whether it held.
+const SETTLE: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Applied {
-    Done,
+/// What became of a change. One that was made gets a second outcome if it did not help.
+#[derive(Debug)]
+pub enum Outcome {
+    Changed,
+    Deleted,
     /// The object is gone, or none of its references is broken any more.
     Needless,
     /// The object or its backend is no longer what the plan saw.
     Outdated,
+    Failed(anyhow::Error),
+    /// By this field manager.
+    Undone(String),
+    /// A repair can bring the next error to light, such as a `caBundle` that does not fit the new Service.
+    StillBroken(Box<Finding>),
+    /// It cannot be told whether the repair held.
+    Unverified(anyhow::Error),
 }
 
-/// The backup must be on disk by now.
-pub async fn apply(api: &Api, item: &Item, change: &Change, policy: &Policy) -> anyhow::Result<Applied> {
-    let Change { before, after, .. } = change;
-    // Listing every Service again for each object would take minutes in a large cluster.
-    let targets = item.repaired(policy).filter_map(|(_, repair)| repair.edit.target()).collect();
-    for _ in 0..ATTEMPTS {
-        let Some(live) = before.reread(api).await? else {
-            return Ok(Applied::Needless);
-        };
-        let (survey, clock) = policy.survey(api, std::slice::from_ref(&item.name), Candidates::Only(&targets)).await?;
-        let cases: Vec<_> = survey.referrers.iter().flat_map(|held| Case::all(&survey, held, clock)).collect();
-        let still_chosen = |(planned, repair): (&Case, &Repair)| {
-            let same = cases.iter().find(|case| case.finding.subject == planned.finding.subject);
-            same.and_then(|case| policy.chooses(case)) == Some(repair)
-        };
-        if cases.is_empty() {
-            return Ok(Applied::Needless);
+impl Plan {
+    /// The backup must be on disk by now. A change that fails does not stop the others.
+    pub async fn carry_out(&self, api: &Api, mut tell: impl FnMut(&ReferrerName, Outcome)) {
+        let mut done = Vec::new();
+        for (item, change) in self.changes() {
+            let outcome = self.apply(api, item, change).await.unwrap_or_else(Outcome::Failed);
+            done.extend(matches!(outcome, Outcome::Changed | Outcome::Deleted).then_some((item, change)));
+            tell(&item.name, outcome);
         }
-        if !live.says_the_same_as(before) || !item.repaired(policy).all(still_chosen) {
-            return Ok(Applied::Outdated);
+        if !done.is_empty() {
+            tokio::time::sleep(SETTLE).await;
         }
-        // The version is the one just read: a write to the status since the plan is no reason to stop.
-        let (collection, name) = (live.collection(), live.name());
-        let written = match after {
-            Some(after) => api.replace::<IgnoredAny>(&collection, name, &after.over(&live), HOW).await.map(drop),
-            None => api.delete(&collection, name, &live.meta().resource_version).await,
-        };
-        match written {
-            Ok(()) => return Ok(Applied::Done),
-            Err(error) if error.is_conflict() || error.is_not_found() => {}
-            Err(error) => return Err(error.into()),
+        for (item, change) in done {
+            let outcomes = self.verify(api, item, change).await.unwrap_or_else(|why| vec![Outcome::Unverified(why)]);
+            outcomes.into_iter().for_each(|outcome| tell(&item.name, outcome));
         }
     }
-    bail!("another writer keeps changing it")
-}
 
-/// The last writer of the object, if a reference that was repaired is in it again.
-pub async fn put_back_by(api: &Api, item: &Item, change: &Change, policy: &Policy) -> Result<Option<String>, Error> {
-    let Some(live) = change.before.reread(api).await? else {
-        return Ok(None);
-    };
-    let references = live.referrer().references;
-    let is_back = |(case, _): (&Case, _)| {
-        let (webhook, backend) = (&case.finding.subject.webhook, &case.finding.backend);
-        references.iter().any(|now| now.webhook == *webhook && now.backend == *backend && !now.fails_open)
-    };
-    Ok(item.repaired(policy).any(is_back).then(|| text::name(live.meta().manager())))
-}
+    async fn apply(&self, api: &Api, item: &Item, Change { before, after, .. }: &Change) -> anyhow::Result<Outcome> {
+        let targets = item.repaired().filter_map(|(_, repair)| repair.edit.target()).collect();
+        for _ in 0..ATTEMPTS {
+            let Some(live) = before.reread(api).await? else {
+                return Ok(Outcome::Needless);
+            };
+            let cases = self.cases_now(api, item, &targets).await?;
+            let still_chosen = |(planned, repair): (&Finding, &Repair)| {
+                cases.iter().any(|case| case.cause.subject == planned.subject && case.chosen() == Some(repair))
+            };
+            if cases.is_empty() {
+                return Ok(Outcome::Needless);
+            }
+            if !live.says_the_same_as(before) || !item.repaired().all(still_chosen) {
+                return Ok(Outcome::Outdated);
+            }
+            // The version is the one just read: a write to the status since the plan is no reason to stop.
+            let (collection, name) = (live.collection(), live.name());
+            let written = match after {
+                Some(after) => api.replace::<IgnoredAny>(&collection, name, &after.over(&live), HOW).await.map(drop),
+                None => api.delete(&collection, name, &live.meta().resource_version).await,
+            };
+            match written {
+                Ok(()) => return Ok(if after.is_some() { Outcome::Changed } else { Outcome::Deleted }),
+                Err(error) if error.is_conflict() || error.is_not_found() => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        bail!("another writer keeps changing it")
+    }
 
-/// A repair can bring the next error to light, such as a `caBundle` that does not fit the Service it now points at.
-pub async fn errors_left(api: &Api, item: &Item, policy: &Policy) -> anyhow::Result<Vec<Finding>> {
-    let names = std::slice::from_ref(&item.name);
-    let (survey, clock) = policy.survey(api, names, Candidates::Only(&BTreeSet::new())).await?;
-    let cases = survey.referrers.iter().flat_map(|held| Case::all(&survey, held, clock));
-    let repaired = |finding: &Finding| item.repaired(policy).any(|(case, _)| case.finding.subject == finding.subject);
-    Ok(cases
-        .map(|case| case.finding)
-        .filter(|finding| finding.severity == Severity::Error && repaired(finding))
-        .collect())
+    async fn verify(&self, api: &Api, item: &Item, change: &Change) -> anyhow::Result<Vec<Outcome>> {
+        let Some(live) = change.before.reread(api).await? else {
+            return Ok(Vec::new());
+        };
+        let references = live.referrer().references;
+        let is_back = |(old, _): (&Finding, _)| {
+            references
+                .iter()
+                .any(|now| now.webhook == old.subject.webhook && now.backend == old.backend && !now.fails_open)
+        };
+        if item.repaired().any(is_back) {
+            return Ok(vec![Outcome::Undone(text::name(live.meta().manager()))]);
+        }
+        let left = self.cases_now(api, item, &BTreeSet::new()).await?.into_iter().map(|case| case.cause);
+        let left = left.filter(|now| now.severity() == Severity::Error);
+        let left = left.filter(|now| item.repaired().any(|(old, _)| old.subject == now.subject));
+        Ok(left.map(|finding| Outcome::StillBroken(finding.into())).collect())
+    }
+
+    /// Only `near` can be near misses: listing every Service for each object would take minutes in a large cluster.
+    async fn cases_now(&self, api: &Api, item: &Item, near: &BTreeSet<&ServiceName>) -> anyhow::Result<Vec<Case>> {
+        let loader = self.policy.load(api, std::slice::from_ref(&item.name), Candidates::Only(near)).await?;
+        Ok(loader.evidence.referrers.iter().flat_map(|referrer| self.policy.cases(referrer, &loader)).collect())
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::Snapshot;
 use crate::cluster::{Api, Collection, Error, Plain};
 use crate::evidence::files::MAX_BYTES;
-use crate::judge::text;
+use crate::judge::{ReferrerName, text};
 
 const FORMAT: &str = "undangle-backup";
 const VERSION: u64 = 1;
@@ -50,8 +50,25 @@ struct Header {
 }
 
 impl Backup {
-    pub fn new(created: Timestamp, cluster: Option<String>, changes: Vec<Change>) -> Self {
-        Self { format: FORMAT.into(), version: VERSION, created, cluster, changes }
+    /// Gives the file's whole path, so that the command to undo works from any folder.
+    pub async fn save(api: &Api, changes: Vec<Change>, path: Option<PathBuf>) -> anyhow::Result<String> {
+        let created = Timestamp::from_second(Timestamp::now().as_second())?;
+        let default = || format!("undangle-backup-{}.json", created.strftime("%Y%m%dT%H%M%SZ")).into();
+        let path = std::path::absolute(path.unwrap_or_else(default))?;
+        let backup =
+            Self { format: FORMAT.into(), version: VERSION, created, cluster: cluster_id(api).await?, changes };
+        let shown = path.display().to_string();
+        backup.write(&path).with_context(|| format!("cannot write the backup {}", text::printable(&shown)))?;
+        Ok(shown)
+    }
+
+    pub async fn ensure_it_is_of(&self, api: &Api) -> anyhow::Result<()> {
+        let Some(its) = &self.cluster else { return Ok(()) };
+        let this = cluster_id(api).await?.context(
+            "cannot tell whether the backup is of this cluster: allow `get` on the namespace kube-system, or use --force",
+        )?;
+        ensure!(*its == this, "the backup is of another cluster: choose that one with --context, or use --force");
+        Ok(())
     }
 
     pub fn parse(json: &str) -> anyhow::Result<Self> {
@@ -71,13 +88,13 @@ impl Backup {
         for Change { before, after, .. } in &backup.changes {
             let same =
                 after.as_ref().is_none_or(|after| (after.kind(), after.name()) == (before.kind(), before.name()));
-            ensure!(same, "it is damaged: \"after\" is another object than {before}");
+            ensure!(same, "it is damaged: \"after\" is another object than {}", ReferrerName::from(&before.referrer()));
         }
         Ok(backup)
     }
 
     /// Once this returns the file is on disk. It appears whole or not at all, and only its owner can read it.
-    pub fn write(&self, path: &Path) -> anyhow::Result<()> {
+    fn write(&self, path: &Path) -> anyhow::Result<()> {
         let mut json = serde_json::to_vec_pretty(self)?;
         json.push(b'\n');
         ensure!(json.len() as u64 <= MAX_BYTES, "it would be too large for `restore` to read: name fewer objects");
@@ -95,7 +112,7 @@ impl Backup {
 }
 
 /// The UID of the namespace `kube-system`, which lasts as long as its cluster. `None` if it may not be read.
-pub async fn cluster_id(api: &Api) -> Result<Option<String>, Error> {
+async fn cluster_id(api: &Api) -> Result<Option<String>, Error> {
     match api.get::<Plain>(&Collection::namespaces(), "kube-system").await {
         Err(error) if error.code() == Some(403) => Ok(None),
         read => Ok(read?.map(|namespace| namespace.metadata.uid)),

@@ -1,40 +1,9 @@
-//! The changes that `fix` can make to an object.
-
-use std::fmt;
+//! Applying edits to an object's JSON.
 
 use serde_json::{Value, json};
 
 use super::Snapshot;
-use crate::judge::{Kind, ServiceName};
-
-/// What is done to one reference.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Edit {
-    RemoveWebhook,
-    IgnoreFailures,
-    DeleteApiService,
-    DropConversion,
-    Retarget(ServiceName),
-}
-
-impl Edit {
-    /// The Service that the reference is to point at, if that changes.
-    pub fn target(&self) -> Option<&ServiceName> {
-        if let Self::Retarget(service) = self { Some(service) } else { None }
-    }
-}
-
-impl fmt::Display for Edit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::RemoveWebhook => f.write_str("remove the webhook"),
-            Self::IgnoreFailures => f.write_str("set the webhook's failurePolicy to Ignore"),
-            Self::DeleteApiService => f.write_str("delete the APIService"),
-            Self::DropConversion => f.write_str("set the conversion strategy to None"),
-            Self::Retarget(service) => write!(f, "point it at Service {service}"),
-        }
-    }
-}
+use crate::judge::{Edit, Kind};
 
 /// The object after these edits, each with the name of its webhook. `None` means that it is to be deleted.
 pub fn edited<'a>(before: &Snapshot, edits: impl IntoIterator<Item = (Option<&'a str>, &'a Edit)>) -> Option<Snapshot> {

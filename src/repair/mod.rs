@@ -1,20 +1,16 @@
-//! Repairs that can be undone: what to do about each broken reference, the backup, and the writes.
+//! Repairs that can be undone: the plan, the backup, and the writes.
 
 mod apply;
 mod backup;
-mod case;
 mod edit;
 mod plan;
 mod restore;
 mod snapshot;
-mod view;
 
-pub use apply::{Applied, apply, errors_left, put_back_by};
-pub use backup::{Backup, Change, cluster_id};
-pub use case::{Case, Consent, Repair};
-pub use edit::Edit;
-pub use plan::{Item, Plan, Policy};
-pub use restore::{Restored, restore};
+pub use apply::Outcome;
+pub use backup::{Backup, Change};
+pub use plan::{Case, Decision, Item, Plan, Policy};
+pub use restore::{Restored, restore, still_dangling};
 pub use snapshot::Snapshot;
 
 /// How often a write is tried when another writer comes first.

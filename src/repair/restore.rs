@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::{ATTEMPTS, Change, Snapshot};
 use crate::cluster::{Api, Error, Writing};
-use crate::judge::{RESTORE_MANAGER, text};
+use crate::diagnose::Diagnosis;
+use crate::judge::{Finding, RESTORE_MANAGER, text};
 
 const PATHS_SHOWN: usize = 5;
 
@@ -112,4 +113,9 @@ fn owners(before: &Snapshot, restored: &Snapshot, live: &Snapshot) -> Value {
 
 fn is_ours(entry: &Value) -> bool {
     entry["manager"] == RESTORE_MANAGER
+}
+
+/// Restoring too early brings the outage back. This is only a hint, so a read that fails gives none.
+pub async fn still_dangling(api: &Api, object: &Snapshot) -> Option<Finding> {
+    Diagnosis::of_services(api, object.referrer()).await.ok()?.into_iter().find(|finding| !finding.fails_open)
 }

@@ -1,13 +1,11 @@
 //! A whole webhook configuration, CRD or APIService, with every field kept.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::cluster::{Api, Collection, Error, Meta};
 use crate::evidence::objects::ReferrerObject;
-use crate::judge::{Kind, Referrer, bundle, text};
+use crate::judge::{Kind, Referrer, bundle};
 
 /// The metadata that the API server owns.
 const SERVER_OWNED: [&str; 8] = [
@@ -51,12 +49,6 @@ impl TryFrom<Value> for Snapshot {
 impl Serialize for Snapshot {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
         self.json.serialize(output)
-    }
-}
-
-impl fmt::Display for Snapshot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, text::printable(self.name()))
     }
 }
 

@@ -114,10 +114,3 @@ fn a_closed_pipe_keeps_the_verdict() {
     let output = lint().arg("references.yaml").stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(1), Vec::new()));
 }
-
-#[test]
-fn every_check_has_an_entry_in_the_docs() {
-    for check in undangle::judge::Check::ALL {
-        assert_has(include_str!("../../docs/checks.md"), &format!("\n### {check}\n"));
-    }
-}

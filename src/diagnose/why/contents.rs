@@ -1,6 +1,6 @@
 //! What a deletion is waiting for: finalizers, and the objects in a namespace or of a CRD.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -9,13 +9,12 @@ use kube::api::ListParams;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Inquiry;
+use super::Search;
 use super::discovery::Resource;
 use super::suspect::{Place, Step, Suspect, Symptom};
 use crate::cluster::{Api, Error, Page, nullable};
-use crate::evidence::live::{FailedRead, ReferrerName};
-use crate::judge::text::{self, shell};
-use crate::judge::{Kind, Labels, Operation, Referrer, Request};
+use crate::evidence::live::FailedRead;
+use crate::judge::{Command, Kind, Labels, Operation, Program, Referrer, ReferrerName, Request, text};
 
 /// Of each kind, this many objects are looked at, and a command is printed for this many.
 const MOST_READ: u32 = 500;
@@ -48,14 +47,14 @@ impl Member {
         self.metadata.deletion_timestamp.is_some()
     }
 
-    fn kubectl(&self, verb: &str, resource: &Resource) -> String {
-        let namespace = self.metadata.namespace.iter().map(|namespace| format!(" -n {}", shell(namespace)));
+    fn kubectl(&self, verb: &str, resource: &Resource, flags: &[&str]) -> Command {
+        let namespace = Vec::from_iter(self.metadata.namespace.iter().flat_map(|namespace| ["-n", namespace]));
         let object = format!("{}/{}", resource.full_name(), self.metadata.name);
-        format!("kubectl{} {verb} {}", namespace.collect::<String>(), shell(&object))
+        Program::Kubectl.with(&[&namespace, &[verb, &object][..], flags].concat())
     }
 
     /// Removes the finalizers of operators and no others, and fails if the list has changed.
-    fn release(&self, resource: &Resource, custom: bool) -> String {
+    fn release(&self, resource: &Resource, custom: bool) -> Command {
         let finalizers =
             self.metadata.finalizers.iter().enumerate().rev().filter(|(_, name)| !is_built_in(name, custom));
         let operations = finalizers.flat_map(|(place, name)| {
@@ -63,11 +62,11 @@ impl Member {
             [json!({"op": "test", "path": path, "value": name}), json!({"op": "remove", "path": path})]
         });
         let patch = json!(operations.collect::<Vec<_>>()).to_string();
-        format!("{} --type=json -p {}", self.kubectl("patch", resource), shell(&patch))
+        self.kubectl("patch", resource, &["--type=json", "-p", &patch])
     }
 }
 
-impl Inquiry<'_> {
+impl Search<'_> {
     pub(super) async fn namespace_contents(&mut self, namespace: Place<'_>, symptom: &mut Symptom) {
         symptom.suspects.extend(self.of_kind(Kind::ApiService, "emptying it needs every API, also that of", |_| true));
         for resource in ["namespaces/status", "namespaces/finalize"] {
@@ -78,10 +77,9 @@ impl Inquiry<'_> {
         let resources = self.discovery.all().filter(|resource| resource.namespaced && resource.deletable).cloned();
         let lists = resources.map(async |resource| (members(api, &resource, name).await, resource));
         let lists: Vec<_> = futures::stream::iter(lists).buffered(CONCURRENCY).collect().await;
-        let labels = name.zip(namespace.namespace_labels).map(|(name, labels)| (name.into(), labels.clone()));
-        let labels = labels.into_iter().collect();
+        self.loader.read_namespace_labels(api, name.into_iter().map(Into::into).collect()).await;
         for (list, resource) in lists {
-            symptom.parts.extend(self.listed(&resource, list, &labels));
+            symptom.parts.extend(self.listed(&resource, list));
         }
     }
 
@@ -92,37 +90,29 @@ impl Inquiry<'_> {
                 .extend(self.conversion(crd, "deleting its objects needs the conversion webhook of"));
         };
         let list = members(self.api, &resource, None).await;
-        let namespaces: BTreeSet<_> = list.iter().flatten().filter_map(|one| one.metadata.namespace.clone()).collect();
-        let mut labels = HashMap::new();
-        for namespace in namespaces {
-            labels.extend(self.namespace_labels(&namespace).await.map(|found| (namespace, found)));
-        }
-        symptom.parts.extend(self.listed(&resource, list, &labels));
+        let namespaces = list.iter().flatten().filter_map(|one| one.metadata.namespace.clone()).collect();
+        self.loader.read_namespace_labels(self.api, namespaces).await;
+        symptom.parts.extend(self.listed(&resource, list));
     }
 
     /// One symptom for all the objects that are stuck in the same way.
-    fn listed(
-        &mut self,
-        resource: &Resource,
-        list: Result<Vec<Member>, Error>,
-        namespaces: &HashMap<String, Labels>,
-    ) -> Vec<Symptom> {
+    fn listed(&mut self, resource: &Resource, list: Result<Vec<Member>, Error>) -> Vec<Symptom> {
         let (serving, kinds) = (self.serving(resource), text::name(&resource.full_name()));
         let members = match list {
             Ok(members) => members,
             Err(error) if serving.is_empty() || error.code() == Some(403) => {
-                self.failed.push(FailedRead { request: format!("list {kinds}"), error });
+                self.loader.failed.push(FailedRead { request: format!("list {kinds}"), error });
                 return Vec::new();
             }
             Err(error) => {
                 let text = format!("its {kinds} cannot be listed");
-                return vec![Symptom { suspects: serving, otherwise: vec![error.to_string()], ..Symptom::new(text) }];
+                return vec![Symptom { suspects: serving, notes: vec![error.to_string()], ..Symptom::new(text) }];
             }
         };
         let mut alike = BTreeMap::<_, (Place, Vec<_>)>::new();
         for member in &members {
             let MemberMeta { namespace, labels, finalizers, .. } = &member.metadata;
-            let namespace_labels = namespace.as_ref().and_then(|name| namespaces.get(name));
+            let namespace_labels = namespace.as_ref().and_then(|name| self.loader.evidence.namespace_labels.get(name));
             let place = Place { resource, namespace: namespace.as_deref(), namespace_labels, labels: Some(labels) };
             let key = (member.is_deleting(), finalizers, self.next_request(place, member));
             alike.entry(key).or_insert((place, Vec::new())).1.push(member);
@@ -148,7 +138,7 @@ impl Inquiry<'_> {
     }
 
     fn crd_of(&self, resource: &Resource) -> Option<&Referrer> {
-        self.survey.held(&ReferrerName { kind: Kind::Crd, name: resource.full_name() }).map(|held| &held.referrer)
+        self.loader.referrer(&ReferrerName { kind: Kind::Crd, name: resource.full_name() })
     }
 
     /// Objects that should be gone. They are alike, and `place` is the first one's.
@@ -169,7 +159,7 @@ impl Inquiry<'_> {
         let custom = self.crd_of(resource).is_some();
         if first.is_deleting() && !finalizers.iter().all(|name| is_built_in(name, custom)) {
             let reason = "only its operator removes a finalizer; if the operator is gone, nothing ever will";
-            symptom.otherwise.push(reason.into());
+            symptom.notes.push(reason.into());
             let purpose = "If the operator is gone for good, to remove its finalizer and skip its clean-up";
             symptom.steps.extend(some.map(|member| Step { purpose, command: member.release(resource, custom) }));
         } else if first.is_deleting() && resource.namespaced {
@@ -178,10 +168,10 @@ impl Inquiry<'_> {
             } else {
                 "it waits for Kubernetes itself, as while something still uses it or depends on it"
             };
-            symptom.otherwise.push(reason.into());
+            symptom.notes.push(reason.into());
             symptom
                 .steps
-                .push(Step { purpose: "To see what it waits for", command: first.kubectl("describe", resource) });
+                .push(Step { purpose: "To see what it waits for", command: first.kubectl("describe", resource, &[]) });
         }
         symptom
     }

@@ -1,12 +1,9 @@
 //! The kinds that a cluster serves. Aggregated discovery calls no backend, so a dead one cannot break it.
 
-use serde::Deserialize;
+use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscovery, APIGroupDiscoveryList};
 
-use crate::cluster::{Api, Collection, Error, nullable};
+use crate::cluster::{Api, Collection, Error};
 use crate::judge::text;
-
-const ACCEPT: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
-                      application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
 
 /// A kind of object, in the version that clients and controllers prefer.
 #[derive(Clone, Debug)]
@@ -56,21 +53,22 @@ impl Discovery {
         let (core, others) = futures::future::try_join(groups(api, "/api"), groups(api, "/apis")).await?;
         let mut resources: Vec<Resource> = Vec::new();
         for group in core.into_iter().chain(others) {
-            let first = resources.len();
-            for version in group.versions {
-                for entry in version.resources {
-                    if let Some(preferred) = resources[first..].iter_mut().find(|known| known.plural == entry.resource)
-                    {
-                        preferred.other_versions.push(version.version.clone());
+            let (first, name) = (resources.len(), group.metadata.and_then(|meta| meta.name).unwrap_or_default());
+            for listed in group.versions {
+                let version = listed.version.unwrap_or_default();
+                for entry in listed.resources {
+                    let plural = entry.resource.unwrap_or_default();
+                    if let Some(preferred) = resources[first..].iter_mut().find(|known| known.plural == plural) {
+                        preferred.other_versions.push(version.clone());
                         continue;
                     }
                     resources.push(Resource {
-                        group: group.metadata.name.clone(),
-                        version: version.version.clone(),
+                        group: name.clone(),
+                        version: version.clone(),
                         other_versions: Vec::new(),
-                        plural: entry.resource,
-                        kind: entry.response_kind.kind,
-                        namespaced: entry.scope == "Namespaced",
+                        plural,
+                        kind: entry.response_kind.and_then(|response| response.kind).unwrap_or_default(),
+                        namespaced: entry.scope.as_deref() == Some("Namespaced"),
                         deletable: ["list", "delete"].iter().all(|verb| entry.verbs.iter().any(|has| has == verb)),
                         short_names: entry.short_names,
                     });
@@ -98,61 +96,14 @@ impl Discovery {
     }
 }
 
-async fn groups(api: &Api, path: &str) -> Result<Vec<Group>, Error> {
-    let request = http::Request::get(path).header(http::header::ACCEPT, ACCEPT).body(Vec::new());
-    let list: GroupList = api.send(request.expect("the path and the header are constants")).await?;
-    if list.kind != "APIGroupDiscoveryList" {
-        return Err(Error::Failed("`why` needs Kubernetes 1.27 or later".into()));
+/// Through [`Api::send`] and not kube's own method, for the retries and the time limit.
+async fn groups(api: &Api, path: &str) -> Result<Vec<APIGroupDiscovery>, Error> {
+    let request = http::Request::get(path).header(http::header::ACCEPT, ACCEPT_AGGREGATED_DISCOVERY_V2);
+    let list: APIGroupDiscoveryList = api.send(request.body(Vec::new()).expect("it is made of constants")).await?;
+    // An older API server answers with another kind, which has no items.
+    if list.items.is_empty() {
+        Err(Error::Failed("`why` needs Kubernetes 1.27 or later".into()))
+    } else {
+        Ok(list.items)
     }
-    Ok(list.items)
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct GroupList {
-    kind: String,
-    #[serde(deserialize_with = "nullable")]
-    items: Vec<Group>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Group {
-    metadata: GroupName,
-    /// The preferred one first.
-    #[serde(deserialize_with = "nullable")]
-    versions: Vec<Version>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct GroupName {
-    name: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Version {
-    version: String,
-    #[serde(deserialize_with = "nullable")]
-    resources: Vec<Entry>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Entry {
-    resource: String,
-    #[serde(deserialize_with = "nullable")]
-    response_kind: ResponseKind,
-    scope: String,
-    #[serde(deserialize_with = "nullable")]
-    verbs: Vec<String>,
-    #[serde(deserialize_with = "nullable")]
-    short_names: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ResponseKind {
-    kind: String,
 }

@@ -1,27 +1,28 @@
 //! From a symptom to its cause.
 //!
 //! First every reference that a stuck request would reach becomes a suspect. Only those are then examined and
-//! called, and the ones that work drop out of the answer.
+//! called, and the ones that work drop out of the explanation.
 
-mod answer;
 mod clue;
 mod contents;
 mod discovery;
+mod explanation;
 mod object;
 mod pasted;
 mod suspect;
 
-pub use answer::Answer;
 use anyhow::bail;
 pub use clue::{Clue, clues};
+pub use explanation::{Culprit, Explanation};
 use jiff::SignedDuration;
+pub use suspect::{Step, Suspect, Symptom};
 
 use self::discovery::Discovery;
 use crate::cluster::Api;
-use crate::evidence::live::{FailedRead, Survey};
+use crate::evidence::live::Loader;
 
 #[derive(Clone, Debug)]
-pub enum Question {
+pub enum Query {
     /// `kind` is spelt in any way that kubectl takes.
     Object {
         kind: String,
@@ -32,25 +33,23 @@ pub enum Question {
 }
 
 /// What every part of the search needs.
-struct Inquiry<'a> {
+struct Search<'a> {
     api: &'a Api,
     discovery: Discovery,
-    /// Every referring object, with nothing of its Services.
-    survey: Survey,
-    failed: Vec<FailedRead>,
+    /// Has every referring object, and nothing of their Services.
+    loader: Loader,
 }
 
-/// It only reads. The `grace` changes no verdict, only the command that is suggested.
-pub async fn ask(api: &Api, question: &Question, grace: SignedDuration) -> anyhow::Result<Answer> {
-    let (discovery, mut survey) = tokio::join!(Discovery::read(api), Survey::of_referrers(api, &[]));
-    let failed = std::mem::take(&mut survey.failed);
-    if let (true, Some(read)) = (survey.referrers.is_empty(), failed.first()) {
+/// It only reads. The `grace` changes no result, only the command that is suggested.
+pub async fn explain(api: &Api, query: &Query, grace: SignedDuration) -> anyhow::Result<Explanation> {
+    let (discovery, loader) = tokio::join!(Discovery::read(api), Loader::of_referrers(api, &[]));
+    if let (true, Some(read)) = (loader.evidence.referrers.is_empty(), loader.failed.first()) {
         bail!("{read}");
     }
-    let mut inquiry = Inquiry { api, discovery: discovery?, survey, failed };
-    let symptoms = match question {
-        Question::Object { kind, name, namespace } => vec![inquiry.object(kind, name, namespace.as_deref()).await?],
-        Question::Error(clues) => inquiry.error(clues).await?,
+    let mut search = Search { api, discovery: discovery?, loader };
+    let symptoms = match query {
+        Query::Object { kind, name, namespace } => vec![search.object(kind, name, namespace.as_deref()).await?],
+        Query::Error(clues) => search.error(clues).await?,
     };
-    Ok(Answer::find(api, &symptoms, grace, inquiry.failed).await)
+    Ok(Explanation::find(api, symptoms, grace, search.loader).await)
 }

@@ -7,17 +7,15 @@ use serde_json::Value;
 use super::contents::Member;
 use super::discovery::Resource;
 use super::suspect::{Place, Suspect, Symptom};
-use super::{Inquiry, clues};
-use crate::cluster::Collection;
-use crate::evidence::live::{FailedRead, ReferrerName};
-use crate::evidence::objects::{Labelled, WorkloadObject};
-use crate::judge::{Kind, Labels, Operation, Request, ServiceName, text};
+use super::{Search, clues};
+use crate::evidence::objects::WorkloadObject;
+use crate::judge::{Kind, Labels, Operation, ReferrerName, Request, ServiceName, text};
 
 /// The conditions that tell of trouble, when they are `True` and when they are `False`.
 const BAD_IF_TRUE: [&str; 5] = ["Failure", "Failed", "Error", "Stalled", "Terminating"];
 const BAD_IF_FALSE: [&str; 5] = ["Ready", "Available", "Progressing", "PodScheduled", "Established"];
 
-impl Inquiry<'_> {
+impl Search<'_> {
     pub(super) async fn object(&mut self, kind: &str, name: &str, namespace: Option<&str>) -> anyhow::Result<Symptom> {
         let typed = ReferrerName::kind(kind).map_or(kind.into(), |kind| format!("{}.{}", kind.plural(), kind.group()));
         let Some(resource) = self.discovery.find(&typed).cloned() else {
@@ -33,8 +31,8 @@ impl Inquiry<'_> {
                 if suspects.is_empty() || matches!(error.code(), Some(401 | 403)) {
                     return Err(error).with_context(|| format!("cannot get {title}"));
                 }
-                let otherwise = vec![error.to_string()];
-                return Ok(Symptom { suspects, otherwise, ..Symptom::new(format!("{title} cannot be read")) });
+                let notes = vec![error.to_string()];
+                return Ok(Symptom { suspects, notes, ..Symptom::new(format!("{title} cannot be read")) });
             }
         };
         let member = object.as_ref().map(Member::deserialize).transpose()?;
@@ -61,8 +59,9 @@ impl Inquiry<'_> {
         symptom.suspects.extend(to_convert.map(Suspect::of_some_version));
         if let (true, Some(namespace)) = (resource.is("", "services"), within) {
             let service = ServiceName::new(namespace, name);
-            let callers = self.references().filter(|(_, reference)| reference.backend.service == service);
-            symptom.suspects.extend(callers.map(|(held, own)| Suspect::new(&held.referrer, own, "it is called by")));
+            let callers =
+                self.loader.evidence.references().filter(|(_, reference)| reference.backend.service == service);
+            symptom.suspects.extend(callers.map(|(referrer, own)| Suspect::new(referrer, own, "it is called by")));
         }
         let (Some(object), Some(member)) = (&object, &member) else {
             return Ok(symptom);
@@ -79,9 +78,7 @@ impl Inquiry<'_> {
         }
         let finalizers = object["spec"]["finalizers"].as_array().filter(|_| own.is_some() && member.is_deleting());
         for name in finalizers.into_iter().flatten().filter_map(Value::as_str).filter(|name| *name != "kubernetes") {
-            symptom
-                .otherwise
-                .push(format!("it waits for a controller to take {} from spec.finalizers", text::name(name)));
+            symptom.notes.push(format!("it waits for a controller to take {} from spec.finalizers", text::name(name)));
         }
         self.add_conditions(object, &mut symptom);
         Ok(symptom)
@@ -90,8 +87,8 @@ impl Inquiry<'_> {
     /// A dead aggregated API takes its kinds out of discovery.
     fn unknown_kind(&self, kind: &str) -> anyhow::Result<Symptom> {
         let is_down = |name: &str| {
-            let held = self.survey.held(&ReferrerName { kind: Kind::ApiService, name: name.into() });
-            held.is_some_and(|held| held.not_served.is_some())
+            let referrer = self.loader.referrer(&ReferrerName { kind: Kind::ApiService, name: name.into() });
+            referrer.is_some_and(|referrer| referrer.live.not_served.is_some())
         };
         let mut suspects = self.of_kind(Kind::ApiService, "it may be served by", is_down);
         if let Some((_, group)) = kind.split_once('.') {
@@ -106,13 +103,8 @@ impl Inquiry<'_> {
 
     /// `None` if they are unknown, which leaves a selector open.
     pub(super) async fn namespace_labels(&mut self, name: &str) -> Option<Labels> {
-        match self.api.get::<Labelled>(&Collection::namespaces(), name).await {
-            Ok(found) => found.map(|namespace| namespace.metadata.labels),
-            Err(error) => {
-                self.failed.push(FailedRead { request: format!("get Namespace {}", text::name(name)), error });
-                None
-            }
-        }
+        self.loader.read_namespace_labels(self.api, [name.into()].into()).await;
+        self.loader.evidence.namespace_labels.get(name).cloned()
     }
 
     /// A workload is admitted, and then stalls because what its controller creates is not.
@@ -153,7 +145,7 @@ impl Inquiry<'_> {
             named.retain(|suspect| !symptom.is_sure_of(&suspect.subject));
             let lead = || "its status reports a failure of".to_owned();
             symptom.suspects.extend(named.into_iter().map(|suspect| Suspect { lead: lead(), ..suspect }));
-            symptom.otherwise.push(text::printable(&format!("its condition {kind} says: {message}")));
+            symptom.notes.push(text::printable(&format!("its condition {kind} says: {message}")));
         }
     }
 }

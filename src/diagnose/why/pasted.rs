@@ -2,11 +2,10 @@
 
 use super::clue::Failure;
 use super::suspect::{Step, Suspect, Symptom, api_behind};
-use super::{Clue, Inquiry};
-use crate::evidence::live::ReferrerName;
-use crate::judge::{Kind, text};
+use super::{Clue, Search};
+use crate::judge::{Kind, Program, ReferrerName, text};
 
-impl Inquiry<'_> {
+impl Search<'_> {
     pub(super) async fn error(&mut self, clues: &[Clue]) -> anyhow::Result<Vec<Symptom>> {
         let mut symptoms = Vec::new();
         for clue in clues {
@@ -14,14 +13,14 @@ impl Inquiry<'_> {
             let stuck: Vec<_> = match clue {
                 Clue::TerminatingNamespace(name) => vec![("namespaces", name.clone())],
                 Clue::TerminatingCrd => {
-                    let referrers = self.survey.referrers.iter().map(|held| &held.referrer);
+                    let referrers = self.loader.evidence.referrers.iter();
                     let deleting = referrers.filter(|referrer| referrer.kind == Kind::Crd && referrer.deleting);
                     deleting.map(|referrer| ("crd", referrer.name.clone())).collect()
                 }
                 _ => Vec::new(),
             };
             for (kind, name) in stuck {
-                symptom.otherwise.clear();
+                symptom.notes.clear();
                 symptom.parts.push(self.object(kind, &name, None).await?);
             }
             symptoms.push(symptom);
@@ -35,13 +34,13 @@ impl Inquiry<'_> {
         let (text, suspects, failure) = match clue {
             Clue::Webhook { name, failure } => return self.failed_webhook(name, *failure),
             Clue::Denied { name } => {
-                let otherwise = vec!["so it works: its message says what it wants changed".into()];
-                return Symptom { otherwise, ..Symptom::new(format!("{} answered, and refused", text::name(name))) };
+                let notes = vec!["so it works: its message says what it wants changed".into()];
+                return Symptom { notes, ..Symptom::new(format!("{} answered, and refused", text::name(name))) };
             }
             Clue::Guarded(check) => {
                 let text = format!("undangle refused a write that would have left a reference dangling ({check})");
-                let otherwise = vec!["so nothing was changed: do as its message says, and try again".into()];
-                return Symptom { otherwise, ..Symptom::new(text) };
+                let notes = vec!["so nothing was changed: do as its message says, and try again".into()];
+                return Symptom { notes, ..Symptom::new(text) };
             }
             Clue::Fenced(crd) => {
                 let suspects = self.own(Kind::Crd, crd, "storing it would need the conversion webhook of");
@@ -67,8 +66,8 @@ impl Inquiry<'_> {
                 ("An API was unavailable".into(), suspects, Failure::Other)
             }
             Clue::SomeConversion => {
-                let crds = self.survey.referrers.iter().filter(|held| held.referrer.kind == Kind::Crd);
-                let suspects = crds.flat_map(|held| self.conversion(&held.referrer.name, unavailable)).collect();
+                let crds = self.loader.evidence.referrers.iter().filter(|referrer| referrer.kind == Kind::Crd);
+                let suspects = crds.flat_map(|referrer| self.conversion(&referrer.name, unavailable)).collect();
                 (
                     "The API server could not fill a cache".into(),
                     maybe(suspects, "which kind was asked for"),
@@ -76,13 +75,14 @@ impl Inquiry<'_> {
                 )
             }
             Clue::Service(name) => {
-                let naming = self.references().filter(|(_, reference)| reference.backend.service.name == *name);
-                let suspects = naming.map(|(held, own)| Suspect::new(&held.referrer, own, "it is called by")).collect();
+                let naming =
+                    self.loader.evidence.references().filter(|(_, reference)| reference.backend.service.name == *name);
+                let suspects = naming.map(|(referrer, own)| Suspect::new(referrer, own, "it is called by")).collect();
                 (format!("A Service {} had no endpoints", text::name(name)), suspects, Failure::NotReady)
             }
             Clue::TerminatingNamespace(_) | Clue::TerminatingCrd => {
-                let otherwise = vec!["no CRD is being deleted now: try again".into()];
-                return Symptom { otherwise, ..Symptom::new("The request met a deletion that had not finished") };
+                let notes = vec!["no CRD is being deleted now: try again".into()];
+                return Symptom { notes, ..Symptom::new("The request met a deletion that had not finished") };
             }
         };
         now_working(text, suspects, failure)
@@ -90,30 +90,31 @@ impl Inquiry<'_> {
 
     fn failed_webhook(&self, name: &str, failure: Failure) -> Symptom {
         let text = format!("Calling webhook {} failed", text::name(name));
-        let named = self.references().filter(|(_, reference)| reference.webhook.as_deref() == Some(name));
+        let named =
+            self.loader.evidence.references().filter(|(_, reference)| reference.webhook.as_deref() == Some(name));
         let (open, closed): (Vec<_>, Vec<_>) = named.partition(|(_, reference)| reference.fails_open);
-        for (held, reference) in &closed {
+        for (referrer, reference) in &closed {
             let api = api_behind(reference).map(|name| ReferrerName { kind: Kind::ApiService, name });
-            if let Some(api) = api.filter(|api| self.survey.held(api).is_none()) {
-                let otherwise = vec![format!("it calls the API server itself, for the API of {api}, which is gone")];
-                let command = format!("kubectl edit {}", ReferrerName::from(&held.referrer).argument());
+            if let Some(api) = api.filter(|api| self.loader.referrer(api).is_none()) {
+                let notes = vec![format!("it calls the API server itself, for the API of {api}, which is gone")];
+                let command = Program::Kubectl.with(&["edit", &ReferrerName::from(*referrer).argument()]);
                 let steps = vec![Step { purpose: "To remove the webhook, unless that API is to come back", command }];
-                return Symptom { otherwise, steps, ..Symptom::new(text) };
+                return Symptom { notes, steps, ..Symptom::new(text) };
             }
         }
-        let suspects: Vec<_> = closed.into_iter().map(|(held, own)| self.webhook(held, own, "that is")).collect();
-        let by_url = self.survey.referrers.iter().find(|held| held.scopes.contains_key(name));
+        let suspects: Vec<_> =
+            closed.into_iter().map(|(referrer, own)| self.webhook(referrer, own, "that is")).collect();
+        let by_url = self.loader.evidence.referrers.iter().find(|referrer| referrer.scopes.contains_key(name));
         match (&suspects[..], &open[..], by_url) {
             ([], [_, ..], _) => {
-                let otherwise = vec!["its failurePolicy is Ignore now, so it fails no request".into()];
-                Symptom { otherwise, ..Symptom::new(text) }
+                let notes = vec!["its failurePolicy is Ignore now, so it fails no request".into()];
+                Symptom { notes, ..Symptom::new(text) }
             }
-            ([], [], Some(held)) => {
-                let referrer = ReferrerName::from(&held.referrer);
-                let otherwise =
-                    vec![format!("it belongs to {referrer} and calls a URL, which undangle does not judge")];
-                let command = format!("kubectl get {} -o yaml", referrer.argument());
-                Symptom { otherwise, steps: vec![Step { purpose: "To see the URL", command }], ..Symptom::new(text) }
+            ([], [], Some(referrer)) => {
+                let referrer = ReferrerName::from(referrer);
+                let notes = vec![format!("it belongs to {referrer} and calls a URL, which undangle does not judge")];
+                let command = Program::Kubectl.with(&["get", &referrer.argument(), "-o", "yaml"]);
+                Symptom { notes, steps: vec![Step { purpose: "To see the URL", command }], ..Symptom::new(text) }
             }
             _ => now_working(text, suspects, failure),
         }
@@ -129,7 +130,7 @@ fn now_working(text: String, suspects: Vec<Suspect>, failure: Failure) -> Sympto
     let Some(first) = suspects.first() else {
         let gone =
             "no reference in this cluster fits it: it has been removed since, or the error is of another cluster";
-        return Symptom { otherwise: vec![gone.into()], ..Symptom::new(text) };
+        return Symptom { notes: vec![gone.into()], ..Symptom::new(text) };
     };
     let then = match failure {
         Failure::NotReady => "it was not ready then: try again",
@@ -140,10 +141,17 @@ fn now_working(text: String, suspects: Vec<Suspect>, failure: Failure) -> Sympto
         Failure::ExternalName => "but this API server cannot call an ExternalName Service: use a `url` in its place",
         Failure::Other => "try again",
     };
-    let command = format!("undangle wait {}", ReferrerName::from(&first.subject).argument());
+    let command = Program::Undangle.with(&["wait", &ReferrerName::from(&first.subject).argument()]);
     let step =
         (failure == Failure::NotReady).then_some(Step { purpose: "To have a script wait until it answers", command });
-    let otherwise = vec![format!("nothing is found wrong with its backend now; {then}")];
+    let notes = vec![format!("nothing is found wrong with its backend now; {then}")];
     let of_certificate = failure == Failure::Certificate;
-    Symptom { suspects, otherwise, steps: step.into_iter().collect(), of_certificate, ..Symptom::new(text) }
+    Symptom {
+        suspects,
+        notes,
+        steps: step.into_iter().collect(),
+        of_certificate,
+        claims_recovery: true,
+        ..Symptom::new(text)
+    }
 }

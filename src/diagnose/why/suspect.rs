@@ -1,9 +1,8 @@
 //! Symptoms, and the references that could be behind them.
 
-use super::Inquiry;
+use super::Search;
 use super::discovery::Resource;
-use crate::evidence::live::{Held, ReferrerName};
-use crate::judge::{Kind, Labels, Match, Operation, Reference, Referrer, Request, Subject};
+use crate::judge::{Command, Kind, Labels, Match, Operation, Reference, Referrer, ReferrerName, Request, Subject};
 
 /// Something that is stuck or failing. All its texts are printable.
 #[derive(Clone, Debug, Default)]
@@ -12,11 +11,13 @@ pub struct Symptom {
     pub suspects: Vec<Suspect>,
     pub parts: Vec<Symptom>,
     /// What explains it if no suspect does.
-    pub otherwise: Vec<String>,
+    pub notes: Vec<String>,
     /// What to do in that case.
     pub steps: Vec<Step>,
     /// Only a look at the backend's certificate can clear its suspects.
     pub of_certificate: bool,
+    /// The notes say that its suspects work, which any broken one belies.
+    pub claims_recovery: bool,
 }
 
 impl Symptom {
@@ -58,7 +59,7 @@ impl Suspect {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
     pub purpose: &'static str,
-    pub command: String,
+    pub command: Command,
 }
 
 /// An object as the selectors of webhooks see it. `None` labels are unknown.
@@ -79,31 +80,24 @@ impl<'a> Place<'a> {
     }
 }
 
-impl Inquiry<'_> {
-    pub(super) fn references(&self) -> impl Iterator<Item = (&Held, &Reference)> {
-        self.survey
-            .referrers
-            .iter()
-            .flat_map(|held| held.referrer.references.iter().map(move |reference| (held, reference)))
-    }
-
+impl Search<'_> {
     /// The webhooks whose failure would fail the request.
     pub(super) fn webhooks(&self, request: &Request, lead: &str) -> Vec<Suspect> {
-        let suspect = |(held, reference): (&Held, &Reference)| {
-            let scope = held.scopes.get(reference.webhook.as_ref().filter(|_| !reference.fails_open)?)?;
+        let suspect = |(referrer, reference): (&Referrer, &Reference)| {
+            let scope = referrer.scopes.get(reference.webhook.as_ref().filter(|_| !reference.fails_open)?)?;
             let unsure = match scope.matches(request) {
                 Match::No => return None,
                 Match::Unsure(what) => Some(what),
                 Match::Yes => None,
             };
-            Some(Suspect { unsure, ..self.webhook(held, reference, lead) })
+            Some(Suspect { unsure, ..self.webhook(referrer, reference, lead) })
         };
-        self.references().filter_map(suspect).collect()
+        self.loader.evidence.references().filter_map(suspect).collect()
     }
 
     /// A webhook that points back at the API server is served by an aggregated API, so that is the suspect.
-    pub(super) fn webhook(&self, held: &Held, reference: &Reference, lead: &str) -> Suspect {
-        let direct = Suspect::new(&held.referrer, reference, lead);
+    pub(super) fn webhook(&self, referrer: &Referrer, reference: &Reference, lead: &str) -> Suspect {
+        let direct = Suspect::new(referrer, reference, lead);
         let Some(api) = api_behind(reference) else { return direct };
         let lead = format!("{lead} {}, which is served by", direct.subject);
         self.own(Kind::ApiService, &api, &lead).pop().unwrap_or(direct)
@@ -111,7 +105,7 @@ impl Inquiry<'_> {
 
     /// The references of one referring object.
     pub(super) fn own(&self, kind: Kind, name: &str, lead: &str) -> Vec<Suspect> {
-        let referrer = self.survey.held(&ReferrerName { kind, name: name.into() }).map(|held| &held.referrer);
+        let referrer = self.loader.referrer(&ReferrerName { kind, name: name.into() });
         referrer
             .iter()
             .flat_map(|referrer| referrer.references.iter().map(|own| Suspect::new(referrer, own, lead)))
@@ -128,17 +122,19 @@ impl Inquiry<'_> {
 
     /// With one version, a CRD's conversion webhook is never called.
     pub(super) fn conversion(&self, crd: &str, lead: &str) -> Vec<Suspect> {
-        let held = self.survey.held(&ReferrerName { kind: Kind::Crd, name: crd.into() });
-        let converts = held.and_then(|held| held.referrer.defines.as_ref()).is_some_and(|defined| defined.converts);
+        let referrer = self.loader.referrer(&ReferrerName { kind: Kind::Crd, name: crd.into() });
+        let converts = referrer.and_then(|referrer| referrer.defines.as_ref()).is_some_and(|defined| defined.converts);
         if converts { self.own(Kind::Crd, crd, lead) } else { Vec::new() }
     }
 
     /// The references of every referring object of a kind whose name passes.
     pub(super) fn of_kind(&self, kind: Kind, lead: &str, passes: impl Fn(&str) -> bool) -> Vec<Suspect> {
-        let wanted = |(held, _): &(&Held, &Reference)| held.referrer.kind == kind && passes(&held.referrer.name);
-        self.references()
+        let wanted = |(referrer, _): &(&Referrer, &Reference)| referrer.kind == kind && passes(&referrer.name);
+        self.loader
+            .evidence
+            .references()
             .filter(wanted)
-            .map(|(held, reference)| Suspect::new(&held.referrer, reference, lead))
+            .map(|(referrer, reference)| Suspect::new(referrer, reference, lead))
             .collect()
     }
 }

@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, watch};
 pub use self::tables::{Cached, Key, Rewritten};
 use self::tables::{Namespaces, Referrers, Services, Slices};
 use crate::cluster::{Api, Change, Collection, Folded, Health, Object, Only, Synced};
-use crate::judge::{Facts, Kind, Known, PLAIN_TEXT_PORTS, Referrer, Service};
+use crate::judge::{Evidence, Kind, Known, PLAIN_TEXT_PORTS, Referrer, Service};
 
 /// How many changed keys are noted one by one, and how many deleted objects are remembered.
 const REMEMBERED: usize = 1024;
@@ -88,22 +88,28 @@ impl View {
     }
 
     /// What is known of the Services that `referrer` names.
-    pub fn facts(&self, referrer: &Referrer) -> Facts {
-        self.facts_of([referrer])
+    pub fn evidence(&self, referrer: &Referrer) -> Evidence {
+        self.evidence_of([referrer])
     }
 
-    pub fn facts_of<'a>(&self, referrers: impl IntoIterator<Item = &'a Referrer>) -> Facts {
-        let mut facts = Facts::default();
+    /// The same for all referring objects, with a copy of each.
+    pub fn all_evidence(&self) -> Evidence {
+        let referrers = || self.referrers().map(|cached| &cached.referrer);
+        Evidence { referrers: referrers().cloned().collect(), ..self.evidence_of(referrers()) }
+    }
+
+    pub fn evidence_of<'a>(&self, referrers: impl IntoIterator<Item = &'a Referrer>) -> Evidence {
+        let mut evidence = Evidence::default();
         if self.services.health.min(self.slices.health) == Health::NeverListed {
-            return facts;
+            return evidence;
         }
         for name in referrers.into_iter().flat_map(|referrer| &referrer.references).map(|own| &own.backend.service) {
-            if *facts.service(name) == Known::Unknown {
-                facts.set_service(name.clone(), self.service(&name.key()).into());
-                facts.set_namespace(name.namespace.clone(), self.namespace_created(&name.namespace));
+            if *evidence.service(name) == Known::Unknown {
+                evidence.services.insert(name.clone(), self.service(&name.key()).into());
+                evidence.namespaces_created.insert(name.namespace.clone(), self.namespace_created(&name.namespace));
             }
         }
-        facts
+        evidence
     }
 
     fn note_deletion<T: Object>(&mut self, change: &Change<T>) {

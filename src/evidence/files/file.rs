@@ -5,27 +5,11 @@ use serde::de::IgnoredAny;
 use super::documents::{self, Documents, Failure, Fault};
 use super::input::{self, Input};
 use super::location::{Mark, Problem, Source};
-use super::object::{Object, Reader};
+use super::object::{Contents, Reader};
 
 /// After this many broken documents, a file is given up.
 const MAX_FAILURES: usize = 10;
 const JOINED_MARK: &str = "\n\u{feff}";
-
-#[derive(Default)]
-pub struct Contents {
-    pub objects: Vec<Object>,
-    /// How many Kubernetes objects it holds, of any kind.
-    pub count: usize,
-    pub problems: Vec<Problem>,
-    /// What shows that it is a template.
-    pub template: Option<Problem>,
-}
-
-impl From<Problem> for Contents {
-    fn from(problem: Problem) -> Self {
-        Self { problems: vec![problem], ..Self::default() }
-    }
-}
 
 pub fn read(input: &Input, namespace: &str) -> Contents {
     let name = &input.name();
@@ -140,8 +124,8 @@ mod tests {
                 text.replace_range(start..text.floor_char_boundary(start + length), piece);
             }
             for object in parse(Source { name: "damaged", text: &text }, "default").objects {
-                if let Object::Referrer(filed) = object {
-                    prop_assert_eq!(filed.sites.len(), filed.referrer.references.len());
+                if let super::super::object::Object::Referrer(referrer) = object {
+                    prop_assert!(referrer.references.iter().all(|reference| reference.sites.is_some()));
                 }
             }
         }

@@ -4,27 +4,50 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::file::Contents;
-use super::object::Object;
-use super::{FiledReferrer, FiledService, Problem};
+use super::Problem;
+use super::object::{Contents, Object};
 use crate::evidence::objects::Slice;
-use crate::judge::checks::Evidence;
-use crate::judge::{Endpoints, Kind, Known, Labels, ServiceName, Workload};
+use crate::judge::*;
 
 /// What the files say, once each object's definitions are put together.
 #[derive(Default)]
 pub struct Inventory {
-    /// Every definition, in the order of the files.
-    pub referrers: Vec<FiledReferrer>,
-    pub services: BTreeMap<ServiceName, FiledService>,
-    /// Has the referenced Services of the files, and nothing yet of those that are `absent`.
+    services: BTreeMap<ServiceName, FiledService>,
+    /// Has every definition of a referring object, in the order of the files, and nothing yet of `absent` Services.
     pub evidence: Evidence,
     /// The referenced Services that the files neither hold nor promise.
     pub absent: BTreeSet<ServiceName>,
     pub problems: Vec<Problem>,
-    pub has_kustomization: bool,
+    has_kustomization: bool,
     pub files: usize,
     pub objects: usize,
+}
+
+/// Each search for a near miss looks at every Service, so only this many missing ones get one.
+const SEARCHES: usize = 100;
+
+impl Inventory {
+    /// What the files do not hold is taken for missing.
+    pub fn complete_without_cluster(&mut self) {
+        self.evidence.services.extend(self.absent.iter().map(|name| (name.clone(), Known::Missing)));
+        self.finish(None);
+    }
+
+    /// Near misses are looked for in the files, and then among the `cluster`'s Services.
+    pub(in crate::evidence) fn finish(&mut self, cluster: Option<&[(ServiceName, Service)]>) {
+        let (services, mut seen) = (std::mem::take(&mut self.services), HashSet::new());
+        let backends = self.evidence.references().map(|(_, reference)| &reference.backend);
+        let missing = backends.filter(|to| *self.evidence.service(&to.service) == Known::Missing && seen.insert(*to));
+        let search = |wanted: &Backend| {
+            let found = NearMisses::find(wanted, services.iter().map(|(name, filed)| (name, &filed.service)));
+            let live = cluster.into_iter().flatten().map(|(name, service)| (name, service));
+            Some((wanted.clone(), found.or_else(|| NearMisses::find(wanted, live))?))
+        };
+        self.evidence.near_misses = missing.take(SEARCHES).filter_map(search).collect();
+        let (some_are_unreadable, with_cluster) = (!self.problems.is_empty(), cluster.is_some());
+        let has_kustomization = self.has_kustomization;
+        self.evidence.files = Some(Files { services, some_are_unreadable, has_kustomization, with_cluster });
+    }
 }
 
 /// The files so far.
@@ -54,7 +77,7 @@ impl Pile {
         self.templates.extend(contents.template);
         for object in contents.objects {
             match object {
-                Object::Referrer(referrer) => self.inventory.referrers.push(referrer),
+                Object::Referrer(referrer) => self.inventory.evidence.referrers.push(*referrer),
                 Object::Service(name, Ok(service)) => {
                     let earlier = self.inventory.services.remove(&name);
                     self.inventory.services.insert(name, redefine_service(earlier, service));
@@ -77,14 +100,13 @@ impl Pile {
     }
 
     fn namespace(&mut self, name: String) -> &mut Labels {
-        self.inventory.evidence.namespaces.entry(name).or_default()
+        self.inventory.evidence.namespace_labels.entry(name).or_default()
     }
 
-    pub fn finish(mut self) -> Inventory {
-        let referrers = &mut self.inventory.referrers;
-        referrers.retain(|filed| filed.referrer.kind != Kind::Crd || !self.rewritten.contains(&filed.referrer.name));
-        let backends =
-            referrers.iter().flat_map(|filed| &filed.referrer.references).map(|reference| &reference.backend);
+    pub fn into_inventory(mut self) -> Inventory {
+        let referrers = &mut self.inventory.evidence.referrers;
+        referrers.retain(|filed| filed.kind != Kind::Crd || !self.rewritten.contains(&filed.name));
+        let backends = referrers.iter().flat_map(|filed| &filed.references).map(|reference| &reference.backend);
         let referenced: BTreeSet<_> = backends.filter(|it| !it.is_api_server()).map(|it| it.service.clone()).collect();
         self.place_workloads(&referenced);
         referenced.into_iter().for_each(|name| self.place_service(name));
@@ -144,7 +166,7 @@ impl Pile {
                 port.endpoints = Endpoints::Ready;
             }
         }
-        evidence.facts.set_service(name, Known::Present(service));
+        evidence.services.insert(name, Known::Present(service));
     }
 }
 

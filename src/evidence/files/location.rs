@@ -1,37 +1,11 @@
-//! Places in files, and what went wrong at them.
+//! Finding a place in a file, and what went wrong there.
 
 use std::fmt;
-use std::ops::Range;
 
-use crate::judge::text;
+use crate::judge::{Excerpt, Location, text};
 
 /// How many bytes an excerpt keeps on each side of its place. Minified JSON is all one line.
 const CONTEXT: usize = 90;
-
-/// Lines and columns count from 1, and columns count characters.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-pub struct Location {
-    /// As the user named it, and so not yet printable.
-    pub file: String,
-    pub line: usize,
-    pub column: usize,
-    #[serde(skip)]
-    pub excerpt: Excerpt,
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", text::printable(&self.file), self.line)
-    }
-}
-
-/// The printable line around a place, so that the file need not be kept.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Excerpt {
-    pub text: String,
-    /// The word at the place.
-    pub word: Range<usize>,
-}
 
 /// Something that could not be read, and so went unchecked.
 #[derive(Clone, Debug, PartialEq, Eq)]

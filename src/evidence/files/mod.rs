@@ -13,12 +13,11 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use file::Contents;
 pub use input::{Input, MAX_BYTES};
 pub use inventory::Inventory;
 use inventory::Pile;
-pub use location::{Excerpt, Location, Problem};
-pub use object::{FiledReferrer, FiledService, Sites};
+pub use location::Problem;
+use object::Contents;
 
 /// Each thread holds one whole file, so this also bounds the memory.
 const THREADS: usize = 4;
@@ -30,7 +29,7 @@ pub fn read(paths: &[PathBuf], namespace: &str) -> Inventory {
     for contents in read_all(&inputs, namespace) {
         pile.add(contents);
     }
-    pile.finish()
+    pile.into_inventory()
 }
 
 /// In the order of `inputs`.

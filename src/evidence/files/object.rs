@@ -2,16 +2,15 @@
 
 use super::de;
 use super::documents::{Failure, Fault};
-use super::file::Contents;
-use super::location::{Location, Problem, Source};
+use super::location::{Problem, Source};
 use super::tree::Node;
 use crate::evidence::objects::{
     Labelled, ReferrerObject, ScopesObject, ServiceObject, Slice, SliceObject, WorkloadObject,
 };
-use crate::judge::{Kind, Labels, Referrer, Scopes, Service, ServiceName, Trust, Workload};
+use crate::judge::{FiledService, Kind, Labels, Referrer, ServiceName, Sites, Trust, Workload};
 
 pub enum Object {
-    Referrer(FiledReferrer),
+    Referrer(Box<Referrer>),
     /// One that cannot be read is a problem only if something refers to it.
     Service(ServiceName, Result<FiledService, Problem>),
     Workload(Workload),
@@ -28,25 +27,20 @@ pub enum Object {
     Kustomization,
 }
 
-pub struct FiledReferrer {
-    pub referrer: Referrer,
-    pub scopes: Scopes,
-    /// One for each of its references.
-    pub sites: Vec<Sites>,
+#[derive(Default)]
+pub struct Contents {
+    pub objects: Vec<Object>,
+    /// How many Kubernetes objects it holds, of any kind.
+    pub count: usize,
+    pub problems: Vec<Problem>,
+    /// What shows that it is a template.
+    pub template: Option<Problem>,
 }
 
-/// Where the parts of a reference are. A part that is left out is where the Service's name is.
-pub struct Sites {
-    pub service: Location,
-    pub port: Location,
-    pub bundle: Location,
-    pub webhook: Location,
-}
-
-pub struct FiledService {
-    pub service: Service,
-    pub location: Location,
-    pub names_namespace: bool,
+impl From<Problem> for Contents {
+    fn from(problem: Problem) -> Self {
+        Self { problems: vec![problem], ..Self::default() }
+    }
 }
 
 pub struct Reader<'a> {
@@ -114,11 +108,10 @@ impl Reader<'_> {
             }
         };
         // A file is judged as a file, even if it was dumped from a cluster.
-        let mut referrer = Referrer { written: None, ..object.referrer(kind) };
+        let mut referrer = Referrer { written: None, scopes: scopes.scopes(), ..object.referrer(kind) };
         let annotations = node.get("metadata.annotations").map_or(&[][..], Node::entries);
         // cert-manager's and OpenShift's injectors replace whatever the bundle holds.
         let injected = annotations.iter().any(|(key, _)| key.contains(".io/inject-"));
-        let mut sites = Vec::new();
         for (reference, (owner, config)) in referrer.references.iter_mut().zip(client_configs(node, kind)) {
             refuse_template(config.get("service"))?;
             if reference.backend.service.namespace.is_empty() {
@@ -130,10 +123,11 @@ impl Reader<'_> {
             let name = config.get("service.name").unwrap_or(config);
             let site = |part: Option<&Node>| self.source.locate(part.unwrap_or(name).mark);
             let (port, bundle) = (site(config.get("service.port")), site(config.get("caBundle")));
-            sites.push(Sites { service: site(None), port, bundle, webhook: site(owner.get("name")) });
+            reference.sites =
+                Some(Box::new(Sites { service: site(None), port, bundle, webhook: site(owner.get("name")) }));
         }
-        if !sites.is_empty() {
-            self.add(Object::Referrer(FiledReferrer { referrer, scopes: scopes.scopes(), sites }));
+        if !referrer.references.is_empty() {
+            self.add(Object::Referrer(referrer.into()));
         }
         Ok(())
     }

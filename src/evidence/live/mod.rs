@@ -1,50 +1,37 @@
-//! A look at a live cluster: its references, and what stands behind each.
+//! Evidence from requests to a live cluster.
 //!
-//! A read that fails is recorded and leaves its facts unknown, so a survey always ends with what it could learn.
+//! A read that fails is recorded and leaves its evidence unknown, so a loader always ends with what it could learn.
 
-mod backing;
-mod name;
+mod for_files;
 mod near_misses;
-mod origin;
+mod pod_state;
 mod probes;
-mod readiness;
-mod reads;
 mod referrers;
 mod services;
 mod wire;
 mod workloads;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fmt;
 
-pub use backing::{Backing, PodTrouble, Trouble, WorkloadName};
 use futures::StreamExt;
-pub use name::{ReferrerName, can_be_name};
 pub use near_misses::Candidates;
-pub use origin::{Origin, PutBack};
-pub use probes::{PROBE_TIME, Unchecked};
-pub use readiness::{Interest, Readiness, Reasons};
-pub use referrers::{Held, NotServed};
+pub use probes::PROBE_TIME;
+pub use services::refresh;
 
 use crate::cluster::{Api, Error};
-use crate::judge::checks::{self, Clock, unreachable};
-use crate::judge::{Backend, Check, Endpoints, Facts, Finding, Kind, NearMisses, ServiceName, Severity};
+use crate::judge::{Evidence, Referrer, ReferrerName, ServiceName, Subject};
 
 /// How many requests are in flight at most.
 const CONCURRENCY: usize = 12;
 
 #[derive(Debug, Default)]
-pub struct Survey {
-    /// By kind and name, whether they hold a reference or not.
-    pub referrers: Vec<Held>,
-    /// The named referring objects that do not exist.
+pub struct Loader {
+    /// Its referring objects are in order of kind and name, whether they hold a reference or not.
+    pub evidence: Evidence,
+    /// The named objects that do not exist.
     pub absent: Vec<ReferrerName>,
     pub failed: Vec<FailedRead>,
-    pub unchecked: Vec<Unchecked>,
-    known: checks::Evidence,
-    backings: HashMap<ServiceName, Backing>,
-    near_misses: HashMap<Backend, NearMisses>,
-    probed: HashMap<ReferrerName, Vec<Finding>>,
 }
 
 #[derive(Debug)]
@@ -66,70 +53,38 @@ impl fmt::Display for FailedRead {
     }
 }
 
-impl Survey {
+impl Loader {
     /// The referring objects with these names, or all if none is given, with all that the checks need but probes.
-    pub async fn take(api: &Api, names: &[ReferrerName], candidates: Candidates<'_>) -> Self {
-        let mut survey = Self::of_referrers(api, names).await;
-        survey.read_services(api).await;
-        survey.read_workloads(api).await;
-        survey.read_namespaces(api).await;
-        survey.read_near_misses(api, candidates).await;
-        survey
+    pub async fn load(api: &Api, names: &[ReferrerName], candidates: Candidates<'_>) -> Self {
+        let mut loader = Self::of_referrers(api, names).await;
+        loader.read_backends(api, candidates).await;
+        loader
     }
 
-    pub fn facts(&self) -> &Facts {
-        &self.known.facts
+    pub async fn read_backends(&mut self, api: &Api, candidates: Candidates<'_>) {
+        self.read_services(api).await;
+        self.read_workloads(api).await;
+        self.read_selected_namespaces(api).await;
+        self.read_near_misses(api, candidates).await;
     }
 
-    pub fn reference_count(&self) -> usize {
-        self.referrers.iter().map(|held| held.referrer.references.len()).sum()
+    /// Forgets every other reference, so that nothing is read for it.
+    pub fn narrow_to(&mut self, subjects: &BTreeSet<Subject>) {
+        for referrer in &mut self.evidence.referrers {
+            let all = std::mem::take(&mut referrer.references);
+            referrer.references = all.into_iter().filter(|own| subjects.contains(&referrer.subject(own))).collect();
+        }
     }
 
-    pub fn held(&self, name: &ReferrerName) -> Option<&Held> {
-        let place =
-            self.referrers.binary_search_by_key(&(name.kind, &name.name), |h| (h.referrer.kind, &h.referrer.name));
-        place.ok().map(|place| &self.referrers[place])
-    }
-
-    /// Known for each referenced Service that exists.
-    pub fn backing(&self, service: &ServiceName) -> &Backing {
-        self.backings.get(service).unwrap_or(&Backing::Unknown)
+    pub fn referrer(&self, name: &ReferrerName) -> Option<&Referrer> {
+        let all = &self.evidence.referrers;
+        all.binary_search_by_key(&(name.kind, &name.name), |one| (one.kind, &one.name)).ok().map(|place| &all[place])
     }
 
     /// Every referenced Service but the API server's own.
     fn services(&self) -> BTreeSet<ServiceName> {
-        let backends = self.referrers.iter().flat_map(|held| &held.referrer.references).map(|r| &r.backend);
+        let backends = self.evidence.references().map(|(_, reference)| &reference.backend);
         backends.filter(|backend| !backend.is_api_server()).map(|backend| backend.service.clone()).collect()
-    }
-
-    /// What every check finds in what was read, less what annotations silence.
-    pub fn findings(&self, clock: Clock) -> Vec<Finding> {
-        self.referrers.iter().flat_map(|held| self.findings_of(held, clock)).collect()
-    }
-
-    pub fn findings_of(&self, held: &Held, clock: Clock) -> Vec<Finding> {
-        let referrer = &held.referrer;
-        let mut found = self.known.check(referrer, &held.scopes, clock);
-        let no_ca: Vec<_> = found.iter().filter(|f| f.check == Check::CaInvalid).map(|f| f.subject.clone()).collect();
-        let probed = self.probed.get(&referrer.into()).into_iter().flatten();
-        let probed = probed.filter(|finding| finding.check != Check::TlsMismatch || !no_ca.contains(&finding.subject));
-        found.extend(probed.cloned().chain(self.unavailable(held, clock)).filter(|f| !referrer.ignore.covers(f.check)));
-        found
-    }
-
-    /// An APIService that is not Available, although nothing is wrong with its Service.
-    fn unavailable(&self, held: &Held, clock: Clock) -> Option<Finding> {
-        let not_served = held.not_served.as_ref().filter(|_| held.referrer.kind == Kind::ApiService)?;
-        let reference = held.referrer.references.first()?;
-        let service = self.facts().service(&reference.backend.service).present()?;
-        if !service.external && service.port(reference.backend.port)?.endpoints != Endpoints::Ready {
-            return None;
-        }
-        let mut finding = unreachable::unavailable(&held.referrer, reference, &not_served.reason, not_served.since);
-        if not_served.since.is_some_and(|since| clock.within_grace(since)) {
-            finding.severity = Severity::Warning;
-        }
-        Some(finding)
     }
 
     /// The answer of a read, or `None` with its failure recorded.

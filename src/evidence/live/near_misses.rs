@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 
-use super::Survey;
+use super::Loader;
 use crate::cluster::{Api, Collection};
 use crate::evidence::objects::ServiceObject;
-use crate::judge::{Backend, Endpoints, Known, Likeness, NearMisses, ServiceName};
+use crate::judge::{Known, NearMisses, ServiceName};
 
 /// The Services among which near misses are looked for.
 #[derive(Clone, Copy)]
@@ -17,11 +17,11 @@ pub enum Candidates<'a> {
     Only(&'a BTreeSet<&'a ServiceName>),
 }
 
-impl Survey {
+impl Loader {
     pub(super) async fn read_near_misses(&mut self, api: &Api, candidates: Candidates<'_>) {
-        let backends = self.referrers.iter().flat_map(|held| &held.referrer.references).map(|r| &r.backend);
+        let backends = self.evidence.references().map(|(_, reference)| &reference.backend);
         let missing: BTreeSet<_> =
-            backends.filter(|backend| *self.facts().service(&backend.service) == Known::Missing).cloned().collect();
+            backends.filter(|backend| *self.evidence.service(&backend.service) == Known::Missing).cloned().collect();
         if missing.is_empty() {
             return;
         }
@@ -37,24 +37,10 @@ impl Survey {
         let services: Vec<_> = objects.iter().map(|object| (object.name(), object.service())).collect();
         for backend in missing {
             let found = NearMisses::find(&backend, services.iter().map(|(name, service)| (name, service)));
-            self.near_misses.extend(found.map(|found| (backend, found)));
+            self.evidence.near_misses.extend(found.map(|found| (backend, found)));
         }
-        let near: BTreeSet<_> = self.near_misses.values().flat_map(|found| &found.services).collect();
+        let near: BTreeSet<_> = self.evidence.near_misses.values().flat_map(|found| &found.services).collect();
         objects.retain(|object| near.contains(&object.name()));
         self.read_endpoints(api, &objects).await;
-    }
-
-    pub fn near_misses(&self, missing: &Backend) -> Option<&NearMisses> {
-        self.near_misses.get(missing)
-    }
-
-    /// The near misses that are more than a guess, and have a ready endpoint on the referenced port.
-    pub fn ready_near_misses(&self, missing: &Backend) -> Vec<&ServiceName> {
-        let is_ready = |name: &&ServiceName| {
-            let port = self.facts().service(name).present().and_then(|service| service.port(missing.port));
-            port.is_some_and(|port| port.endpoints == Endpoints::Ready)
-        };
-        let found = self.near_misses(missing).filter(|found| found.likeness != Likeness::Scaffold);
-        found.iter().flat_map(|found| &found.services).filter(is_ready).collect()
     }
 }

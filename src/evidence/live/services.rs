@@ -2,21 +2,60 @@
 
 use std::collections::HashMap;
 
-use super::{Survey, each};
-use crate::cluster::{Api, Collection};
+use futures::future::{try_join, try_join_all};
+use jiff::Timestamp;
+
+use super::{Loader, each};
+use crate::cluster::{Api, Collection, Error, Plain};
+use crate::evidence::live::BTreeSet;
 use crate::evidence::objects::{ServiceObject, Slice, SliceObject};
-use crate::judge::{Known, ServiceName};
+use crate::judge::{Evidence, Known, Service, ServiceName, is_dns_label};
 
 /// How many Services one list of EndpointSlices asks for, which keeps its URL within what proxies take.
 const NAMES_IN_A_SELECTOR: usize = 50;
 
-impl Survey {
+impl Api {
+    /// A Service with its endpoints, or `None` if it is missing.
+    pub async fn service(&self, name: &ServiceName) -> Result<Option<Service>, Error> {
+        let Some(service) = self.service_object(name).await? else {
+            return Ok(None);
+        };
+        let slices: Vec<SliceObject> = self.slices(name).await?;
+        Ok(Some(service.served_by(&slices.iter().map(SliceObject::slice).collect::<Vec<_>>())))
+    }
+
+    pub async fn service_object(&self, name: &ServiceName) -> Result<Option<ServiceObject>, Error> {
+        if !name.is_possible() {
+            return Ok(None);
+        }
+        self.get(&Collection::services().within(&name.namespace), &name.name).await
+    }
+
+    /// `None` if it does not exist.
+    pub async fn namespace_created(&self, name: &str) -> Result<Option<Timestamp>, Error> {
+        let found: Option<Plain> =
+            if is_dns_label(name) { self.get(&Collection::namespaces(), name).await? } else { None };
+        Ok(found.and_then(|namespace| namespace.metadata.creation_timestamp))
+    }
+}
+
+/// Reads these Services and their namespaces anew, all or none. A gate cannot wait for a whole [`Loader`].
+pub async fn refresh(api: &Api, evidence: &mut Evidence, names: &BTreeSet<ServiceName>) -> Result<(), Error> {
+    let reads = names.iter().map(|name| try_join(api.service(name), api.namespace_created(&name.namespace)));
+    for (name, (service, created)) in names.iter().zip(try_join_all(reads).await?) {
+        evidence.services.insert(name.clone(), service.into());
+        evidence.namespaces_created.insert(name.namespace.clone(), created);
+    }
+    Ok(())
+}
+
+impl Loader {
     pub async fn read_services(&mut self, api: &Api) {
         let mut present = Vec::new();
         for (name, found) in each(self.services(), async |name| api.service_object(name).await).await {
             match self.note(|| format!("get Service {name}"), found) {
                 Some(Some(object)) => present.push(object),
-                Some(None) => self.known.facts.set_service(name, Known::Missing),
+                Some(None) => _ = self.evidence.services.insert(name, Known::Missing),
                 None => {}
             }
         }
@@ -41,7 +80,7 @@ impl Survey {
                     Some(slices) => object.served_by(slices.get(&name).map_or(&[], Vec::as_slice)),
                     None => object.service(),
                 };
-                self.known.facts.set_service(name, Known::Present(service));
+                self.evidence.services.insert(name, Known::Present(service));
             }
         }
     }

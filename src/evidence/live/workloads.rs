@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use kube::api::ListParams;
+use serde::de::DeserializeOwned;
 
-use super::backing::State;
+use super::pod_state::State;
 use super::wire::{Both, Condition};
-use super::{Backing, Survey, Trouble, WorkloadName, each};
+use super::{Loader, each};
 use crate::cluster::{Api, Collection, Error, Page};
 use crate::evidence::objects::{Labelled, WorkloadObject};
 use crate::judge::checks::SYSTEM_NAMESPACES;
-use crate::judge::{Endpoints, Service, ServiceName, Workload, Workloads};
+use crate::judge::{Backing, Endpoints, Service, ServiceName, Trouble, Workload, WorkloadName, Workloads, text};
 
 const CONTROLLERS: [(&str, &str); 3] =
     [("Deployment", "deployments"), ("StatefulSet", "statefulsets"), ("DaemonSet", "daemonsets")];
@@ -24,15 +25,24 @@ struct Controllers {
     states: HashMap<(String, String), State>,
 }
 
-impl Survey {
+impl Api {
+    /// The pods that a Service of that namespace selects. It must have a selector.
+    pub(super) async fn pods<T: DeserializeOwned>(&self, namespace: &str, service: &Service) -> Result<Vec<T>, Error> {
+        self.list(&Collection::new("v1", "pods").within(namespace), Some(&service.selector_text())).await
+    }
+}
+
+impl Loader {
     /// Needs [`Self::read_services`] first.
     pub async fn read_workloads(&mut self, api: &Api) {
         let mut selecting = Vec::new();
         for name in self.services() {
-            match self.facts().service(&name).present().cloned() {
+            match self.evidence.service(&name).present().cloned() {
                 // Its selector, if it has one, has no effect.
                 Some(service) if service.external => {}
-                Some(service) if service.selector.is_empty() => drop(self.backings.insert(name, Backing::NoSelector)),
+                Some(service) if service.selector.is_empty() => {
+                    drop(self.evidence.backings.insert(name, Backing::NoSelector))
+                }
                 Some(service) => selecting.push((name, service)),
                 None => {}
             }
@@ -45,12 +55,12 @@ impl Survey {
         for ((name, _), found) in examined.await {
             if let Some((backing, uncontrolled)) = self.note(|| format!("look for the pods of Service {name}"), found) {
                 alone.extend(uncontrolled.into_iter().map(|pod| ((pod.namespace.clone(), pod.name.clone()), pod)));
-                self.backings.insert(name, backing);
+                self.evidence.backings.insert(name, backing);
             }
         }
-        self.known.workloads = controllers.into_iter().map(|(namespace, own)| (namespace, own.workloads)).collect();
+        self.evidence.workloads = controllers.into_iter().map(|(namespace, own)| (namespace, own.workloads)).collect();
         for ((namespace, _), pod) in alone {
-            self.known.workloads.entry(namespace).or_default().add(pod);
+            self.evidence.workloads.entry(namespace).or_default().add(pod);
         }
     }
 
@@ -77,18 +87,23 @@ impl Survey {
     }
 
     /// Only the checks of a webhook that fails closed need them.
-    pub(super) async fn read_namespaces(&mut self, api: &Api) {
-        let references = self.referrers.iter().flat_map(|held| &held.referrer.references);
+    pub(super) async fn read_selected_namespaces(&mut self, api: &Api) {
+        let references = self.evidence.references().map(|(_, reference)| reference);
         let blocking: Vec<_> = references.filter(|r| r.webhook.is_some() && !r.fails_open).collect();
         let own = blocking.iter().map(|reference| &reference.backend.service.namespace);
-        let mut names: BTreeSet<_> = own.filter(|&name| self.known.workloads.contains_key(name)).cloned().collect();
+        let mut names: BTreeSet<_> = own.filter(|&name| self.evidence.workloads.contains_key(name)).cloned().collect();
         if !blocking.is_empty() {
             names.extend(SYSTEM_NAMESPACES.map(String::from));
         }
+        self.read_namespace_labels(api, names).await;
+    }
+
+    pub async fn read_namespace_labels(&mut self, api: &Api, mut names: BTreeSet<String>) {
+        names.retain(|name| !self.evidence.namespace_labels.contains_key(name));
         for (name, found) in each(names, async |name| api.get::<Labelled>(&Collection::namespaces(), name).await).await
         {
-            if let Some(Some(namespace)) = self.note(|| format!("get Namespace {name}"), found) {
-                self.known.namespaces.insert(name, namespace.metadata.labels);
+            if let Some(Some(namespace)) = self.note(|| format!("get Namespace {}", text::name(&name)), found) {
+                self.evidence.namespace_labels.insert(name, namespace.metadata.labels);
             }
         }
     }

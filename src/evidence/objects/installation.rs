@@ -1,7 +1,7 @@
-//! What Helm and Argo CD note on the objects that they install.
+//! What Helm, Argo CD and other tools note on the objects that they install.
 
 use crate::cluster::Meta;
-use crate::judge::Installation;
+use crate::judge::{Installation, InstalledBy, Labels};
 
 impl Meta {
     pub fn installation(&self) -> Installation {
@@ -12,18 +12,51 @@ impl Meta {
             || notes.argo_hook.is_some()
             || items(&notes.helm_resource_policy).any(|policy| policy.eq_ignore_ascii_case("keep"))
             || items(&notes.argo_sync_options).any(|option| matches!(option, "Delete=false" | "Prune=false"));
-        Installation { is_early_hook, release: self.release().filter(|_| !outlives_its_release) }
+        let release = self.helm_release().or_else(|| self.argo_application());
+        Installation { is_early_hook, release: release.filter(|_| !outlives_its_release) }
     }
 
-    fn release(&self) -> Option<String> {
-        let (notes, labels) = (&self.annotations, &self.labels);
-        if let (Some(namespace), Some(name)) = (&notes.helm_release_namespace, &notes.helm_release_name) {
-            return Some(format!("helm {namespace}/{name}"));
-        }
-        let tracked = notes.argo_tracking_id.as_deref().and_then(|id| Some(id.split_once(':')?.0));
+    /// The outermost installer: Flux drives Helm, and Argo CD applies what a chart renders.
+    pub fn installed_by(&self, labels: &Labels) -> Option<InstalledBy> {
+        let label = |key: &str| labels.get(key).cloned();
+        let flux = |kind, prefix| {
+            let part = |part| label(&format!("{prefix}.toolkit.fluxcd.io/{part}"));
+            Some(InstalledBy::Flux { kind, namespace: part("namespace")?, name: part("name")? })
+        };
+        let olm = || Some(InstalledBy::Olm { namespace: label("olm.owner.namespace")?, operator: label("olm.owner")? });
+        let addon = || (label("addonmanager.kubernetes.io/mode")? == "Reconcile").then_some(InstalledBy::Addon);
+        let owner =
+            || self.owner_references.first().map(|o| InstalledBy::Owner { kind: o.kind.clone(), name: o.name.clone() });
+        let writer = || {
+            let writers = self.managed_fields.iter().filter(|w| w.subresource.is_empty() && !w.manager.is_empty());
+            writers.min_by_key(|writer| writer.time).map(|writer| InstalledBy::Writer(writer.manager.clone()))
+        };
+        flux("HelmRelease", "helm")
+            .or_else(|| flux("Kustomization", "kustomize"))
+            .or_else(|| self.argo_application())
+            .or_else(olm)
+            .or_else(addon)
+            .or_else(|| self.helm_release())
+            .or_else(owner)
+            .or_else(writer)
+    }
+
+    fn helm_release(&self) -> Option<InstalledBy> {
+        let notes = &self.annotations;
+        Some(InstalledBy::Helm {
+            namespace: notes.helm_release_namespace.clone()?,
+            release: notes.helm_release_name.clone()?,
+        })
+    }
+
+    fn argo_application(&self) -> Option<InstalledBy> {
+        let tracked = self.annotations.argo_tracking_id.as_deref().and_then(|id| id.split(':').next());
         // Charts set this label too, so it names an application only on what Argo CD has written.
-        let instance = labels.instance.as_deref().filter(|_| self.managers().any(|name| name.starts_with("argocd-")));
-        tracked.or(labels.argo_instance.as_deref()).or(instance).map(|application| format!("argocd {application}"))
+        let by_argo = self.managed_fields.iter().any(|writer| writer.manager.starts_with("argocd"));
+        let name =
+            tracked.or(self.labels.argo_instance.as_deref()).or(self.labels.instance.as_deref().filter(|_| by_argo))?;
+        // An application outside Argo CD's own namespace is tracked as NAMESPACE_NAME.
+        Some(InstalledBy::ArgoCd { application: name.replacen('_', "/", 1) })
     }
 }
 
@@ -54,7 +87,7 @@ mod tests {
         ] {
             let annotations =
                 json!({"meta.helm.sh/release-namespace": "a", "meta.helm.sh/release-name": "b", key: value});
-            let release = goes.then(|| "helm a/b".into());
+            let release = goes.then(|| InstalledBy::Helm { namespace: "a".into(), release: "b".into() });
             assert_eq!(of(json!({"annotations": annotations})), Installation { is_early_hook, release }, "{value}");
         }
     }
@@ -67,8 +100,43 @@ mod tests {
             json!({"labels": {"argocd.argoproj.io/instance": "shop"}}),
             json!({"labels": instance, "managedFields": [{"manager": "argocd-controller"}]}),
         ] {
-            assert_eq!(of(metadata).release.unwrap(), "argocd shop");
+            assert_eq!(of(metadata).release.unwrap().to_string(), "Argo CD application shop");
         }
         assert_eq!(of(json!({"labels": instance, "managedFields": [{"manager": "kubectl"}]})).release, None);
+    }
+
+    fn installed_by(metadata: Value) -> InstalledBy {
+        let labels = serde_json::from_value(metadata["labels"].clone()).unwrap_or_default();
+        serde_json::from_value::<Meta>(metadata).unwrap().installed_by(&labels).unwrap()
+    }
+
+    #[test]
+    fn the_outermost_installer_is_named() {
+        let helm = json!({"meta.helm.sh/release-name": "r", "meta.helm.sh/release-namespace": "n"});
+        let instance = json!({"app.kubernetes.io/instance": "shop"});
+        let flux = json!({"helm.toolkit.fluxcd.io/name": "h", "helm.toolkit.fluxcd.io/namespace": "f"});
+        for (metadata, expected) in [
+            (json!({"annotations": helm, "labels": instance}), "Helm release n/r"),
+            (json!({"annotations": helm, "labels": flux}), "Flux HelmRelease f/h"),
+            (
+                json!({"labels": instance, "managedFields": [{"manager": "argocd-controller"}]}),
+                "Argo CD application shop",
+            ),
+            (json!({"annotations": {"argocd.argoproj.io/tracking-id": "team_a:/K:n/x"}}), "Argo CD application team/a"),
+            (json!({"labels": {"olm.owner": "op.v1", "olm.owner.namespace": "n"}}), "ClusterServiceVersion n/op.v1"),
+            (json!({"labels": {"addonmanager.kubernetes.io/mode": "Reconcile"}}), "the add-on manager"),
+            (json!({"ownerReferences": [{"kind": "KubeVirt", "name": "k"}]}), "owner KubeVirt k"),
+            (json!({"labels": instance, "managedFields": [{"manager": "kyverno"}]}), "field manager kyverno"),
+        ] {
+            assert_eq!(installed_by(metadata).to_string(), expected);
+        }
+    }
+
+    #[test]
+    fn the_oldest_writer_counts_and_a_time_out_of_range_hides_none() {
+        let wrote = |manager, year| json!({"manager": manager, "time": format!("{year}-12-31T23:59:59Z")});
+        for writers in [vec![wrote("cainjector", 2027), wrote("kubectl", 2026)], vec![wrote("kubectl", 9999)]] {
+            assert_eq!(installed_by(json!({"managedFields": writers})), InstalledBy::Writer("kubectl".into()));
+        }
     }
 }

@@ -12,18 +12,15 @@ use crate::judge::{Backend, CustomResource, Ignore, Kind, Reference, Referrer, S
 #[serde(default, rename_all = "camelCase")]
 pub struct ReferrerObject {
     api_version: String,
-    #[serde(deserialize_with = "nullable")]
     pub metadata: Meta,
     #[serde(deserialize_with = "nullable")]
     webhooks: Vec<Webhook>,
-    #[serde(deserialize_with = "nullable")]
     spec: Spec,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Webhook {
-    #[serde(deserialize_with = "nullable")]
     name: String,
     client_config: Option<ClientConfig>,
     failure_policy: Option<String>,
@@ -38,6 +35,7 @@ struct Webhook {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ClientConfig {
+    url: Option<String>,
     service: Option<ServiceReference>,
     ca_bundle: Option<String>,
 }
@@ -45,9 +43,7 @@ struct ClientConfig {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct ServiceReference {
-    #[serde(deserialize_with = "nullable")]
     namespace: String,
-    #[serde(deserialize_with = "nullable")]
     name: String,
     port: Option<u16>,
     path: Option<String>,
@@ -111,6 +107,8 @@ impl ReferrerObject {
             written: meta.written(),
             deleting: meta.deletion_timestamp.is_some(),
             installation: meta.installation(),
+            scopes: Default::default(),
+            live: Default::default(),
             // The API server insists that a CRD is named PLURAL.GROUP.
             defines: meta.name.split_once('.').filter(|_| kind == Kind::Crd).map(|(plural, group)| CustomResource {
                 group: group.to_owned(),
@@ -119,6 +117,11 @@ impl ReferrerObject {
                 converts_new: self.spec.versions.iter().filter(|version| version.is_in_use()).count() > 1,
             }),
         }
+    }
+
+    pub fn urls(&self) -> Vec<String> {
+        let webhooks = self.webhooks.iter().chain(self.spec.conversion.iter().flat_map(|it| &it.webhook));
+        webhooks.filter_map(|webhook| webhook.client_config.as_ref()?.url.clone()).collect()
     }
 
     fn admission(&self, webhook: &Webhook) -> Option<Reference> {
@@ -164,6 +167,7 @@ impl ServiceReference {
             fails_open: false,
             trust,
             intercepts: None,
+            sites: None,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Which requests each webhook of a configuration gets. Apart from [`super::ReferrerObject`], which `serve` caches.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 
 use crate::cluster::nullable;
@@ -19,6 +21,7 @@ struct Webhook {
     name: Option<String>,
     rules: Option<Vec<WireRule>>,
     match_policy: Option<String>,
+    timeout_seconds: Option<u64>,
     namespace_selector: Option<LabelSelector>,
     object_selector: Option<LabelSelector>,
     match_conditions: Option<Vec<MatchCondition>>,
@@ -66,15 +69,16 @@ struct MatchCondition {
 impl ScopesObject {
     /// Of every webhook, also one that has a `url`.
     pub fn scopes(self) -> Scopes {
-        let by_default = !self.api_version.ends_with("/v1beta1");
+        let is_v1 = !self.api_version.ends_with("/v1beta1");
         let scope = |webhook: Webhook| {
             let conditions = webhook.match_conditions.into_iter().flatten();
             let scope = Scope {
                 rules: webhook.rules.into_iter().flatten().map(WireRule::rule).collect(),
-                equivalent: webhook.match_policy.map_or(by_default, |policy| policy == "Equivalent"),
+                equivalent: webhook.match_policy.map_or(is_v1, |policy| policy == "Equivalent"),
                 namespace_selector: webhook.namespace_selector.map(LabelSelector::selector).unwrap_or_default(),
                 object_selector: webhook.object_selector.map(LabelSelector::selector).unwrap_or_default(),
                 conditions: conditions.map(|one| Condition { name: one.name, expression: one.expression }).collect(),
+                timeout: Duration::from_secs(webhook.timeout_seconds.unwrap_or(if is_v1 { 10 } else { 30 })),
             };
             (webhook.name.unwrap_or_default(), scope)
         };

@@ -9,9 +9,7 @@ use crate::judge::{Endpoints, Labels, Port, Service, ServiceName, TargetPort};
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct ServiceObject {
-    #[serde(deserialize_with = "nullable")]
     pub metadata: Meta,
-    #[serde(deserialize_with = "nullable")]
     spec: Spec,
 }
 
@@ -28,7 +26,6 @@ struct Spec {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ServicePort {
-    #[serde(deserialize_with = "nullable")]
     name: String,
     #[serde(deserialize_with = "nullable")]
     port: u16,
@@ -83,7 +80,6 @@ impl ServiceObject {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct SliceObject {
-    #[serde(deserialize_with = "nullable")]
     pub metadata: Meta,
     #[serde(deserialize_with = "nullable")]
     endpoints: Vec<Endpoint>,
@@ -94,7 +90,6 @@ pub struct SliceObject {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct Endpoint {
-    #[serde(deserialize_with = "nullable")]
     conditions: Conditions,
 }
 
@@ -108,7 +103,6 @@ struct Conditions {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct SlicePort {
-    #[serde(deserialize_with = "nullable")]
     name: String,
 }
 

@@ -12,16 +12,13 @@ const PARENTS: [&str; 5] = ["Deployment", "ReplicaSet", "StatefulSet", "DaemonSe
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Labelled {
-    #[serde(deserialize_with = "nullable")]
     pub metadata: LabelledMeta,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LabelledMeta {
-    #[serde(deserialize_with = "nullable")]
     pub name: String,
-    #[serde(deserialize_with = "nullable")]
     pub namespace: String,
     #[serde(deserialize_with = "nullable")]
     pub labels: Labels,
@@ -33,11 +30,8 @@ pub struct LabelledMeta {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct WorkloadObject {
-    #[serde(deserialize_with = "nullable")]
     pub metadata: LabelledMeta,
-    #[serde(deserialize_with = "nullable")]
     spec: Spec,
-    #[serde(deserialize_with = "nullable")]
     status: Status,
 }
 

@@ -13,11 +13,11 @@ use self::events::{Event, Reason};
 use self::tracker::{DueEvent, Tracker};
 pub use self::writes::{Writes, record};
 use crate::cluster::{Api, Health};
+use crate::diagnose::Diagnosis;
 use crate::evidence::cache::Cache;
 use crate::guard::Leadership;
 use crate::guard::metrics::Metrics;
-use crate::judge::checks::{Clock, Evidence};
-use crate::judge::{Finding, Scopes};
+use crate::judge::{Clock, Finding, Stage};
 
 const TICK: Duration = Duration::from_secs(1);
 /// Certificates expire with no change in the cluster.
@@ -45,10 +45,11 @@ impl Audit {
             if due && self.cache.view().health() == Health::Current {
                 changes.mark_unchanged();
                 checked = Instant::now();
-                tracker.update(self.findings(clock.now), clock);
+                tracker.update(self.findings(clock), clock);
             }
+            tracker.apply_grace(clock);
             let leads = self.leadership.leads();
-            self.metrics.dangling(tracker.lasting(clock).filter(|_| leads));
+            self.metrics.dangling(tracker.lasting().filter(|_| leads));
             if !leads {
                 tracker.forget_reports();
                 continue;
@@ -60,17 +61,11 @@ impl Audit {
     }
 
     /// Each with the uid of its referring object.
-    fn findings(&self, now: Timestamp) -> Vec<(String, Finding)> {
-        // The tracker applies the grace. A check's own would start again with each write, and look like a repair.
-        // Zero would not turn it off where the API server's clock is ahead.
-        let clock = Clock { now, grace: SignedDuration::MIN };
-        let known: Vec<_> = {
-            let view = self.cache.view();
-            view.referrers().map(|cached| (cached.referrer.clone(), view.facts(&cached.referrer))).collect()
-        };
-        let found = known.into_iter().flat_map(|(referrer, facts)| {
-            let findings = Evidence { facts, ..Default::default() }.check(&referrer, &Scopes::new(), clock);
-            findings.into_iter().map(move |finding| (referrer.uid.clone(), finding))
+    fn findings(&self, clock: Clock) -> Vec<(String, Finding)> {
+        let evidence = &self.cache.view().all_evidence();
+        let found = evidence.referrers.iter().flat_map(|referrer| {
+            let findings = Diagnosis::of(referrer, evidence, Stage::Audit, clock).flat_map(|one| one.findings);
+            findings.filter(|finding| !finding.silenced).map(|finding| (referrer.uid.clone(), finding))
         });
         found.collect()
     }

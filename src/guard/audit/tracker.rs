@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::events::Reason;
-use crate::judge::checks::Clock;
-use crate::judge::{Check, Finding, Subject};
+use crate::judge::{Check, Clock, Finding, Grace, Part, Subject};
 
 /// The API server drops an Event after an hour, so one that still holds is sent again.
 const REMIND: SignedDuration = SignedDuration::from_mins(30);
@@ -20,10 +19,7 @@ enum Problem {
 
 impl Problem {
     fn of(check: Check) -> Self {
-        match check {
-            Check::ServiceMissing | Check::PortMissing | Check::NoEndpoints => Self::NoBackend,
-            other => Self::Other(other),
-        }
+        if check.definition().part == Part::Service { Self::NoBackend } else { Self::Other(check) }
     }
 
     /// The outage that it warns of.
@@ -34,8 +30,8 @@ impl Problem {
 
 struct Entry {
     uid: String,
+    /// Its `since` is the oldest known, so that a crash loop or a new write does not look like a repair.
     finding: Finding,
-    since: Timestamp,
     reported: Option<Report>,
 }
 
@@ -47,8 +43,12 @@ struct Report {
 }
 
 impl Entry {
+    fn has_lasted(&self) -> bool {
+        self.finding.grace != Some(Grace::Starting)
+    }
+
     fn is_due(&self, clock: Clock) -> bool {
-        !clock.within_grace(self.since)
+        self.has_lasted()
             && self.reported.as_ref().is_none_or(|report| report.outdated || report.at + REMIND <= clock.now)
     }
 }
@@ -74,29 +74,34 @@ impl Tracker {
         let mut before = std::mem::take(&mut self.open);
         for (uid, finding) in findings {
             let key = (finding.subject.clone(), Problem::of(finding.check));
-            let mut entry =
-                Entry { since: finding.since.unwrap_or(clock.now).min(clock.now), uid, finding, reported: None };
+            let since = Some(finding.since.unwrap_or(clock.now).min(clock.now));
+            let mut entry = Entry { uid, finding: Finding { since, ..finding }, reported: None };
             if let Some(old) = before.remove(&key) {
                 let changed = old.uid != entry.uid
                     || old.finding.check != entry.finding.check
                     || old.finding.backend != entry.finding.backend;
-                entry.since = entry.since.min(old.since);
+                entry.finding.since = since.min(old.finding.since);
                 entry.reported = old.reported.map(|report| Report { outdated: report.outdated || changed, ..report });
             }
             self.open.insert(key, entry);
         }
+        self.apply_grace(clock);
         for ((subject, problem), entry) in before {
             // A warning that came true is no repair. It stays until the outage is reported in its place.
             match problem.leads_to().and_then(|outage| self.open.get(&(subject.clone(), outage))) {
-                Some(outage) if clock.within_grace(outage.since) => _ = self.open.insert((subject, problem), entry),
+                Some(outage) if !outage.has_lasted() => _ = self.open.insert((subject, problem), entry),
                 None if entry.reported.is_some() => self.repaired.push(entry),
                 _ => {}
             }
         }
     }
 
-    pub fn lasting(&self, clock: Clock) -> impl Iterator<Item = &Finding> {
-        self.open.values().filter(move |entry| !clock.within_grace(entry.since)).map(|entry| &entry.finding)
+    pub fn apply_grace(&mut self, clock: Clock) {
+        self.open.values_mut().for_each(|entry| entry.finding.apply_grace(clock));
+    }
+
+    pub fn lasting(&self) -> impl Iterator<Item = &Finding> {
+        self.open.values().filter(|entry| entry.has_lasted()).map(|entry| &entry.finding)
     }
 
     /// What has not been reported yet, up to `limit`. The others stay due.
@@ -131,25 +136,16 @@ mod tests {
     use Reason::{Dangling, Repaired};
 
     use super::*;
-    use crate::judge::{Backend, Kind, ServiceName, Severity};
+    use crate::judge::{Endpoints, Port, Service, ServiceName, sample};
 
     fn at(second: i64) -> Clock {
         Clock { now: Timestamp::from_second(second).unwrap(), grace: SignedDuration::from_secs(300) }
     }
 
     fn unready(since: i64) -> Vec<(String, Finding)> {
-        let finding = Finding {
-            check: Check::NoEndpoints,
-            severity: Severity::Warning,
-            subject: Subject { kind: Kind::Crd, name: "a".into(), webhook: None },
-            backend: Backend { service: ServiceName::new("b", "c"), port: 443 },
-            fails_open: false,
-            since: Some(at(since).now),
-            cause: String::new(),
-            effect: String::new(),
-            advice: String::new(),
-        };
-        vec![("uid".into(), finding)]
+        let endpoints = Endpoints::NoneReady { since: at(since).now, has_unready: false };
+        let service = Service { ports: vec![Port { endpoints, ..sample::port() }], ..sample::service() };
+        vec![("uid".into(), sample::on_route(&service, &[], |route| NoEndpoints.test(route)).unwrap())]
     }
 
     fn due_events(tracker: &mut Tracker, findings: Vec<(String, Finding)>, second: i64) -> Vec<(Reason, bool)> {
@@ -178,7 +174,7 @@ mod tests {
             let (uid, model) = unready(0).remove(0);
             let found = found.iter().map(|&check| (uid.clone(), Finding { check, since: None, ..model.clone() }));
             tracker.update(found.collect(), at(second));
-            let lasting: Vec<_> = tracker.lasting(at(second)).map(|finding| finding.check).collect();
+            let lasting: Vec<_> = tracker.lasting().map(|finding| finding.check).collect();
             let due: Vec<_> = tracker.due_events(at(second), 10).iter().map(|n| (n.reason, n.finding.check)).collect();
             assert_eq!((&lasting[..], &due[..]), (counted, events), "at second {second}");
         }

@@ -74,7 +74,7 @@ impl Ages {
 
 impl Publisher {
     pub async fn run(self) {
-        let (mut facts, mut index) = (self.cache.changes(), self.mirror.changes());
+        let (mut evidence, mut index) = (self.cache.changes(), self.mirror.changes());
         let (mut exemptions, mut paused, mut term) = (self.exemptions.changes(), self.paused.clone(), None);
         loop {
             paused.wait_for(|paused| !paused).await.ok();
@@ -85,7 +85,7 @@ impl Publisher {
                 index.wait_for(|index| index.health == Health::Current).await.ok();
                 continue;
             }
-            facts.mark_unchanged();
+            evidence.mark_unchanged();
             index.mark_unchanged();
             let began = Instant::now();
             let steps = self.plan(term.get_or_insert_with(|| self.begin()));
@@ -102,7 +102,7 @@ impl Publisher {
             };
             sleep(pause).await;
             tokio::select! {
-                _ = facts.changed() => {}
+                _ = evidence.changed() => {}
                 _ = index.changed() => {}
                 _ = exemptions.changed() => {}
                 () = sleep(LAZY / 4) => {}

@@ -6,9 +6,10 @@ use jiff::Timestamp;
 
 use super::obstacles;
 use crate::cluster::{Api, Collection, Error};
+use crate::diagnose::Diagnosis;
 use crate::guard::Install;
 use crate::guard::index::{Shard, Summary};
-use crate::judge::{Facts, Kind, Mode, Trust, checks, text};
+use crate::judge::{Kind, Mode, Trust, text};
 
 pub const NO_POLICY: &str = "The policy gate is switched off, or Kubernetes is older than 1.30. \
     The continuous audit still reports those that dangle.";
@@ -40,12 +41,10 @@ impl Advisor<'_> {
         let Some(own) = self.api.referrer(Kind::Validating, &self.install.name).await? else {
             return Ok(format!("Its webhook configuration is missing. {REAPPLY}"));
         };
-        let service = self.install.service();
-        let mut facts = Facts::default();
-        facts.set_service(service.clone(), self.api.service(&service).await?.into());
-        Ok(match own.references.iter().find_map(|reference| checks::resolve(&own, reference, &facts)) {
+        let lacks_bundle = own.references.iter().any(|reference| reference.trust == Trust::Empty);
+        Ok(match Diagnosis::of_services(self.api, own).await?.into_iter().next() {
             Some(finding) => format!("{}. {}", finding.cause, self.look_at_pods()),
-            None if own.references.iter().any(|reference| reference.trust == Trust::Empty) => {
+            None if lacks_bundle => {
                 format!("Its caBundle is empty. See {}, or whatever injects the CA.", self.kubectl("logs"))
             }
             None => "Its pods are ready, but the API server does not reach them or does not trust their certificate. \

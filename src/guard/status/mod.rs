@@ -3,8 +3,6 @@
 mod advice;
 mod obstacles;
 
-use std::fmt;
-
 use anyhow::Context;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -13,39 +11,38 @@ use self::advice::{Advisor, NO_POLICY};
 use crate::cluster::{Api, Error};
 use crate::guard::index::{Shard, Summary};
 use crate::guard::serve::{Gates, LeaderStatus};
-use crate::guard::{Install, allow, is_held};
-use crate::judge::{Exemption, Mode, text};
-use crate::render::style::{self, counted, paint};
+use crate::guard::{Install, is_held};
+use crate::judge::{Exemption, Mode};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub healthy: bool,
-    version: Option<String>,
-    mode: Option<Mode>,
-    leader: Option<String>,
-    gates: GateStates,
-    index: Option<Index>,
-    certificate_expires: Option<Timestamp>,
-    exemptions: Vec<Exemption>,
+    pub version: Option<String>,
+    pub mode: Option<Mode>,
+    pub leader: Option<String>,
+    pub gates: GateStates,
+    pub index: Option<Index>,
+    pub certificate_expires: Option<Timestamp>,
+    pub exemptions: Vec<Exemption>,
     /// Why those of `undangle allow` are not among them.
     #[serde(skip_serializing_if = "Option::is_none")]
-    exemptions_error: Option<String>,
-    enforce_only: Vec<String>,
-    without_allowances: Vec<String>,
+    pub exemptions_error: Option<String>,
+    pub enforce_only: Vec<String>,
+    pub without_allowances: Vec<String>,
     /// Each with what to do about it.
-    problems: Vec<String>,
+    pub problems: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
-struct GateStates {
-    webhook: GateState,
-    policy: GateState,
+pub struct GateStates {
+    pub webhook: GateState,
+    pub policy: GateState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum GateState {
+pub enum GateState {
     #[serde(rename = "fires")]
     Works,
     #[serde(rename = "silent")]
@@ -58,10 +55,10 @@ enum GateState {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Index {
-    age_seconds: Option<i64>,
+pub struct Index {
+    pub age_seconds: Option<i64>,
     #[serde(flatten)]
-    summary: Summary,
+    pub summary: Summary,
 }
 
 impl GateState {
@@ -155,48 +152,5 @@ impl Status {
             index: index.map(|summary| Index { age_seconds: summary.renewed.map(age), summary }),
             problems,
         })
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let gate = |state| match state {
-            GateState::Works => paint(style::GOOD, "fires").to_string(),
-            GateState::DoesNotWork => paint(style::ERROR, "does not fire").to_string(),
-            GateState::Off => "not installed".to_owned(),
-            GateState::Unknown => paint(style::ERROR, "cannot be tested").to_string(),
-        };
-        let index = self.index.as_ref().map(|Index { age_seconds, summary }| {
-            let age = age_seconds.map_or("never renewed".into(), |age| format!("renewed {age}s ago"));
-            format!("{}, {age}", counted(summary.shards, "shard"))
-        });
-        let rows = [
-            ("Version", self.version.as_deref().map(text::name)),
-            ("Mode", self.mode.map(|mode| mode.id().to_owned())),
-            ("Leader", self.leader.as_deref().map(text::name)),
-            ("Webhook gate", Some(gate(self.gates.webhook))),
-            ("Policy gate", Some(gate(self.gates.policy))),
-            ("Index", index),
-            ("Certificate", self.certificate_expires.map(|at| format!("expires {at}"))),
-        ];
-        for (label, value) in rows {
-            writeln!(f, "{label:<14}{}", value.as_deref().unwrap_or("-"))?;
-        }
-        let unguarded = self.index.iter().flat_map(|index| &index.summary.unguarded_namespaces);
-        let listed = |names: &[String]| Vec::from_iter((!names.is_empty()).then(|| text::printable(&names.join(", "))));
-        let unread = self.exemptions_error.iter().map(|why| format!("those of `undangle allow` cannot be read: {why}"));
-        let refused =
-            |name: &String| format!("in namespace {}, where many new Services were refused", text::name(name));
-        for (label, lines) in [
-            ("Enforced in", listed(&self.enforce_only)),
-            ("Turned off", listed(&self.without_allowances)),
-            ("Exempt", allow::lines(&self.exemptions).into_iter().chain(unread).collect()),
-            ("Only warns", unguarded.map(refused).collect()),
-        ] {
-            for (place, line) in lines.iter().enumerate() {
-                writeln!(f, "{:<14}{line}", if place == 0 { label } else { "" })?;
-            }
-        }
-        self.problems.iter().try_for_each(|problem| writeln!(f, "\n{problem}"))
     }
 }

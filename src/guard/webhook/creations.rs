@@ -35,7 +35,7 @@ impl Gate {
                         && NearMisses::is_meant(&reference.backend, &name, &service, is_on_its_way)
                 });
                 let findings =
-                    meant.filter_map(|reference| checks::resolve(referrer, reference, &view.facts(referrer)));
+                    meant.filter_map(|reference| checks::resolve(referrer, reference, &view.evidence(referrer)));
                 verdicts.extend(findings.filter_map(|found| self.rules.near_miss(found, referrer, &name)));
             }
         }
@@ -95,7 +95,8 @@ impl Gate {
 
     async fn namespace_entry(&self, meta: &Meta) -> Option<PreRegistration> {
         let known = self.cache.view().namespace_created(&meta.name).is_some();
-        let exists = known && matches!(self.live(1, SHORT_TIMEOUT / 3, self.created(&meta.name)).await, Some(Some(_)));
+        let exists = known
+            && matches!(self.live(1, SHORT_TIMEOUT / 3, self.api.namespace_created(&meta.name)).await, Some(Some(_)));
         PreRegistration::namespace(meta, Timestamp::now()).filter(|_| !exists)
     }
 }

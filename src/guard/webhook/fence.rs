@@ -33,7 +33,7 @@ pub struct Fence {
 impl Fence {
     /// It acts on each change at once: until then, the first object of a new CRD can get in.
     pub async fn run(self) {
-        let (mut facts, mut main, mut fence) = (self.cache.changes(), self.main.changes(), self.fence.changes());
+        let (mut evidence, mut main, mut fence) = (self.cache.changes(), self.main.changes(), self.fence.changes());
         loop {
             self.leadership.acquired().await;
             let began = Instant::now();
@@ -52,7 +52,7 @@ impl Fence {
             }
             pause.await;
             tokio::select! {
-                _ = facts.changed() => {}
+                _ = evidence.changed() => {}
                 _ = main.changed() => {}
                 _ = fence.changed() => {}
             }
@@ -94,7 +94,7 @@ impl Fence {
             .referrers()
             .map(|cached| &cached.referrer)
             .filter(|referrer| self.enabled && referrer.kind == Kind::Crd);
-        let broken = crds.filter(|crd| conversion_broken::check(crd, &view.facts(crd)).is_some());
+        let broken = crds.filter(|crd| conversion_broken::check(crd, &view.evidence(crd)).is_some());
         let mut groups = BTreeMap::<&str, Vec<&str>>::new();
         for resource in broken.filter_map(|crd| crd.defines.as_ref()) {
             groups.entry(&resource.group).or_default().push(&resource.plural);

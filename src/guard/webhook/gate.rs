@@ -11,15 +11,14 @@ use tokio::time::timeout;
 use super::notices::ShownNotices;
 use super::request::RequestSubject;
 use super::{AdmissionRequest, Decision};
-use crate::cluster::{Api, Collection, Error, Plain};
+use crate::cluster::{Api, Error};
 use crate::evidence::cache::Cache;
+use crate::evidence::live;
 use crate::guard::index::IndexWriter;
 use crate::guard::{Budget, Install};
 use crate::judge::checks::service_in_use::{self, Deletion};
-use crate::judge::checks::{self, Clock, conversion_broken};
-use crate::judge::{
-    Action, Check, Exemption, Facts, Finding, Kind, Origin, Referrer, Rules, ServiceName, Verdict, Write, is_dns_label,
-};
+use crate::judge::checks::{self, conversion_broken};
+use crate::judge::{Action, Check, Evidence, Exemption, Finding, Kind, Origin, Referrer, Rules, Verdict, Write};
 
 /// The API server waits 2 s for referring objects and the fence, and 1 s for Services and namespaces.
 const TIMEOUT: Duration = Duration::from_millis(1500);
@@ -53,7 +52,7 @@ impl Gate {
                 self.custom_resource(crd, Write { by_velero: *by_velero, ..write }).await
             }
             RequestSubject::Deletion { deletion, uid, release } => {
-                self.deletion(deletion, uid, Write { deletes_from: release.as_deref(), ..write }).await
+                self.deletion(deletion, uid, Write { deletes_from: release.as_ref(), ..write }).await
             }
             _ if *dry_run => Vec::new(),
             RequestSubject::Service { new, old: None } => {
@@ -70,10 +69,9 @@ impl Gate {
 
     /// For a write in an admission request and for one in a watch alike.
     pub async fn referrer(&self, referrer: &Referrer, write: Write<'_>) -> Vec<Verdict> {
-        let clock = Clock { now: write.at, grace: self.rules.grace };
-        let mut facts = self.cache.view().facts_of(write.before.into_iter().chain([referrer]));
+        let mut evidence = self.cache.view().evidence_of(write.before.into_iter().chain([referrer]));
         let mut services = BTreeSet::new();
-        for found in checks::dangling(referrer, &facts, clock).into_iter().filter(|found| self.is_on(found.check)) {
+        for found in checks::dangling(referrer, &evidence).into_iter().filter(|found| self.is_on(found.check)) {
             let old = write.before.and_then(|before| before.reference(found.subject.webhook.as_deref()));
             services.extend(old.map(|old| old.backend.service.clone()));
             services.insert(found.backend.service);
@@ -81,12 +79,12 @@ impl Gate {
         if services.is_empty() {
             return Vec::new();
         }
-        let live = self.confirm(services.len(), TIMEOUT, self.refresh(&mut facts, &services)).await;
+        let live = self.confirm(services.len(), TIMEOUT, live::refresh(&self.api, &mut evidence, &services)).await;
         let write = confirmed(write, &live);
         self.verdicts(
-            checks::dangling(referrer, &facts, clock).into_iter().map(|found| (referrer, found)),
+            checks::dangling(referrer, &evidence).into_iter().map(|found| (referrer, found)),
             write,
-            &facts,
+            &evidence,
         )
     }
 
@@ -94,22 +92,22 @@ impl Gate {
         let suspected = {
             let view = self.cache.view();
             let crd = view.referrer(Kind::Crd, crd).filter(|_| self.is_on(Check::ConversionBroken));
-            crd.and_then(|crd| conversion_broken::check(crd, &view.facts(crd)).map(|found| (crd.clone(), found)))
+            crd.and_then(|crd| conversion_broken::check(crd, &view.evidence(crd)).map(|found| (crd.clone(), found)))
         };
         let Some(suspected) = suspected else {
             return Vec::new();
         };
         // The repair may have been to the CRD as well as to the Service.
         let check = async {
-            let mut facts = Facts::default();
-            let service = &suspected.1.backend.service;
-            let (crd, found) = tokio::try_join!(self.api.referrer(Kind::Crd, crd), self.api.service(service))?;
-            facts.set_service(service.clone(), found.into());
-            Ok(crd.and_then(|crd| conversion_broken::check(&crd, &facts).map(|found| (crd, found))))
+            let mut evidence = Evidence::default();
+            let service = [suspected.1.backend.service.clone()].into();
+            let (crd, ()) =
+                tokio::try_join!(self.api.referrer(Kind::Crd, crd), live::refresh(&self.api, &mut evidence, &service))?;
+            Ok(crd.and_then(|crd| conversion_broken::check(&crd, &evidence).map(|found| (crd, found))))
         };
         let live = self.confirm(1, TIMEOUT, check).await;
         let found = live.as_ref().map_or(Some(&suspected), |(found, _)| found.as_ref());
-        self.verdicts(found.map(|(crd, found)| (crd, found.clone())), confirmed(write, &live), &Facts::default())
+        self.verdicts(found.map(|(crd, found)| (crd, found.clone())), confirmed(write, &live), &Evidence::default())
     }
 
     async fn deletion(&self, deletion: &Deletion, uid: &str, write: Write<'_>) -> Vec<Verdict> {
@@ -137,26 +135,7 @@ impl Gate {
         let live = live.filter(|_| !left.is_empty());
         let found =
             left.iter().chain(&rest).flat_map(|referrer| findings(referrer).into_iter().map(move |f| (referrer, f)));
-        self.verdicts(found, confirmed(write, &live), &Facts::default())
-    }
-
-    async fn refresh(&self, facts: &mut Facts, services: &BTreeSet<ServiceName>) -> Result<(), Error> {
-        let reads = services
-            .iter()
-            .map(|name| async { tokio::try_join!(self.api.service(name), self.created(&name.namespace)) });
-        for (name, (service, created)) in services.iter().zip(try_join_all(reads).await?) {
-            facts.set_service(name.clone(), service.into());
-            facts.set_namespace(name.namespace.clone(), created);
-        }
-        Ok(())
-    }
-
-    pub(super) async fn created(&self, namespace: &str) -> Result<Option<Timestamp>, Error> {
-        if !is_dns_label(namespace) {
-            return Ok(None);
-        }
-        let found: Option<Plain> = self.api.get(&Collection::namespaces(), namespace).await?;
-        Ok(found.and_then(|namespace| namespace.metadata.creation_timestamp))
+        self.verdicts(found, confirmed(write, &live), &Evidence::default())
     }
 
     /// The live reads that a rejection needs, together with the exemptions as they are now.
@@ -200,9 +179,9 @@ impl Gate {
         &self,
         findings: impl IntoIterator<Item = (&'a Referrer, Finding)>,
         write: Write,
-        facts: &Facts,
+        evidence: &Evidence,
     ) -> Vec<Verdict> {
-        let verdict = |(referrer, finding)| self.rules.verdict(finding, referrer, &write, facts);
+        let verdict = |(referrer, finding)| self.rules.verdict(finding, referrer, &write, evidence);
         Verdict::grouped(findings.into_iter().filter_map(verdict))
     }
 }

@@ -9,7 +9,7 @@ use crate::cluster::{Meta, Plain, nullable};
 use crate::evidence::objects::{ReferrerObject, ServiceObject};
 use crate::guard::index::MAX_PORTS;
 use crate::judge::checks::service_in_use::Deletion;
-use crate::judge::{Kind, Referrer};
+use crate::judge::{InstalledBy, Kind, Referrer, ServiceName};
 
 /// These keep the memory of a review near its size. Each lies well beyond what fits into etcd in a real object.
 const MAX_VALUES: usize = 100_000;
@@ -47,7 +47,7 @@ pub enum RequestSubject {
     CustomResource { crd: String, by_velero: bool },
     Service { new: Box<ServiceObject>, old: Option<Box<ServiceObject>> },
     Namespace(Box<Meta>),
-    Deletion { deletion: Deletion, uid: String, release: Option<String> },
+    Deletion { deletion: Deletion, uid: String, release: Option<InstalledBy> },
     Canary,
     Other,
 }
@@ -162,8 +162,11 @@ impl RawRequest<'_> {
                 let old: Plain = parse(self.old_object)?.ok_or(Invalid::Lacks("request.oldObject"))?;
                 let release = old.metadata.installation().release;
                 let Meta { namespace, name, uid, .. } = old.metadata;
-                let deletion =
-                    if kind == "Service" { Deletion::service(namespace, name) } else { Deletion::Namespace(name) };
+                let deletion = if kind == "Service" {
+                    Deletion::Service(ServiceName { namespace, name })
+                } else {
+                    Deletion::Namespace(name)
+                };
                 RequestSubject::Deletion { deletion, uid, release }
             }
             (_, _, "CREATE") if group.contains('.') => RequestSubject::CustomResource {

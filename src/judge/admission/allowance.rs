@@ -1,14 +1,18 @@
 //! The reasons for which a finding is let through.
 
+use strum::{IntoStaticStr, VariantArray};
+
 use super::installer::{ORDERED_INSTALLERS, is_one_of};
 use super::{Rules, Write};
-use crate::judge::checks::{Clock, resolve};
-use crate::judge::{Check, Endpoints, Facts, Finding, Kind, Reference, Referrer};
+use crate::judge::checks::resolve;
+use crate::judge::{Check, Clock, Endpoints, Evidence, Finding, Grace, Kind, Reference, Referrer};
 
 /// The field manager with which `undangle restore` writes.
 pub const RESTORE_MANAGER: &str = "undangle-restore";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// In the order of trying. A dry run comes last, because its warning says that the real write would be rejected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Allowance {
     Unchanged,
     Unconfirmed,
@@ -33,46 +37,15 @@ pub(super) struct Case<'a> {
     pub referrer: &'a Referrer,
     pub reference: &'a Reference,
     pub write: &'a Write<'a>,
-    pub facts: &'a Facts,
+    pub evidence: &'a Evidence,
     pub rules: &'a Rules,
 }
 
 impl Allowance {
-    /// In the order of trying. A dry run comes last, because its warning says that the real write would be rejected.
-    pub const ALL: [Self; 14] = [
-        Self::Unchanged,
-        Self::Unconfirmed,
-        Self::SelfRegistration,
-        Self::Restore,
-        Self::FailOpen,
-        Self::Starting,
-        Self::NewNamespace,
-        Self::Installer,
-        Self::InstallerOrder,
-        Self::EmptyCrd,
-        Self::NoRules,
-        Self::PodsNotReady,
-        Self::Exempt,
-        Self::DryRun,
-    ];
+    pub const ALL: &[Self] = <Self as VariantArray>::VARIANTS;
 
     pub fn id(self) -> &'static str {
-        match self {
-            Self::Unchanged => "unchanged",
-            Self::Unconfirmed => "unconfirmed",
-            Self::SelfRegistration => "self-registration",
-            Self::Restore => "restore",
-            Self::FailOpen => "fail-open",
-            Self::Starting => "starting",
-            Self::NewNamespace => "new-namespace",
-            Self::Installer => "installer",
-            Self::InstallerOrder => "installer-order",
-            Self::EmptyCrd => "empty-crd",
-            Self::NoRules => "no-rules",
-            Self::PodsNotReady => "pods-not-ready",
-            Self::Exempt => "exempt",
-            Self::DryRun => "dry-run",
-        }
+        self.into()
     }
 
     /// Without these two, undangle could block a repair, or reject from facts that are out of date.
@@ -109,7 +82,7 @@ impl Allowance {
 impl Case<'_> {
     /// All that apply, in the order of trying.
     pub fn allowances(&self, strict: bool) -> Vec<Allowance> {
-        let candidates = Allowance::ALL.into_iter().filter(|allowance| allowance.is_for(self.finding.check));
+        let candidates = Allowance::ALL.iter().copied().filter(|allowance| allowance.is_for(self.finding.check));
         candidates.filter(|&allowance| self.is_on(allowance, strict) && self.applies(allowance, strict)).collect()
     }
 
@@ -119,7 +92,7 @@ impl Case<'_> {
 
     /// Whether the Service was created, or its endpoints changed, less than the grace ago.
     pub fn is_starting(&self) -> bool {
-        self.finding.since.is_some_and(|since| self.clock().within_grace(since))
+        self.finding.grace == Some(Grace::Starting)
     }
 
     fn clock(&self) -> Clock {
@@ -127,7 +100,7 @@ impl Case<'_> {
     }
 
     fn applies(&self, allowance: Allowance, strict: bool) -> bool {
-        let Self { finding, referrer, reference, write, facts, rules } = *self;
+        let Self { finding, referrer, reference, write, evidence, rules } = *self;
         let service = &reference.backend.service;
         let namespace = service.namespace.as_str();
         match allowance {
@@ -145,7 +118,7 @@ impl Case<'_> {
             Allowance::Starting => self.is_starting(),
             Allowance::NewNamespace => {
                 Allowance::can_be_new(namespace)
-                    && facts.namespace_created(namespace).is_some_and(|created| self.clock().within_grace(created))
+                    && evidence.namespace_created(namespace).is_some_and(|created| self.clock().within_grace(created))
             }
             Allowance::Installer => referrer.kind == Kind::Crd && is_one_of(write.manager, &rules.installers),
             Allowance::InstallerOrder => {
@@ -153,13 +126,13 @@ impl Case<'_> {
             }
             Allowance::EmptyCrd => {
                 // `default` is what a template renders when nobody has set a namespace.
-                let was_chosen = namespace != "default" && facts.namespace_created(namespace).is_some();
+                let was_chosen = namespace != "default" && evidence.namespace_created(namespace).is_some();
                 referrer.kind == Kind::Crd && write.creates && finding.check != Check::PortMissing && was_chosen
             }
             Allowance::NoRules => referrer.kind.has_webhooks() && reference.intercepts.is_none(),
             Allowance::PodsNotReady => {
-                let port = facts.service(service).present().and_then(|found| found.port(reference.backend.port));
-                let worked = |(before, old)| resolve(before, old, facts).is_none();
+                let port = evidence.service(service).present().and_then(|found| found.port(reference.backend.port));
+                let worked = |(before, old)| resolve(before, old, evidence).is_none();
                 port.is_some_and(|port| matches!(port.endpoints, Endpoints::NoneReady { has_unready: true, .. }))
                     && !self.old_reference().is_some_and(worked)
             }

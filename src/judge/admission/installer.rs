@@ -36,5 +36,5 @@ pub struct Installation {
     /// A Helm `pre-*` or Argo CD `PreSync` hook, which is applied before the Services of its release.
     pub is_early_hook: bool,
     /// The Helm release or Argo CD application whose removal deletes it: none for a hook, or an object that is kept.
-    pub release: Option<String>,
+    pub release: Option<crate::judge::InstalledBy>,
 }

@@ -4,38 +4,31 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::{Allowance, DEFAULT_INSTALLERS, Exemption};
-use crate::judge::checks::Clock;
-use crate::judge::{Check, ServiceName};
+use crate::judge::{Check, Clock, ServiceName};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Mode {
-    /// Only record findings
     Audit,
-    /// Record findings, and show them to the writer
     Warn,
-    /// Reject, unless an allowance applies
     Enforce,
-    /// Reject, with the fewest allowances
     Strict,
 }
 
 impl Mode {
     pub fn id(self) -> &'static str {
-        match self {
-            Self::Audit => "audit",
-            Self::Warn => "warn",
-            Self::Enforce => "enforce",
-            Self::Strict => "strict",
-        }
+        self.into()
     }
 }
 
 /// Ordered from the mildest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Action {
     Off,
     Audit,
@@ -45,12 +38,7 @@ pub enum Action {
 
 impl Action {
     pub fn id(self) -> &'static str {
-        match self {
-            Self::Off => "off",
-            Self::Audit => "audit",
-            Self::Warn => "warn",
-            Self::Deny => "deny",
-        }
+        self.into()
     }
 }
 

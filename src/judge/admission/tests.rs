@@ -13,7 +13,7 @@ struct Scene {
     rules: Rules,
     referrer: Referrer,
     before: Option<Referrer>,
-    facts: Facts,
+    evidence: Evidence,
     write: Write<'static>,
 }
 
@@ -27,7 +27,7 @@ impl Scene {
             rules: Rules::new(Mode::Enforce),
             referrer: referrer(),
             before: None,
-            facts: Facts::default(),
+            evidence: Evidence::default(),
             write,
         };
         scene.aim("shop", "hook");
@@ -37,8 +37,8 @@ impl Scene {
 
     fn aim(&mut self, namespace: &str, name: &str) {
         self.reference().backend.service = ServiceName::new(namespace, name);
-        self.facts.set_service(ServiceName::new(namespace, name), Known::Missing);
-        self.facts.set_namespace(namespace.into(), Some(days_from_now(-1)));
+        self.evidence.services.insert(ServiceName::new(namespace, name), Known::Missing);
+        self.evidence.namespaces_created.insert(namespace.into(), Some(days_from_now(-1)));
     }
 
     fn reference(&mut self) -> &mut Reference {
@@ -52,7 +52,7 @@ impl Scene {
 
     fn endpoints(&mut self, name: &str, endpoints: Endpoints) {
         let found = Service { ports: vec![Port { endpoints, ..port() }], ..service() };
-        self.facts.set_service(ServiceName::new("shop", name), Known::Present(found));
+        self.evidence.services.insert(ServiceName::new("shop", name), Known::Present(found));
     }
 
     fn unready(&mut self, days: i64, has_unready: bool) {
@@ -72,9 +72,9 @@ impl Scene {
     }
 
     fn verdict(&self) -> Verdict {
-        let finding = dangling(&self.referrer, &self.facts, clock()).remove(0);
+        let finding = dangling(&self.referrer, &self.evidence).remove(0);
         let write = Write { before: self.before.as_ref(), ..self.write };
-        self.rules.verdict(finding, &self.referrer, &write, &self.facts).unwrap()
+        self.rules.verdict(finding, &self.referrer, &write, &self.evidence).unwrap()
     }
 }
 
@@ -86,7 +86,7 @@ const ALLOWED: [(Allowance, Edit); 14] = [
     (Restore, |s| s.write.by_velero = true),
     (FailOpen, |s| s.reference().fails_open = true),
     (Starting, |s| s.unready(0, false)),
-    (NewNamespace, |s| s.facts.set_namespace("shop".into(), Some(clock().now))),
+    (NewNamespace, |s| _ = s.evidence.namespaces_created.insert("shop".into(), Some(clock().now))),
     (Installer, |s| {
         s.crd();
         (s.write.manager, s.write.creates) = ("clusterctl", false);
@@ -126,7 +126,7 @@ fn what_does_harm_is_still_rejected() {
         }),
         ("a CRD whose namespace is missing", |s| {
             s.crd();
-            s.facts.set_namespace("shop".into(), None);
+            s.evidence.namespaces_created.insert("shop".into(), None);
         }),
         ("a CRD whose namespace is default", |s| {
             s.crd();
@@ -170,7 +170,7 @@ fn the_limits_of_unchanged_and_pods_not_ready_go_no_further() {
 
     let from_a_dead_service = Scene::with(|s| {
         s.unready(1, true);
-        s.facts.set_service(ServiceName::new("shop", "old"), Known::Missing);
+        s.evidence.services.insert(ServiceName::new("shop", "old"), Known::Missing);
         s.updates(|old| old.backend.service.name = "old".into());
     });
     assert_eq!(from_a_dead_service.verdict().allowance, Some(PodsNotReady));
@@ -220,17 +220,18 @@ fn only_what_is_normal_during_an_install_is_a_notice() {
 #[test]
 fn a_deletion_is_a_notice_only_within_one_release() {
     for (release, action, shown) in [
-        (Some("helm a/b"), Action::Warn, Shown::Notice),
-        (Some("helm a/c"), Action::Warn, Shown::Message),
+        (Some("b"), Action::Warn, Shown::Notice),
+        (Some("c"), Action::Warn, Shown::Message),
         (None, Action::Warn, Shown::Message),
-        (Some("helm a/b"), Action::Deny, Shown::Message),
+        (Some("b"), Action::Deny, Shown::Message),
     ] {
-        let Scene { mut rules, mut referrer, facts, write, .. } =
-            Scene::with(|s| s.write.deletes_from = Some("helm a/b"));
+        let Scene { mut rules, mut referrer, evidence, write, .. } = Scene::with(|_| ());
+        let helm = |name: &str| InstalledBy::Helm { namespace: "a".into(), release: name.into() };
+        let write = Write { deletes_from: Some(&helm("b")), ..write };
         rules.overrides.insert(Check::ServiceInUse, action);
-        referrer.installation.release = release.map(Into::into);
+        referrer.installation.release = release.map(helm);
         let finding = service_in_use::check(&referrer, &service_in_use::Deletion::Namespace("shop".into())).remove(0);
-        let verdict = rules.verdict(finding, &referrer, &write, &facts).unwrap();
+        let verdict = rules.verdict(finding, &referrer, &write, &evidence).unwrap();
         assert_eq!((verdict.action, verdict.shown), (action, shown), "{release:?}");
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
+use strum::IntoStaticStr;
+
 use super::allowance::Case;
 use super::installer::{UNATTENDED_INSTALLERS, is_kubectl, is_one_of};
 use super::{Action, Allowance, Mode, Origin, Rules, ServicePattern, Write, message};
-use crate::judge::{Check, Facts, Finding, Referrer, ServiceName};
+use crate::judge::{Check, Clock, Evidence, Finding, Referrer, ServiceName};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verdict {
@@ -21,7 +23,8 @@ pub struct Verdict {
 }
 
 /// What the writer gets to read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Shown {
     Nothing,
     /// A short line, for what is normal during an install.
@@ -40,21 +43,24 @@ pub enum Remark {
 
 impl Shown {
     pub fn id(self) -> &'static str {
-        match self {
-            Self::Nothing => "nothing",
-            Self::Notice => "notice",
-            Self::Message => "message",
-        }
+        self.into()
     }
 }
 
 impl Rules {
     /// On a finding about `referrer`. `None` if the check is switched off.
-    pub fn verdict(&self, finding: Finding, referrer: &Referrer, write: &Write, facts: &Facts) -> Option<Verdict> {
+    pub fn verdict(
+        &self,
+        mut finding: Finding,
+        referrer: &Referrer,
+        write: &Write,
+        evidence: &Evidence,
+    ) -> Option<Verdict> {
         let check = finding.check;
+        finding.apply_grace(Clock { now: write.at, grace: self.grace });
         let configured = Some(self.action(check)).filter(|&action| action != Action::Off)?;
         let reference = referrer.reference(finding.subject.webhook.as_deref())?;
-        let case = Case { finding: &finding, referrer, reference, write, facts, rules: self };
+        let case = Case { finding: &finding, referrer, reference, write, evidence, rules: self };
 
         let enforced_here = self.enforces_in(&reference.backend.service.namespace);
         let can_reject = configured == Action::Deny && enforced_here;
@@ -130,7 +136,7 @@ impl Case<'_> {
                 first != Some(Allowance::Unchanged) && allowances.iter().any(|one| one.expects_the_service())
             }
             Check::ServiceInUse => {
-                self.write.deletes_from.is_some_and(|own| self.referrer.installation.release.as_deref() == Some(own))
+                self.write.deletes_from.is_some_and(|own| self.referrer.installation.release.as_ref() == Some(own))
             }
             _ => false,
         };

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::Exemption;
-use crate::judge::Referrer;
+use crate::judge::{InstalledBy, Referrer};
 
 /// Where undangle saw a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub struct Write<'a> {
     /// The referring object as it was before an update.
     pub before: Option<&'a Referrer>,
     /// The Helm release or Argo CD application of the Service or Namespace that it deletes.
-    pub deletes_from: Option<&'a str>,
+    pub deletes_from: Option<&'a InstalledBy>,
     /// Those of `undangle allow`.
     pub exemptions: &'a [Exemption],
     /// Whether the facts are known to be current.

@@ -1,9 +1,19 @@
 //! `blocks-system`: a `Fail` webhook matches writes that the cluster needs to heal itself.
 
-use std::collections::HashMap;
-
 use crate::judge::Operation::{Create, Delete, Update};
-use crate::judge::{Check, Finding, Labels, Match, Reference, Referrer, Request, Scope};
+use crate::judge::*;
+
+pub(super) const CHECK: Definition = Definition {
+    id: "blocks-system",
+    summary: "The webhook fails closed on writes that the cluster needs",
+    runs_in: &[Stage::Scan, Stage::Lint],
+    severity: Some(Severity::Warning),
+    part: Part::Scope,
+    test,
+    unchecked: |_| None,
+    repair: |_| None,
+    next_command: |route| route.edit_referrer(),
+};
 
 /// Those whose labels this check looks at.
 pub const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
@@ -17,16 +27,10 @@ const VITAL: [Vital; 3] = [
     ("pods in kube-system", "", &["pods", "pods/status"], &[Some("kube-system")]),
 ];
 
-/// A system namespace that `namespaces` lacks is taken to be as Kubernetes makes it, with no label but its name.
-pub fn check(
-    referrer: &Referrer,
-    reference: &Reference,
-    scope: &Scope,
-    namespaces: &HashMap<String, Labels>,
-) -> Option<Finding> {
-    if reference.fails_open {
-        return None;
-    }
+/// A system namespace whose labels are unknown is taken to be as Kubernetes makes it, with no label but its name.
+fn test(route: &Route) -> Option<Finding> {
+    let (scope, namespaces) =
+        (route.scope().filter(|_| !route.reference.fails_open)?, &route.evidence.namespace_labels);
     let none = Labels::new();
     let matches = |group, resource: &'static str, namespace: Option<&'static str>| {
         let namespace_labels = namespace.and_then(|name| namespaces.get(name)).or(Some(&none));
@@ -43,7 +47,8 @@ pub fn check(
     (!matched.is_empty()).then(|| {
         let cause = format!("it fails closed on {}", matched.join(" and "));
         let advice = "Keep it off them with narrower rules or a namespaceSelector, or set failurePolicy: Ignore.";
-        Finding::new(Check::BlocksSystem, referrer, reference, cause, advice)
+        let finding = route.finding(Check::BlocksSystem, cause, advice);
+        Finding { location: route.site(|sites| &sites.webhook), ..finding }
             .risk("an outage of its backend can keep the cluster from healing")
     })
 }
@@ -51,15 +56,14 @@ pub fn check(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::judge::Requirement;
     use crate::judge::sample::*;
 
     fn cause(scope: &Scope) -> Option<String> {
-        check(&referrer(), &reference(), scope, &HashMap::new()).map(|finding| finding.cause)
+        run(Check::BlocksSystem, &scoped(scope), &reference(), &Evidence::default()).map(|finding| finding.cause)
     }
 
     #[test]
-    fn fires_on_nodes_leases_and_system_pods() {
+    fn reports_nodes_leases_and_system_pods() {
         let all = "it fails closed on Nodes and the system's Leases and pods in kube-system";
         assert_eq!(cause(&scope("*", "*")).unwrap(), all);
     }
@@ -69,8 +73,10 @@ mod tests {
         let opt_in = vec![Requirement { key: "inject".into(), values: None, negated: false }];
         let scope = Scope { namespace_selector: opt_in, ..scope("*", "*") };
         assert_eq!(cause(&scope).unwrap(), "it fails closed on Nodes");
-        let labelled = HashMap::from([("kube-system".to_owned(), labels("inject=yes"))]);
-        assert!(check(&referrer(), &reference(), &scope, &labelled).unwrap().cause.ends_with("pods in kube-system"));
+        let labelled =
+            Evidence { namespace_labels: [("kube-system".into(), labels("inject=yes"))].into(), ..Default::default() };
+        let finding = run(Check::BlocksSystem, &scoped(&scope), &reference(), &labelled).unwrap();
+        assert!(finding.cause.ends_with("pods in kube-system"));
     }
 
     #[test]
@@ -78,6 +84,6 @@ mod tests {
         assert_eq!(cause(&scope("example.com", "nodes")), None);
         assert_eq!(cause(&scope("", "pods/exec")), None);
         let open = Reference { fails_open: true, ..reference() };
-        assert_eq!(check(&referrer(), &open, &scope("*", "*"), &HashMap::new()), None);
+        assert_eq!(run(Check::BlocksSystem, &scoped(&scope("*", "*")), &open, &Evidence::default()), None);
     }
 }

@@ -1,25 +1,36 @@
 //! `ca-invalid`: the `caBundle` holds no certificate that the API server could trust.
 
-use super::Clock;
-use crate::judge::bundle::{self, Fault};
-use crate::judge::{Check, Finding, Reference, Referrer, Trust};
+use crate::judge::bundle::Fault;
+use crate::judge::*;
 
-/// A referring object that was never `written` comes from a file, where an injector has yet to do its work.
-pub fn check(referrer: &Referrer, reference: &Reference, clock: Clock) -> Option<Finding> {
-    let certificates = match &reference.trust {
-        _ if reference.backend.is_api_server() => return None,
+pub(super) const CHECK: Definition = Definition {
+    id: "ca-invalid",
+    summary: "The caBundle holds no usable certificate",
+    runs_in: &[Stage::Audit, Stage::Scan, Stage::Lint],
+    severity: Some(Severity::Error),
+    part: Part::Certificate,
+    test,
+    unchecked: |_| None,
+    repair: |_| None,
+    next_command: |route| route.edit_referrer(),
+};
+
+fn test(route: &Route) -> Option<Finding> {
+    let certificates = match &route.reference.trust {
         Trust::Unchecked => return None,
         Trust::Empty => Err(Fault::Placeholder),
         Trust::Bundle(bundle) => bundle::certificates(bundle),
     };
+    let normal_at_first = certificates == Err(Fault::Placeholder);
+    // A file has no time of writing, and its injector has yet to run.
+    let since = if normal_at_first { Some(route.referrer.written?) } else { None };
     let (cause, advice) = match certificates {
         Ok(certificates) => {
-            let end = certificates.iter().map(|validity| validity.until).max().filter(|&end| end < clock.now)?;
+            let end = certificates.iter().map(|validity| validity.until).max().filter(|&end| end < route.now)?;
             (format!("expired at {end}"), "Renew the CA and the serving certificate, and put the new CA there.")
         }
         Err(Fault::Placeholder) => {
-            referrer.written.filter(|&written| !clock.within_grace(written))?;
-            let state = if reference.trust == Trust::Empty { "is still empty" } else { "holds no certificate" };
+            let state = if route.reference.trust == Trust::Empty { "is still empty" } else { "holds no certificate" };
             (state.into(), "Find out why its injector has not filled it in, or put the backend's CA there.")
         }
         Err(Fault::NotEncoded) => ("is PEM that is not in base64".into(), "Encode it in base64."),
@@ -34,7 +45,8 @@ pub fn check(referrer: &Referrer, reference: &Reference, clock: Clock) -> Option
             ("holds no certificate".into(), "Put the backend's CA there, as PEM encoded in base64.")
         }
     };
-    Some(Finding::new(Check::CaInvalid, referrer, reference, format!("its caBundle {cause}"), advice))
+    let finding = route.finding(Check::CaInvalid, format!("its caBundle {cause}"), advice);
+    Some(Finding { location: route.site(|sites| &sites.bundle), since, normal_at_first, ..finding })
 }
 
 #[cfg(test)]
@@ -45,7 +57,9 @@ mod tests {
     use crate::judge::sample::*;
 
     fn cause(referrer: &Referrer, reference: &Reference) -> Option<String> {
-        check(referrer, reference, clock()).map(|finding| finding.cause)
+        let mut finding = run(Check::CaInvalid, referrer, reference, &Evidence::default())?;
+        finding.apply_grace(clock());
+        finding.is_reported().then_some(finding.cause)
     }
 
     fn literal(bundle: &str) -> Reference {
@@ -53,7 +67,7 @@ mod tests {
     }
 
     #[test]
-    fn fires_on_each_way_to_spoil_a_bundle() {
+    fn reports_each_way_to_spoil_a_bundle() {
         let good = certificate(-1, 100);
         for (reference, expected) in [
             (trusting(certificate(-9, -1)), "expired at 2029-12-31T00:00:00Z"),
@@ -69,17 +83,17 @@ mod tests {
     #[test]
     fn one_good_certificate_is_enough() {
         let bundle = certificate(-9, -1) + &certificate(-1, 100)[..200] + "\n" + &certificate(-1, 100);
-        assert_eq!(cause(&live_referrer(), &trusting(bundle.replace('\n', "\r\n"))), None);
+        assert_eq!(cause(&referrer(), &trusting(bundle.replace('\n', "\r\n"))), None);
     }
 
     #[test]
     fn an_injector_has_until_the_grace_ends() {
-        let fresh = Referrer { written: Some(clock().now), ..referrer() };
+        let [fresh, old] = [0, -1].map(|days| Referrer { written: Some(days_from_now(days)), ..referrer() });
         for waiting in [reference(), literal("Cg=="), literal("${CA_BUNDLE}")] {
             assert_eq!(cause(&referrer(), &waiting), None);
             assert_eq!(cause(&fresh, &waiting), None);
-            assert!(cause(&live_referrer(), &waiting).is_some());
+            assert!(cause(&old, &waiting).is_some());
         }
-        assert_eq!(cause(&live_referrer(), &Reference { trust: Trust::Unchecked, ..reference() }), None);
+        assert_eq!(cause(&old, &Reference { trust: Trust::Unchecked, ..reference() }), None);
     }
 }

@@ -1,19 +1,31 @@
 //! `conversion-broken`: a custom resource is being created while its CRD's conversion Service or port is missing.
 
-use super::resolve;
-use crate::judge::{Check, Facts, Finding, Referrer};
+use jiff::Timestamp;
 
-pub fn check(crd: &Referrer, facts: &Facts) -> Option<Finding> {
-    if !crd.defines.as_ref()?.converts_new || crd.ignore.covers(Check::ConversionBroken) {
-        return None;
-    }
-    let broken = resolve(crd, crd.references.first()?, facts)?;
+use crate::judge::*;
+
+pub(super) const CHECK: Definition = Definition {
+    id: "conversion-broken",
+    summary: "A custom resource is created while its conversion cannot work",
+    runs_in: &[Stage::Admission],
+    severity: None,
+    part: Part::OtherWrite,
+    test,
+    unchecked: |_| None,
+    repair: |_| None,
+    next_command: |route| route.edit_referrer(),
+};
+
+pub fn check(crd: &Referrer, evidence: &Evidence) -> Option<Finding> {
+    test(&Route::new(crd, crd.references.first()?, evidence, Timestamp::MIN)).filter(|finding| !finding.silenced)
+}
+
+fn test(route: &Route) -> Option<Finding> {
+    route.referrer.defines.as_ref().filter(|defined| defined.converts_new)?;
     // Pods that are down come back by themselves, and a CRD that is excused for the cause is excused for this.
-    (broken.check != Check::NoEndpoints && !crd.ignore.covers(broken.check)).then(|| Finding {
-        check: Check::ConversionBroken,
-        cause: format!("its conversion {}", broken.cause),
-        effect: "once an object is stored, reading it in another version fails and its namespace cannot be deleted"
-            .into(),
-        ..broken
-    })
+    let broken =
+        Check::ServiceMissing.test(route).or_else(|| Check::PortMissing.test(route)).filter(|f| !f.silenced)?;
+    let effect = "once an object is stored, reading it in another version fails and its namespace cannot be deleted";
+    let finding = route.finding(Check::ConversionBroken, format!("its conversion {}", broken.cause), broken.advice);
+    Some(Finding { effect: effect.into(), ..finding })
 }

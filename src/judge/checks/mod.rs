@@ -1,68 +1,78 @@
-//! One file for each check: its test and its words.
+//! One file for each check, and the registry of them all.
 
-mod blocks_system;
-pub mod ca_expiring;
-pub mod ca_invalid;
-pub mod conversion_broken;
-mod evidence;
-mod mixed_backends;
-mod no_endpoints;
-mod no_workload;
-mod port_missing;
-mod self_deadlock;
-pub mod service_in_use;
-mod service_missing;
-mod target_port_missing;
-pub mod tls_mismatch;
-pub mod unreachable;
+mod definition;
+mod route;
+
+use std::fmt;
+use std::str::FromStr;
 
 pub use blocks_system::SYSTEM_NAMESPACES;
-pub use evidence::{Evidence, Route};
-use jiff::{SignedDuration, Timestamp};
+pub use definition::{Definition, Part, Stage};
+use jiff::Timestamp;
+pub use route::Route;
 
-use super::{Facts, Finding, Known, Reference, Referrer, Severity};
+use super::{Evidence, Finding, Reference, Referrer};
 
-/// The moment of judging, and how long a new thing is given to come up.
-#[derive(Clone, Copy, Debug)]
-pub struct Clock {
-    pub now: Timestamp,
-    pub grace: SignedDuration,
-}
+macro_rules! registry {
+    ($($check:ident => $file:ident,)*) => {
+        $(pub mod $file;)*
 
-impl Clock {
-    pub const DEFAULT_GRACE: SignedDuration = SignedDuration::from_mins(5);
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        pub enum Check { $($check),* }
 
-    pub fn within_grace(self, since: Timestamp) -> bool {
-        self.now.duration_since(since) < self.grace
-    }
-}
+        impl Check {
+            pub const ALL: &[Self] = &[$(Self::$check),*];
 
-/// The references of `referrer` that lead nowhere, less those that its annotation silences.
-pub fn dangling(referrer: &Referrer, facts: &Facts, clock: Clock) -> Vec<Finding> {
-    let found = referrer.references.iter().filter_map(|reference| resolve(referrer, reference, facts));
-    found
-        .filter(|finding| !referrer.ignore.covers(finding.check))
-        .map(|mut finding| {
-            if finding.since.is_some_and(|since| clock.within_grace(since)) {
-                finding.severity = Severity::Warning;
+            pub fn definition(self) -> &'static Definition {
+                match self { $(Self::$check => &$file::CHECK),* }
             }
-            finding
-        })
-        .collect()
+        }
+    };
 }
 
-/// Follows a reference as the API server does, to the first step that fails.
-pub fn resolve(referrer: &Referrer, reference: &Reference, facts: &Facts) -> Option<Finding> {
-    if reference.backend.is_api_server() {
-        return None;
+registry! {
+    ServiceMissing => service_missing,
+    PortMissing => port_missing,
+    NoEndpoints => no_endpoints,
+    ServiceInUse => service_in_use,
+    ConversionBroken => conversion_broken,
+    NoWorkload => no_workload,
+    TargetPortMissing => target_port_missing,
+    MixedBackends => mixed_backends,
+    CaInvalid => ca_invalid,
+    CaExpiring => ca_expiring,
+    Unreachable => unreachable,
+    TlsMismatch => tls_mismatch,
+    SelfDeadlock => self_deadlock,
+    BlocksSystem => blocks_system,
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.id())
     }
-    match facts.service(&reference.backend.service) {
-        Known::Unknown => None,
-        Known::Missing => Some(service_missing::finding(referrer, reference)),
-        Known::Present(service) if service.external => None,
-        Known::Present(service) => match service.port(reference.backend.port) {
-            None => Some(port_missing::finding(referrer, reference, service)),
-            Some(port) => no_endpoints::check(referrer, reference, port),
-        },
+}
+
+impl FromStr for Check {
+    type Err = String;
+
+    fn from_str(id: &str) -> Result<Self, String> {
+        let ids = || Vec::from_iter(Self::ALL.iter().map(|check| check.id())).join(", ");
+        let found = Self::ALL.iter().copied().find(|check| check.id() == id);
+        found.ok_or_else(|| format!("there is no such check; the checks are {}", ids()))
     }
+}
+
+/// The references of `referrer` that do not resolve, less those that its annotation silences.
+pub fn dangling(referrer: &Referrer, evidence: &Evidence) -> Vec<Finding> {
+    let found = referrer.references.iter().filter_map(|reference| resolve(referrer, reference, evidence));
+    found.filter(|finding| !finding.silenced).collect()
+}
+
+/// Resolves a reference to an endpoint as the API server does, and gives the step that fails. It needs no time.
+pub fn resolve(referrer: &Referrer, reference: &Reference, evidence: &Evidence) -> Option<Finding> {
+    let route = Route::new(referrer, reference, evidence, Timestamp::MIN);
+    let mut steps = Check::of(Stage::Admission).filter(|check| check.definition().part == Part::Service);
+    steps.find_map(|check| check.test(&route))
 }

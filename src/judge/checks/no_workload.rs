@@ -1,22 +1,36 @@
 //! `no-workload`: nothing in the files stands behind the Service.
 
-use super::Route;
-use crate::judge::{Check, Endpoints, Finding, text};
+use super::route::how_to_silence;
+use crate::judge::*;
 
-pub fn check(route: &Route) -> Option<Finding> {
-    if !route.workloads.is_empty() || route.port.endpoints != Endpoints::Unknown {
+pub(super) const CHECK: Definition = Definition {
+    id: "no-workload",
+    summary: "Nothing in the files stands behind the Service",
+    runs_in: &[Stage::Lint],
+    severity: Some(Severity::Warning),
+    part: Part::Pods,
+    test,
+    unchecked: |_| None,
+    repair: |_| None,
+    next_command: |route| route.edit_service(),
+};
+
+fn test(route: &Route) -> Option<Finding> {
+    let (name, service) = (route.name, route.service?);
+    if !route.workloads.as_ref()?.is_empty() || route.port?.endpoints != Endpoints::Unknown {
         return None;
     }
-    let name = &route.reference.backend.service;
-    let (cause, advice) = if route.service.selector.is_empty() {
+    let (cause, advice) = if service.selector.is_empty() {
         (format!("Service {name} has no selector, and no endpoints in the files"), "Give the Service a selector.")
     } else {
-        let selector = text::printable(&route.service.selector_text());
+        let selector = text::printable(&service.selector_text());
         (
             format!("no pod template in the files has the labels that Service {name} selects ({selector})"),
             "Make the selector and the pods' labels agree, in the Service's namespace.",
         )
     };
+    let advice = format!("{advice} If its pods or endpoints come at run time, {}.", how_to_silence(Check::NoWorkload));
+    let advice = route.with_service_location(&advice);
     Some(route.finding(Check::NoWorkload, cause, advice).risk("it may never have an endpoint"))
 }
 
@@ -24,20 +38,19 @@ pub fn check(route: &Route) -> Option<Finding> {
 mod tests {
     use super::*;
     use crate::judge::sample::*;
-    use crate::judge::{Port, Service};
 
     #[test]
-    fn fires_when_the_selector_matches_nothing() {
-        let finding = on_route(&service(), &[], check).unwrap();
+    fn reports_when_the_selector_matches_nothing() {
+        let finding = on_route(&service(), &[], test).unwrap();
         assert!(finding.cause.ends_with("that Service shop/hook selects (app=hook)"), "{finding}");
-        assert_eq!(on_route(&service(), &[workload("hook", 9443)], check), None);
+        assert_eq!(on_route(&service(), &[workload("hook", 9443)], test), None);
     }
 
     #[test]
     fn a_service_without_a_selector_needs_endpoints() {
         let mut service = Service { selector: labels(""), ..service() };
-        assert!(on_route(&service, &[], check).unwrap().cause.contains("has no selector"));
+        assert!(on_route(&service, &[], test).unwrap().cause.contains("has no selector"));
         service.ports = vec![Port { endpoints: Endpoints::Ready, ..port() }];
-        assert_eq!(on_route(&service, &[], check), None);
+        assert_eq!(on_route(&service, &[], test), None);
     }
 }

@@ -1,18 +1,42 @@
 //! `port-missing`: the Service does not expose the referenced port.
 
-use crate::judge::{Check, Finding, Reference, Referrer, Service};
+use crate::judge::*;
+
+pub(super) const CHECK: Definition = Definition {
+    id: "port-missing",
+    summary: "The Service lacks the referenced port",
+    runs_in: &[Stage::Admission, Stage::Audit, Stage::Scan, Stage::Lint],
+    severity: Some(Severity::Error),
+    part: Part::Service,
+    test,
+    unchecked: |_| None,
+    repair: |route| (*route.backing == Backing::Gone).then(|| Repair::remove(route.referrer)),
+    next_command: |route| route.edit_referrer(),
+};
 
 /// How many of the Service's ports a message lists. The policy gate's CEL lists as many.
 const LISTED: usize = 8;
 
-pub fn finding(referrer: &Referrer, reference: &Reference, service: &Service) -> Finding {
-    let backend = &reference.backend;
-    let cause = format!("Service {} has no port {}", backend.service, backend.port);
+fn test(route: &Route) -> Option<Finding> {
+    let service = route.service.filter(|_| route.port.is_none())?;
+    let cause = format!("Service {} has no port {}", route.name, route.reference.backend.port);
     let ports: Vec<_> = service.ports.iter().take(LISTED).map(|port| port.number.to_string()).collect();
     let advice = if ports.is_empty() {
         "Add the port to the Service.".to_owned()
     } else {
         format!("Add the port to the Service, or use one that it has: {}.", ports.join(", "))
     };
-    Finding::new(Check::PortMissing, referrer, reference, cause, advice)
+    let (location, hint) = (route.site(|sites| &sites.port), route.evidence.files.as_ref().and_then(|_| hint(route)));
+    Some(Finding { location, hint, ..route.finding(Check::PortMissing, cause, advice) })
+}
+
+/// The commonest wrong port is the container's.
+fn hint(route: &Route) -> Option<String> {
+    let wrong = route.reference.backend.port;
+    let container_ports = || route.workloads.iter().flatten().flat_map(|workload| &workload.ports);
+    let meant = route.service?.ports.iter().find(|port| match &port.target {
+        TargetPort::Number(number) => *number == wrong,
+        TargetPort::Name(name) => container_ports().any(|own| own.name == *name && own.number == wrong),
+    })?;
+    Some(format!("{wrong} is the Service's target port; the port to use is {}.", meant.number))
 }

@@ -1,6 +1,20 @@
 //! `service-in-use`: a Service, or its Namespace, is being deleted while a reference to it stays behind.
 
-use crate::judge::{Check, Finding, Referrer, ServiceName};
+use jiff::Timestamp;
+
+use crate::judge::*;
+
+pub(super) const CHECK: Definition = Definition {
+    id: "service-in-use",
+    summary: "A Service is deleted while a reference to it stays",
+    runs_in: &[Stage::Admission],
+    severity: None,
+    part: Part::OtherWrite,
+    test,
+    unchecked: |_| None,
+    repair: |_| None,
+    next_command: |_| Program::Undangle.with(&["scan"]),
+};
 
 #[derive(Clone, Debug)]
 pub enum Deletion {
@@ -9,10 +23,6 @@ pub enum Deletion {
 }
 
 impl Deletion {
-    pub fn service(namespace: String, name: String) -> Self {
-        Self::Service(ServiceName { namespace, name })
-    }
-
     pub fn takes(&self, service: &ServiceName) -> bool {
         match self {
             Self::Service(deleted) => deleted == service,
@@ -29,23 +39,19 @@ pub fn is_clean_up(user: &str) -> bool {
 }
 
 pub fn check(referrer: &Referrer, deletion: &Deletion) -> Vec<Finding> {
-    if referrer.deleting || referrer.ignore.covers(Check::ServiceInUse) {
-        return Vec::new();
-    }
-    let left = referrer.references.iter().filter(|reference| {
-        let backend = &reference.backend;
-        deletion.takes(&backend.service) && !backend.is_api_server()
-    });
-    left.map(|reference| {
-        let service = &reference.backend.service;
-        let cause = match deletion {
-            Deletion::Service(_) => format!("Service {service} is being deleted while this reference stays"),
-            Deletion::Namespace(_) => {
-                format!("the namespace of Service {service} is being deleted while this reference stays")
-            }
-        };
-        let advice = "Remove the reference too; `undangle scan` shows what is left behind.";
-        Finding::new(Check::ServiceInUse, referrer, reference, cause, advice)
-    })
-    .collect()
+    let none = Evidence::default();
+    let route =
+        |reference| Route { deletion: Some(deletion), ..Route::new(referrer, reference, &none, Timestamp::MIN) };
+    let found = referrer.references.iter().filter_map(|reference| Check::ServiceInUse.test(&route(reference)));
+    found.filter(|finding| !finding.silenced).collect()
+}
+
+fn test(route: &Route) -> Option<Finding> {
+    let deleted = match route.deletion.filter(|deletion| deletion.takes(route.name) && !route.referrer.deleting)? {
+        Deletion::Service(_) => "Service",
+        Deletion::Namespace(_) => "the namespace of Service",
+    };
+    let cause = format!("{deleted} {} is being deleted while this reference stays", route.name);
+    let advice = "Remove the reference too; `undangle scan` shows what is left behind.";
+    Some(route.finding(Check::ServiceInUse, cause, advice))
 }

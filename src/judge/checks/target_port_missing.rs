@@ -2,20 +2,32 @@
 
 use std::collections::BTreeSet;
 
-use super::Route;
-use crate::judge::{Check, Endpoints, Finding, TargetPort, text};
+use crate::judge::*;
 
-pub fn check(route: &Route) -> Option<Finding> {
+pub(super) const CHECK: Definition = Definition {
+    id: "target-port-missing",
+    summary: "No selected container has the port that the Service names",
+    runs_in: &[Stage::Scan, Stage::Lint],
+    severity: Some(Severity::Error),
+    part: Part::Pods,
+    test,
+    unchecked: |_| None,
+    repair: |_| None,
+    next_command: |route| route.edit_service(),
+};
+
+fn test(route: &Route) -> Option<Finding> {
+    let (port, workloads) = (route.port?, route.workloads.as_ref()?);
     // A container can listen on a number that it does not declare. Only a name must be looked up.
-    let TargetPort::Name(name) = &route.port.target else {
+    let TargetPort::Name(name) = &port.target else {
         return None;
     };
-    let first = route.workloads.first()?;
+    let first = workloads.first()?;
     // A ready endpoint proves that some pod has the name, even if its template has since lost it.
-    if route.port.endpoints == Endpoints::Ready || route.workloads.iter().any(|one| one.declares(&route.port.target)) {
+    if port.endpoints == Endpoints::Ready || workloads.iter().any(|one| one.declares(&port.target)) {
         return None;
     }
-    let (service, name) = (&route.reference.backend.service, text::name(name));
+    let (service, name) = (route.name, text::name(name));
     let cause = format!("Service {service} targets the port named `{name}`, which {first} does not have");
     let has = first.ports.iter().map(|port| match port.name.as_str() {
         "" => port.number.to_string(),
@@ -27,23 +39,22 @@ pub fn check(route: &Route) -> Option<Finding> {
     } else {
         format!("Give the container's port that name, or target one that it has: {}.", has.join(", "))
     };
-    Some(route.finding(Check::TargetPortMissing, cause, advice))
+    Some(route.finding(Check::TargetPortMissing, cause, route.with_service_location(&advice)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::judge::sample::*;
-    use crate::judge::{Port, Service, Severity};
 
     fn targeting(target: TargetPort) -> Option<Finding> {
-        on_route(&Service { ports: vec![Port { target, ..port() }], ..service() }, &[workload("hook", 9443)], check)
+        on_route(&Service { ports: vec![Port { target, ..port() }], ..service() }, &[workload("hook", 9443)], test)
     }
 
     #[test]
-    fn fires_on_a_name_that_no_container_has() {
+    fn reports_a_name_that_no_container_has() {
         let finding = targeting(TargetPort::Name("webhook".into())).unwrap();
-        assert_eq!(finding.severity, Severity::Error);
+        assert_eq!(finding.severity(), Severity::Error);
         assert!(finding.advice.ends_with("one that it has: https."), "{finding}");
     }
 

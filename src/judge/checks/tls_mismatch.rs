@@ -1,53 +1,54 @@
 //! `tls-mismatch`: the API server would refuse the certificate that the backend serves.
-//!
-//! The rules are those of Go, which unlike rustls takes a self-signed certificate that is itself in the bundle. What
-//! cannot be verified here, such as a P-521 signature, passes.
 
-use jiff::Timestamp;
-use x509_parser::certificate::X509Certificate;
-use x509_parser::error::X509Error;
-use x509_parser::extensions::GeneralName;
+use crate::judge::chain::{self, Fault};
+use crate::judge::*;
 
-use crate::judge::bundle::{self, Validity};
-use crate::judge::{Check, Finding, Reference, Referrer, Trust, text};
+pub(super) const CHECK: Definition = Definition {
+    id: "tls-mismatch",
+    summary: "The API server cannot trust the backend's certificate",
+    runs_in: &[Stage::Probe],
+    severity: Some(Severity::Error),
+    part: Part::Certificate,
+    test,
+    unchecked,
+    repair: |_| None,
+    next_command: super::no_endpoints::next_command,
+};
 
-/// Longer than any real chain. It bounds the search, which a hostile backend feeds.
-const CHAIN: usize = 10;
-
-/// From the one to repair first.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fault {
-    OtherNames(Vec<String>),
-    Expired(Timestamp),
-    NotYetValid(Timestamp),
-    OtherAuthority,
+fn test(route: &Route) -> Option<Finding> {
+    let (service, probe, bundle) = (route.name, route.probe()?, Check::CaInvalid.test(route));
+    let (cause, advice) = match refusal(&probe.reply) {
+        // `ca-invalid` is the cause then.
+        _ if bundle.is_some_and(|bundle| !bundle.normal_at_first || probe.certificates.is_none()) => return None,
+        Some(error) => (
+            format!("the API server refuses the certificate of Service {service} ({error})"),
+            "Renew the certificate, or put its CA in the caBundle.",
+        ),
+        None => {
+            let (presented, faults) = first_faulty(route).filter(|(one, faults)| !is_doubtful(one, faults))?;
+            let ((wrong, advice), pod) = (describe(service, &faults[0]), text::name(&presented.pod));
+            (format!("the certificate that Pod {pod} serves for Service {service} {wrong}"), advice)
+        }
+    };
+    Some(Finding { probed: true, ..route.finding(Check::TlsMismatch, cause, advice) })
 }
 
-/// `chain` is in DER, the server's own certificate first.
-pub fn faults(reference: &Reference, chain: &[Vec<u8>], now: Timestamp) -> Vec<Fault> {
-    let Some(Ok((_, leaf))) = &chain.first().map(|der| x509_parser::parse_x509_certificate(der)) else {
-        return Vec::new();
-    };
-    let intermediates = &parsed(&chain[1..chain.len().min(CHAIN)]);
-    let (names, host, validity) = (dns_names(leaf), reference.backend.service.host(), Validity::of(leaf));
-    // A bundle with no certificate is for `ca-invalid` to report.
-    let roots = match &reference.trust {
-        Trust::Bundle(encoded) => bundle::in_der(encoded),
-        _ => Vec::new(),
-    };
-    let roots = parsed(&roots);
-    let faults = [
-        (!names.iter().any(|name| covers(name, &host))).then_some(Fault::OtherNames(names)),
-        (validity.until < now).then_some(Fault::Expired(validity.until)),
-        (now < validity.from).then_some(Fault::NotYetValid(validity.from)),
-        (!roots.is_empty() && !chains(leaf, intermediates, &roots, now)).then_some(Fault::OtherAuthority),
-    ];
-    faults.into_iter().flatten().collect()
+/// The API server checks an APIService's certificate itself.
+pub(super) fn refusal(reply: &Reply) -> Option<&str> {
+    if let Reply::Failed(error) = reply { error.contains("x509: ").then_some(error) } else { None }
 }
 
-pub fn finding(referrer: &Referrer, reference: &Reference, pod: &str, fault: &Fault) -> Finding {
-    let (service, pod) = (&reference.backend.service, text::name(pod));
-    let (wrong, advice) = match fault {
+fn first_faulty<'a>(route: &Route<'a>) -> Option<(&'a Presented, Vec<Fault>)> {
+    let presented = route.probe()?.certificates.as_ref()?.as_ref().ok()?.iter();
+    presented.map(|one| (one, chain::faults(route.reference, &one.chain, route.now))).find(|(_, all)| !all.is_empty())
+}
+
+fn is_doubtful(presented: &Presented, faults: &[Fault]) -> bool {
+    presented.direct && matches!(faults, [Fault::OtherNames(_), .., Fault::OtherAuthority])
+}
+
+fn describe(service: &ServiceName, fault: &Fault) -> (String, &'static str) {
+    match fault {
         Fault::OtherNames(names) => {
             let host = text::name(&service.host());
             let names = if names.is_empty() { "no DNS name".into() } else { text::name(&names.join(", ")) };
@@ -59,115 +60,21 @@ pub fn finding(referrer: &Referrer, reference: &Reference, pod: &str, fault: &Fa
             "does not chain to the caBundle".into(),
             "Put its CA in the caBundle, or restart the pod if it still serves an old certificate.",
         ),
+    }
+}
+
+fn unchecked(route: &Route) -> Option<Unchecked> {
+    let reason = match route.probe()?.certificates.as_ref()? {
+        Err(NoCertificate::EndpointsUnread(error)) => error.clone(),
+        Err(NoCertificate::NoReadyPod) => "it has no ready pod".into(),
+        Err(NoCertificate::NoConnection { forwarded, direct }) => {
+            format!("neither a port-forward ({forwarded}) nor a direct connection ({direct}) works")
+        }
+        Ok(_) => format!(
+            "no port-forward works, and the address of Pod {} shows a certificate with another name and another CA, \
+             which may be another machine's",
+            text::name(&first_faulty(route).filter(|(one, faults)| is_doubtful(one, faults))?.0.pod)
+        ),
     };
-    let cause = format!("the certificate that Pod {pod} serves for Service {service} {wrong}");
-    Finding::new(Check::TlsMismatch, referrer, reference, cause, advice)
-}
-
-/// Where the API server itself said so, as it does for an APIService.
-pub fn refused(referrer: &Referrer, reference: &Reference, reason: &str) -> Finding {
-    let cause = format!("the API server refuses the certificate of Service {} ({reason})", reference.backend.service);
-    let advice = "Renew the certificate, or put its CA in the caBundle.";
-    Finding::new(Check::TlsMismatch, referrer, reference, cause, advice)
-}
-
-fn parsed(ders: &[Vec<u8>]) -> Vec<X509Certificate<'_>> {
-    ders.iter().filter_map(|der| Some(x509_parser::parse_x509_certificate(der).ok()?.1)).collect()
-}
-
-/// The common name does not count.
-fn dns_names(certificate: &X509Certificate) -> Vec<String> {
-    let extension = certificate.subject_alternative_name().ok().flatten();
-    let names = extension.iter().flat_map(|extension| &extension.value.general_names);
-    names.filter_map(|name| if let GeneralName::DNSName(name) = name { Some((*name).into()) } else { None }).collect()
-}
-
-fn covers(name: &str, host: &str) -> bool {
-    match name.strip_prefix("*.") {
-        Some(parent) => host.split_once('.').is_some_and(|(_, own)| own.eq_ignore_ascii_case(parent)),
-        None => name.eq_ignore_ascii_case(host),
-    }
-}
-
-fn chains(
-    leaf: &X509Certificate,
-    intermediates: &[X509Certificate],
-    roots: &[X509Certificate],
-    now: Timestamp,
-) -> bool {
-    let issued = |issuer: &X509Certificate, child: &X509Certificate| {
-        let validity = Validity::of(issuer);
-        issuer.subject().as_raw() == child.issuer().as_raw()
-            && (validity.from..=validity.until).contains(&now)
-            && child.verify_signature(Some(issuer.public_key())) != Err(X509Error::SignatureVerificationError)
-    };
-    if roots.iter().any(|root| root.as_raw() == leaf.as_raw()) {
-        return true;
-    }
-    let (mut reached, mut unused) = (vec![leaf], Vec::from_iter(intermediates));
-    while let Some(child) = reached.pop() {
-        if roots.iter().any(|root| issued(root, child)) {
-            return true;
-        }
-        reached.extend(unused.extract_if(.., |issuer| issued(issuer, child)));
-    }
-    false
-}
-
-#[cfg(test)]
-mod tests {
-    use base64::prelude::*;
-    use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-
-    use super::*;
-    use crate::judge::{Backend, ServiceName};
-
-    type Issued = CertifiedIssuer<'static, KeyPair>;
-
-    fn issue(name: &str, by: Option<&Issued>) -> Issued {
-        let mut params = CertificateParams::new([name.to_owned()]).unwrap();
-        params.distinguished_name.push(DnType::CommonName, name);
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let key = KeyPair::generate().unwrap();
-        match by {
-            Some(issuer) => CertifiedIssuer::signed_by(params, key, issuer).unwrap(),
-            None => CertifiedIssuer::self_signed(params, key).unwrap(),
-        }
-    }
-
-    fn found(chain: &[&Issued], bundle: &[&Issued]) -> Vec<Fault> {
-        let bundle: String = bundle.iter().map(|root| root.pem()).collect();
-        let reference = Reference {
-            webhook: None,
-            backend: Backend { service: ServiceName::new("shop", "hook"), port: 443 },
-            path: None,
-            fails_open: false,
-            intercepts: None,
-            trust: Trust::Bundle(BASE64_STANDARD.encode(bundle)),
-        };
-        let chain: Vec<_> = chain.iter().map(|one| one.der().to_vec()).collect();
-        faults(&reference, &chain, "2030-01-01T00:00:00Z".parse().unwrap())
-    }
-
-    #[test]
-    fn a_chain_may_end_at_any_certificate_of_the_bundle() {
-        let (root, namesake) = (issue("ca", None), issue("ca", None));
-        let middle = issue("middle", Some(&root));
-        let leaf = issue("hook.shop.svc", Some(&middle));
-        assert_eq!(found(&[&leaf, &root, &middle], &[&namesake, &root]), []);
-        assert_eq!(found(&[&leaf], &[&middle]), []);
-        assert_eq!(found(&[&leaf], &[&leaf]), []);
-        assert_eq!(found(&[&leaf], &[&root]), [Fault::OtherAuthority]);
-        assert_eq!(found(&[&leaf, &middle, &root], &[&namesake]), [Fault::OtherAuthority]);
-    }
-
-    #[test]
-    fn a_wildcard_stands_for_one_label() {
-        let names =
-            [("*.shop.svc", true), ("HOOK.shop.svc", true), ("*.svc", false), ("hook.shop.svc.cluster.local", false)];
-        for (name, accepted) in names {
-            let own = issue(name, None);
-            assert_eq!(found(&[&own], &[&own]).is_empty(), accepted, "{name}");
-        }
-    }
+    Some(route.unchecked(Check::TlsMismatch, reason, true))
 }

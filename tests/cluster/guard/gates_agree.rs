@@ -289,7 +289,7 @@ fn both_gates_give_the_same_verdict_in_the_same_words() {
         }
     }
     let only_for_crds = [Allowance::Installer, Allowance::EmptyCrd, Allowance::Unconfirmed];
-    let allowances = Allowance::ALL.into_iter().filter(|allowance| !only_for_crds.contains(allowance));
+    let allowances = Allowance::ALL.iter().copied().filter(|allowance| !only_for_crds.contains(allowance));
     let rejections = ["service-missing", "port-missing", "no-endpoints"].map(|check| format!("rejected {check}"));
     let sentences = [
         "The same holds",

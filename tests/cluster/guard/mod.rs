@@ -80,7 +80,8 @@ impl Seen {
 /// From the check's name on.
 pub fn own_words(text: impl AsRef<str>) -> Option<String> {
     let text = text.as_ref();
-    let starts = undangle::judge::Check::AT_ADMISSION.map(|check| text.find(&format!("{check}: ")));
+    let starts =
+        undangle::judge::Check::of(undangle::judge::Stage::Admission).map(|check| text.find(&format!("{check}: ")));
     starts.into_iter().flatten().min().map(|start| text[start..].to_owned())
 }
 

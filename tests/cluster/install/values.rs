@@ -84,7 +84,7 @@ fn each_value_is_in_the_schema_and_the_docs() {
 
 #[test]
 fn the_chart_and_the_server_agree_on_allowances_and_plain_text_ports() {
-    let optional = Allowance::ALL.into_iter().filter(|allowance| allowance.can_be_turned_off()).map(Allowance::id);
+    let optional = Allowance::ALL.iter().copied().filter(|allowance| allowance.can_be_turned_off()).map(Allowance::id);
     let objects = render(&json!({"withoutAllowances": Vec::from_iter(optional)}).to_string()).unwrap();
     let webhooks = find(&objects, "ValidatingWebhookConfiguration")["webhooks"].to_string();
     assert_eq!(webhooks.matches(&format!("{PLAIN_TEXT_PORTS:?}")).count(), 2, "{webhooks}");

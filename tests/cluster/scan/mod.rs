@@ -2,9 +2,9 @@
 
 mod findings;
 mod healthy;
+mod permissions;
 mod port_forward;
 mod probes;
-mod rights;
 
 use lab::{Cluster, Output, Run, objects};
 use serde_json::Value;

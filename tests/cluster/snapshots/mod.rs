@@ -187,7 +187,12 @@ fn write_manifests(cluster: &Cluster) {
     ];
     let hooks = targets.iter().map(|(id, target)| Kind::Validating.object(id, target));
     let documents = hooks.chain([objects::service(&at("new"))]);
-    let documents: Vec<_> = documents.map(|object| format!("{object:#}\n")).collect();
+    let documents: Vec<_> = documents
+        .map(|mut object| {
+            object.sort_all_objects();
+            format!("{object:#}\n")
+        })
+        .collect();
     fs::write(cluster.folder().join("webhooks.json"), documents.concat()).unwrap();
 }
 

@@ -1,4 +1,4 @@
-//! The rights that `docs/scan.md` lists are enough, and each one that is missing is named.
+//! The permissions that `docs/scan.md` lists are enough, and each one that is missing is named.
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{BIN, assert_contains, create, text, verdicts};
 
 #[test]
-fn needs_only_the_documented_rights_and_names_each_that_is_missing() {
+fn needs_only_the_documented_permissions_and_names_each_that_is_missing() {
     let cluster = Cluster::start_with(ClusterOptions { audit_log: true, ..Default::default() });
     let backend = cluster.backend(&Target::new("shop", "hook"));
     cluster.ready_service(&Target::new("bystander", "web"));

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::judge::{Kind, Referrer, Subject, text};
+use super::{Kind, Referrer, Subject, text};
 
 /// `KIND/NAME`, with the kind spelt in any way that kubectl takes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -13,9 +13,9 @@ pub struct ReferrerName {
 }
 
 impl ReferrerName {
-    /// As one word of a suggested command, for undangle and kubectl alike.
+    /// As an argument, for undangle and kubectl alike.
     pub fn argument(&self) -> String {
-        text::shell(&format!("{}/{}", word(self.kind), self.name)).into_owned()
+        format!("{}/{}", word(self.kind), self.name)
     }
 
     /// The kind that a word names: singular, plural or short, with or without its group.
@@ -105,7 +105,7 @@ mod tests {
     fn an_argument_reads_back_as_the_same_name() {
         for kind in Kind::ALL {
             let name = ReferrerName { kind, name: "a b;$(c)".into() };
-            assert_eq!(shlex::split(&name.argument()).unwrap()[0].parse(), Ok(name));
+            assert_eq!(name.argument().parse(), Ok(name));
         }
     }
 }

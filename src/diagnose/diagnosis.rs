@@ -1,0 +1,117 @@
+//! All that is concluded about one reference. Every command, and the audit, reads this.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::cluster::{Api, Error};
+use crate::evidence::live;
+use crate::judge::*;
+
+#[derive(Clone, Debug)]
+pub struct Diagnosis {
+    pub subject: Subject,
+    pub installed_by: Option<InstalledBy>,
+    pub backing: Backing,
+    /// Also those that an annotation or the grace hides.
+    pub findings: Vec<Finding>,
+    pub unchecked: Vec<Unchecked>,
+    grace: SignedDuration,
+}
+
+impl Diagnosis {
+    /// In the order of the evidence's references.
+    pub fn all(evidence: &Evidence, stage: Stage, clock: Clock) -> impl Iterator<Item = Self> {
+        evidence.referrers.iter().flat_map(move |referrer| Self::of(referrer, evidence, stage, clock))
+    }
+
+    /// One for each reference of `referrer`.
+    pub fn of(referrer: &Referrer, evidence: &Evidence, stage: Stage, clock: Clock) -> impl Iterator<Item = Self> {
+        referrer.references.iter().map(move |reference| {
+            let route = Route::new(referrer, reference, evidence, clock.now);
+            let mut findings: Vec<_> = Check::of(stage).filter_map(|check| check.test(&route)).collect();
+            findings.iter_mut().for_each(|finding| finding.apply_grace(clock));
+            Self {
+                subject: referrer.subject(reference),
+                installed_by: referrer.live.installed_by.clone(),
+                backing: route.backing.clone(),
+                findings,
+                unchecked: Check::of(stage).filter_map(|check| (check.definition().unchecked)(&route)).collect(),
+                grace: clock.grace,
+            }
+        })
+    }
+
+    /// What keeps the references of one object from resolving to an endpoint now.
+    pub async fn of_services(api: &Api, referrer: Referrer) -> Result<Vec<Finding>, Error> {
+        let (mut evidence, names) =
+            (Evidence::default(), referrer.references.iter().map(|it| it.backend.service.clone()));
+        live::refresh(api, &mut evidence, &names.collect()).await?;
+        let clock = Clock { now: Timestamp::now(), grace: Clock::DEFAULT_GRACE };
+        let findings = Self::of(&referrer, &evidence, Stage::Scan, clock).flat_map(|one| one.findings);
+        Ok(findings.filter(|finding| finding.check.definition().part == Part::Service).collect())
+    }
+
+    /// Less the findings that an annotation or the grace hides.
+    pub fn reported(mut self) -> Self {
+        self.findings.retain(Finding::is_reported);
+        self.unchecked.retain(|unchecked| !unchecked.silenced);
+        self
+    }
+
+    /// The first fault that a call meets, if it makes requests fail.
+    pub fn root_cause(&self) -> Option<&Finding> {
+        let failing = self.findings.iter().filter(|finding| finding.calls_fail && !finding.fails_open);
+        failing.min_by_key(|finding| finding.part)
+    }
+
+    /// The flags with which `fix` repairs one of its findings.
+    pub fn fix_flags(&self, finding: &Finding) -> Vec<FixFlag> {
+        let grace = if finding.grace.is_some() { SignedDuration::ZERO } else { self.grace };
+        let grace = (grace != Clock::DEFAULT_GRACE).then_some(FixFlag::Grace(grace));
+        let needs = finding.repair.as_ref().and_then(|repair| repair.needs);
+        [finding.probed.then_some(FixFlag::Probe), needs, grace].into_iter().flatten().collect()
+    }
+
+    /// `fix`, unless that would give something up while the backend might still come back.
+    pub fn next_command(&self, finding: &Finding) -> Command {
+        let harmless = finding.repair.as_ref().is_some_and(|it| matches!(it.needs, None | Some(FixFlag::Retarget)));
+        match harmless && finding.grace.is_none() && self.root_cause() == Some(finding) {
+            true => Command::Fix(vec![(&self.subject).into()], self.fix_flags(finding)),
+            false => finding.next_command.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::judge::sample::*;
+
+    #[test]
+    fn the_root_cause_decides_the_repair() {
+        use Edit::*;
+        use FixFlag as F;
+        let workload = WorkloadName { kind: "Deployment".into(), namespace: "shop".into(), name: "hook".into() };
+        let idle = Backing::Exists { workload, trouble: Some(Trouble::ScaledToZero) };
+        let endpoints = Endpoints::NoneReady { since: days_from_now(-1), has_unready: false };
+        for (kind, backing, port_number, expected) in [
+            (Kind::Mutating, &idle, 443, Some((IgnoreFailures, Some(F::Unblock)))),
+            (Kind::ApiService, &idle, 443, Some((DeleteApiService, Some(F::Unblock)))),
+            (Kind::Crd, &idle, 443, None),
+            (Kind::Mutating, &Backing::Gone, 443, Some((RemoveWebhook, None))),
+            (Kind::ApiService, &Backing::Gone, 443, Some((DeleteApiService, None))),
+            (Kind::Crd, &Backing::Gone, 443, Some((DropConversion, Some(F::DropConversion)))),
+            (Kind::Mutating, &Backing::Unknown, 443, None),
+            (Kind::Mutating, &Backing::NoSelector, 443, None),
+            (Kind::Mutating, &idle, 1, None),
+        ] {
+            let service = Service { ports: vec![Port { number: port_number, endpoints, ..port() }], ..service() };
+            let mut evidence = evidence(&service, &[]);
+            evidence.backings.insert(reference().backend.service, backing.clone());
+            // Its expired caBundle has no repair, and must not be taken for the root cause.
+            evidence.referrers = vec![Referrer { kind, references: vec![trusting(certificate(-2, -1))], ..referrer() }];
+            let diagnosis = Diagnosis::all(&evidence, Stage::Scan, clock()).next().unwrap();
+            let repair = diagnosis.root_cause().unwrap().repair.clone().map(|repair| (repair.edit, repair.needs));
+            assert_eq!(repair, expected, "a {kind} with {backing:?}");
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! `lint --cluster`: what the files do not hold is looked up. What they do hold counts, since it is about to be applied.
+
+use std::collections::BTreeSet;
+
+use super::Loader;
+use crate::cluster::{Api, Collection, Error};
+use crate::evidence::files::{Inventory, Problem};
+use crate::evidence::objects::{ServiceObject, WorkloadObject};
+use crate::judge::checks::SYSTEM_NAMESPACES;
+use crate::judge::{Endpoints, Known, Service, ServiceName};
+
+impl Inventory {
+    pub async fn complete_from_cluster(&mut self, api: &Api) {
+        let mut loader = Loader { evidence: std::mem::take(&mut self.evidence), ..Loader::default() };
+        let is_reachable = |loader: &Loader| loader.failed.iter().all(|read| read.error.code().is_some());
+        for name in loader.services() {
+            let read = loader.complete_service(api, &name, self.absent.contains(&name)).await;
+            if loader.note(|| format!("look up Service {name}"), read).is_none() && !is_reachable(&loader) {
+                break;
+            }
+        }
+        let mut candidates = Vec::new();
+        if is_reachable(&loader) {
+            loader.read_namespace_labels(api, loader.namespaces_for_selectors()).await;
+        }
+        if is_reachable(&loader) && loader.evidence.services.values().any(|service| *service == Known::Missing) {
+            // Only a hint depends on this list, so a user who may not read it loses no finding.
+            candidates = api.list::<ServiceObject>(&Collection::services(), None).await.unwrap_or_default();
+        }
+        self.evidence = loader.evidence;
+        self.problems.extend(loader.failed.iter().map(|read| Problem { message: read.to_string(), location: None }));
+        self.finish(Some(&Vec::from_iter(candidates.iter().map(|object| (object.name(), object.service())))));
+    }
+}
+
+impl Loader {
+    async fn complete_service(&mut self, api: &Api, name: &ServiceName, is_absent: bool) -> Result<(), Error> {
+        let evidence = &mut self.evidence;
+        let workloads = evidence.workloads.get(&name.namespace);
+        let is_backed = |service: &Service| workloads.is_some_and(|all| !all.selected_by(&service.selector).is_empty());
+        if is_absent {
+            let mut found = api.service(name).await?;
+            // The files bring its pods.
+            for port in found.iter_mut().filter(|service| is_backed(service)).flat_map(|service| &mut service.ports) {
+                port.endpoints = Endpoints::Unknown;
+            }
+            evidence.services.insert(name.clone(), found.into());
+            return Ok(());
+        }
+        let unbacked = evidence.service(name).present().filter(|service| !service.external && !is_backed(service));
+        let Some(mut service) = unbacked.filter(|_| name.is_possible()).cloned() else { return Ok(()) };
+        if service.selector.is_empty() {
+            let live = api.service(name).await?;
+            for ready in live.iter().flat_map(|live| &live.ports).filter(|port| port.endpoints == Endpoints::Ready) {
+                let same = service.ports.iter_mut().filter(|port| port.name == ready.name);
+                same.for_each(|port| port.endpoints = Endpoints::Ready);
+            }
+            evidence.services.insert(name.clone(), Known::Present(service));
+        } else if let Some(workloads) = evidence.workloads.get_mut(&name.namespace) {
+            let pods: Vec<WorkloadObject> = api.pods(&name.namespace, &service).await?;
+            pods.iter().filter_map(|pod| pod.workload("Pod")).for_each(|pod| workloads.add(pod));
+        }
+        Ok(())
+    }
+
+    /// Those whose labels decide a check.
+    fn namespaces_for_selectors(&self) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        for (referrer, reference) in self.evidence.references() {
+            let scope = reference.webhook.as_ref().and_then(|webhook| referrer.scopes.get(webhook));
+            let selects = scope.is_some_and(|scope| !scope.namespace_selector.is_empty());
+            if selects && !reference.fails_open && reference.backend.service.is_possible() {
+                names.extend(SYSTEM_NAMESPACES.map(String::from));
+                names.insert(reference.backend.service.namespace.clone());
+            }
+        }
+        names
+    }
+}

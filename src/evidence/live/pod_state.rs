@@ -1,0 +1,122 @@
+//! Reading what is wrong with a pod or its controller from its status.
+
+use serde::Deserialize;
+
+use super::wire::Condition;
+use crate::cluster::{Meta, nullable};
+use crate::judge::PodTrouble;
+
+/// How a Pod, Deployment, StatefulSet or DaemonSet is doing.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct State {
+    pub metadata: Meta,
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Status {
+    phase: String,
+    #[serde(deserialize_with = "nullable")]
+    pub conditions: Vec<Condition>,
+    #[serde(deserialize_with = "nullable")]
+    init_container_statuses: Vec<Container>,
+    #[serde(deserialize_with = "nullable")]
+    container_statuses: Vec<Container>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Container {
+    name: String,
+    state: ContainerState,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerState {
+    waiting: Option<Condition>,
+    terminated: Option<Exit>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Exit {
+    exit_code: i32,
+}
+
+impl State {
+    /// A Deployment copies this condition from its ReplicaSet.
+    pub fn creation_refused(&self) -> Option<String> {
+        Condition::find(&self.status.conditions, "ReplicaFailure", "True").map(Condition::words)
+    }
+
+    /// `None` for a Pod that is ready.
+    pub fn pod_trouble(&self) -> Option<PodTrouble> {
+        let status = &self.status;
+        if self.metadata.deletion_timestamp.is_some() {
+            return Some(PodTrouble::Terminating);
+        }
+        if matches!(status.phase.as_str(), "Succeeded" | "Failed") {
+            return Some(PodTrouble::Ended);
+        }
+        if Condition::find(&status.conditions, "Ready", "True").is_some() {
+            return None;
+        }
+        let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
+        let unscheduled = Condition::find(&status.conditions, "PodScheduled", "False");
+        let unschedulable = unscheduled.map(|condition| PodTrouble::Unschedulable { message: condition.words() });
+        let phase = if status.phase == "Running" { PodTrouble::NotReady } else { PodTrouble::Pending };
+        containers.filter_map(Container::trouble).chain(unschedulable).chain([phase]).min()
+    }
+}
+
+impl Container {
+    fn trouble(&self) -> Option<PodTrouble> {
+        let crashing = || PodTrouble::CrashLoop { container: self.name.clone() };
+        // Between two back-offs, a crashing container shows as terminated.
+        if self.state.terminated.as_ref().is_some_and(|exit| exit.exit_code != 0) {
+            return Some(crashing());
+        }
+        let waiting = self.state.waiting.as_ref()?;
+        match waiting.reason.as_str() {
+            "" | "ContainerCreating" | "PodInitializing" => None,
+            "CrashLoopBackOff" => Some(crashing()),
+            reason if reason.contains("Image") => Some(PodTrouble::ImagePull { message: waiting.words() }),
+            _ => Some(PodTrouble::CannotStart { message: waiting.words() }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn trouble(status: Value) -> Option<PodTrouble> {
+        serde_json::from_value::<State>(json!({"status": status})).unwrap().pod_trouble()
+    }
+
+    #[test]
+    fn a_pod_is_described_by_what_explains_most() {
+        use PodTrouble::*;
+        let waiting = |reason| json!([{"name": "c", "state": {"waiting": {"reason": reason, "message": "why."}}}]);
+        let exited = |code| json!([{"name": "i", "state": {"terminated": {"exitCode": code}}}]);
+        let unscheduled = json!([{"type": "PodScheduled", "status": "False", "message": "no nodes."}]);
+        for (status, expected) in [
+            (json!({"phase": "Pending", "containerStatuses": waiting("ContainerCreating")}), Pending),
+            (json!({"phase": "Pending", "conditions": unscheduled}), Unschedulable { message: "no nodes".into() }),
+            (json!({"containerStatuses": waiting("ImagePullBackOff")}), ImagePull { message: "why".into() }),
+            (json!({"containerStatuses": waiting("CreateContainerError")}), CannotStart { message: "why".into() }),
+            (json!({"containerStatuses": waiting("CrashLoopBackOff")}), CrashLoop { container: "c".into() }),
+            (json!({"initContainerStatuses": exited(1)}), CrashLoop { container: "i".into() }),
+            (json!({"phase": "Running", "initContainerStatuses": exited(0)}), NotReady),
+            (json!({"phase": "Failed"}), Ended),
+        ] {
+            assert_eq!(trouble(status), Some(expected));
+        }
+        assert_eq!(trouble(json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]})), None);
+    }
+}

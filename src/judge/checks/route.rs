@@ -1,0 +1,107 @@
+//! The argument of every check.
+
+use jiff::Timestamp;
+
+use super::Check;
+use super::service_in_use::Deletion;
+use crate::judge::*;
+
+/// One reference, with the evidence along its way to the pods. `None` is missing or unknown.
+pub struct Route<'a> {
+    pub referrer: &'a Referrer,
+    pub reference: &'a Reference,
+    pub evidence: &'a Evidence,
+    pub now: Timestamp,
+    pub name: &'a ServiceName,
+    pub service: Option<&'a Service>,
+    pub port: Option<&'a Port>,
+    /// Those that the Service selects.
+    pub workloads: Option<Vec<&'a Workload>>,
+    pub backing: &'a Backing,
+    /// What the admission request deletes.
+    pub deletion: Option<&'a Deletion>,
+}
+
+impl<'a> Route<'a> {
+    pub fn new(referrer: &'a Referrer, reference: &'a Reference, evidence: &'a Evidence, now: Timestamp) -> Self {
+        let name = &reference.backend.service;
+        let service = evidence.service(name).present();
+        let port = service.and_then(|service| service.port(reference.backend.port));
+        let workloads = service.zip(evidence.workloads.get(&name.namespace));
+        let workloads = workloads.map(|(service, all)| all.selected_by(&service.selector));
+        let backing = evidence.backings.get(name).unwrap_or(&Backing::Unknown);
+        Self { referrer, reference, evidence, now, name, service, port, workloads, backing, deletion: None }
+    }
+
+    pub(super) fn scope(&self) -> Option<&'a Scope> {
+        self.referrer.scopes.get(self.reference.webhook.as_ref()?)
+    }
+
+    pub(super) fn probe(&self) -> Option<&'a Probe> {
+        self.evidence.probes.get(&self.referrer.subject(self.reference))
+    }
+
+    pub(super) fn site(&self, field: fn(&Sites) -> &Location) -> Option<Location> {
+        self.reference.sites.as_deref().map(field).cloned()
+    }
+
+    /// The advice, and where the Service is if the files hold it.
+    pub(super) fn with_service_location(&self, advice: &str) -> String {
+        let filed = self.evidence.files.as_ref().and_then(|files| files.services.get(self.name));
+        filed.map_or(advice.into(), |filed| format!("{advice} The Service is at {}.", filed.location))
+    }
+
+    pub(super) fn kubectl_in_namespace(&self, arguments: &[&str]) -> Command {
+        Program::Kubectl.with(&[&["-n", &self.name.namespace], arguments].concat())
+    }
+
+    pub(super) fn edit_service(&self) -> Command {
+        self.kubectl_in_namespace(&["edit", "service", &self.name.name])
+    }
+
+    pub(super) fn edit_referrer(&self) -> Command {
+        Program::Kubectl.with(&["edit", &ReferrerName::from(self.referrer).argument()])
+    }
+
+    pub(super) fn finding(&self, check: Check, cause: impl Into<String>, advice: impl Into<String>) -> Finding {
+        let (Self { referrer, reference, .. }, definition) = (self, check.definition());
+        let effect = match referrer.kind {
+            Kind::Crd => "its objects cannot be converted between versions",
+            Kind::ApiService => "its API is unavailable and no namespace can be deleted",
+            _ if reference.fails_open => "the requests that it matches skip it",
+            _ => "the requests that it matches fail",
+        };
+        Finding {
+            check,
+            part: definition.part,
+            subject: referrer.subject(reference),
+            backend: reference.backend.clone(),
+            location: self.site(|sites| &sites.service),
+            calls_fail: definition.severity != Some(Severity::Warning),
+            fails_open: reference.fails_open,
+            probed: false,
+            silenced: referrer.ignore.covers(check),
+            since: None,
+            normal_at_first: false,
+            written: referrer.written,
+            grace: None,
+            cause: cause.into(),
+            detail: None,
+            effect: effect.into(),
+            hint: None,
+            advice: advice.into(),
+            repair: (definition.repair)(self),
+            next_command: (definition.next_command)(self),
+        }
+    }
+
+    pub(super) fn unchecked(&self, check: Check, reason: String, lasting: bool) -> Unchecked {
+        let (subject, backend) = (self.referrer.subject(self.reference), self.reference.backend.clone());
+        Unchecked { check, subject, backend, silenced: self.referrer.ignore.covers(check), reason, lasting }
+    }
+}
+
+/// A clause for `lint`, whose findings may be about what exists only at run time.
+pub(super) fn how_to_silence(check: Check) -> String {
+    format!("silence this with --skip {check} or the annotation `undangle.dev/ignore: {check}`")
+}

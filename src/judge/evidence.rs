@@ -1,0 +1,81 @@
+//! What is known around the references, as data without sentences. Only `crate::evidence` fills it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use jiff::Timestamp;
+
+use super::*;
+
+pub type Labels = BTreeMap<String, String>;
+
+/// Unknown is not missing: only a read that succeeded can prove an absence.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Known<T> {
+    Unknown,
+    Missing,
+    Present(T),
+}
+
+impl<T> Known<T> {
+    pub fn present(&self) -> Option<&T> {
+        match self {
+            Self::Present(value) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+/// The answer of a read that succeeded.
+impl<T> From<Option<T>> for Known<T> {
+    fn from(found: Option<T>) -> Self {
+        found.map_or(Self::Missing, Self::Present)
+    }
+}
+
+/// What it lacks is unknown, and gives no finding.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    pub referrers: Vec<Referrer>,
+    pub services: HashMap<ServiceName, Known<Service>>,
+    /// `None` for a namespace that does not exist.
+    pub namespaces_created: HashMap<String, Option<Timestamp>>,
+    pub namespace_labels: HashMap<String, Labels>,
+    /// By namespace.
+    pub workloads: HashMap<String, Workloads>,
+    pub backings: HashMap<ServiceName, Backing>,
+    /// For references to a missing Service.
+    pub near_misses: HashMap<Backend, NearMisses>,
+    pub probes: HashMap<Subject, Probe>,
+    /// Set if the references come from files.
+    pub files: Option<Files>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Files {
+    pub services: BTreeMap<ServiceName, FiledService>,
+    pub some_are_unreadable: bool,
+    pub has_kustomization: bool,
+    /// What the files lack was looked up in a cluster.
+    pub with_cluster: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct FiledService {
+    pub service: Service,
+    pub location: Location,
+    pub names_namespace: bool,
+}
+
+impl Evidence {
+    pub fn references(&self) -> impl Iterator<Item = (&Referrer, &Reference)> {
+        self.referrers.iter().flat_map(|referrer| referrer.references.iter().map(move |own| (referrer, own)))
+    }
+
+    pub fn service(&self, name: &ServiceName) -> &Known<Service> {
+        self.services.get(name).unwrap_or(&Known::Unknown)
+    }
+
+    pub fn namespace_created(&self, name: &str) -> Option<Timestamp> {
+        self.namespaces_created.get(name).copied()?
+    }
+}

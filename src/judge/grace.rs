@@ -1,0 +1,35 @@
+//! The time that a new thing is given to come up. No check knows of it.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Finding;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    pub now: Timestamp,
+    pub grace: SignedDuration,
+}
+
+impl Clock {
+    pub const DEFAULT_GRACE: SignedDuration = SignedDuration::from_mins(5);
+
+    pub(super) fn within_grace(self, since: Timestamp) -> bool {
+        self.now.duration_since(since) < self.grace
+    }
+}
+
+/// Why it is too early to repair a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grace {
+    /// The finding is new, so it is only a warning.
+    Starting,
+    /// The referring object was written a moment ago, so an install may be under way.
+    JustWritten,
+}
+
+impl Finding {
+    pub fn apply_grace(&mut self, clock: Clock) {
+        let times = [(self.since, Grace::Starting), (self.written, Grace::JustWritten)];
+        self.grace = times.into_iter().find_map(|(time, grace)| clock.within_grace(time?).then_some(grace));
+    }
+}

@@ -1,0 +1,48 @@
+//! Who installed a referring object.
+
+use std::fmt;
+
+use super::text;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum InstalledBy {
+    Helm {
+        namespace: String,
+        release: String,
+    },
+    ArgoCd {
+        application: String,
+    },
+    /// `kind` is `HelmRelease` or `Kustomization`.
+    Flux {
+        kind: &'static str,
+        namespace: String,
+        name: String,
+    },
+    Olm {
+        namespace: String,
+        operator: String,
+    },
+    /// The add-on manager of a hosted cluster, in its `Reconcile` mode.
+    Addon,
+    Owner {
+        kind: String,
+        name: String,
+    },
+    /// Only the field manager of its oldest write is known: an operator that registers itself, or kubectl.
+    Writer(String),
+}
+
+impl fmt::Display for InstalledBy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&text::name(&match self {
+            Self::Helm { namespace, release } => format!("Helm release {namespace}/{release}"),
+            Self::ArgoCd { application } => format!("Argo CD application {application}"),
+            Self::Flux { kind, namespace, name } => format!("Flux {kind} {namespace}/{name}"),
+            Self::Olm { namespace, operator } => format!("ClusterServiceVersion {namespace}/{operator}"),
+            Self::Addon => "the add-on manager".into(),
+            Self::Owner { kind, name } => format!("owner {kind} {name}"),
+            Self::Writer(manager) => format!("field manager {manager}"),
+        }))
+    }
+}

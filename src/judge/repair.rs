@@ -1,0 +1,82 @@
+//! What `fix` can do about a reference, and at what risk. `docs/repair.md` has the table.
+
+use std::fmt;
+
+use super::{FixFlag, Kind, Referrer, ServiceName};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Repair {
+    pub edit: Edit,
+    /// The flag without which it is not made.
+    pub needs: Option<FixFlag>,
+    /// Whole sentences.
+    pub risk: &'static str,
+}
+
+/// What is done to one reference.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Edit {
+    RemoveWebhook,
+    IgnoreFailures,
+    DeleteApiService,
+    DropConversion,
+    Retarget(ServiceName),
+}
+
+impl Edit {
+    /// The Service that the reference is to point at, if that changes.
+    pub fn target(&self) -> Option<&ServiceName> {
+        if let Self::Retarget(service) = self { Some(service) } else { None }
+    }
+}
+
+impl fmt::Display for Edit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::RemoveWebhook => f.write_str("remove the webhook"),
+            Self::IgnoreFailures => f.write_str("set the webhook's failurePolicy to Ignore"),
+            Self::DeleteApiService => f.write_str("delete the APIService"),
+            Self::DropConversion => f.write_str("set the conversion strategy to None"),
+            Self::Retarget(service) => write!(f, "point it at Service {service}"),
+        }
+    }
+}
+
+const API_LOST: &str =
+    "Its API is no longer served. A namespace that is deleted meanwhile leaves that API's objects behind.";
+const PRUNES: &str = "Objects are served unconverted, and the next write of each prunes the fields that differ between \
+                      its versions, for good. `undangle restore` does not bring those back.";
+
+impl Repair {
+    /// For a backend that is gone.
+    pub fn remove(referrer: &Referrer) -> Self {
+        let (edit, risk) = match referrer.kind {
+            Kind::Validating => (Edit::RemoveWebhook, "What it would have refused is admitted."),
+            Kind::Mutating => (Edit::RemoveWebhook, "Objects are stored without the changes that it made."),
+            Kind::ApiService => (Edit::DeleteApiService, API_LOST),
+            Kind::Crd if referrer.defines.as_ref().is_some_and(|defined| !defined.converts) => {
+                (Edit::DropConversion, "None for the stored objects: with one version, nothing is converted.")
+            }
+            Kind::Crd if referrer.deleting => {
+                (Edit::DropConversion, "The CRD is being deleted, and its objects go with it.")
+            }
+            Kind::Crd => {
+                return Self { edit: Edit::DropConversion, needs: Some(FixFlag::DropConversion), risk: PRUNES };
+            }
+        };
+        Self { edit, needs: None, risk }
+    }
+
+    /// For a backend that may come back. A CRD has no such repair.
+    pub fn unblock(referrer: &Referrer) -> Option<Self> {
+        let (edit, risk) = match referrer.kind {
+            Kind::Validating => (Edit::IgnoreFailures, "Until it answers, what it would refuse is admitted."),
+            Kind::Mutating => {
+                (Edit::IgnoreFailures, "Until it answers, objects are stored without the changes that it makes.")
+            }
+            Kind::ApiService => (Edit::DeleteApiService, API_LOST),
+            Kind::Crd => return None,
+        };
+        Some(Self { edit, needs: Some(FixFlag::Unblock), risk })
+    }
+}

@@ -1,0 +1,51 @@
+//! A Service, as far as a call to it depends on it.
+
+use jiff::Timestamp;
+
+use super::Labels;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Service {
+    /// An ExternalName Service, which is not judged.
+    pub external: bool,
+    pub selector: Labels,
+    pub ports: Vec<Port>,
+}
+
+impl Service {
+    /// As kubectl and the API take it: `a=b,c=d`.
+    pub fn selector_text(&self) -> String {
+        self.selector.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+    }
+
+    /// The API server takes the first port of that number, whatever its protocol.
+    pub fn port(&self, number: u16) -> Option<&Port> {
+        self.ports.iter().find(|port| port.number == number)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Port {
+    pub number: u16,
+    pub name: String,
+    pub target: TargetPort,
+    pub endpoints: Endpoints,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(untagged)]
+pub enum TargetPort {
+    Number(u16),
+    Name(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Endpoints {
+    Unknown,
+    Ready,
+    NoneReady {
+        since: Timestamp,
+        /// There are endpoints that are neither ready nor terminating.
+        has_unready: bool,
+    },
+}

@@ -1,0 +1,183 @@
+//! The output of `fix` and `restore`.
+
+use serde_json::json;
+
+use super::shell::fix_flag;
+use super::style::{self, counted, paint};
+use super::{Shell, json};
+use crate::judge::{Command, Edit, FixFlag, Grace, InstalledBy, Kind, Program, ReferrerName, Repair, text};
+use crate::repair::{Case, Decision, Item, Outcome, Plan, Restored};
+
+enum Row {
+    Text(&'static str, String),
+    Run(Command),
+}
+use Row::{Run, Text};
+
+pub fn plan(plan: &Plan, shell: &Shell) -> String {
+    if plan.items.is_empty() {
+        return format!("Nothing to repair among {}.\n", counted(plan.references, "reference"));
+    }
+    let mut view = String::new();
+    for (item, case @ Case { cause, .. }) in
+        plan.items.iter().flat_map(|it| it.cases.iter().map(move |case| (it, case)))
+    {
+        let detail = cause.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
+        let hint = cause.hint.as_ref().map(|hint| format!(". {hint}")).unwrap_or_default();
+        let first = Text("cause", format!("{}{detail}{hint} ({})", cause.cause, cause.check));
+        let rest = case.chosen().map_or_else(|| left(case, plan), |repair| repaired(item, case, repair));
+        view += &format!("{}\n", paint(style::STRONG, &cause.subject));
+        for row in [first].into_iter().chain(rest) {
+            let (colour, label, text) = match row {
+                Run(command) => (style::FAINT, "run", shell.line(&command)),
+                Text(label @ "repair", text) => (style::GOOD, label, text),
+                Text(label @ ("risk" | "left"), text) => (style::WARNING, label, text),
+                Text(label, text) => (style::FAINT, label, text),
+            };
+            view += &format!("  {}  {text}\n", paint(colour, format!("{label:6}")));
+        }
+        view.push('\n');
+    }
+    let repairs = plan.cases().filter_map(Case::chosen).count();
+    let (objects, left) = (counted(plan.changes().count(), "object"), plan.cases().count() - repairs);
+    view + &format!("Plan: {} in {objects}, {} left alone.\n", counted(repairs, "repair"), counted(left, "reference"))
+}
+
+/// What concerns the whole object stands with its last repair.
+fn repaired(item: &Item, case: &Case, repair: &Repair) -> Vec<Row> {
+    let last = item.repaired().last().is_some_and(|(cause, _)| cause.subject == case.cause.subject);
+    let deleted = item.change.as_ref().is_some_and(|change| change.after.is_none());
+    let whole =
+        if last && deleted && item.name.kind.has_webhooks() { ", and delete the empty configuration" } else { "" };
+    let mut rows = vec![Text("repair", format!("{}{whole}", repair.edit)), Text("risk", repair.risk.into())];
+    let takes_a_field = !deleted && repair.edit != Edit::RemoveWebhook;
+    if let Some((note, suspend)) =
+        case.diagnosis.installed_by.as_ref().filter(|_| last).and_then(|by| puts_back(by, takes_a_field))
+    {
+        rows.push(Text("note", if suspend.is_some() { note + " To suspend that:" } else { note }));
+        rows.extend(suspend.map(Run));
+    }
+    rows
+}
+
+/// How the installer would undo a repair, and the command that prevents it. `None` if only a person would.
+fn puts_back(by: &InstalledBy, takes_a_field: bool) -> Option<(String, Option<Command>)> {
+    const SCALE: &str = "it may put it back. If so, scale that controller to zero first.";
+    let conflict = if takes_a_field { " Restore before that, or Helm 4 may ask for --force-conflicts." } else { "" };
+    // Helm leaves no mark but its field manager on what it installs from `crds/`, and never upgrades that.
+    let is_run_by_hand = |manager: &str| {
+        ["kubectl", "undangle-restore", "before-first-apply"].iter().any(|tool| manager.starts_with(tool))
+            || matches!(manager, "helm" | "oc")
+    };
+    Some(match by {
+        InstalledBy::Helm { .. } => (format!("The next upgrade or rollback of {by} puts it back.{conflict}"), None),
+        InstalledBy::ArgoCd { application } => (
+            format!("{by} puts it back at its next sync, at once if it heals itself."),
+            Some(Program::ArgoCd.with(&["app", "set", application, "--sync-policy", "none"])),
+        ),
+        InstalledBy::Flux { kind, namespace, name } => (
+            format!("{by} puts it back when it next corrects drift."),
+            Some(Program::Flux.with(&["suspend", &kind.to_ascii_lowercase(), name, "-n", namespace])),
+        ),
+        InstalledBy::Olm { .. } => (format!("OLM puts it back for as long as {by} is installed."), None),
+        InstalledBy::Addon => {
+            ("The cluster's add-on manager puts it back until the add-on is switched off.".into(), None)
+        }
+        InstalledBy::Owner { .. } => (format!("If a controller runs for its {by}, {SCALE}"), None),
+        InstalledBy::Writer(manager) if is_run_by_hand(manager) => return None,
+        InstalledBy::Writer(manager) => (format!("If {} still runs, {SCALE}", text::name(manager)), None),
+    })
+}
+
+fn left(Case { diagnosis, cause, decision }: &Case, plan: &Plan) -> Vec<Row> {
+    let (by_hand, flags) = (Run(cause.next_command.clone()), diagnosis.fix_flags(cause));
+    let fix = |flags| Run(Command::Fix(vec![(&cause.subject).into()], flags));
+    let kept = plan.policy.flags.iter().filter(|flag| **flag == FixFlag::IgnoreNearMisses);
+    let again = fix(flags.iter().chain(kept).copied().collect());
+    let not_now = |reason| Text("left", format!("Not now: {reason}. If you are sure:"));
+    let (flag, repair) = match (*decision, &cause.repair) {
+        (Decision::Needs(flag), Some(repair)) => (flag, repair),
+        (Decision::TooEarly(Grace::Starting), _) => return vec![not_now("its Service may still be starting"), again],
+        (Decision::TooEarly(Grace::JustWritten), _) => {
+            return vec![not_now("it was written a moment ago, so an install may be under way"), again];
+        }
+        (Decision::ChangedMeanwhile, _) => return vec![not_now("it changed while the plan was made"), again],
+        (Decision::HasFinalizer, _) => {
+            let reason = "No repair is safe. It has a finalizer, so deleting it would neither end it nor be undone.";
+            return vec![Text("left", reason.into()), by_hand];
+        }
+        _ => return vec![Text("left", format!("No repair is safe. {}", cause.advice)), by_hand],
+    };
+    let mut rows = if cause.subject.kind == Kind::Crd && repair.edit == Edit::DropConversion {
+        let from = diagnosis.installed_by.iter().filter(|by| !matches!(by, InstalledBy::Writer(_)));
+        let from: String = from.map(|installer| format!(", which came with {installer}")).collect();
+        vec![Text("left", format!("To lose nothing, reinstall the operator that serves the conversion{from}."))]
+    } else if flag == FixFlag::Retarget {
+        vec![Text("left", "The reference may only be misspelt. To correct it by hand:".into()), by_hand]
+    } else {
+        vec![Text("left", "Its workload exists, so the best repair is to make that run:".into()), by_hand]
+    };
+    let otherwise = Text("or", format!("{} would {}", fix_flag(flag).concat(), repair.edit));
+    rows.extend([otherwise, Text("risk", repair.risk.into()), again]);
+    if flag == FixFlag::Retarget {
+        rows.push(Text("or", "If that Service is another one, and this one is gone for good:".into()));
+        rows.push(fix(flags.iter().map(|&own| if own == flag { FixFlag::IgnoreNearMisses } else { own }).collect()));
+    }
+    rows
+}
+
+/// Its name in JSON, and its line of text.
+pub fn outcome(name: &ReferrerName, outcome: &Outcome) -> (&'static str, String) {
+    let (id, colour, word, rest) = match outcome {
+        Outcome::Changed => ("changed", style::GOOD, "Changed", name.to_string()),
+        Outcome::Deleted => ("deleted", style::GOOD, "Deleted", name.to_string()),
+        Outcome::Needless => ("needless", style::GOOD, "Skipped", format!("{name}: it needs no repair any more")),
+        Outcome::Outdated => {
+            ("outdated", style::WARNING, "Skipped", format!("{name}: it is no longer as planned; run fix again"))
+        }
+        Outcome::Failed(error) => ("failed", style::ERROR, "Failed", format!("to change {name}: {error:#}")),
+        Outcome::Undone(by) => {
+            ("undone", style::ERROR, "Undone:", format!("{name} was put back by {by}; suspend that, and run fix again"))
+        }
+        Outcome::StillBroken(it) => {
+            ("still-broken", style::ERROR, "Still broken:", format!("{}: {} ({})", it.subject, it.cause, it.check))
+        }
+        Outcome::Unverified(error) => ("unverified", style::ERROR, "Unverified:", format!("{name}: {error:#}")),
+    };
+    (id, format!("{} {rest}\n", paint(colour, word)))
+}
+
+pub fn json(plan: &Plan, backup: Option<&str>, outcomes: &[(ReferrerName, Outcome)], shell: &Shell) -> String {
+    let case = |case: &Case| {
+        let decision = match case.decision {
+            Decision::Repair => "repair",
+            Decision::NoSafeRepair | Decision::HasFinalizer => "no-safe-repair",
+            Decision::Needs(_) => "needs-flag",
+            Decision::TooEarly(_) => "within-grace",
+            Decision::ChangedMeanwhile => "outdated",
+        };
+        json::merged([json::diagnosis(&case.diagnosis, &case.cause, shell), json!({"decision": decision})])
+    };
+    let result = |(name, one): &(ReferrerName, Outcome)| {
+        let (id, line) = outcome(name, one);
+        let message = anstream::adapter::strip_str(line.trim_end()).to_string();
+        json!({"kind": name.kind, "name": name.name, "result": id, "message": message})
+    };
+    let (findings, results) = (Vec::from_iter(plan.cases().map(case)), Vec::from_iter(outcomes.iter().map(result)));
+    json::pretty(&json!({"findings": findings, "references": plan.references, "backup": backup, "results": results}))
+}
+
+pub fn restored(object: &ReferrerName, restored: &anyhow::Result<Restored>, dry_run: bool) -> String {
+    let good = |done: &str, planned: &str| paint(style::GOOD, if dry_run { planned } else { done });
+    match restored {
+        Ok(Restored::Created) => format!("{} {object}\n", good("Created", "Would create")),
+        Ok(Restored::Updated) => format!("{} {object}\n", good("Restored", "Would restore")),
+        Ok(Restored::UpdatedWithoutBundle) => format!(
+            "{} {object}, less its caBundle: that holds no certificate, so the API server refuses it\n",
+            good("Restored", "Would restore")
+        ),
+        Ok(Restored::AlreadyThere) => format!("Unchanged {object}: it is as in the backup\n"),
+        Ok(Restored::Finished) => format!("Skipped {object}: it was being deleted, and is gone now\n"),
+        Err(error) => format!("{} {object}: {error:#}\n", paint(style::ERROR, "Not restored:")),
+    }
+}

@@ -1,0 +1,75 @@
+//! Holds `src/` to what `docs/architecture.md` says of it.
+
+use std::fs;
+
+/// Each folder uses only those before it.
+const ORDER: [&str; 8] = ["judge", "cluster", "evidence", "diagnose", "repair", "guard", "render", "cli"];
+
+/// Each file's path below `src/`, and its code without comments and unit tests.
+fn sources() -> Vec<(String, String)> {
+    let root = lab::repository("src");
+    let files = walkdir::WalkDir::new(&root).into_iter().map(Result::unwrap).filter(|it| it.file_type().is_file());
+    let read = |file: walkdir::DirEntry| {
+        let text = fs::read_to_string(file.path()).unwrap();
+        let lines = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
+        let code: Vec<_> = lines.filter(|line| !line.trim_start().starts_with("//")).collect();
+        (file.path().strip_prefix(&root).unwrap().display().to_string(), code.join("\n"))
+    };
+    files.map(read).filter(|(path, _)| !path.ends_with("tests.rs") && !path.ends_with("sample.rs")).collect()
+}
+
+/// Fails if a file outside the `allowed` paths contains one of the `words`.
+#[track_caller]
+fn only_in(allowed: &[&str], words: &[&str]) {
+    let sources = sources();
+    assert!(sources.iter().any(|(_, code)| code.contains(words[0])), "nothing has `{}` any more", words[0]);
+    for (path, code) in sources.iter().filter(|(path, _)| !allowed.iter().any(|start| path.starts_with(start))) {
+        assert_eq!(words.iter().find(|word| code.contains(**word)), None, "in src/{path}");
+    }
+}
+
+#[test]
+fn a_folder_uses_only_those_before_it() {
+    for (path, code) in sources() {
+        let Some((folder, _)) = path.split_once('/') else { continue };
+        let place = |folder: &str| ORDER.iter().position(|known| *known == folder);
+        let own = place(folder).unwrap_or_else(|| panic!("give src/{folder} a place in the order"));
+        let to_root = "super::".repeat(path.matches('/').count() + usize::from(!path.ends_with("/mod.rs")));
+        assert!(!code.contains(&to_root), "src/{path} leaves its folder through `super`");
+        for rest in code.split("crate::").skip(1) {
+            let used: String = rest.chars().take_while(char::is_ascii_lowercase).collect();
+            assert!(place(&used).is_some_and(|used| used <= own), "src/{path} uses crate::{used}");
+        }
+    }
+}
+
+#[test]
+fn the_judge_has_no_client_runtime_command_line_or_clock() {
+    let impure = ["kube::", "k8s_openapi", "tokio", "clap", "async ", "::now()", "std::fs", "std::io", "std::net"];
+    only_in(&ORDER[1..], &impure);
+}
+
+#[test]
+fn only_the_sources_of_evidence_fill_it() {
+    let fields = ["services", "namespaces_created", "namespace_labels", "backings", "near_misses", "probes"];
+    let writes = fields.map(|field| [".insert(", ".extend(", " = "].map(|how| format!("evidence.{field}{how}")));
+    only_in(&["evidence/"], &Vec::from_iter(writes.iter().flatten().map(String::as_str)));
+}
+
+#[test]
+fn only_the_diagnosis_and_admission_run_checks_and_no_check_knows_the_grace() {
+    only_in(&["judge/checks/", "diagnose/diagnosis.rs"], &["Route::new"]);
+    only_in(&["judge/grace.rs", "judge/admission/allowance.rs"], &["within_grace"]);
+}
+
+#[test]
+fn only_the_renderers_colour_and_only_the_command_line_prints() {
+    only_in(&["render/", "cli/"], &["paint(", "anstyle", "println!", "stdout()"]);
+}
+
+#[test]
+fn the_docs_list_the_folders_in_their_order() {
+    let rows = include_str!("../docs/architecture.md").lines().filter_map(|line| line.strip_prefix("| `"));
+    let folders = rows.filter_map(|row| row.split_once("/` |")).map(|(folder, _)| folder);
+    assert_eq!(Vec::from_iter(folders.filter(|folder| !folder.contains('/'))), ORDER);
+}

@@ -1,0 +1,33 @@
+//! `why -o json` and `fix -o json`.
+
+use lab::{Cluster, Kind, Target};
+use serde_json::json;
+
+use super::support::*;
+
+#[test]
+fn why_and_fix_give_one_diagnosis_as_json() {
+    let cluster = &Cluster::start();
+    create(cluster, &Kind::Validating.object("gone", &Target::new("shop", "gone")));
+
+    let why = undangle(cluster, "why vwc/gone -o json").exits(1).json();
+    assert_eq!((&why["result"], &why["symptoms"][0]["blamed"][0]["name"]), (&json!("blamed"), &json!("gone")));
+    assert_eq!(why["steps"][0]["command"], "undangle fix validatingwebhookconfiguration/gone --grace 0");
+    assert_eq!(why["findings"][0]["cause"], "Service shop/gone does not exist");
+    assert_eq!(why["findings"][0]["repair"]["action"], "remove-webhook");
+
+    let mut early = undangle(cluster, "fix --dry-run -o json").exits(1).json();
+    assert_eq!((&early["backup"], &early["results"]), (&json!(null), &json!([])));
+    assert_eq!(early["findings"][0].as_object_mut().unwrap().remove("decision").unwrap(), "within-grace");
+    assert_eq!(early["findings"], why["findings"]);
+
+    says(undangle(cluster, "fix --grace 0 -o json").exits(2), &["add --dry-run or --yes"]);
+    let done = undangle(cluster, "fix --grace 0 --yes -o json").success().json();
+    assert_eq!(
+        (&done["findings"][0]["decision"], &done["results"][0]["result"]),
+        (&json!("repair"), &json!("deleted"))
+    );
+    assert_eq!(undangle(cluster, "why vwc/gone -o json").success().json()["result"], "clear");
+    undangle(cluster, &format!("restore {}", done["backup"].as_str().unwrap())).success();
+    undangle(cluster, "why vwc/gone").exits(1);
+}
