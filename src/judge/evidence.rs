@@ -42,6 +42,8 @@ pub struct Evidence {
     pub namespace_labels: HashMap<String, Labels>,
     /// By namespace.
     pub workloads: HashMap<String, Workloads>,
+    /// By namespace.
+    pub network_policies: HashMap<String, Vec<NetworkPolicy>>,
     pub backings: HashMap<ServiceName, Backing>,
     /// For references to a missing Service.
     pub near_misses: HashMap<Backend, NearMisses>,

@@ -189,6 +189,10 @@ impl Rule {
 }
 
 impl Requirement {
+    pub fn holds_for(&self, labels: &Labels) -> bool {
+        self.matches(label(Some(labels), &self.key), "") == Match::Yes
+    }
+
     fn matches(&self, value: Known<&str>, owner: &str) -> Match {
         let found = match value {
             Known::Unknown => return Match::Unsure(format!("the {owner}'s label {}", text::name(&self.key))),

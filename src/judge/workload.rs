@@ -25,6 +25,7 @@ pub struct Workload {
     /// Its pods' labels.
     pub labels: Labels,
     pub ports: Vec<ContainerPort>,
+    pub host_network: bool,
     /// `None` where the object does not say.
     pub replicas: Option<u32>,
     /// Made from another workload's template, like a Deployment's pods.
@@ -52,6 +53,14 @@ impl Workload {
             TargetPort::Number(number) => port.number == *number,
             TargetPort::Name(name) => port.name == *name,
         })
+    }
+
+    /// The number that a Service's `targetPort` stands for in its pods.
+    pub fn port(&self, target: &TargetPort) -> Option<u16> {
+        match target {
+            TargetPort::Number(number) => Some(*number),
+            TargetPort::Name(name) => self.ports.iter().find(|port| port.name == *name).map(|port| port.number),
+        }
     }
 
     pub fn is_scaled_to_zero(&self) -> bool {

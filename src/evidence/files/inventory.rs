@@ -19,6 +19,8 @@ pub struct Inventory {
     pub absent: BTreeSet<ServiceName>,
     pub problems: Vec<Problem>,
     has_kustomization: bool,
+    /// The namespaces in which NetworkPolicies do not tell the whole story.
+    unknown_policies: HashSet<String>,
     pub files: usize,
     pub objects: usize,
 }
@@ -35,6 +37,7 @@ impl Inventory {
 
     /// Near misses are looked for in the files, and then among the `cluster`'s Services.
     pub(in crate::evidence) fn finish(&mut self, cluster: Option<&[(ServiceName, Service)]>) {
+        self.evidence.network_policies.retain(|namespace, _| !self.unknown_policies.contains(namespace));
         let (services, mut seen) = (std::mem::take(&mut self.services), HashSet::new());
         let backends = self.evidence.references().map(|(_, reference)| &reference.backend);
         let missing = backends.filter(|to| *self.evidence.service(&to.service) == Known::Missing && seen.insert(*to));
@@ -60,6 +63,8 @@ pub(super) struct Pile {
     /// By namespace, name and kind.
     workloads: BTreeMap<(String, String, String), Workload>,
     slices: HashMap<ServiceName, Vec<Slice>>,
+    /// By namespace and name.
+    policies: BTreeMap<(String, String), NetworkPolicy>,
     promised: HashSet<ServiceName>,
     scaled: HashSet<(String, String)>,
     rewritten: HashSet<String>,
@@ -91,6 +96,10 @@ impl Pile {
                 Object::UnreadableWorkload(namespace, why) => _ = self.unreadable_workloads.insert(namespace, why),
                 Object::Endpoints(service, slice) => self.slices.entry(service).or_default().push(slice),
                 Object::Namespace(name, labels) => self.namespace(name).extend(labels),
+                Object::NetworkPolicy(namespace, policy) => {
+                    _ = self.policies.insert((namespace, policy.name.clone()), policy)
+                }
+                Object::UnknownPolicy(namespace) => _ = self.inventory.unknown_policies.insert(namespace),
                 Object::Promised(service) => _ = self.promised.insert(service),
                 Object::Scaled(namespace, name) => _ = self.scaled.insert((namespace, name)),
                 Object::Rewritten(crd) => _ = self.rewritten.insert(crd),
@@ -111,7 +120,10 @@ impl Pile {
         self.place_workloads(&referenced);
         referenced.into_iter().for_each(|name| self.place_service(name));
 
-        let Self { mut inventory, templates, .. } = self;
+        let Self { mut inventory, templates, policies, .. } = self;
+        for ((namespace, _), policy) in policies {
+            inventory.evidence.network_policies.entry(namespace).or_default().push(policy);
+        }
         // A chart is dozens of templates, and they all need the same.
         let others = templates.len().saturating_sub(1);
         inventory.problems.extend(templates.into_iter().next().map(|mut first| {

@@ -5,9 +5,9 @@ use super::documents::{Failure, Fault};
 use super::location::{Problem, Source};
 use super::tree::Node;
 use crate::evidence::objects::{
-    Labelled, ReferrerObject, ScopesObject, ServiceObject, Slice, SliceObject, WorkloadObject,
+    Labelled, NetworkPolicyObject, ReferrerObject, ScopesObject, ServiceObject, Slice, SliceObject, WorkloadObject,
 };
-use crate::judge::{FiledService, Kind, Labels, Referrer, ServiceName, Sites, Trust, Workload};
+use crate::judge::{FiledService, Kind, Labels, NetworkPolicy, Referrer, ServiceName, Sites, Trust, Workload};
 
 pub enum Object {
     Referrer(Box<Referrer>),
@@ -18,6 +18,10 @@ pub enum Object {
     UnreadableWorkload(String, Problem),
     Endpoints(ServiceName, Slice),
     Namespace(String, Labels),
+    /// With its namespace.
+    NetworkPolicy(String, NetworkPolicy),
+    /// A policy in this namespace that may open any port: it cannot be read, or is Cilium's or Calico's own kind.
+    UnknownPolicy(String),
     /// A Service that a controller will make.
     Promised(ServiceName),
     /// The namespace and name of a workload whose replicas a controller sets.
@@ -163,6 +167,11 @@ impl Reader<'_> {
                     self.add(Object::Endpoints(ServiceName::new(namespace, owner.name), slice.slice()));
                 }
             }
+            ("networking.k8s.io", "NetworkPolicy") => match node.read().map(NetworkPolicyObject::policy) {
+                Ok(policy) => self.contents.objects.extend(policy.map(|it| Object::NetworkPolicy(name.namespace, it))),
+                Err(_) => self.add(Object::UnknownPolicy(name.namespace)),
+            },
+            (_, "NetworkPolicy" | "CiliumNetworkPolicy") => self.add(Object::UnknownPolicy(name.namespace)),
             ("serving.knative.dev", "Service" | "Route") => self.add(Object::Promised(name)),
             ("operators.coreos.com", "ClusterServiceVersion") => {
                 for deployment in node.items_at("spec.install.spec.deployments") {

@@ -22,6 +22,7 @@ impl Inventory {
         let mut candidates = Vec::new();
         if is_reachable(&loader) {
             loader.read_namespace_labels(api, loader.namespaces_for_selectors()).await;
+            loader.read_network_policies(api).await;
         }
         if is_reachable(&loader) && loader.evidence.services.values().any(|service| *service == Known::Missing) {
             // Only a hint depends on this list, so a user who may not read it loses no finding.

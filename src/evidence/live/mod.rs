@@ -4,6 +4,7 @@
 
 mod for_files;
 mod near_misses;
+mod network_policies;
 mod pod_state;
 mod probes;
 mod referrers;
@@ -19,8 +20,8 @@ pub use near_misses::Candidates;
 pub use probes::PROBE_TIME;
 pub use services::refresh;
 
-use crate::cluster::{Api, Error};
-use crate::judge::{Evidence, Referrer, ReferrerName, ServiceName, Subject};
+use crate::cluster::{Api, Collection, Error};
+use crate::judge::{Evidence, Referrer, ReferrerName, ServiceName, Subject, is_dns_label};
 
 /// How many requests are in flight at most.
 const CONCURRENCY: usize = 12;
@@ -65,6 +66,7 @@ impl Loader {
         self.read_services(api).await;
         self.read_workloads(api).await;
         self.read_selected_namespaces(api).await;
+        self.read_network_policies(api).await;
         self.read_near_misses(api, candidates).await;
     }
 
@@ -85,6 +87,16 @@ impl Loader {
     fn services(&self) -> BTreeSet<ServiceName> {
         let backends = self.evidence.references().map(|(_, reference)| &reference.backend);
         backends.filter(|backend| !backend.is_api_server()).map(|backend| backend.service.clone()).collect()
+    }
+
+    fn namespaces_with_workloads(&self) -> BTreeSet<String> {
+        self.evidence.workloads.keys().filter(|name| is_dns_label(name)).cloned().collect()
+    }
+
+    /// For a list that a role may leave out. What depends on it stays unknown.
+    fn note_unless_forbidden<T>(&mut self, from: &Collection, answer: Result<T, Error>) -> Option<T> {
+        let is_forbidden = answer.as_ref().is_err_and(|error| error.code() == Some(403));
+        if is_forbidden { None } else { self.note(|| format!("list {from}"), answer) }
     }
 
     /// The answer of a read, or `None` with its failure recorded.

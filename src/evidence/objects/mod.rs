@@ -4,11 +4,13 @@
 //! the API server and YAML from files alike.
 
 mod installation;
+mod network_policy;
 mod referrer;
 mod scope;
 mod service;
 mod workload;
 
+pub use network_policy::NetworkPolicyObject;
 pub use referrer::ReferrerObject;
 pub use scope::ScopesObject;
 pub use service::{ServiceObject, Slice, SliceObject};

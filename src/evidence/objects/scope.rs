@@ -115,7 +115,7 @@ impl LabelSelector {
         self.match_labels.iter().all(Labels::is_empty) && self.match_expressions.iter().all(Vec::is_empty)
     }
 
-    fn selector(self) -> Selector {
+    pub(super) fn selector(self) -> Selector {
         let equal = |(key, value)| Requirement { key, values: Some(vec![value]), negated: false };
         let expression = |Expression { key, operator, values }| Requirement {
             key,

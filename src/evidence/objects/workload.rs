@@ -39,6 +39,7 @@ pub struct WorkloadObject {
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     replicas: Option<u32>,
+    host_network: Option<bool>,
     template: Option<Box<WorkloadObject>>,
     job_template: Option<Box<WorkloadObject>>,
     containers: Option<Vec<Container>>,
@@ -87,6 +88,7 @@ impl WorkloadObject {
             name: self.metadata.name.clone(),
             labels: pod.metadata.labels.clone(),
             ports: ports.map(port).collect(),
+            host_network: pod.spec.host_network == Some(true),
             replicas: self.spec.replicas,
             derived: self.metadata.owner_references.iter().any(|owner| PARENTS.contains(&owner.kind.as_str())),
         })

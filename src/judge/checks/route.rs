@@ -37,6 +37,13 @@ impl<'a> Route<'a> {
         self.referrer.scopes.get(self.reference.webhook.as_ref()?)
     }
 
+    /// The selected workloads that declare the target port, or all if none does.
+    pub(super) fn servers(&self) -> Vec<&'a Workload> {
+        let all = || self.workloads.iter().flatten().copied();
+        let declaring: Vec<_> = all().filter(|one| self.port.is_some_and(|port| one.declares(&port.target))).collect();
+        if declaring.is_empty() { all().collect() } else { declaring }
+    }
+
     pub(super) fn probe(&self) -> Option<&'a Probe> {
         self.evidence.probes.get(&self.referrer.subject(self.reference))
     }
