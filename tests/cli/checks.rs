@@ -123,3 +123,26 @@ fn a_pod_webhook_must_spare_itself_and_the_system() {
     assert_eq!(found(&check(&[&by_label, BACKEND, &namespace("null")])), [deadlock, system]);
     assert_eq!(found(&check(&[&by_label, BACKEND, &namespace("{exempt: 'yes'}")])), [system]);
 }
+
+#[test]
+fn a_network_policy_must_open_the_port_of_the_pods() {
+    let policy = include_str!("inputs/network-policy.yaml");
+    one(check(&[webhook(), BACKEND, policy]), "warning network-policy", "https-only selects the pods of");
+    let udp = edit(policy, "port: 443", "port: 8443, protocol: UDP");
+    one(check(&[webhook(), BACKEND, &udp]), "warning network-policy", "does not open their port 8443");
+    for harmless in [
+        edit(policy, "443}", "8443}"),
+        edit(policy, "443}", "443, endPort: 9000}"),
+        edit(policy, "443}", "tls}"),
+        edit(policy, "ports: [{port: 443}]", "{}"),
+        edit(policy, "podSelector: {}", "podSelector: {matchLabels: {app: other}}"),
+        edit(policy, "ingress:", "policyTypes: [Egress]\n  egress:"),
+        format!("{policy}---\n{}", edit(&edit(policy, "443}", "8443}"), "https-only", "webhook")),
+        format!(
+            "{policy}---\n{}",
+            edit(&edit(policy, "networking.k8s.io/v1", "cilium.io/v2"), "kind: ", "kind: Cilium")
+        ),
+    ] {
+        assert_eq!(found(&check(&[webhook(), BACKEND, &harmless])), NONE, "{harmless}");
+    }
+}

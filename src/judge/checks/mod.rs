@@ -46,6 +46,7 @@ registry! {
     TlsMismatch => tls_mismatch,
     SelfDeadlock => self_deadlock,
     BlocksSystem => blocks_system,
+    NetworkPolicy => network_policy,
 }
 
 impl fmt::Display for Check {
