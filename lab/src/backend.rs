@@ -1,9 +1,11 @@
 //! A real HTTPS server behind a Service.
 
-use std::io::{self, BufReader, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::io::{self, BufReader, Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::sleep;
+use std::time::Duration;
 
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
@@ -22,9 +24,27 @@ pub struct Backend {
     /// Issues its certificate.
     pub authority: Authority,
     network: Network,
-    address: SocketAddr,
+    pods: Vec<(SocketAddr, Option<Listener>)>,
+    keep_alive: bool,
     reviews: Arc<AtomicUsize>,
-    listener: Option<Listener>,
+}
+
+/// How a pod treats its callers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Behavior {
+    Healthy,
+    /// Answers 404 to every method.
+    NotFound,
+    /// Works, but answers 404 to anything but a POST, as some routers do.
+    PostOnly,
+    /// Accepts a connection, and never sends a byte.
+    Silent,
+    /// Takes this long over a review, and answers anything else at once.
+    Slow(Duration),
+    /// Closes the connection in place of a TLS handshake.
+    HangUp,
+    /// Answers a review with 500, and anything else as a healthy one does.
+    ServerError,
 }
 
 impl Cluster {
@@ -37,61 +57,117 @@ impl Cluster {
     }
 
     /// A stopped backend for a pod of the caller's own, which must serve [`POD_PORT`].
-    pub fn backend_for_pod(&self, target: &Target, ip: std::net::Ipv4Addr) -> Backend {
+    pub fn backend_for_pod(&self, target: &Target, ip: Ipv4Addr) -> Backend {
+        Backend { keep_alive: true, ..self.backend_for_pods(target, &[ip], POD_PORT) }
+    }
+
+    /// A stopped backend for pods such as those of [`ready_pods`](Self::ready_pods). It closes each connection after
+    /// one answer, or the API server would stay with the first endpoint that works.
+    pub fn backend_for_pods(&self, target: &Target, ips: &[Ipv4Addr], port: u16) -> Backend {
         let authority = Authority::default();
         Backend {
             target: target.clone().ca_bundle(authority.bundle()),
             authority,
             network: self.network().clone(),
-            address: (ip, POD_PORT).into(),
+            pods: ips.iter().map(|&ip| ((ip, port).into(), None)).collect(),
+            keep_alive: false,
             reviews: Arc::default(),
-            listener: None,
         }
     }
 }
 
 impl Backend {
-    /// Closes its port. The pod's status stays as it is.
+    /// Closes its port. The pods' status stays as it is.
     pub fn stop(&mut self) {
-        self.listener = None;
+        self.pods.iter_mut().for_each(|(_, listener)| *listener = None);
     }
 
     /// Serves, with a good certificate.
     pub fn start(&mut self) {
-        self.start_with(&self.authority.issue(&self.target.dns_name()));
+        self.start_as(Behavior::Healthy);
     }
 
     /// Serves with this certificate, which may be expired, misnamed or of another authority.
     pub fn start_with(&mut self, pair: &KeyPair) {
-        self.stop();
-        let (tls, reviews) = (pair.server_config(), self.reviews.clone());
-        let serve = move |stream: &TcpStream| drop(serve(stream, tls.clone(), &reviews));
-        self.listener = Some(Listener::start(&self.network, self.address, serve));
+        (0..self.pods.len()).for_each(|pod| self.listen(pod, pair, Behavior::Healthy));
     }
 
-    /// How many admission and conversion reviews it has answered.
+    /// Makes every pod behave so, with a good certificate.
+    pub fn start_as(&mut self, behavior: Behavior) {
+        (0..self.pods.len()).for_each(|pod| self.start_pod_as(pod, behavior));
+    }
+
+    /// The same for the pod with this index alone.
+    pub fn start_pod_as(&mut self, pod: usize, behavior: Behavior) {
+        self.listen(pod, &self.authority.issue(&self.target.dns_name()), behavior);
+    }
+
+    /// How many admission and conversion reviews it has been sent.
     pub fn reviews(&self) -> usize {
         self.reviews.load(Ordering::SeqCst)
     }
+
+    fn listen(&mut self, pod: usize, pair: &KeyPair, behavior: Behavior) {
+        let server =
+            Server { tls: pair.server_config(), behavior, keep_alive: self.keep_alive, reviews: self.reviews.clone() };
+        let (address, listener) = &mut self.pods[pod];
+        // The old one holds the port.
+        *listener = None;
+        *listener = Some(Listener::start(&self.network, *address, move |stream| drop(server.serve(stream))));
+    }
 }
 
-fn serve(stream: &TcpStream, tls: Arc<ServerConfig>, reviews: &AtomicUsize) -> io::Result<()> {
-    let tls = ServerConnection::new(tls).map_err(io::Error::other)?;
-    let mut stream = BufReader::new(StreamOwned::new(tls, stream));
-    loop {
-        let head = Head::read(&mut stream)?;
-        let body = serde_json::from_slice(&head.read_body(&mut stream)?).unwrap_or_default();
-        let (status, answer) = answer(&head.path, &body);
-        if answer["response"].is_object() {
-            reviews.fetch_add(1, Ordering::SeqCst);
+#[derive(Clone)]
+struct Server {
+    tls: Arc<ServerConfig>,
+    behavior: Behavior,
+    keep_alive: bool,
+    reviews: Arc<AtomicUsize>,
+}
+
+impl Server {
+    fn serve(&self, mut stream: &TcpStream) -> io::Result<()> {
+        match self.behavior {
+            Behavior::Silent => io::copy(&mut stream, &mut io::sink()).map(drop),
+            // Closing with the caller's greeting unread would be a reset, not an EOF.
+            Behavior::HangUp => stream.read(&mut [0; 16 * 1024]).map(drop),
+            _ => self.serve_https(stream),
         }
-        let answer = answer.to_string();
-        let response = format!(
-            "HTTP/1.1 {status}\r\nContent-Type: application/json\r\n\
-             Content-Length: {}\r\n\r\n{answer}",
-            answer.len()
-        );
-        stream.get_mut().write_all(response.as_bytes())?;
+    }
+
+    fn serve_https(&self, stream: &TcpStream) -> io::Result<()> {
+        let tls = ServerConnection::new(self.tls.clone()).map_err(io::Error::other)?;
+        let mut stream = BufReader::new(StreamOwned::new(tls, stream));
+        let close = if self.keep_alive { "" } else { "Connection: close\r\n" };
+        // The caller closes the connection when it is told to.
+        loop {
+            let head = Head::read(&mut stream)?;
+            let body = serde_json::from_slice(&head.read_body(&mut stream)?).unwrap_or_default();
+            let (status, answer) = self.respond(&head, &body);
+            let answer = answer.to_string();
+            let response = format!(
+                "HTTP/1.1 {status}\r\nContent-Type: application/json\r\n{close}\
+                 Content-Length: {}\r\n\r\n{answer}",
+                answer.len()
+            );
+            stream.get_mut().write_all(response.as_bytes())?;
+        }
+    }
+
+    fn respond(&self, head: &Head, body: &Value) -> (&'static str, Value) {
+        let healthy = answer(&head.path, body);
+        let is_review = healthy.1["response"].is_object();
+        self.reviews.fetch_add(is_review.into(), Ordering::SeqCst);
+        match self.behavior {
+            Behavior::NotFound => ("404 Not Found", json!({})),
+            Behavior::PostOnly if head.method != "POST" => ("404 Not Found", json!({})),
+            Behavior::ServerError if is_review => ("500 Internal Server Error", json!({})),
+            Behavior::Slow(delay) if is_review => {
+                sleep(delay);
+                healthy
+            }
+            _ => healthy,
+        }
     }
 }
 

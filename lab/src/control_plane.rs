@@ -25,6 +25,8 @@ pub struct ClusterOptions {
     pub controller_manager_flags: Vec<String>,
     /// Record every request for [`Cluster::audit_events`](crate::Cluster::audit_events).
     pub audit_log: bool,
+    /// Without it the API server calls a Service's cluster IP, which nothing forwards to a pod here.
+    pub aggregator_routing: bool,
 }
 
 impl Default for ClusterOptions {
@@ -35,6 +37,7 @@ impl Default for ClusterOptions {
             api_server_flags: Vec::new(),
             controller_manager_flags: Vec::new(),
             audit_log: false,
+            aggregator_routing: true,
         }
     }
 }
@@ -115,7 +118,7 @@ pub(crate) fn api_server(site: &Site, options: &ClusterOptions, index: usize) ->
         --authorization-mode=RBAC --token-auth-file=users.csv --client-ca-file=ca.crt
         --service-account-issuer=https://kubernetes.default.svc
         --service-account-key-file=tokens.pub --service-account-signing-key-file=tokens.key
-        --service-cluster-ip-range=10.96.0.0/16 --enable-aggregator-routing
+        --service-cluster-ip-range=10.96.0.0/16
         --proxy-client-cert-file=front-proxy.crt --proxy-client-key-file=front-proxy.key
         --requestheader-client-ca-file=front-proxy-ca.crt
         --requestheader-allowed-names=front-proxy
@@ -123,6 +126,9 @@ pub(crate) fn api_server(site: &Site, options: &ClusterOptions, index: usize) ->
         --requestheader-group-headers=X-Remote-Group
         --requestheader-extra-headers-prefix=X-Remote-Extra-"
     ));
+    if options.aggregator_routing {
+        flags.push("--enable-aggregator-routing".into());
+    }
     if options.audit_log {
         flags.push("--audit-policy-file=audit-policy.json".into());
         // By default it moves the file aside at 100 MB.

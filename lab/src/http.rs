@@ -81,6 +81,7 @@ fn warning_text(header: &str) -> String {
 /// A request or a response, up to its body.
 pub(crate) struct Head {
     pub status: u16,
+    pub method: String,
     pub path: String,
     headers: Vec<(String, String)>,
 }
@@ -94,14 +95,14 @@ impl Head {
             }
         }
         let mut slots = [httparse::EMPTY_HEADER; 256];
-        let (status, path, headers) = if bytes.starts_with(b"HTTP/") {
+        let (status, method, path, headers) = if bytes.starts_with(b"HTTP/") {
             let mut response = httparse::Response::new(&mut slots);
             response.parse(&bytes).map_err(io::Error::other)?;
-            (response.code, None, response.headers)
+            (response.code, None, None, response.headers)
         } else {
             let mut request = httparse::Request::new(&mut slots);
             request.parse(&bytes).map_err(io::Error::other)?;
-            (None, request.path, request.headers)
+            (None, request.method, request.path, request.headers)
         };
         let headers = headers.iter().map(|header| {
             let value = String::from_utf8_lossy(header.value).into_owned();
@@ -109,6 +110,7 @@ impl Head {
         });
         Ok(Self {
             status: status.unwrap_or_default(),
+            method: method.unwrap_or_default().to_owned(),
             path: path.unwrap_or_default().to_owned(),
             headers: headers.collect(),
         })

@@ -9,6 +9,7 @@ mod cluster;
 mod command;
 mod control_plane;
 mod corpus;
+mod deployments;
 mod fixtures;
 mod http;
 mod image;
@@ -26,7 +27,7 @@ mod wait;
 
 use std::path::{Path, PathBuf};
 
-pub use backend::Backend;
+pub use backend::{Backend, Behavior};
 pub use client::{Client, Patch, TlsStream};
 pub use cluster::{AuditLog, Cluster};
 pub use command::{Output, Run};

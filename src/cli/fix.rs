@@ -51,15 +51,16 @@ pub struct Args {
     #[arg(long, help_heading = "Riskier repairs")]
     retarget: bool,
 
-    /// Take a missing Service for gone, even if one with a like name is ready
+    /// Take a backend for gone, even if another Service or a workload looks like it
     #[arg(long, conflicts_with = "retarget", help_heading = "Riskier repairs")]
     ignore_near_misses: bool,
 
-    /// Where the workload exists but is down, set the webhook to Ignore, or delete the APIService
+    /// Set a failing webhook to Ignore, or delete the APIService: for named objects at once and whatever the cause,
+    /// otherwise only where the workload exists but is down
     #[arg(long, help_heading = "Riskier repairs")]
     unblock: bool,
 
-    /// Stop converting a CRD with several versions; later writes prune the fields that differ, for good
+    /// Save a CRD's objects in the backup, and stop converting them; later writes prune the fields that differ, for good
     #[arg(long, help_heading = "Riskier repairs")]
     drop_conversion: bool,
 
@@ -83,6 +84,7 @@ impl Args {
             (self.drop_conversion, FixFlag::DropConversion),
         ];
         Policy {
+            named: !self.objects.is_empty(),
             grace: self.grace.grace,
             flags: flags.into_iter().filter_map(|(on, flag)| on.then_some(flag)).collect(),
         }

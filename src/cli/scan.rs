@@ -49,7 +49,7 @@ impl Args {
             ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {msg} ({elapsed})")?);
         progress.set_message("Reading the cluster");
         progress.enable_steady_tick(Duration::from_millis(100));
-        let mut loader = Loader::load(&api, &self.objects, Candidates::All).await;
+        let mut loader = Loader::load(&api, &self.objects, Candidates::ALL).await;
         if loader.evidence.referrers.is_empty()
             && let Some(read) = loader.failed.iter().find(|read| !read.is_forbidden())
         {

@@ -22,7 +22,7 @@ Examples:
   undangle why -n shop deployment/web
   helm upgrade shop ./chart 2>&1 | undangle why -
 
-Exit codes: 0 no reference is to blame, 1 one is, 2 could not tell.")]
+Exit codes: 0 every suspect is sound, 1 one is to blame, 2 one could not be checked.")]
 pub struct Args {
     /// An object of any kind, or - to read an error's text from standard input
     #[arg(value_name = "KIND/NAME")]
@@ -56,7 +56,7 @@ impl Args {
         if let Some(reason) = found.incomplete() {
             bail!("the answer is incomplete: {reason}");
         }
-        Ok(Outcome::findings_if(!found.culprits.is_empty()))
+        Ok(Outcome::findings_if(found.blames()))
     }
 
     fn query(&self) -> anyhow::Result<Query> {
@@ -80,12 +80,7 @@ fn pasted() -> anyhow::Result<Query> {
     let bytes = Input::Stdin.bytes().context("cannot read standard input")?;
     ensure!(bytes.len() <= MAX_MIB << 20, "the input is over the limit of {MAX_MIB} MiB; pipe it through `tail`");
     ensure!(!bytes.trim_ascii().is_empty(), "the input is empty; errors go to standard error, so pipe them with 2>&1");
-    let clues = why::clues(&String::from_utf8_lossy(&bytes));
-    ensure!(
-        !clues.is_empty(),
-        "the text holds no error of a webhook, a conversion or an aggregated API; \
-         try `undangle why KIND/NAME`, or `undangle scan --probe`"
-    );
+    let clues = why::read(&String::from_utf8_lossy(&bytes));
     ensure!(clues.len() <= MAX_ERRORS, "the text holds over {MAX_ERRORS} different errors; pipe it through `tail`");
     Ok(Query::Error(clues))
 }

@@ -213,7 +213,7 @@ impl Api {
     }
 
     /// Hands over each item of each page, and gives the version of the list.
-    pub(super) async fn pages<T: DeserializeOwned>(
+    pub async fn pages<T: DeserializeOwned>(
         &self,
         from: &Collection,
         mut params: ListParams,

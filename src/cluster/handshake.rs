@@ -15,7 +15,7 @@ use tokio::net::TcpStream;
 
 use super::{Api, Error};
 use crate::cluster::Collection;
-use crate::judge::{NoCertificate, Presented, ServiceName, text};
+use crate::judge::{NoCertificate, PodPort, Presented, ServiceName, text};
 
 /// For each way of reaching a pod. From outside the cluster, a direct connection usually runs into it.
 const ATTEMPT: Duration = Duration::from_secs(3);
@@ -25,6 +25,12 @@ const ATTEMPT: Duration = Duration::from_secs(3);
 pub struct Server {
     pub pod: String,
     address: SocketAddr,
+}
+
+impl Server {
+    pub fn pod_port(&self) -> PodPort {
+        PodPort { pod: self.pod.clone(), port: self.address.port() }
+    }
 }
 
 impl Api {

@@ -60,6 +60,8 @@ pub struct Annotations {
     pub format: Option<String>,
     #[serde(rename = "undangle.dev/applied")]
     pub applied: Option<String>,
+    #[serde(rename = "undangle.dev/unblocked")]
+    pub unblocked: Option<String>,
     #[serde(rename = "helm.sh/hook")]
     pub helm_hook: Option<String>,
     #[serde(rename = "helm.sh/resource-policy")]
@@ -86,6 +88,20 @@ pub struct KnownLabels {
     pub instance: Option<String>,
     #[serde(rename = "argocd.argoproj.io/instance")]
     pub argo_instance: Option<String>,
+    #[serde(rename = "helm.toolkit.fluxcd.io/namespace")]
+    pub flux_release_namespace: Option<String>,
+    #[serde(rename = "helm.toolkit.fluxcd.io/name")]
+    pub flux_release: Option<String>,
+    #[serde(rename = "kustomize.toolkit.fluxcd.io/namespace")]
+    pub flux_kustomization_namespace: Option<String>,
+    #[serde(rename = "kustomize.toolkit.fluxcd.io/name")]
+    pub flux_kustomization: Option<String>,
+    #[serde(rename = "olm.owner.namespace")]
+    pub olm_namespace: Option<String>,
+    #[serde(rename = "olm.owner")]
+    pub olm_owner: Option<String>,
+    #[serde(rename = "addonmanager.kubernetes.io/mode")]
+    pub addon_mode: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -2,9 +2,11 @@
 
 mod api;
 mod collection;
+mod discovery;
 mod handshake;
 mod kubeconfig;
 mod meta;
+mod metrics;
 mod probe;
 mod retry;
 mod store;
@@ -13,6 +15,7 @@ mod watch;
 
 pub use api::{Api, Error, MANAGER, Page, Writing};
 pub use collection::Collection;
+pub use discovery::{Discovery, Resource};
 pub use handshake::{Server, crypto};
 pub use meta::{CANARY_ANNOTATION, IGNORE_ANNOTATION, Meta, Object, Owner, Plain, nullable};
 pub use store::Store;

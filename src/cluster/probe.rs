@@ -1,14 +1,14 @@
 //! Calling a backend from the API server's own place in the network.
 //!
-//! A probe is a GET with no body: no review is ever sent, so the backend has nothing to act on.
+//! A probe is a GET, and after a 404 a POST, both with no body. No review is ever sent, so the backend has nothing to act on.
 
-use http::StatusCode;
+use http::{Method, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use kube::core::Status;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Api, Error};
-use crate::judge::{Backend, Reply, text};
+use crate::judge::{Backend, PodPort, Reply, text};
 
 /// More than any Status of the API server's own needs.
 const BODY_BYTES: usize = 16 * 1024;
@@ -16,24 +16,42 @@ const REASON_CHARS: usize = 300;
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 impl Api {
-    /// Through the Service proxy, which does not check the backend's certificate.
-    pub async fn probe_service(&self, backend: &Backend, path: Option<&str>) -> Result<Reply, Error> {
-        let Backend { service, port } = backend;
-        let (namespace, name) = (escaped(&service.namespace), escaped(&service.name));
+    /// Through the proxy of one pod, or else the Service's, which picks any. Neither checks the certificate.
+    pub async fn probe_backend(
+        &self,
+        backend: &Backend,
+        pod: Option<&PodPort>,
+        path: Option<&str>,
+    ) -> Result<Reply, Error> {
+        let target = match pod {
+            Some(PodPort { pod, port }) => format!("pods/https:{}:{port}", escaped(pod)),
+            None => format!("services/https:{}:{}", escaped(&backend.service.name), backend.port),
+        };
         let path = path.unwrap_or_default().trim_start_matches('/').split('/');
         let path: Vec<_> = path.filter(|segment| *segment != "..").map(escaped).collect();
-        self.probe(format!("/api/v1/namespaces/{namespace}/services/https:{name}:{port}/proxy/{}", path.join("/")))
-            .await
+        let url =
+            format!("/api/v1/namespaces/{}/{target}/proxy/{}", escaped(&backend.service.namespace), path.join("/"));
+        let reply = self.probe(Method::GET, &url).await?;
+        if reply != Reply::NotFound {
+            return Ok(reply);
+        }
+        Ok(match self.probe(Method::POST, &url).await {
+            Ok(Reply::NotFound) => Reply::NoSuchPath,
+            Ok(Reply::NoRoute(_)) | Err(_) => Reply::NotFound,
+            // Whatever the handler makes of an empty body, there is a handler.
+            Ok(_) => Reply::Answered,
+        })
     }
 
     /// Asks for the discovery document of an APIService, which takes the path of a real request, TLS included.
     pub async fn probe_api_service(&self, name: &str) -> Result<Reply, Error> {
         let (version, group) = name.split_once('.').unwrap_or((name, ""));
-        self.probe(format!("/apis/{}/{}", escaped(group), escaped(version))).await
+        self.probe(Method::GET, &format!("/apis/{}/{}", escaped(group), escaped(version))).await
     }
 
-    async fn probe(&self, url: String) -> Result<Reply, Error> {
-        let request = http::Request::get(url).body(Vec::new().into()).expect("the path is escaped");
+    async fn probe(&self, method: Method, url: &str) -> Result<Reply, Error> {
+        let request =
+            http::Request::builder().method(method).uri(url).body(Vec::new().into()).expect("the path is escaped");
         let exchange = self.in_time(async {
             let response = self.client().send(request).await?;
             let code = response.status();
@@ -65,16 +83,16 @@ fn reply(code: StatusCode, body: &[u8]) -> Result<Reply, Error> {
     let message = status.as_ref().map_or_else(|| String::from_utf8_lossy(body), |s| s.message.as_str().into());
     let words = |message: &str| text::printable(message.trim()).chars().take(REASON_CHARS).collect::<String>();
     let about = status.as_ref().and_then(|status| status.details.as_ref()).map_or("", |details| &details.kind);
-    let about_the_service = matches!(about, "services" | "endpoints");
+    let about_the_target = matches!(about, "services" | "endpoints" | "pods");
     Ok(match (code.as_u16(), &status) {
         // The proxy passes on no credentials, so a backend that refuses the probe refuses an anonymous user.
-        (403, Some(status)) if about_the_service || !message.contains("system:anonymous") => {
+        (403, Some(status)) if about_the_target || !message.contains("system:anonymous") => {
             return Err(Error::Refused(Box::new(status.clone())));
         }
         // An overloaded API server sends this in plain text, without calling the backend.
         (429, _) => return Err(Error::refused(code, words(&message).as_bytes())),
         (500, Some(status)) => return Err(Error::Refused(Box::new(status.clone()))),
-        (404, _) if about_the_service => Reply::NoRoute(words(&message)),
+        (404, _) if about_the_target => Reply::NoRoute(words(&message)),
         (503, Some(_)) if message.starts_with("no endpoints available") || message.starts_with("no service port") => {
             Reply::NoRoute(words(&message))
         }

@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::cluster::{Api, Error};
 use crate::evidence::live;
+use crate::judge::checks::self_deadlock;
 use crate::judge::*;
 
 #[derive(Clone, Debug)]
@@ -11,6 +12,12 @@ pub struct Diagnosis {
     pub subject: Subject,
     pub installed_by: Option<InstalledBy>,
     pub backing: Backing,
+    /// Something looks like the backend that seems gone, or could bring it back.
+    pub has_look_alike: bool,
+    /// A list that could have shown such a thing, and that the user may not read.
+    pub unlisted: Option<String>,
+    /// The webhooks that must answer before its backend gets pods, if it has none on a node.
+    pub pods_need: Vec<Subject>,
     /// Also those that an annotation or the grace hides.
     pub findings: Vec<Finding>,
     pub unchecked: Vec<Unchecked>,
@@ -29,10 +36,14 @@ impl Diagnosis {
             let route = Route::new(referrer, reference, evidence, clock.now);
             let mut findings: Vec<_> = Check::of(stage).filter_map(|check| check.test(&route)).collect();
             findings.iter_mut().for_each(|finding| finding.apply_grace(clock));
+            let needed = if route.backing.lacks_pods() { self_deadlock::needed_by_pods(&route) } else { Vec::new() };
             Self {
                 subject: referrer.subject(reference),
                 installed_by: referrer.live.installed_by.clone(),
                 backing: route.backing.clone(),
+                has_look_alike: route.has_look_alike(),
+                unlisted: evidence.unlisted.get(&route.name.namespace).cloned(),
+                pods_need: needed.iter().map(|(referrer, reference)| referrer.subject(reference)).collect(),
                 findings,
                 unchecked: Check::of(stage).filter_map(|check| (check.definition().unchecked)(&route)).collect(),
                 grace: clock.grace,
@@ -47,7 +58,7 @@ impl Diagnosis {
         live::refresh(api, &mut evidence, &names.collect()).await?;
         let clock = Clock { now: Timestamp::now(), grace: Clock::DEFAULT_GRACE };
         let findings = Self::of(&referrer, &evidence, Stage::Scan, clock).flat_map(|one| one.findings);
-        Ok(findings.filter(|finding| finding.check.definition().part == Part::Service).collect())
+        Ok(findings.filter(|finding| finding.calls_fail && finding.check.definition().part == Part::Service).collect())
     }
 
     /// Less the findings that an annotation or the grace hides.
@@ -57,25 +68,34 @@ impl Diagnosis {
         self
     }
 
-    /// The first fault that a call meets, if it makes requests fail.
+    /// The first fault that a call meets, if it makes requests fail or stall, or will once they need the backend.
     pub fn root_cause(&self) -> Option<&Finding> {
-        let failing = self.findings.iter().filter(|finding| finding.calls_fail && !finding.fails_open);
+        let failing =
+            self.findings.iter().filter(|finding| finding.does_harm() || (finding.calls_fail && finding.unused));
         failing.min_by_key(|finding| finding.part)
     }
 
-    /// The flags with which `fix` repairs one of its findings.
-    pub fn fix_flags(&self, finding: &Finding) -> Vec<FixFlag> {
+    /// The flags with which `fix`, given the object's name, makes a repair that `needs` this one.
+    pub fn fix_flags(&self, finding: &Finding, needs: Option<FixFlag>) -> Vec<FixFlag> {
+        if needs == Some(FixFlag::Unblock) {
+            return vec![FixFlag::Unblock];
+        }
         let grace = if finding.grace.is_some() { SignedDuration::ZERO } else { self.grace };
         let grace = (grace != Clock::DEFAULT_GRACE).then_some(FixFlag::Grace(grace));
-        let needs = finding.repair.as_ref().and_then(|repair| repair.needs);
         [finding.probed.then_some(FixFlag::Probe), needs, grace].into_iter().flatten().collect()
     }
 
     /// `fix`, unless that would give something up while the backend might still come back.
     pub fn next_command(&self, finding: &Finding) -> Command {
-        let harmless = finding.repair.as_ref().is_some_and(|it| matches!(it.needs, None | Some(FixFlag::Retarget)));
+        let harmless = finding
+            .repair
+            .as_ref()
+            .is_some_and(|it| it.suggested && matches!(it.needs, None | Some(FixFlag::Retarget)));
         match harmless && finding.grace.is_none() && self.root_cause() == Some(finding) {
-            true => Command::Fix(vec![(&self.subject).into()], self.fix_flags(finding)),
+            true => Command::Fix(
+                vec![(&self.subject).into()],
+                self.fix_flags(finding, finding.repair.as_ref().and_then(|it| it.needs)),
+            ),
             false => finding.next_command.clone(),
         }
     }

@@ -10,7 +10,7 @@ use super::Diagnosis;
 use crate::cluster::Api;
 use crate::evidence::live::{FailedRead, Loader, PROBE_TIME};
 use crate::judge::checks::{self, unreachable};
-use crate::judge::{Check, Clock, Evidence, Ignore, Part, Referrer, ReferrerName, Stage, Unchecked, text};
+use crate::judge::{Check, Clock, Evidence, Gap, Ignore, Part, Probe, Referrer, ReferrerName, Stage, Unchecked};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -80,19 +80,22 @@ impl Readiness {
         loader.read_services(api).await;
         match named {
             false => loader.probe(api).await,
-            true => loader.probe_only(api, |_, _| true).await,
+            true => loader.probe_only(api, |_| true).await,
         }
         let mut readiness = Self { failed: std::mem::take(&mut loader.failed), ..Self::default() };
         let unresolved = |(referrer, reference)| checks::resolve(referrer, reference, &loader.evidence);
-        if loader.evidence.references().filter_map(unresolved).any(|finding| finding.check == Check::NoEndpoints) {
-            // Only to say why, so these reads may fail.
+        let lacks_endpoints =
+            loader.evidence.references().filter_map(unresolved).any(|it| it.check == Check::NoEndpoints);
+        if lacks_endpoints || !loader.evidence.probes.values().all(Probe::all_answered) {
+            // Mostly to say why, so these reads may fail.
             loader.read_workloads(api).await;
+            loader.read_network_policies(api).await;
         }
         for name in loader.absent.iter().filter(|_| named) {
             add(&mut readiness.pending, "it does not exist yet".into(), name);
         }
         for referrer in &loader.evidence.referrers {
-            if named || !referrer.references.is_empty() || !referrer.live.urls.is_empty() {
+            if named || !referrer.references.is_empty() {
                 readiness.judge(referrer, &loader.evidence, named);
             }
         }
@@ -101,35 +104,39 @@ impl Readiness {
 
     fn judge(&mut self, referrer: &Referrer, evidence: &Evidence, named: bool) {
         let (name, counts) = (&ReferrerName::from(referrer), |silenced: bool| !silenced || named);
-        self.seen.push((name.clone(), referrer.references.len()));
+        self.seen.push((name.clone(), referrer.references.iter().filter(|it| it.url.is_none()).count()));
         let clock = Clock { now: Timestamp::now(), grace: SignedDuration::ZERO };
         let mut explained = !counts(referrer.ignore != Ignore::default());
         for Diagnosis { findings, unchecked, .. } in Diagnosis::of(referrer, evidence, Stage::Scan, clock) {
-            for finding in findings.iter().filter(|finding| counts(finding.silenced) && finding.part != Part::Scope) {
+            for finding in
+                findings.iter().filter(|finding| counts(finding.silenced) && finding.part <= Part::Certificate)
+            {
                 explained |= finding.calls_fail;
                 let reasons = if finding.calls_fail { &mut self.pending } else { &mut self.doubts };
                 add(reasons, finding.explained_cause(), name);
             }
-            for Unchecked { check, backend, reason, lasting, .. } in unchecked.iter().filter(|it| counts(it.silenced)) {
+            for Unchecked { check, backend, url, reason, gap, .. } in unchecked.iter().filter(|it| counts(it.silenced))
+            {
                 let service = &backend.service;
-                if check.definition().part == Part::Certificate {
-                    add(
-                        &mut self.doubts,
-                        format!("the certificate of Service {service} went unchecked: {reason}"),
-                        name,
-                    );
-                } else {
-                    let reasons = if *lasting { &mut self.unknowable } else { &mut self.pending };
-                    add(reasons, format!("Service {service} cannot be called: {reason}"), name);
-                }
+                let (reasons, reason) = match (gap, check.definition().part) {
+                    (_, Part::Certificate) => {
+                        (&mut self.doubts, format!("the certificate of Service {service} went unchecked: {reason}"))
+                    }
+                    (Gap::CannotCall, _) if url.is_some() => (&mut self.unknowable, reason.clone()),
+                    (Gap::CannotCall, _) => {
+                        (&mut self.unknowable, format!("Service {service} cannot be called: {reason}"))
+                    }
+                    (Gap::NotYet, _) => (&mut self.pending, format!("Service {service} cannot be called: {reason}")),
+                    (Gap::Partly, _) => {
+                        (&mut self.doubts, format!("could not check the route to Service {service}: {reason}"))
+                    }
+                    (Gap::Minor, _) => continue,
+                };
+                add(reasons, reason, name);
             }
         }
         if let Some(reason) = referrer.live.not_served.as_ref().filter(|_| !explained).map(unreachable::reason) {
             add(&mut self.pending, format!("the API server does not serve it yet ({reason})"), name);
-        }
-        for url in &referrer.live.urls {
-            let reason = format!("it calls {}, and the API server's proxy reaches only Services", text::name(url));
-            add(&mut self.unknowable, reason, name);
         }
     }
 }

@@ -21,14 +21,18 @@ pub struct Report {
     pub unchecked: Vec<Unchecked>,
     /// How many references were checked.
     pub references: usize,
+    /// The checks of the findings that an annotation hides.
+    pub silenced: Vec<Check>,
 }
 
 impl Report {
     pub fn new(evidence: &Evidence, stage: Stage, clock: Clock, problems: Vec<Problem>) -> Self {
-        let mut report = Self { problems, references: evidence.references().count(), ..Self::default() };
+        let mut report = Self { problems, references: evidence.reference_count(), ..Self::default() };
         for referrer in &evidence.referrers {
             let first = report.entries.len();
-            for diagnosis in Diagnosis::of(referrer, evidence, stage, clock).map(Diagnosis::reported) {
+            for diagnosis in Diagnosis::of(referrer, evidence, stage, clock) {
+                report.silenced.extend(diagnosis.findings.iter().filter(|it| it.silenced).map(|it| it.check));
+                let diagnosis = diagnosis.reported();
                 report.entries.extend(diagnosis.findings.iter().map(|finding| Entry {
                     finding: finding.clone(),
                     command: (stage == Stage::Scan).then(|| diagnosis.next_command(finding)),
@@ -53,6 +57,7 @@ impl Report {
 
     pub fn skip(&mut self, checks: &[Check]) {
         self.entries.retain(|entry| !checks.contains(&entry.finding.check));
+        self.silenced.retain(|check| !checks.contains(check));
         self.unchecked.retain(|unchecked| !checks.contains(&unchecked.check));
     }
 

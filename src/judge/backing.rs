@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::text;
+use super::{InstalledBy, Workload, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Backing {
@@ -10,13 +10,23 @@ pub enum Backing {
     Unknown,
     /// The Service has no selector, so something else writes its endpoints.
     NoSelector,
-    /// Its selector matches no Pod, Deployment, StatefulSet or DaemonSet.
+    /// Its selector matches no pod, and nothing that makes pods.
     Gone,
+    /// The same, but these labels come close: what the selector `wanted`, and what the pods have in its place.
+    NearlySelected { workload: WorkloadName, wanted: (String, String), actual: Option<(String, String)> },
+    /// The same, but the controller of the Service's owner may bring the pods back.
+    Owned(InstalledBy),
+    /// The Service is missing, and this may be what it selected.
+    LeftBehind(WorkloadName),
+    /// The Service is missing, and so is its namespace.
+    NoNamespace(String),
+    /// The Service or its workload is missing from a namespace that this Velero restore has just made.
+    Restoring(String),
     /// `trouble` is `None` if one of its pods is ready.
     Exists { workload: WorkloadName, trouble: Option<Trouble> },
 }
 
-/// A Deployment, StatefulSet or DaemonSet; or a Pod, where none of these matches.
+/// What makes the pods; or a Pod, where nothing else matches.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WorkloadName {
     pub kind: String,
@@ -58,8 +68,26 @@ pub enum PodTrouble {
     },
     NotReady,
     Pending,
+    /// Pending, and bound to no node yet.
+    Unbound,
     Terminating,
     Ended,
+}
+
+impl Backing {
+    /// It wants pods, and none has reached a node.
+    pub fn lacks_pods(&self) -> bool {
+        use PodTrouble::*;
+        use Trouble::*;
+        let Self::Exists { trouble: Some(trouble), .. } = self else { return false };
+        matches!(trouble, CreationRefused { .. } | NoPods | Pod { trouble: Unschedulable { .. } | Unbound, .. })
+    }
+}
+
+impl From<&Workload> for WorkloadName {
+    fn from(Workload { kind, namespace, name, .. }: &Workload) -> Self {
+        Self { kind: kind.clone(), namespace: namespace.clone(), name: name.clone() }
+    }
 }
 
 impl fmt::Display for WorkloadName {

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use x509_parser::prelude::{ASN1Time, X509Certificate, parse_x509_certificate};
 
 const BEGIN: &str = "-----BEGIN ";
@@ -17,6 +17,12 @@ pub struct Validity {
 }
 
 impl Validity {
+    /// Within 14 days. A short-lived certificate is always near its end, so it must also be in its last tenth.
+    pub fn is_ending(&self, now: Timestamp) -> bool {
+        let left = self.until.duration_since(now);
+        left <= SignedDuration::from_hours(14 * 24) && left <= self.until.duration_since(self.from) / 10
+    }
+
     pub fn of(certificate: &X509Certificate) -> Self {
         // The year 9999, which stands for "never", ends a day after the last `Timestamp`.
         let time = |time: ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);

@@ -1,6 +1,6 @@
 //! What is known around the references, as data without sentences. Only `crate::evidence` fills it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
@@ -47,7 +47,17 @@ pub struct Evidence {
     pub backings: HashMap<ServiceName, Backing>,
     /// For references to a missing Service.
     pub near_misses: HashMap<Backend, NearMisses>,
+    /// Of each Service that was read live.
+    pub service_installers: HashMap<ServiceName, InstalledBy>,
+    /// By namespace: a resource that may hold workloads there, and that could not be listed.
+    pub unlisted: HashMap<String, String>,
     pub probes: HashMap<Subject, Probe>,
+    pub near_miss_certificates: HashMap<ServiceName, Presented>,
+    /// The containers of a Service's pods, injected ones included. They are read only if a call was hung up on.
+    pub containers: HashMap<ServiceName, BTreeSet<String>>,
+    /// Only `why` reads these.
+    pub policy_bindings: Vec<PolicyBinding>,
+    pub reported: HashMap<Subject, Reported>,
     /// Set if the references come from files.
     pub files: Option<Files>,
 }
@@ -71,6 +81,11 @@ pub struct FiledService {
 impl Evidence {
     pub fn references(&self) -> impl Iterator<Item = (&Referrer, &Reference)> {
         self.referrers.iter().flat_map(|referrer| referrer.references.iter().map(move |own| (referrer, own)))
+    }
+
+    /// A `url` counts only if it names a Service.
+    pub fn reference_count(&self) -> usize {
+        self.references().filter(|(_, reference)| reference.names_a_service()).count()
     }
 
     pub fn service(&self, name: &ServiceName) -> &Known<Service> {

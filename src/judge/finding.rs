@@ -1,12 +1,13 @@
 //! What a check found.
 
 use std::fmt;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use super::{Backend, Check, Command, Grace, Kind, Location, Part, Repair, text};
+use super::{Backend, Check, Command, Grace, Kind, Location, Part, Repair, SHORT_TIMEOUT, WhenNew, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
@@ -51,16 +52,20 @@ pub struct Finding {
     /// Calls to the backend fail now. Otherwise it is a risk.
     pub calls_fail: bool,
     pub fails_open: bool,
+    /// Each call lasts this long, until it times out.
+    pub hangs_for: Option<Duration>,
+    /// Nothing calls the backend yet.
+    pub unused: bool,
     /// Only a probe shows it.
     pub probed: bool,
     /// The annotation `undangle.dev/ignore` covers it.
     pub silenced: bool,
     /// Since when it holds, where the evidence tells.
     pub since: Option<Timestamp>,
-    /// Every install passes through this state.
-    pub normal_at_first: bool,
+    pub when_new: WhenNew,
     /// The last write to the referring object.
     pub written: Option<Timestamp>,
+    pub namespace_created: Option<Timestamp>,
     /// Set by [`Self::apply_grace`] alone.
     pub grace: Option<Grace>,
     /// A clause: "Service shop/hook does not exist".
@@ -91,22 +96,40 @@ pub struct Unchecked {
     pub check: Check,
     pub subject: Subject,
     pub backend: Backend,
+    pub url: Option<String>,
     pub silenced: bool,
     /// A printable clause.
     pub reason: String,
-    /// Whether another try would end the same way.
-    pub lasting: bool,
+    pub gap: Gap,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gap {
+    /// Another try may work.
+    NotYet,
+    /// No probe can reach the backend.
+    CannotCall,
+    /// The backend answers, and still some calls may fail.
+    Partly,
+    /// A probe shows whatever harm this could do.
+    Minor,
 }
 
 impl Finding {
     pub fn severity(&self) -> Severity {
-        let is_starting = self.grace == Some(Grace::Starting);
-        if self.calls_fail && !self.fails_open && !is_starting { Severity::Error } else { Severity::Warning }
+        let is_starting = self.grace == Some(Grace::Starting) && self.when_new != WhenNew::Outage;
+        let is_brief = self.fails_open && self.hangs_for <= Some(SHORT_TIMEOUT);
+        if self.does_harm() && !is_brief && !is_starting { Severity::Error } else { Severity::Warning }
+    }
+
+    /// Whether requests fail or stall.
+    pub fn does_harm(&self) -> bool {
+        self.calls_fail && !self.unused && (!self.fails_open || self.hangs_for.is_some())
     }
 
     /// Whether `scan`, `lint` and `fix` show it.
     pub fn is_reported(&self) -> bool {
-        !(self.silenced || self.normal_at_first && self.grace == Some(Grace::Starting))
+        !(self.silenced || self.when_new == WhenNew::Normal && self.grace == Some(Grace::Starting))
     }
 
     /// Turns it into a warning of what may happen, for a reference that can still work.

@@ -21,15 +21,32 @@ impl Clock {
 /// Why it is too early to repair a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grace {
-    /// The finding is new, so it is only a warning.
+    /// The finding is new.
     Starting,
+    /// The Service's namespace is new, so an install or a restore may be under way.
+    NewNamespace,
     /// The referring object was written a moment ago, so an install may be under way.
     JustWritten,
 }
 
+/// What a finding means while it is new.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenNew {
+    /// Every install passes through this state, so it is not reported.
+    Normal,
+    /// The backend may be starting, so it is a warning.
+    MayPass,
+    /// Waiting will not end it, so it is an error at once.
+    Outage,
+}
+
 impl Finding {
     pub fn apply_grace(&mut self, clock: Clock) {
-        let times = [(self.since, Grace::Starting), (self.written, Grace::JustWritten)];
+        let times = [
+            (self.since, Grace::Starting),
+            (self.namespace_created, Grace::NewNamespace),
+            (self.written, Grace::JustWritten),
+        ];
         self.grace = times.into_iter().find_map(|(time, grace)| clock.within_grace(time?).then_some(grace));
     }
 }

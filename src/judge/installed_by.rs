@@ -33,6 +33,13 @@ pub enum InstalledBy {
     Writer(String),
 }
 
+impl InstalledBy {
+    /// Whether it names one installation, and not only a tool.
+    pub fn is_specific(&self) -> bool {
+        !matches!(self, Self::Writer(_) | Self::Addon)
+    }
+}
+
 impl fmt::Display for InstalledBy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&text::name(&match self {

@@ -71,7 +71,7 @@ fn likeness(wanted: &Backend, name: &ServiceName, service: &Service) -> Option<L
     (scaffold && name.name.contains("webhook")).then_some(Likeness::Scaffold)
 }
 
-fn is_similar(one: &str, other: &str) -> bool {
+pub(super) fn is_similar(one: &str, other: &str) -> bool {
     let has_words_of = |long: &str, short: &str| short.split('-').all(|word| long.split('-').any(|own| own == word));
     // No Service has a longer name, and comparing takes the product of the lengths.
     one.len().max(other.len()) <= 2 * 63

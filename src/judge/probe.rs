@@ -2,25 +2,62 @@
 
 use std::time::Duration;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Probe {
-    pub reply: Reply,
-    /// `None` if the backend did not answer, or the API server has checked its certificate itself.
-    pub certificates: Option<Result<Vec<Presented>, NoCertificate>>,
+    /// At least one, with the pod that was called if that is known.
+    pub replies: Vec<(Option<PodPort>, Reply)>,
+    pub not_called: Option<NotCalled>,
+    /// Of each pod that answered. The API server checks an APIService's itself.
+    pub certificates: Vec<Result<Presented, NoCertificate>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodPort {
+    pub pod: String,
+    pub port: u16,
+}
+
+/// Why not all of so many ready pods were called.
+#[derive(Clone, Copy, Debug)]
+pub enum NotCalled {
+    Forbidden(usize),
+    OverLimit(usize),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {
     /// Any status will do: a probe is no review, so most backends answer it with an error.
     Answered,
+    /// 404 to a GET. Some routers answer so for a path that takes only POST.
     NotFound,
+    /// 404 to an empty POST too.
+    NoSuchPath,
     Failed(String),
     /// This is how a firewall that drops packets shows.
     Timeout(Duration),
     /// The API server found no pod to call.
     NoRoute(String),
-    /// The API server's proxy does not call such a Service.
-    ExternalName,
+    /// An ExternalName Service or a `url`, which the API server's proxy does not call.
+    NotCallable,
+}
+
+impl Probe {
+    /// How many pods of a Service are called.
+    pub const MAX_PODS: usize = 10;
+
+    pub fn all_answered(&self) -> bool {
+        self.not_called.is_none() && self.replies.iter().all(|(_, reply)| *reply == Reply::Answered)
+    }
+}
+
+impl Reply {
+    pub fn reached_the_pod(&self) -> bool {
+        matches!(self, Self::Answered | Self::NotFound | Self::NoSuchPath)
+    }
+
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Failed(_) | Self::Timeout(_) | Self::NoSuchPath)
+    }
 }
 
 /// The certificates that one pod serves.
@@ -35,7 +72,6 @@ pub struct Presented {
 
 #[derive(Clone, Debug)]
 pub enum NoCertificate {
-    EndpointsUnread(String),
     NoReadyPod,
     NoConnection { forwarded: String, direct: String },
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Installation, InstalledBy, Intercepts, Scopes, Sites, Subject, text};
+use super::{Check, Installation, InstalledBy, Intercepts, Scopes, Sites, Subject, Unblocked, text};
 
 /// The kinds of object that make the API server call a Service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -128,7 +128,7 @@ pub enum Trust {
     Unchecked,
 }
 
-/// One pointer at a Service. A `url` is none.
+/// One pointer at a backend.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
     /// The admission webhook's name; a CRD or an APIService has none.
@@ -140,8 +140,19 @@ pub struct Reference {
     pub trust: Trust,
     /// `None` for a webhook without rules, a CRD and an APIService.
     pub intercepts: Option<Intercepts>,
+    /// Set if it is a `url`. Admission and the audit never see those.
+    pub url: Option<String>,
+    /// What `fix --unblock` changed, as far as that has not been undone.
+    pub unblocked: Option<Box<Unblocked>>,
     /// Set if it comes from a file.
     pub sites: Option<Box<Sites>>,
+}
+
+impl Reference {
+    /// Not so for a `url` whose host does not spell a Service's name.
+    pub fn names_a_service(&self) -> bool {
+        self.url.is_none() || !self.backend.service.namespace.is_empty()
+    }
 }
 
 /// The checks that the annotation `undangle.dev/ignore` silences.
@@ -196,8 +207,6 @@ pub struct Referrer {
 pub struct Live {
     pub installed_by: Option<InstalledBy>,
     pub not_served: Option<NotServed>,
-    /// The `url`s that it calls, which are no references.
-    pub urls: Vec<String>,
 }
 
 /// A CRD that is not Established, or an APIService that is not Available.

@@ -1,8 +1,9 @@
 //! What `fix` can do about a reference, and at what risk. `docs/repair.md` has the table.
 
 use std::fmt;
+use std::time::Duration;
 
-use super::{FixFlag, Kind, Referrer, ServiceName};
+use super::{Finding, FixFlag, Kind, Referrer, ServiceName};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Repair {
@@ -11,6 +12,8 @@ pub struct Repair {
     pub needs: Option<FixFlag>,
     /// Whole sentences.
     pub risk: &'static str,
+    /// Without evidence for it, it is made if the user asks, but never suggested.
+    pub suggested: bool,
 }
 
 /// What is done to one reference.
@@ -18,6 +21,8 @@ pub struct Repair {
 pub enum Edit {
     RemoveWebhook,
     IgnoreFailures,
+    ShortenTimeout,
+    IgnoreAndShorten,
     DeleteApiService,
     DropConversion,
     Retarget(ServiceName),
@@ -35,12 +40,19 @@ impl fmt::Display for Edit {
         match self {
             Self::RemoveWebhook => f.write_str("remove the webhook"),
             Self::IgnoreFailures => f.write_str("set the webhook's failurePolicy to Ignore"),
+            Self::ShortenTimeout => f.write_str("set the webhook's timeoutSeconds to 1"),
+            Self::IgnoreAndShorten => {
+                f.write_str("set the webhook's failurePolicy to Ignore, and its timeoutSeconds to 1")
+            }
             Self::DeleteApiService => f.write_str("delete the APIService"),
             Self::DropConversion => f.write_str("set the conversion strategy to None"),
             Self::Retarget(service) => write!(f, "point it at Service {service}"),
         }
     }
 }
+
+/// The least that `timeoutSeconds` can be.
+pub const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
 
 const API_LOST: &str =
     "Its API is no longer served. A namespace that is deleted meanwhile leaves that API's objects behind.";
@@ -61,15 +73,20 @@ impl Repair {
                 (Edit::DropConversion, "The CRD is being deleted, and its objects go with it.")
             }
             Kind::Crd => {
-                return Self { edit: Edit::DropConversion, needs: Some(FixFlag::DropConversion), risk: PRUNES };
+                return Self {
+                    edit: Edit::DropConversion,
+                    needs: Some(FixFlag::DropConversion),
+                    risk: PRUNES,
+                    suggested: true,
+                };
             }
         };
-        Self { edit, needs: None, risk }
+        Self { edit, needs: None, risk, suggested: true }
     }
 
     /// For a backend that may come back. A CRD has no such repair.
-    pub fn unblock(referrer: &Referrer) -> Option<Self> {
-        let (edit, risk) = match referrer.kind {
+    pub fn unblock(kind: Kind) -> Option<Self> {
+        let (edit, risk) = match kind {
             Kind::Validating => (Edit::IgnoreFailures, "Until it answers, what it would refuse is admitted."),
             Kind::Mutating => {
                 (Edit::IgnoreFailures, "Until it answers, objects are stored without the changes that it makes.")
@@ -77,6 +94,21 @@ impl Repair {
             Kind::ApiService => (Edit::DeleteApiService, API_LOST),
             Kind::Crd => return None,
         };
-        Some(Self { edit, needs: Some(FixFlag::Unblock), risk })
+        Some(Self { edit, needs: Some(FixFlag::Unblock), risk, suggested: true })
+    }
+}
+
+impl Finding {
+    /// What `--unblock` does about it if the user names the object: whatever the cause, requests pass again.
+    pub fn unblock_by_name(&self) -> Option<Repair> {
+        let ignore = Repair::unblock(self.subject.kind).filter(|_| self.does_harm())?;
+        let slow =
+            "Until it answers within 1 s, writes go on without it. That includes those that it answered in time.";
+        match (self.subject.kind.has_webhooks() && self.hangs_for > Some(SHORT_TIMEOUT), self.fails_open) {
+            (true, true) => Some(Repair { edit: Edit::ShortenTimeout, risk: slow, ..ignore }),
+            (true, false) => Some(Repair { edit: Edit::IgnoreAndShorten, ..ignore }),
+            (false, true) => None,
+            (false, false) => Some(ignore),
+        }
     }
 }

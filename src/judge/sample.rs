@@ -23,6 +23,8 @@ pub fn reference() -> Reference {
         trust: Trust::Empty,
         intercepts: Some(intercepts()),
         sites: None,
+        url: None,
+        unblocked: None,
     }
 }
 
@@ -65,7 +67,7 @@ pub fn port() -> Port {
 }
 
 pub fn service() -> Service {
-    Service { external: false, selector: labels("app=hook"), ports: vec![port()] }
+    Service { selector: labels("app=hook"), ports: vec![port()], ..Service::default() }
 }
 
 pub fn workload(name: &str, port: u16) -> Workload {

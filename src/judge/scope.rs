@@ -113,6 +113,18 @@ impl<'a> Request<'a> {
         Self { operation, group, version: "v1", other_versions: &[], resource, namespace, namespace_labels, labels }
     }
 
+    /// The creation of a pod, or of one of its subresources. A Binding or an Eviction has no labels.
+    pub fn for_pod(resource: &'a str, namespace: &'a str, labels: &'a Labels, around: Option<&'a Labels>) -> Self {
+        const NONE: &Labels = &Labels::new();
+        let labels = Some(if resource == "pods" { labels } else { NONE });
+        Self {
+            namespace: Some(namespace),
+            namespace_labels: around,
+            labels,
+            ..Self::new(Operation::Create, "", resource)
+        }
+    }
+
     fn split_resource(&self) -> (&str, &str) {
         self.resource.split_once('/').unwrap_or((self.resource, ""))
     }
@@ -136,7 +148,7 @@ pub enum Match {
 }
 
 impl Match {
-    fn and(self, other: Self) -> Self {
+    pub(super) fn and(self, other: Self) -> Self {
         match (self, other) {
             (Self::No, _) | (_, Self::No) => Self::No,
             (Self::Yes, other) => other,

@@ -4,12 +4,15 @@ use jiff::Timestamp;
 
 use super::Labels;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Service {
     /// An ExternalName Service, which is not judged.
     pub external: bool,
+    pub headless: bool,
     pub selector: Labels,
+    /// Its TCP ports: the API server calls no other.
     pub ports: Vec<Port>,
+    pub other_protocols: Vec<u16>,
 }
 
 impl Service {
@@ -18,7 +21,7 @@ impl Service {
         self.selector.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
     }
 
-    /// The API server takes the first port of that number, whatever its protocol.
+    /// The API server takes the first port of that number.
     pub fn port(&self, number: u16) -> Option<&Port> {
         self.ports.iter().find(|port| port.number == number)
     }

@@ -25,6 +25,7 @@ pub struct Workload {
     /// Its pods' labels.
     pub labels: Labels,
     pub ports: Vec<ContainerPort>,
+    pub containers: Vec<String>,
     pub host_network: bool,
     /// `None` where the object does not say.
     pub replicas: Option<u32>,
@@ -87,6 +88,10 @@ impl Workloads {
             self.labelled.entry(label).or_default().push(self.all.len());
         }
         self.all.push(workload);
+    }
+
+    pub fn all(&self) -> &[Workload] {
+        &self.all
     }
 
     /// What a Service selects. A Deployment stands for its pods, which count only if nothing else is selected.

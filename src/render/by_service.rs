@@ -36,7 +36,9 @@ pub fn render(report: &Report, shell: &Shell) -> String {
 
 pub fn unchecked(report: &Report) -> String {
     let mut out = String::new();
-    for alike in grouped(&report.unchecked, |one| (&one.backend.service, one.check, &one.reason)) {
+    for alike in grouped(report.unchecked.iter().filter(|one| one.url.is_none()), |one| {
+        (&one.backend.service, one.check, &one.reason)
+    }) {
         let (label, first) = (paint(style::WARNING, "unchecked:"), alike[0]);
         line(&mut out, 0, format!("{label} {} of Service {}: {}", first.check, first.backend.service, first.reason));
     }

@@ -18,7 +18,7 @@ pub fn render(report: &Report, shell: &Shell) -> String {
     pretty(&merged([
         json!({"findings": Vec::from_iter(report.entries.iter().map(finding)), "problems": Vec::from_iter(problems)}),
         json!((!report.unchecked.is_empty()).then(|| json!({"unchecked": unchecked(&report.unchecked)}))),
-        json!({"references": report.references}),
+        json!({"references": report.references, "silenced": report.silenced.len()}),
     ]))
 }
 
@@ -47,15 +47,23 @@ fn common(finding: &Finding) -> Value {
 
 pub(super) fn unchecked(all: &[Unchecked]) -> Value {
     let one = |it: &Unchecked| {
-        merged([json!({"check": it.check}), subject(&it.subject), service(&it.backend), json!({"reason": it.reason})])
+        merged([
+            json!({"check": it.check}),
+            subject(&it.subject),
+            service(&it.backend),
+            json!({"reason": it.reason}),
+            json!(it.url.as_ref().map(|url| json!({"url": url}))),
+        ])
     };
     all.iter().map(one).collect()
 }
 
 /// A broken reference, as `why` and `fix` give it.
-pub(super) fn diagnosis(diagnosis: &Diagnosis, cause: &Finding, shell: &Shell) -> Value {
+pub(super) fn diagnosis(diagnosis: &Diagnosis, cause: &Finding, chosen: Option<&Repair>, shell: &Shell) -> Value {
     let workload = match &diagnosis.backing {
-        Backing::Exists { workload, .. } => json!({"kind": workload.kind, "name": workload.name}),
+        Backing::Exists { workload, .. } | Backing::NearlySelected { workload, .. } | Backing::LeftBehind(workload) => {
+            json!({"kind": workload.kind, "name": workload.name})
+        }
         _ => Value::Null,
     };
     let more = json!({
@@ -64,15 +72,17 @@ pub(super) fn diagnosis(diagnosis: &Diagnosis, cause: &Finding, shell: &Shell) -
         "detail": cause.detail(),
         "workload": workload,
         "command": shell.line(&cause.next_command),
-        "repair": cause.repair.as_ref().map(repair),
+        "repair": chosen.filter(|it| it.suggested).map(repair),
     });
     merged([common(cause), more])
 }
 
-fn repair(Repair { edit, needs, risk }: &Repair) -> Value {
+fn repair(Repair { edit, needs, risk, .. }: &Repair) -> Value {
     let action = match edit {
         Edit::RemoveWebhook => "remove-webhook",
         Edit::IgnoreFailures => "ignore-failures",
+        Edit::ShortenTimeout => "shorten-timeout",
+        Edit::IgnoreAndShorten => "ignore-failures-and-shorten-timeout",
         Edit::DeleteApiService => "delete-apiservice",
         Edit::DropConversion => "drop-conversion",
         Edit::Retarget(_) => "retarget",

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::shell::fix_flag;
 use super::style::{self, counted, paint};
 use super::{Shell, json};
-use crate::judge::{Command, Edit, FixFlag, Grace, InstalledBy, Kind, Program, ReferrerName, Repair, text};
-use crate::repair::{Case, Decision, Item, Outcome, Plan, Restored};
+use crate::judge::*;
+use crate::repair::{Case, CustomResources, Decision, Item, Outcome, Plan, Restored};
 
 enum Row {
     Text(&'static str, String),
@@ -16,7 +16,9 @@ use Row::{Run, Text};
 
 pub fn plan(plan: &Plan, shell: &Shell) -> String {
     if plan.items.is_empty() {
-        return format!("Nothing to repair among {}.\n", counted(plan.references, "reference"));
+        let uncounted = " The API server that answered has counted no failed call that would call for --unblock.";
+        let why = if plan.policy.unblocks_by_name() { uncounted } else { "" };
+        return format!("Nothing to repair among {}.{why}\n", counted(plan.references, "reference"));
     }
     let mut view = String::new();
     for (item, case @ Case { cause, .. }) in
@@ -50,6 +52,7 @@ fn repaired(item: &Item, case: &Case, repair: &Repair) -> Vec<Row> {
     let whole =
         if last && deleted && item.name.kind.has_webhooks() { ", and delete the empty configuration" } else { "" };
     let mut rows = vec![Text("repair", format!("{}{whole}", repair.edit)), Text("risk", repair.risk.into())];
+    rows.extend(item.change.iter().flat_map(|change| &change.custom_resources).flat_map(saved));
     let takes_a_field = !deleted && repair.edit != Edit::RemoveWebhook;
     if let Some((note, suspend)) =
         case.diagnosis.installed_by.as_ref().filter(|_| last).and_then(|by| puts_back(by, takes_a_field))
@@ -57,6 +60,16 @@ fn repaired(item: &Item, case: &Case, repair: &Repair) -> Vec<Row> {
         rows.push(Text("note", if suspend.is_some() { note + " To suspend that:" } else { note }));
         rows.extend(suspend.map(Run));
     }
+    rows
+}
+
+fn saved(CustomResources { items, unreadable }: &CustomResources) -> Vec<Row> {
+    let mut rows = vec![Text("saved", format!("The backup holds {}.", counted(items.len(), "custom resource")))];
+    rows.extend(unreadable.iter().map(|one| {
+        let place =
+            one.namespace.as_ref().map(|name| format!(" in namespace {}", text::name(name))).unwrap_or_default();
+        Text("risk", format!("Some custom resources{place} cannot be read, and are not saved: {}", one.error))
+    }));
     rows
 }
 
@@ -89,41 +102,85 @@ fn puts_back(by: &InstalledBy, takes_a_field: bool) -> Option<(String, Option<Co
     })
 }
 
-fn left(Case { diagnosis, cause, decision }: &Case, plan: &Plan) -> Vec<Row> {
-    let (by_hand, flags) = (Run(cause.next_command.clone()), diagnosis.fix_flags(cause));
-    let fix = |flags| Run(Command::Fix(vec![(&cause.subject).into()], flags));
+/// Why a reference is left alone, and each way on from there.
+fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> Vec<Row> {
     let kept = plan.policy.flags.iter().filter(|flag| **flag == FixFlag::IgnoreNearMisses);
-    let again = fix(flags.iter().chain(kept).copied().collect());
-    let not_now = |reason| Text("left", format!("Not now: {reason}. If you are sure:"));
-    let (flag, repair) = match (*decision, &cause.repair) {
-        (Decision::Needs(flag), Some(repair)) => (flag, repair),
-        (Decision::TooEarly(Grace::Starting), _) => return vec![not_now("its Service may still be starting"), again],
-        (Decision::TooEarly(Grace::JustWritten), _) => {
-            return vec![not_now("it was written a moment ago, so an install may be under way"), again];
+    let fix = |needs: Option<FixFlag>| {
+        let kept = kept.clone().copied().filter(|&flag| needs != Some(flag));
+        Run(Command::Fix(
+            vec![(&cause.subject).into()],
+            diagnosis.fix_flags(cause, needs).into_iter().chain(kept).collect(),
+        ))
+    };
+    let offer = |Repair { edit, needs, risk, .. }: &Repair| {
+        let flag = needs.map(fix_flag).unwrap_or_default().concat();
+        [Text("or", format!("{flag} would {edit}")), Text("risk", (*risk).into()), fix(*needs)]
+    };
+    let (own, by_hand) = (cause.repair.as_ref().filter(|repair| repair.suggested), Run(cause.next_command.clone()));
+    let needs = own.and_then(|repair| repair.needs);
+    let not_now = |reason| vec![Text("left", format!("Not now: {reason}. If you are sure:")), fix(needs)];
+    let mut rows = match *decision {
+        Decision::TooEarly(_) if needs == Some(FixFlag::Unblock) => {
+            return vec![
+                Text("left", "Not now: the fault or the object is new. To unblock it at once, name it:".into()),
+                fix(needs),
+            ];
         }
-        (Decision::ChangedMeanwhile, _) => return vec![not_now("it changed while the plan was made"), again],
-        (Decision::HasFinalizer, _) => {
+        Decision::TooEarly(Grace::Starting) if cause.severity() == Severity::Error => {
+            not_now("it broke a moment ago, and may be put back")
+        }
+        Decision::TooEarly(Grace::Starting) => not_now("its Service may still be starting"),
+        Decision::TooEarly(Grace::NewNamespace) => {
+            not_now("the Service's namespace is new, so an install or a restore may be under way")
+        }
+        Decision::TooEarly(Grace::JustWritten) => {
+            not_now("it was written a moment ago, so an install may be under way")
+        }
+        Decision::ChangedMeanwhile => return not_now("it changed while the plan was made"),
+        Decision::HasFinalizer => {
             let reason = "No repair is safe. It has a finalizer, so deleting it would neither end it nor be undone.";
             return vec![Text("left", reason.into()), by_hand];
         }
-        _ => return vec![Text("left", format!("No repair is safe. {}", cause.advice)), by_hand],
+        Decision::Needs(FixFlag::DropConversion) => vec![Text("left", reinstall(case))],
+        _ => vec![Text("left", reason_to_leave(case)), by_hand],
     };
-    let mut rows = if cause.subject.kind == Kind::Crd && repair.edit == Edit::DropConversion {
-        let from = diagnosis.installed_by.iter().filter(|by| !matches!(by, InstalledBy::Writer(_)));
-        let from: String = from.map(|installer| format!(", which came with {installer}")).collect();
-        vec![Text("left", format!("To lose nothing, reinstall the operator that serves the conversion{from}."))]
-    } else if flag == FixFlag::Retarget {
-        vec![Text("left", "The reference may only be misspelt. To correct it by hand:".into()), by_hand]
-    } else {
-        vec![Text("left", "Its workload exists, so the best repair is to make that run:".into()), by_hand]
-    };
-    let otherwise = Text("or", format!("{} would {}", fix_flag(flag).concat(), repair.edit));
-    rows.extend([otherwise, Text("risk", repair.risk.into()), again]);
-    if flag == FixFlag::Retarget {
-        rows.push(Text("or", "If that Service is another one, and this one is gone for good:".into()));
-        rows.push(fix(flags.iter().map(|&own| if own == flag { FixFlag::IgnoreNearMisses } else { own }).collect()));
+    if let (Decision::Needs(flag), Some(repair)) =
+        (decision, own.filter(|repair| repair.needs != Some(FixFlag::Unblock)))
+    {
+        rows.extend(offer(repair));
+        if *flag == FixFlag::DropConversion {
+            return rows;
+        }
     }
+    if diagnosis.has_look_alike || *decision == Decision::Unproven {
+        rows.extend([
+            Text("or", "If this backend is gone for good all the same:".into()),
+            fix(Some(FixFlag::IgnoreNearMisses)),
+        ]);
+    }
+    rows.extend(cause.unblock_by_name().filter(|_| !matches!(decision, Decision::TooEarly(_))).iter().flat_map(offer));
     rows
+}
+
+fn reason_to_leave(Case { diagnosis, cause, decision, .. }: &Case) -> String {
+    match (decision, &diagnosis.unlisted) {
+        (Decision::Unproven, Some(list)) => {
+            format!("undangle could not list {list}, so nothing proves that the backend is gone.")
+        }
+        (Decision::Needs(FixFlag::Retarget), _) if cause.repair.iter().any(|repair| repair.suggested) => {
+            "The reference may only be misspelt. To correct it by hand:".into()
+        }
+        _ if cause.hint.is_some() && diagnosis.has_look_alike => {
+            "Another Service has a like name, and nothing shows whether it is the one that is meant.".into()
+        }
+        _ => format!("No repair is safe by default. {}", cause.advice),
+    }
+}
+
+fn reinstall(Case { diagnosis, .. }: &Case) -> String {
+    let from = diagnosis.installed_by.iter().filter(|by| !matches!(by, InstalledBy::Writer(_)));
+    let from: String = from.map(|installer| format!(", which came with {installer}")).collect();
+    format!("To lose nothing, reinstall the operator that serves the conversion{from}.")
 }
 
 /// Its name in JSON, and its line of text.
@@ -151,12 +208,15 @@ pub fn json(plan: &Plan, backup: Option<&str>, outcomes: &[(ReferrerName, Outcom
     let case = |case: &Case| {
         let decision = match case.decision {
             Decision::Repair => "repair",
-            Decision::NoSafeRepair | Decision::HasFinalizer => "no-safe-repair",
+            Decision::NoSafeRepair | Decision::Unproven | Decision::HasFinalizer => "no-safe-repair",
             Decision::Needs(_) => "needs-flag",
             Decision::TooEarly(_) => "within-grace",
             Decision::ChangedMeanwhile => "outdated",
         };
-        json::merged([json::diagnosis(&case.diagnosis, &case.cause, shell), json!({"decision": decision})])
+        json::merged([
+            json::diagnosis(&case.diagnosis, &case.cause, case.repair.as_ref(), shell),
+            json!({"decision": decision}),
+        ])
     };
     let result = |(name, one): &(ReferrerName, Outcome)| {
         let (id, line) = outcome(name, one);

@@ -8,6 +8,9 @@ use crate::judge::{Exemption, ServicePattern, text};
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.installed {
+            return writeln!(f, "{}", self.problems.concat());
+        }
         let gate = |state| match state {
             GateState::Works => paint(style::GOOD, "fires").to_string(),
             GateState::DoesNotWork => paint(style::ERROR, "does not fire").to_string(),

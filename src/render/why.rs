@@ -1,13 +1,13 @@
 //! The output of `why`.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
 use super::style::{self, paint};
 use super::{Shell, json};
-use crate::diagnose::why::{Culprit, Explanation, Suspect, Symptom};
-use crate::judge::{InstalledBy, Subject};
+use crate::diagnose::why::{Culprit, Explanation, Suspect, Symptom, Target};
+use crate::judge::{InstalledBy, Part, Subject, text};
 
 struct Node(String, Vec<Node>);
 
@@ -17,13 +17,10 @@ pub fn text(explanation: &Explanation, shell: &Shell) -> String {
         let Node(text, causes) = chain(symptom, explanation, &mut named);
         view += &format!("{}\n{}\n", paint(style::STRONG, text), tree(&causes, ""));
     }
-    let unchecked = explanation.unchecked.iter();
-    let unchecked =
-        unchecked.map(|one| format!("{} of {} went unchecked: {}", one.check, one.backend.service, one.reason));
-    for doubt in explanation.failed.iter().map(ToString::to_string).chain(BTreeSet::from_iter(unchecked)) {
-        view += &format!("{} {doubt}\n", paint(style::WARNING, "warning:"));
+    for warning in explanation.gaps().iter().chain(&explanation.warnings) {
+        view += &format!("{} {warning}\n", paint(style::WARNING, "warning:"));
     }
-    if explanation.culprits.is_empty() && explanation.incomplete().is_none() {
+    if !explanation.blames() && explanation.incomplete().is_none() {
         view += &format!("{}\n", paint(style::GOOD, "No dangling reference is to blame."));
     }
     for alike in explanation.steps.chunk_by(|a, b| a.purpose == b.purpose) {
@@ -42,53 +39,94 @@ fn tree(nodes: &[Node], indent: &str) -> String {
     nodes.iter().enumerate().map(draw).collect()
 }
 
-fn chain<'a>(symptom: &'a Symptom, all: &Explanation, named: &mut HashSet<&'a Subject>) -> Node {
-    let blamed = symptom.suspects.iter().map(|one| blame(one, &all.culprits[&one.subject], named.insert(&one.subject)));
-    let mut causes: Vec<_> = blamed.collect();
+fn leaf(text: String) -> Node {
+    Node(text, Vec::new())
+}
+
+fn chain<'a>(symptom: &'a Symptom, all: &'a Explanation, named: &mut HashSet<&'a Subject>) -> Node {
+    let mut causes = Vec::new();
+    for Suspect { target, lead, unsure, .. } in &symptom.suspects {
+        let unsure = unsure.as_ref().map(|what| format!(" (unsure: it depends on {what})")).unwrap_or_default();
+        causes.push(match target {
+            Target::Reference(subject) => blame(
+                format!("{lead} {}{unsure}", paint(style::STRONG, subject)),
+                &all.culprits[subject],
+                all,
+                named,
+                &[],
+            ),
+            Target::Broken { kind, name, cause, .. } => {
+                let name = paint(style::STRONG, format!("{kind} {}", text::printable(name)));
+                Node(format!("{lead} {name}{unsure}"), vec![leaf(cause.clone())])
+            }
+            Target::Unknown(reason) => leaf(reason.clone()),
+        });
+    }
     causes.extend(symptom.parts.iter().map(|part| chain(part, all, named)));
-    causes.extend(symptom.notes.iter().map(|note| Node(note.clone(), Vec::new())));
+    causes.extend(symptom.notes.iter().cloned().map(leaf));
     Node(symptom.text.clone(), causes)
 }
 
-fn blame(Suspect { subject, lead, unsure }: &Suspect, culprit: &Culprit, is_first: bool) -> Node {
-    let Culprit { diagnosis, cause } = culprit;
-    let mut text = format!("{lead} {}", paint(style::STRONG, subject));
-    text.extend(unsure.iter().map(|what| format!(" (unsure: it depends on {what})")));
-    if !is_first {
-        return Node(text + ", as above", Vec::new());
+/// `waiting` are the webhooks above it whose pods need it.
+fn blame<'a>(
+    mut text: String,
+    culprit @ Culprit { diagnosis, cause }: &'a Culprit,
+    all: &'a Explanation,
+    named: &mut HashSet<&'a Subject>,
+    waiting: &[&Subject],
+) -> Node {
+    if !named.insert(&cause.subject) {
+        return leaf(text + if waiting.contains(&&cause.subject) { ", as above: a deadlock" } else { ", as above" });
     }
     let installer = diagnosis.installed_by.iter().filter(|by| !matches!(by, InstalledBy::Writer(_)));
     text.extend(installer.map(|installer| format!(", from {installer}")));
     let deadlock = "cannot create its pods, because that calls this same webhook: a deadlock";
-    let behind = culprit.locked_out().map(|workload| format!("{workload} {deadlock}"));
-    let behind = behind.or(cause.detail().map(Into::into)).or(cause.hint.clone());
-    let behind = behind.into_iter().chain(cause.repair.is_none().then(|| cause.advice.clone()));
-    let cause = format!("{}: {}", paint(style::ERROR, cause.check), cause.cause);
-    Node(text, vec![Node(cause, behind.map(|line| Node(line, Vec::new())).collect())])
+    let locked_out = culprit.locked_out().map(|workload| format!("{workload} {deadlock}"));
+    let detail = locked_out.clone().or(cause.detail().map(Into::into));
+    let stall = cause.fails_open.then(|| format!("so {}", cause.effect));
+    let has_advice = cause.repair.iter().all(|it| !it.suggested) || cause.part == Part::Connection;
+    let lines = [stall, detail, cause.hint.clone(), has_advice.then(|| cause.advice.clone())];
+    let mut behind: Vec<_> = lines.into_iter().flatten().map(leaf).collect();
+    let waiting = [waiting, &[&cause.subject]].concat();
+    for other in diagnosis.pods_need.iter().filter(|_| locked_out.is_none()).filter_map(|it| all.culprits.get(it)) {
+        let text = format!("starting its pods calls {}", paint(style::STRONG, &other.cause.subject));
+        behind.extend((!other.cause.fails_open).then(|| blame(text, other, all, named, &waiting)));
+    }
+    Node(text, vec![Node(format!("{}: {}", paint(style::ERROR, cause.check), cause.cause), behind)])
 }
 
 pub fn json(explanation: &Explanation, shell: &Shell) -> String {
-    let Explanation { symptoms, culprits, steps, unchecked, failed, .. } = explanation;
+    let Explanation { symptoms, culprits, steps, unchecked, unknown, failed, warnings } = explanation;
     let result = match explanation.incomplete() {
         Some(_) => "incomplete",
-        None if culprits.is_empty() => "clear",
-        None => "blamed",
+        None if explanation.blames() => "blamed",
+        None => "clear",
     };
     let step =
         |step: &crate::diagnose::why::Step| json!({"purpose": step.purpose, "command": shell.line(&step.command)});
+    let problems = failed.iter().map(ToString::to_string).chain(unknown.iter().cloned());
     json::pretty(&json!({
         "result": result,
         "symptoms": Vec::from_iter(symptoms.iter().map(symptom)),
-        "findings": Vec::from_iter(culprits.values().map(|one| json::diagnosis(&one.diagnosis, &one.cause, shell))),
+        "findings": Vec::from_iter(culprits.values().map(|one| json::diagnosis(&one.diagnosis, &one.cause, one.repair().as_ref(), shell))),
         "steps": Vec::from_iter(steps.iter().map(step)),
         "unchecked": json::unchecked(unchecked),
-        "problems": Vec::from_iter(failed.iter().map(|read| json!({"message": read.to_string()}))),
+        "problems": Vec::from_iter(problems.map(|message| json!({"message": message}))),
+    "warnings": warnings,
     }))
 }
 
 fn symptom(Symptom { text, suspects, parts, notes, .. }: &Symptom) -> Value {
-    let blamed =
-        |it: &Suspect| json::merged([json::subject(&it.subject), json!({"relation": it.lead, "dependsOn": it.unsure})]);
+    let blamed = |Suspect { target, lead, unsure, .. }: &Suspect| {
+        let target = match target {
+            Target::Reference(subject) => json::subject(subject),
+            Target::Broken { kind, name, cause, .. } => {
+                json!({"kind": kind, "name": name, "webhook": null, "cause": cause})
+            }
+            Target::Unknown(_) => Value::Null,
+        };
+        json::merged([target, json!({"relation": lead, "dependsOn": unsure})])
+    };
     let (blamed, parts) = (Vec::from_iter(suspects.iter().map(blamed)), Vec::from_iter(parts.iter().map(symptom)));
     json!({"message": text, "blamed": blamed, "parts": parts, "notes": notes})
 }

@@ -8,7 +8,6 @@ use serde::de::IgnoredAny;
 
 use super::{ATTEMPTS, Case, Change, Item, Plan};
 use crate::cluster::{Api, Writing};
-use crate::evidence::live::Candidates;
 use crate::judge::{Finding, ReferrerName, Repair, ServiceName, Severity, text};
 
 const HOW: Writing = Writing { manager: "undangle-fix", dry_run: false };
@@ -59,7 +58,9 @@ impl Plan {
             };
             let cases = self.cases_now(api, item, &targets).await?;
             let still_chosen = |(planned, repair): (&Finding, &Repair)| {
-                cases.iter().any(|case| case.cause.subject == planned.subject && case.chosen() == Some(repair))
+                cases.iter().any(|case| {
+                    case.cause.subject == planned.subject && case.chosen().is_some_and(|now| now.edit == repair.edit)
+                })
             };
             if cases.is_empty() {
                 return Ok(Outcome::Needless);
@@ -88,9 +89,12 @@ impl Plan {
         };
         let references = live.referrer().references;
         let is_back = |(old, _): (&Finding, _)| {
-            references
-                .iter()
-                .any(|now| now.webhook == old.subject.webhook && now.backend == old.backend && !now.fails_open)
+            references.iter().any(|now| {
+                now.webhook == old.subject.webhook
+                    && now.backend == old.backend
+                    && now.fails_open == old.fails_open
+                    && now.unblocked.is_none()
+            })
         };
         if item.repaired().any(is_back) {
             return Ok(vec![Outcome::Undone(text::name(live.meta().manager()))]);
@@ -103,7 +107,7 @@ impl Plan {
 
     /// Only `near` can be near misses: listing every Service for each object would take minutes in a large cluster.
     async fn cases_now(&self, api: &Api, item: &Item, near: &BTreeSet<&ServiceName>) -> anyhow::Result<Vec<Case>> {
-        let loader = self.policy.load(api, std::slice::from_ref(&item.name), Candidates::Only(near)).await?;
+        let loader = self.policy.load(api, std::slice::from_ref(&item.name), Some(near)).await?;
         Ok(loader.evidence.referrers.iter().flat_map(|referrer| self.policy.cases(referrer, &loader)).collect())
     }
 }

@@ -5,11 +5,11 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Snapshot;
+use super::{CustomResources, Snapshot};
 use crate::cluster::{Api, Collection, Error, Plain};
 use crate::evidence::files::MAX_BYTES;
 use crate::judge::{ReferrerName, text};
@@ -38,6 +38,9 @@ pub struct Change {
     /// `null` for a deletion. The key must be there: its absence means a damaged file.
     #[serde(deserialize_with = "Option::deserialize")]
     pub after: Option<Snapshot>,
+    /// For the reader of the file: `restore` does not write them.
+    #[serde(rename = "customResources", skip_serializing_if = "Option::is_none", skip_deserializing)]
+    pub custom_resources: Option<CustomResources>,
 }
 
 /// What every version of the format keeps.
@@ -53,7 +56,11 @@ impl Backup {
     /// Gives the file's whole path, so that the command to undo works from any folder.
     pub async fn save(api: &Api, changes: Vec<Change>, path: Option<PathBuf>) -> anyhow::Result<String> {
         let created = Timestamp::from_second(Timestamp::now().as_second())?;
-        let default = || format!("undangle-backup-{}.json", created.strftime("%Y%m%dT%H%M%SZ")).into();
+        // A script may run `fix` more than once in a second.
+        let names = (0..)
+            .map(|later| (created + SignedDuration::from_secs(later)).strftime("undangle-backup-%Y%m%dT%H%M%SZ.json"));
+        let default =
+            || names.map(|name| PathBuf::from(name.to_string())).find(|path| !path.exists()).unwrap_or_default();
         let path = std::path::absolute(path.unwrap_or_else(default))?;
         let backup =
             Self { format: FORMAT.into(), version: VERSION, created, cluster: cluster_id(api).await?, changes };

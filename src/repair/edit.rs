@@ -1,23 +1,30 @@
 //! Applying edits to an object's JSON.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Snapshot;
-use crate::judge::{Edit, Kind};
+use crate::judge::{Check, Edit, Kind, SHORT_TIMEOUT, Subject, UNBLOCKED_ANNOTATION, Unblocked, UnblockedMark};
 
-/// The object after these edits, each with the name of its webhook. `None` means that it is to be deleted.
-pub fn edited<'a>(before: &Snapshot, edits: impl IntoIterator<Item = (Option<&'a str>, &'a Edit)>) -> Option<Snapshot> {
+/// The object after these edits, each with the check that is its reason. `None` means that it is to be deleted.
+pub fn edited<'a>(
+    before: &Snapshot,
+    edits: impl IntoIterator<Item = (&'a Subject, Check, &'a Edit)>,
+    now: Timestamp,
+) -> Option<Snapshot> {
     let mut object = before.content();
-    for (webhook, edit) in edits {
+    for (subject, check, edit) in edits {
+        let webhook = subject.webhook.as_deref();
         let named = |entry: &Value| entry["name"].as_str() == webhook;
         match edit {
             Edit::DeleteApiService => return None,
             Edit::DropConversion => object["spec"]["conversion"] = json!({"strategy": "None"}),
             Edit::RemoveWebhook => webhooks(&mut object).retain(|entry| !named(entry)),
-            Edit::IgnoreFailures => {
-                for entry in webhooks(&mut object).iter_mut().filter(|entry| named(entry)) {
-                    entry["failurePolicy"] = json!("Ignore");
-                }
+            Edit::IgnoreFailures | Edit::ShortenTimeout | Edit::IgnoreAndShorten => {
+                let earlier = before.referrer().reference(webhook).and_then(|it| it.unblocked.clone());
+                let first =
+                    Unblocked { time: now, check: check.id().into(), failure_policy: None, timeout_seconds: None };
+                unblock(&mut object, webhook.unwrap_or_default(), edit, earlier.map_or(first, |earlier| *earlier));
             }
             Edit::Retarget(service) => {
                 let configs = match before.kind() {
@@ -45,6 +52,24 @@ pub fn edited<'a>(before: &Snapshot, edits: impl IntoIterator<Item = (Option<&'a
     Some(object.try_into().expect("an edit keeps the object's shape"))
 }
 
+/// Records what the webhook had before its first unblocking that still holds.
+fn unblock(object: &mut Value, name: &str, edit: &Edit, mut record: Unblocked) {
+    for entry in webhooks(object).iter_mut().filter(|entry| entry["name"] == name) {
+        if *edit != Edit::ShortenTimeout {
+            record.failure_policy = entry["failurePolicy"].as_str().map(Into::into);
+            entry["failurePolicy"] = json!("Ignore");
+        }
+        if *edit != Edit::IgnoreFailures {
+            record.timeout_seconds = entry["timeoutSeconds"].as_u64();
+            entry["timeoutSeconds"] = json!(SHORT_TIMEOUT.as_secs());
+        }
+    }
+    let annotation = &mut object["metadata"]["annotations"][UNBLOCKED_ANNOTATION];
+    let mut mark = UnblockedMark::parse(annotation.as_str());
+    mark.webhooks.insert(name.into(), record);
+    *annotation = json!(json!(mark).to_string());
+}
+
 fn webhooks(object: &mut Value) -> &mut Vec<Value> {
     object["webhooks"].as_array_mut().expect("an edit of a webhook comes from a configuration that has it")
 }
@@ -54,7 +79,7 @@ mod tests {
     use super::*;
 
     fn configuration(metadata: Value) -> Snapshot {
-        let webhook = |name| json!({"name": name, "failurePolicy": "Fail", "future": 1, "clientConfig": {"url": "u"}});
+        let webhook = |name| json!({"name": name, "failurePolicy": "Fail", "timeoutSeconds": 10, "future": 1, "clientConfig": {"url": "u"}});
         let object = json!({
             "apiVersion": "admissionregistration.k8s.io/v1",
             "kind": "ValidatingWebhookConfiguration",
@@ -64,24 +89,34 @@ mod tests {
         object.try_into().unwrap()
     }
 
-    const BOTH: [(Option<&str>, &Edit); 2] = [(Some("a"), &Edit::RemoveWebhook), (Some("b"), &Edit::RemoveWebhook)];
+    fn after(before: &Snapshot, webhooks: &[&str], edit: Edit) -> Option<Snapshot> {
+        let subject = |name: &&str| Subject { kind: Kind::Validating, name: "x".into(), webhook: Some((*name).into()) };
+        let subjects: Vec<_> = webhooks.iter().map(subject).collect();
+        edited(before, subjects.iter().map(|subject| (subject, Check::NoEndpoints, &edit)), Timestamp::UNIX_EPOCH)
+    }
 
     #[test]
-    fn an_edit_touches_one_webhook_and_keeps_unknown_fields() {
+    fn unblocking_touches_one_webhook_keeps_unknown_fields_and_records_the_first_values() {
         let before = configuration(json!({"name": "x"}));
         let mut expected = before.content();
         expected["webhooks"][1]["failurePolicy"] = json!("Ignore");
-        assert_eq!(edited(&before, [(Some("b"), &Edit::IgnoreFailures)]).unwrap().content(), expected);
+        expected["webhooks"][1]["timeoutSeconds"] = json!(1);
+        expected["metadata"]["annotations"]["undangle.dev/unblocked"] = json!(
+            r#"{"version":1,"webhooks":{"b":{"time":"1970-01-01T00:00:00Z","check":"no-endpoints","failurePolicy":"Fail","timeoutSeconds":10}}}"#
+        );
+        let ignoring = after(&before, &["b"], Edit::IgnoreFailures).unwrap();
+        assert_eq!(after(&ignoring, &["b"], Edit::ShortenTimeout).unwrap().content(), expected);
     }
 
     #[test]
     fn the_configuration_goes_with_its_last_webhook() {
-        assert!(edited(&configuration(json!({"name": "x"})), BOTH).is_none());
+        assert!(after(&configuration(json!({"name": "x"})), &["a", "b"], Edit::RemoveWebhook).is_none());
     }
 
     #[test]
     fn a_configuration_with_a_finalizer_is_emptied_instead() {
-        let after = edited(&configuration(json!({"name": "x", "finalizers": ["a.test/b"]})), BOTH).unwrap();
+        let before = configuration(json!({"name": "x", "finalizers": ["a.test/b"]}));
+        let after = after(&before, &["a", "b"], Edit::RemoveWebhook).unwrap();
         assert_eq!((after.content().get("webhooks"), after.finalizers()), (None, vec!["a.test/b"]));
     }
 }

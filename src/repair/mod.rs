@@ -2,6 +2,7 @@
 
 mod apply;
 mod backup;
+mod custom_resources;
 mod edit;
 mod plan;
 mod restore;
@@ -9,6 +10,7 @@ mod snapshot;
 
 pub use apply::Outcome;
 pub use backup::{Backup, Change};
+pub use custom_resources::CustomResources;
 pub use plan::{Case, Decision, Item, Plan, Policy};
 pub use restore::{Restored, restore, still_dangling};
 pub use snapshot::Snapshot;

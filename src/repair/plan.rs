@@ -6,17 +6,19 @@ use anyhow::{Context, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 
 use super::edit::edited;
-use super::{Change, Snapshot};
+use super::{Change, CustomResources, Snapshot};
 use crate::cluster::Api;
 use crate::diagnose::Diagnosis;
 use crate::evidence::live::{Candidates, Loader, PROBE_TIME};
-use crate::judge::{Clock, Finding, FixFlag, Grace, Referrer, ReferrerName, Repair, Severity, Stage};
+use crate::judge::{Clock, Finding, FixFlag, Grace, Referrer, ReferrerName, Repair, ServiceName, Severity, Stage};
 
 /// What the person who runs `fix` has chosen.
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub grace: SignedDuration,
     pub flags: Vec<FixFlag>,
+    /// The objects were named on the command line.
+    pub named: bool,
 }
 
 /// A reference that makes requests fail.
@@ -24,6 +26,8 @@ pub struct Policy {
 pub struct Case {
     pub diagnosis: Diagnosis,
     pub cause: Finding,
+    /// The one that is made, or else the one that a flag would make.
+    pub repair: Option<Repair>,
     pub decision: Decision,
 }
 
@@ -31,6 +35,8 @@ pub struct Case {
 pub enum Decision {
     Repair,
     NoSafeRepair,
+    /// A list that could show the backend may not be read.
+    Unproven,
     /// Deleting the object would neither end it nor be undone.
     HasFinalizer,
     Needs(FixFlag),
@@ -56,48 +62,80 @@ pub struct Plan {
 }
 
 impl Policy {
+    fn has(&self, flag: FixFlag) -> bool {
+        self.flags.contains(&flag)
+    }
+
+    /// Naming the object says that it is failing now, so neither the grace nor the kind of fault matters.
+    pub fn unblocks_by_name(&self) -> bool {
+        self.named && self.has(FixFlag::Unblock)
+    }
+
     /// Fails if any read does: what was not read may be just what makes a repair wrong.
-    pub(super) async fn load(&self, api: &Api, names: &[ReferrerName], near: Candidates<'_>) -> anyhow::Result<Loader> {
-        let mut loader = Loader::load(api, names, near).await;
-        if self.flags.contains(&FixFlag::Probe) {
+    pub(super) async fn load(
+        &self,
+        api: &Api,
+        names: &[ReferrerName],
+        only: Option<&BTreeSet<&ServiceName>>,
+    ) -> anyhow::Result<Loader> {
+        let candidates = Candidates { near_misses: !self.has(FixFlag::IgnoreNearMisses), only };
+        let mut loader = Loader::load(api, names, candidates).await;
+        let required = loader.failed.len();
+        if self.has(FixFlag::Probe) || self.unblocks_by_name() {
             loader.probe(&api.with_timeout(PROBE_TIME)).await;
+        } else {
+            loader.read_near_miss_certificates(api).await;
+        }
+        if !self.has(FixFlag::Probe) {
+            loader.failed.truncate(required);
         }
         ensure!(loader.failed.is_empty(), Vec::from_iter(loader.failed.iter().map(ToString::to_string)).join("\n"));
+        if self.unblocks_by_name() {
+            let configurations = loader.evidence.referrers.iter().filter(|referrer| referrer.kind.has_webhooks());
+            let unexplained: Vec<_> =
+                configurations.filter(|it| self.cases(it, &loader).is_empty()).map(Into::into).collect();
+            loader.read_failed_calls(api, &unexplained).await;
+        }
         Ok(loader)
     }
 
     pub(super) fn cases(&self, referrer: &Referrer, loader: &Loader) -> Vec<Case> {
-        let case = |diagnosis: Diagnosis| {
-            let cause = diagnosis.root_cause()?.clone();
-            let decision = match (&cause.repair, cause.grace) {
-                (None, _) => Decision::NoSafeRepair,
-                (Some(Repair { needs: Some(flag), .. }), _) if !self.flags.contains(flag) => Decision::Needs(*flag),
-                (_, Some(grace)) => Decision::TooEarly(grace),
-                (_, None) => Decision::Repair,
-            };
-            Some(Case { diagnosis, cause, decision })
-        };
         let clock = Clock { now: Timestamp::now(), grace: self.grace };
-        Diagnosis::of(referrer, &loader.evidence, Stage::Scan, clock)
-            .map(Diagnosis::reported)
-            .filter_map(case)
-            .collect()
+        Diagnosis::of(referrer, &loader.evidence, Stage::Scan, clock).filter_map(|one| self.decide(one)).collect()
+    }
+
+    fn decide(&self, mut diagnosis: Diagnosis) -> Option<Case> {
+        diagnosis.findings.retain(|finding| finding.is_reported() || (self.unblocks_by_name() && !finding.silenced));
+        let cause = diagnosis.root_cause()?.clone();
+        let is_unproven = diagnosis.unlisted.is_some() && !self.has(FixFlag::IgnoreNearMisses);
+        let decision = match (&cause.repair, cause.grace) {
+            (None, _) => Decision::NoSafeRepair,
+            (Some(Repair { needs: Some(flag), .. }), _) if !self.has(*flag) => Decision::Needs(*flag),
+            (Some(Repair { needs: None, .. }), _) if is_unproven => Decision::Unproven,
+            (_, Some(grace)) => Decision::TooEarly(grace),
+            (_, None) => Decision::Repair,
+        };
+        let does_more =
+            decision == Decision::Repair && cause.repair.iter().any(|it| it.needs != Some(FixFlag::Unblock));
+        let (repair, decision) = match cause.unblock_by_name() {
+            Some(unblock) if self.unblocks_by_name() && !does_more => (Some(unblock), Decision::Repair),
+            _ => (cause.repair.clone(), decision),
+        };
+        Some(Case { diagnosis, cause, repair, decision })
     }
 }
 
 impl Case {
     /// Its repair, if that is to be made.
     pub fn chosen(&self) -> Option<&Repair> {
-        self.cause.repair.as_ref().filter(|_| self.decision == Decision::Repair)
+        self.repair.as_ref().filter(|_| self.decision == Decision::Repair)
     }
 }
 
 impl Plan {
     /// For the named objects, or for all if none is named. It only reads.
     pub async fn make(api: &Api, names: &[ReferrerName], policy: Policy) -> anyhow::Result<Self> {
-        let none = Candidates::Only(&BTreeSet::new());
-        let near = if policy.flags.contains(&FixFlag::IgnoreNearMisses) { none } else { Candidates::All };
-        let loader = policy.load(api, names, near).await?;
+        let loader = policy.load(api, names, None).await?;
         if let Some(absent) = loader.absent.first() {
             bail!("{absent} does not exist");
         }
@@ -108,13 +146,13 @@ impl Plan {
                 let read = Snapshot::read(api, referrer.kind, &referrer.name).await;
                 let before = read.with_context(|| format!("cannot get {}", item.name))?;
                 match before.filter(|before| before.referrer().references == referrer.references) {
-                    Some(before) => item.plan(before),
+                    Some(before) => item.plan(api, before).await,
                     None => item.leave(Decision::ChangedMeanwhile),
                 }
             }
             items.extend((!item.cases.is_empty()).then_some(item));
         }
-        Ok(Self { policy, items, references: loader.evidence.references().count() })
+        Ok(Self { policy, items, references: loader.evidence.reference_count() })
     }
 
     pub fn cases(&self) -> impl Iterator<Item = &Case> {
@@ -141,12 +179,15 @@ impl Item {
         self.cases.iter_mut().filter(|case| case.chosen().is_some()).for_each(|case| case.decision = reason);
     }
 
-    fn plan(&mut self, before: Snapshot) {
-        let after = edited(&before, self.repaired().map(|(cause, how)| (cause.subject.webhook.as_deref(), &how.edit)));
+    async fn plan(&mut self, api: &Api, before: Snapshot) {
+        let now = Timestamp::from_second(Timestamp::now().as_second()).expect("it is a time already");
+        let after = edited(&before, self.repaired().map(|(cause, how)| (&cause.subject, cause.check, &how.edit)), now);
         if after.is_none() && !before.finalizers().is_empty() {
             return self.leave(Decision::HasFinalizer);
         }
         let repairs = self.repaired().map(|(found, how)| format!("{}: {}: {}", found.subject, found.cause, how.edit));
-        self.change = Some(Change { repairs: repairs.collect(), before, after });
+        let prunes = self.repaired().any(|(_, how)| how.needs == Some(FixFlag::DropConversion));
+        let custom_resources = if prunes { Some(CustomResources::read(api, &before).await) } else { None };
+        self.change = Some(Change { repairs: repairs.collect(), before, after, custom_resources });
     }
 }

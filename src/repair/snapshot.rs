@@ -79,7 +79,7 @@ impl Snapshot {
     }
 
     pub fn referrer(&self) -> Referrer {
-        self.parsed.referrer(self.kind)
+        self.parsed.referrer_with_urls(self.kind)
     }
 
     pub fn is_deleting(&self) -> bool {

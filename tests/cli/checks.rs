@@ -27,7 +27,7 @@ fn a_missing_service_is_an_error_unless_the_webhook_fails_open() {
     assert_eq!(found(&output), [error, warning, error, error]);
     let lines: Vec<_> = findings(&output).iter().map(|finding| finding["line"].clone()).collect();
     assert_eq!(lines, [17, 34, 58, 72]);
-    assert_eq!(found(&lint().args(["-o", "json", "v1beta1.yaml"]).run()), [warning, error, error, error]);
+    assert_eq!(found(&lint().args(["-o", "json", "v1beta1.yaml"]).run()), [warning, error, warning, error]);
     assert_eq!(found(&lint().args(["-o", "json", "v1beta1.yaml", "backend.yaml"]).run()), NONE);
 }
 

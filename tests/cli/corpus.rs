@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use lab::{Corpus, Manifest};
+use undangle::judge::{left_behind, nearly_selected};
 
 use super::*;
 
@@ -55,4 +56,37 @@ fn every_way_to_spoil_a_referenced_service_is_found() {
             assert_eq!(found, referenced, "{check} in {}", manifest.file);
         }
     }
+}
+
+/// `fix` relies on this to leave a webhook alone whose Service was deleted, or given a wrong selector.
+#[test]
+#[ignore = "needs the corpus: set LAB_CORPUS (docs/development.md) and run `cargo xtask test`"]
+fn every_real_backend_is_recognised_without_its_service_or_with_a_mistyped_selector() {
+    let (mut tried, mut missed) = (0, Vec::new());
+    for (corpus, Manifest { file, namespace, .. }) in
+        Corpus::ALL.iter().flat_map(|it| it.manifests().into_iter().map(move |one| (it, one)))
+    {
+        let mut inventory = undangle::evidence::files::read(&[corpus.folder().unwrap().join(&file)], &namespace);
+        inventory.complete_without_cluster();
+        let (evidence, filed) = (&inventory.evidence, &inventory.evidence.files.as_ref().unwrap().services);
+        for (name, service) in evidence.services.iter().filter_map(|(name, service)| Some((name, service.present()?))) {
+            let workloads = &evidence.workloads[&name.namespace];
+            if workloads.selected_by(&service.selector).is_empty() {
+                continue;
+            }
+            tried += 1;
+            let others = filed.iter().filter(|(other, _)| other.namespace == name.namespace && *other != name);
+            let others: Vec<_> = others.map(|(_, other)| other.service.clone()).collect();
+            missed.extend(left_behind(name, &others, workloads.all()).is_none().then(|| format!("{file}: {name}")));
+            for key in service.selector.keys() {
+                let mut mistyped = service.clone();
+                mistyped.selector.get_mut(key).unwrap().push('x');
+                missed.extend(
+                    nearly_selected(name, &mistyped, workloads.all()).is_none().then(|| format!("{file}: {key}")),
+                );
+            }
+        }
+    }
+    println!("{tried} Services");
+    assert!(tried > 0 && missed.is_empty(), "{missed:#?}");
 }

@@ -86,7 +86,7 @@ fn a_folder_is_read_once_and_only_for_its_manifests() {
     symlink("hooks", folder.path().join("twin")).unwrap();
     symlink("nowhere", folder.path().join("dangling")).unwrap();
     let output = lint().current_dir(&folder).args([".", "hooks/references.YML"]).run().success();
-    assert_eq!(output.stdout, "Checked 4 references among 6 objects in 6 files: no findings\n");
+    assert_eq!(output.stdout, "Checked 4 references among 6 objects in 6 files: no findings; 1 URL unchecked\n");
 }
 
 #[test]

@@ -25,7 +25,7 @@ error[port-missing]: ValidatingWebhookConfiguration ledger, webhook validate.ban
    |
    = help: Add the port to the Service, or use one that it has: 80.
 
-Checked 1 reference among 3 objects in 2 files: 1 error
+Checked 1 reference among 3 objects in 2 files: 1 error; 1 URL unchecked
 ";
     assert_eq!(report("hook.yaml", "text").stdout, expected);
 }
@@ -55,7 +55,14 @@ fn json_keeps_its_shape() {
         "message": MESSAGE, "fix": "Add the port to the Service, or use one that it has: 80.",
         "file": "hook.yaml", "line": 17, "column": 15,
     });
-    assert_eq!(report("hook.yaml", "json").json(), json!({"findings": [finding], "problems": [], "references": 1}));
+    let url = json!({
+        "check": "service-missing", "kind": "ValidatingWebhookConfiguration", "name": "ledger",
+        "webhook": "elsewhere.bank.example", "url": "https://hooks.bank.example/validate",
+        "service": {"namespace": "", "name": "hooks.bank.example", "port": 443},
+        "reason": "it calls https://hooks.bank.example/validate, and undangle can check only Services",
+    });
+    let expected = json!({"findings": [finding], "problems": [], "unchecked": [url], "references": 1, "silenced": 0});
+    assert_eq!(report("hook.yaml", "json").json(), expected);
 }
 
 #[test]
@@ -75,7 +82,10 @@ fn sarif_names_a_rule_and_a_place() {
 #[test]
 fn github_gets_one_command_for_a_finding_whatever_the_file_is_called() {
     let command = format!("::error file=a%2Cb%3A%0A%25.yaml,line=17,col=15,title=undangle port-missing::{MESSAGE}");
-    assert_eq!(report("a,b:\n%.yaml", "github").stdout, format!("{command}\nChecked 1 reference: 1 error\n"));
+    assert_eq!(
+        report("a,b:\n%.yaml", "github").stdout,
+        format!("{command}\nChecked 1 reference: 1 error; 1 URL unchecked\n")
+    );
 }
 
 #[test]

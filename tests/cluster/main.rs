@@ -1,5 +1,6 @@
 //! Tests on a real control plane.
 
+mod causes;
 mod client;
 mod guard;
 mod image;

@@ -12,7 +12,7 @@ failurePolicy: Ignore
 {{- define "undangle.cel.newPorts" -}}
 request.operation == 'CREATE' || object.spec.type != oldObject.spec.type
 || has(object.spec.ports) && object.spec.ports.exists(p,
-!has(oldObject.spec.ports) || !oldObject.spec.ports.exists(old, old.port == p.port))
+!has(oldObject.spec.ports) || !oldObject.spec.ports.exists(old, old.port == p.port && old.protocol == p.protocol))
 {{- end }}
 
 {{/* src/judge/plain_text.rs has the same list. */}}

@@ -1,8 +1,8 @@
 //! Finds the API server's own words in a pasted error, whichever program wrapped them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use crate::judge::{Check, Kind};
+use crate::judge::{Check, Failure, Kind, Url};
 
 /// What an error says about its cause.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -10,7 +10,14 @@ pub enum Clue {
     /// An admission webhook could not be called.
     Webhook {
         name: String,
-        failure: Failure,
+        call: FailedCall,
+    },
+    /// This `matchCondition` could not be evaluated.
+    Condition(String),
+    /// A policy or its binding could not be set up, so it judged nothing.
+    Policy {
+        name: String,
+        binding: Option<String>,
     },
     /// An admission webhook or a policy answered, and said no.
     Denied {
@@ -23,7 +30,7 @@ pub enum Clue {
     Conversion {
         group: String,
         kind: String,
-        failure: Failure,
+        call: FailedCall,
     },
     /// An aggregated API is unavailable.
     Api {
@@ -36,26 +43,52 @@ pub enum Clue {
     SomeConversion,
     TerminatingNamespace(String),
     TerminatingCrd,
-    /// Only a Service is named, without its namespace.
-    Service(String),
+    /// A client's discovery lacks this kind.
+    NoKind {
+        group: String,
+        kind: String,
+    },
+    /// A request ran out of time, and the error does not say what held it up.
+    SlowRequest,
+    /// No more than a part of an error, whose words may include the name of a webhook or a Service.
+    Fragment {
+        words: BTreeSet<String>,
+        failure: Option<Failure>,
+    },
 }
 
-/// How a call to a backend failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Failure {
-    NotReady,
-    Certificate,
-    Timeout,
-    Path,
-    /// Which of these two types of Service an API server refuses depends on its `--enable-aggregator-routing`.
-    Headless,
-    ExternalName,
-    Other,
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FailedCall {
+    pub failure: Failure,
+    pub url: Option<Url>,
 }
 
 /// How far past its first words an error's details can lie.
 const DETAIL_BYTES: usize = 1000;
 const UNAVAILABLE: &str = "the server is currently unable to handle the request";
+
+/// Of the API server, and of the garbage collector, which watches every kind.
+const CACHE_ERRORS: [&str; 4] = [
+    "storage is (re)initializing",
+    "unable to sync caches for garbage collector",
+    "waiting for dependency graph builder sync",
+    "failed to list *v1.PartialObjectMetadata",
+];
+const TIMEOUTS: [&str; 2] = ["request did not complete within", "unable to return a response in the time allotted"];
+
+/// The clues in a pasted text, or else the text as a fragment.
+pub fn read(pasted: &str) -> Vec<Clue> {
+    let fragment = || {
+        let text = flatten(pasted);
+        // A plain word, such as "webhook", is a name only in quotes or on its own.
+        let quoted = text.split('"').skip(1).step_by(2).chain([text.trim()]);
+        let words = text.split(|c| !in_name(c)).map(|word| word.trim_matches(['.', '/']));
+        let words = words.filter(|word| word.contains(['.', '-', '/'])).chain(quoted).filter(|word| word.len() < 256);
+        let failure = Some(Failure::of(&text)).filter(|failure| *failure != Failure::Other);
+        vec![Clue::Fragment { words: words.map(Into::into).collect(), failure }]
+    };
+    Some(clues(pasted)).filter(|clues| !clues.is_empty()).unwrap_or_else(fragment)
+}
 
 /// Each clue once.
 pub fn clues(pasted: &str) -> Vec<Clue> {
@@ -64,16 +97,20 @@ pub fn clues(pasted: &str) -> Vec<Clue> {
     let mut clues = Vec::new();
 
     for rest in after("failed calling webhook \"").chain(after("failed calling admission webhook \"")) {
-        clues.extend(quoted(rest).map(|name| Clue::Webhook { name, failure: failure(rest) }));
+        clues.extend(quoted(rest).map(|name| Clue::Webhook { name, call: call(rest) }));
     }
-    clues.extend(after("conversion webhook for ").filter_map(conversion));
+    clues.extend(after("conversion webhook for ").map(|rest| conversion(rest).unwrap_or(Clue::SomeConversion)));
+    clues.extend(after("no matches for kind \"").filter_map(no_kind));
     clues.extend(after("admission webhook \"").filter_map(|rest| {
         let (_, verdict) = rest.split_once('"').filter(|(_, verdict)| verdict.starts_with(" denied"))?;
         Some(denial(quoted(rest)?, verdict))
     }));
     clues.extend(after("ValidatingAdmissionPolicy '").filter_map(|rest| {
-        let (name, rest) = rest.split_once("' with binding '")?;
-        Some(denial(name.into(), rest.split_once("' denied request")?.1))
+        let (names, verdict) = rest.split_once("' denied request")?;
+        let (name, binding) =
+            names.split_once("' with binding '").map_or((names, None), |(name, it)| (name, Some(it.into())));
+        let is_broken = verdict.starts_with(": failed to configure ");
+        Some(if is_broken { Clue::Policy { name: name.into(), binding } } else { denial(name.into(), verdict) })
     }));
 
     let named = ["stale GroupVersion discovery: ", "get resource list for ", "list of server APIs: "];
@@ -85,7 +122,8 @@ pub fn clues(pasted: &str) -> Vec<Clue> {
     if text.contains("Metrics API not available") {
         apis.push(Clue::Api { group: "metrics.k8s.io".into(), version: None });
     }
-    if apis.is_empty() && (text.contains(UNAVAILABLE) || text.contains("(ServiceUnavailable)")) {
+    // Inside another error, these words are that error's own cause.
+    if clues.is_empty() && apis.is_empty() && (text.contains(UNAVAILABLE) || text.contains("(ServiceUnavailable)")) {
         apis.push(Clue::SomeApi);
     }
     clues.extend(apis);
@@ -99,10 +137,11 @@ pub fn clues(pasted: &str) -> Vec<Clue> {
 
     // These say less, and most often stand inside one of the above.
     if clues.is_empty() {
-        clues.extend(after("no endpoints available for service \"").filter_map(quoted).map(Clue::Service));
-        if text.contains("storage is (re)initializing") {
-            clues.push(Clue::SomeConversion);
-        }
+        let has = |words: &[&str]| words.iter().any(|words| text.contains(words));
+        clues.extend(has(&CACHE_ERRORS).then_some(Clue::SomeConversion));
+        clues.extend(has(&TIMEOUTS).then_some(Clue::SlowRequest));
+        let expression = |rest: &str| Some(Clue::Condition(rest.split_once("' resulted in error")?.0.into()));
+        clues.extend(after("expression '").filter_map(expression));
     }
     let mut seen = HashSet::new();
     clues.retain(|clue| seen.insert(clue.clone()));
@@ -110,7 +149,7 @@ pub fn clues(pasted: &str) -> Vec<Clue> {
 }
 
 /// One line with single spaces, less the escapes of JSON, YAML and logfmt and the frame that Terraform draws.
-fn flatten(pasted: &str) -> String {
+pub(super) fn flatten(pasted: &str) -> String {
     let plain = anstream::adapter::strip_str(pasted).to_string().replace("\\u0022", "\"").replace("''", "'");
     let (mut flat, mut escaped) = (String::with_capacity(plain.len()), false);
     for c in plain.chars() {
@@ -160,7 +199,17 @@ fn conversion(rest: &str) -> Option<Clue> {
     let group_version = word(rest);
     let (group, _) = group_version.split_once('/')?;
     let kind = word(rest[group_version.len()..].strip_prefix(", Kind=")?);
-    Some(Clue::Conversion { group: group.into(), kind: kind.into(), failure: failure(rest) })
+    Some(Clue::Conversion { group: group.into(), kind: kind.into(), call: call(rest) })
+}
+
+/// From `KIND" in version "GROUP/VERSION"`, or `KIND" in group "GROUP"`.
+fn no_kind(rest: &str) -> Option<Clue> {
+    let (kind, rest) = rest.split_once("\" in ")?;
+    let group = match rest.strip_prefix("group \"") {
+        Some(group) => word(group),
+        None => word(rest.split_once('"')?.1).split_once('/').map_or("", |(group, _)| group),
+    };
+    Some(Clue::NoKind { group: group.into(), kind: kind.into() })
 }
 
 fn api(group_version: &str) -> Option<Clue> {
@@ -175,28 +224,16 @@ fn requested_group(rest: &str) -> Option<Clue> {
     Some(Clue::Api { group: word(resource).split_once('.')?.1.into(), version: None })
 }
 
-/// The first that is named, as the next error may follow closely.
-fn failure(detail: &str) -> Failure {
-    const WORDS: [(&str, Failure); 14] = [
-        ("\" not found", Failure::NotReady),
-        ("no service port", Failure::NotReady),
-        ("no endpoints available", Failure::NotReady),
-        ("connection refused", Failure::NotReady),
-        ("x509:", Failure::Certificate),
-        ("tls:", Failure::Certificate),
-        ("unable to load root certificates", Failure::Certificate),
-        ("deadline exceeded", Failure::Timeout),
-        ("i/o timeout", Failure::Timeout),
-        ("Client.Timeout", Failure::Timeout),
-        ("handshake timeout", Failure::Timeout),
-        ("could not find the requested resource", Failure::Path),
-        ("cannot route to service with ClusterIP", Failure::Headless),
-        ("unsupported service type", Failure::ExternalName),
-    ];
-    let own = ["failed calling ", "conversion webhook for "].iter().filter_map(|next| detail.find(next)).min();
-    let own = &detail[..own.unwrap_or(detail.len())];
-    let found = WORDS.iter().filter_map(|(words, failure)| Some((own.find(words)?, *failure)));
-    found.min_by_key(|(at, _)| *at).map_or(Failure::Other, |(_, failure)| failure)
+/// Of this error alone, as the next may follow closely.
+fn own_part(detail: &str) -> &str {
+    let next = ["failed calling ", "conversion webhook for "].iter().filter_map(|next| detail.find(next)).min();
+    &detail[..next.unwrap_or(detail.len())]
+}
+
+fn call(detail: &str) -> FailedCall {
+    let url = own_part(detail).split_once("Post ").map(|(_, rest)| rest.trim_start_matches('"'));
+    let url = url.and_then(|rest| rest.split(['"', '?']).next()).map(|url| url.replace(' ', ""));
+    FailedCall { failure: Failure::of(own_part(detail)), url: url.and_then(|url| Url::parse(&url)) }
 }
 
 #[cfg(test)]
@@ -206,7 +243,7 @@ mod tests {
     const KUBECTL: &str = r#"Error from server (InternalError): error when creating "a.yaml": Internal error occurred: failed calling webhook "check.shop.test": failed to call webhook: Post "https://hook.shop.svc:443/?timeout=10s": service "hook" not found"#;
 
     fn webhook(name: &str, failure: Failure) -> Clue {
-        Clue::Webhook { name: name.into(), failure }
+        Clue::Webhook { name: name.into(), call: FailedCall { failure, url: None } }
     }
 
     fn api(group: &str, version: Option<&str>) -> Clue {
@@ -228,15 +265,16 @@ mod tests {
             KUBECTL.replace("calling", "\u{1b}[31mcalling\u{1b}[0m"),
             KUBECTL.replace("\"check.shop.test\"", "“check.shop.test”"),
         ];
+        let call = FailedCall { failure: Failure::NotReady, url: Url::parse("https://hook.shop.svc") };
         for form in forms {
-            assert_eq!(clues(&form), [webhook("check.shop.test", Failure::NotReady)], "{form}");
+            assert_eq!(clues(&form), [Clue::Webhook { name: "check.shop.test".into(), call: call.clone() }], "{form}");
         }
     }
 
     #[test]
     fn each_webhook_keeps_its_own_failure() {
         let two = r#"failed calling webhook "a": EOF; failed calling webhook "b": tls: failed to verify certificate"#;
-        assert_eq!(clues(two), [webhook("a", Failure::Other), webhook("b", Failure::Certificate)]);
+        assert_eq!(clues(two), [webhook("a", Failure::HangUp), webhook("b", Failure::Certificate)]);
     }
 
     #[test]
@@ -250,7 +288,8 @@ mod tests {
     fn a_conversion_names_its_group_and_kind() {
         let error =
             r#"conversion webhook for shop.test/v1, Kind=Cart failed: Post "https://a": context deadline exceeded"#;
-        let expected = Clue::Conversion { group: "shop.test".into(), kind: "Cart".into(), failure: Failure::Timeout };
+        let call = FailedCall { failure: Failure::Timeout, url: Url::parse("https://a") };
+        let expected = Clue::Conversion { group: "shop.test".into(), kind: "Cart".into(), call };
         assert_eq!(clues(error), [expected]);
     }
 
@@ -263,6 +302,19 @@ mod tests {
         assert_eq!(clues("a.test/v1: stale GroupVersion discovery: a.test/v1"), [api("a.test", Some("v1"))]);
         assert_eq!(clues(&format!("{UNAVAILABLE} (get pods.metrics.k8s.io)")), [api("metrics.k8s.io", None)]);
         assert_eq!(clues(&format!("Error from server (ServiceUnavailable): {UNAVAILABLE}")), [Clue::SomeApi]);
+    }
+
+    #[test]
+    fn an_error_inside_another_is_no_second_clue() {
+        assert_eq!(clues(&format!("failed calling webhook \"a\": {UNAVAILABLE}")), [webhook("a", Failure::Other)]);
+    }
+
+    #[test]
+    fn a_policy_that_cannot_be_set_up_has_denied_nothing() {
+        let error =
+            "ValidatingAdmissionPolicy 'a' with binding 'b' denied request: failed to configure binding: no params";
+        assert_eq!(clues(error), [Clue::Policy { name: "a".into(), binding: Some("b".into()) }]);
+        assert_eq!(clues(&error.replace(" with binding 'b'", "")), [Clue::Policy { name: "a".into(), binding: None }]);
     }
 
     #[test]

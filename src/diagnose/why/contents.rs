@@ -10,9 +10,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Search;
-use super::discovery::Resource;
 use super::suspect::{Place, Step, Suspect, Symptom};
-use crate::cluster::{Api, Error, Page, nullable};
+use crate::cluster::{Api, Error, Page, Resource, nullable};
 use crate::evidence::live::FailedRead;
 use crate::judge::{Command, Kind, Labels, Operation, Program, Referrer, ReferrerName, Request, text};
 
@@ -71,7 +70,7 @@ impl Search<'_> {
         symptom.suspects.extend(self.of_kind(Kind::ApiService, "emptying it needs every API, also that of", |_| true));
         for resource in ["namespaces/status", "namespaces/finalize"] {
             let request = Request { resource, ..namespace.request(Operation::Update) };
-            symptom.suspects.extend(self.webhooks(&request, "finishing its deletion calls"));
+            symptom.suspects.extend(self.admission(&request, "finishing its deletion calls"));
         }
         let (api, name) = (self.api, namespace.namespace);
         let resources = self.discovery.all().filter(|resource| resource.namespaced && resource.deletable).cloned();
@@ -128,12 +127,12 @@ impl Search<'_> {
     /// The webhooks of the request that would bring the object nearer to its end.
     fn next_request(&self, place: Place, member: &Member) -> Vec<Suspect> {
         match (member.is_deleting(), member.metadata.finalizers.is_empty()) {
-            (true, false) => self.webhooks(&place.request(Operation::Update), "removing a finalizer calls"),
+            (true, false) => self.admission(&place.request(Operation::Update), "removing a finalizer calls"),
             // A namespace ends with an update, which is looked into with its contents.
             (true, true) if place.resource.is("", "namespaces") => Vec::new(),
             // The API server deletes the objects of a dying CRD straight from its storage.
             _ if self.crd_of(place.resource).is_some_and(|crd| crd.deleting) => Vec::new(),
-            _ => self.webhooks(&place.request(Operation::Delete), "deleting it calls"),
+            _ => self.admission(&place.request(Operation::Delete), "deleting it calls"),
         }
     }
 

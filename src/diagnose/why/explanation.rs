@@ -4,26 +4,29 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Clue, Step, Symptom, clues};
-use crate::cluster::{Api, IGNORE_ANNOTATION};
+use super::{Clue, Step, Suspect, Symptom, Target, clues, steps};
+use crate::cluster::Api;
 use crate::diagnose::Diagnosis;
 use crate::evidence::live::{Candidates, FailedRead, Loader, PROBE_TIME};
+use crate::judge::checks::self_deadlock;
 use crate::judge::*;
 
 #[derive(Debug, Default)]
 pub struct Explanation {
-    /// Their only suspects are culprits.
+    /// Their only suspects are those that are blamed.
     pub symptoms: Vec<Symptom>,
     pub culprits: BTreeMap<Subject, Culprit>,
     /// Each command once, and those of one purpose together.
     pub steps: Vec<Step>,
+    /// What keeps it from giving an all-clear.
     pub unchecked: Vec<Unchecked>,
+    pub unknown: BTreeSet<String>,
     pub failed: Vec<FailedRead>,
-    /// The error was about a certificate that could not be seen.
-    certificate_unseen: bool,
+    /// Printable clauses on what is wrong, and does no harm here.
+    pub warnings: BTreeSet<String>,
 }
 
-/// A broken suspect.
+/// A broken reference.
 #[derive(Debug)]
 pub struct Culprit {
     pub diagnosis: Diagnosis,
@@ -31,44 +34,77 @@ pub struct Culprit {
 }
 
 impl Explanation {
-    pub(super) async fn find(api: &Api, mut symptoms: Vec<Symptom>, grace: SignedDuration, mut loader: Loader) -> Self {
-        let suspects = symptoms.iter().flat_map(Symptom::all_suspects);
-        let suspects: BTreeSet<_> = suspects.map(|suspect| suspect.subject.clone()).collect();
-        loader.narrow_to(&suspects);
-        loader.read_backends(api, Candidates::All).await;
-        loader.probe_only(&api.with_timeout(PROBE_TIME), |_, _| true).await;
+    pub(super) async fn find(api: &Api, mut symptoms: Vec<Symptom>, grace: SignedDuration, all: Loader) -> Self {
+        let suspects: Vec<_> = symptoms.iter().flat_map(Symptom::all_suspects).collect();
+        let subjects: BTreeSet<_> = suspects.iter().filter_map(|suspect| suspect.subject()).cloned().collect();
+        let (mut diagnoses, failed) = diagnose(api, &all, &subjects, &suspects, grace).await;
+        let mut found = Self { failed: all.failed.into_iter().chain(failed).collect(), ..Self::default() };
 
-        let mut found = Self { failed: loader.failed, ..Self::default() };
-        for diagnosis in Diagnosis::all(&loader.evidence, Stage::Scan, Clock { now: Timestamp::now(), grace }) {
-            found.unchecked.extend_from_slice(&diagnosis.unchecked);
-            if let Some(cause) = diagnosis.root_cause().cloned() {
-                found.culprits.insert(cause.subject.clone(), Culprit { diagnosis, cause });
+        let must_be_checked: BTreeSet<_> =
+            suspects.iter().filter(|it| !it.is_remote).filter_map(|it| it.subject()).collect();
+        let (mut queue, mut warnings) = (Vec::from_iter(subjects), BTreeSet::new());
+        while let Some(subject) = queue.pop() {
+            let Some(diagnosis) = diagnoses.remove(&subject) else { continue };
+            if let Some(cause) = diagnosis.root_cause().filter(|cause| cause.does_harm()).cloned() {
+                queue.extend_from_slice(&diagnosis.pods_need);
+                found.culprits.insert(subject, Culprit { diagnosis, cause });
+            } else if must_be_checked.contains(&subject) {
+                found.unchecked.extend(diagnosis.unchecked.into_iter().filter(|it| it.gap != Gap::Minor));
+                let of_backend = diagnosis.findings.iter().filter(|it| it.part != Part::Scope && it.is_reported());
+                warnings
+                    .extend(of_backend.map(|it| format!("{}: {subject}: {}, so {}", it.check, it.cause, it.effect)));
             }
         }
-        found.unchecked.retain(|_| found.culprits.is_empty());
-        let is_about = |one: &Unchecked| symptoms.iter().any(|it| it.of_certificate && it.is_sure_of(&one.subject));
-        found.certificate_unseen = found.unchecked.iter().any(is_about);
-        found.add_repairs();
+        found.unchecked.reverse();
+        found.steps = steps::for_culprits(found.culprits.values());
         symptoms.iter_mut().for_each(|symptom| _ = found.settle(symptom));
-        let purposes: Vec<_> = found.steps.iter().map(|step| step.purpose).collect();
-        found.steps.sort_by_key(|step| purposes.iter().position(|purpose| *purpose == step.purpose));
-        let mut seen = BTreeSet::new();
-        found.steps.retain(|step| seen.insert(step.command.clone()));
-        Self { symptoms, ..found }
+        found.steps = steps::grouped(found.steps);
+        found.symptoms = symptoms;
+        if !found.blames() {
+            found.warnings = warnings;
+        }
+        found
+    }
+
+    pub fn blames(&self) -> bool {
+        self.symptoms.iter().any(|symptom| !symptom.all_suspects().is_empty())
+    }
+
+    /// Printable clauses on what could not be checked.
+    pub fn gaps(&self) -> Vec<String> {
+        let unchecked =
+            self.unchecked.iter().map(|it| format!("could not check {} ({}): {}", it.subject, it.check, it.reason));
+        self.failed.iter().map(ToString::to_string).chain(self.unknown.iter().cloned()).chain(unchecked).collect()
     }
 
     /// Why it cannot give an all-clear, although it blames nothing.
     pub fn incomplete(&self) -> Option<String> {
-        let unseen = self.certificate_unseen.then(|| "the certificate went unchecked".into());
-        self.failed.first().map(ToString::to_string).or(unseen).filter(|_| self.culprits.is_empty())
+        self.gaps().into_iter().next().filter(|_| !self.blames())
     }
 
     /// Drops what is not to blame. Tells whether a culprit surely explains the symptom, or a part of it.
     fn settle(&mut self, symptom: &mut Symptom) -> bool {
-        symptom.suspects.retain(|suspect| self.culprits.contains_key(&suspect.subject));
-        let mut explained = symptom.suspects.iter().any(|suspect| suspect.unsure.is_none());
+        let mut is_open = !self.failed.is_empty();
+        symptom.suspects.retain(|Suspect { target, unsure, .. }| match target {
+            Target::Reference(subject) => {
+                is_open |= self.unchecked.iter().any(|one| one.subject == *subject);
+                self.culprits.contains_key(subject)
+            }
+            Target::Broken { step, .. } => {
+                self.steps.push(step.clone());
+                true
+            }
+            Target::Unknown(reason) => {
+                is_open = true;
+                self.unknown.extend(unsure.is_none().then(|| reason.clone()));
+                false
+            }
+        });
+        // A webhook that fails open only holds a request up, so there may be another cause for its failure.
+        let stalls = |it: &Suspect| it.subject().is_some_and(|subject| self.culprits[subject].cause.fails_open);
+        let mut explained = symptom.suspects.iter().any(|suspect| suspect.unsure.is_none() && !stalls(suspect));
         symptom.parts.iter_mut().for_each(|part| explained |= self.settle(part));
-        if explained || (symptom.claims_recovery && !symptom.suspects.is_empty()) {
+        if explained || (symptom.claims_recovery && (is_open || !symptom.suspects.is_empty())) {
             // Beside a culprit, a part with no cause of its own is only waiting its turn.
             symptom.parts.retain(|part| !(part.suspects.is_empty() && part.parts.is_empty() && part.notes.is_empty()));
             symptom.notes.clear();
@@ -77,44 +113,30 @@ impl Explanation {
         }
         explained
     }
+}
 
-    /// The safe steps first, and one `fix` for all the objects that need the same flags.
-    fn add_repairs(&mut self) {
-        let mut fixes = BTreeMap::<_, BTreeSet<_>>::new();
-        let mut step = |purpose, command| self.steps.push(Step { purpose, command });
-        for culprit @ Culprit { diagnosis, cause } in self.culprits.values() {
-            let (object, needs) = (ReferrerName::from(&cause.subject), cause.repair.as_ref().map(|it| it.needs));
-            if matches!(needs, None | Some(Some(FixFlag::Unblock))) && culprit.locked_out().is_none() {
-                step("To get at the cause", cause.next_command.clone());
-            }
-            let has_pod = matches!(diagnosis.backing, Backing::Exists { trouble: Some(Trouble::Pod { .. }), .. });
-            if has_pod && cause.severity() == Severity::Warning {
-                let wait = Program::Undangle.with(&["wait", &object.argument()]);
-                step("It may only be starting. To wait until it answers", wait);
-            }
-            let Some(repair) = &cause.repair else { continue };
-            if cause.silenced {
-                let command =
-                    Program::Kubectl.with(&["annotate", &object.argument(), &format!("{IGNORE_ANNOTATION}-")]);
-                step("To let fix see it, which its annotation prevents", command);
-            }
-            let purpose = match (repair.needs, &repair.edit) {
-                (None, _) if cause.grace.is_some() => "To repair it, if no install is under way (fix asks first)",
-                (None, _) => "To repair it (fix shows its plan, and asks first)",
-                (_, Edit::Retarget(_)) => "To point it at that Service (fix states the risk, and asks first)",
-                _ if object.kind == Kind::Crd => {
-                    "Reinstall what served the conversion. If that cannot be, at the risk of losing fields (fix asks first)"
-                }
-                _ => "To get past it meanwhile (fix states the risk, and asks first)",
-            };
-            fixes.entry((repair.needs, purpose, diagnosis.fix_flags(cause))).or_default().insert(object);
-        }
-        for ((_, purpose, flags), objects) in fixes {
-            let mut objects = Vec::from_iter(objects);
-            objects.sort_by_key(ReferrerName::argument);
-            step(purpose, Command::Fix(objects, flags));
-        }
+/// If a backend lacks pods, the webhooks that may be keeping them from starting are diagnosed too.
+async fn diagnose(
+    api: &Api,
+    all: &Loader,
+    subjects: &BTreeSet<Subject>,
+    suspects: &[&Suspect],
+    grace: SignedDuration,
+) -> (BTreeMap<Subject, Diagnosis>, Vec<FailedRead>) {
+    let mut loader = all.narrowed_to(subjects);
+    loader.read_backends(api, Candidates::ALL).await;
+    if loader.evidence.backings.values().any(Backing::lacks_pods) {
+        let for_pods =
+            self_deadlock::candidates(&all.evidence).map(|(referrer, reference, _)| referrer.subject(reference));
+        loader = all.narrowed_to(&for_pods.chain(subjects.iter().cloned()).collect());
+        loader.read_backends(api, Candidates::ALL).await;
     }
+    for (subject, failure) in suspects.iter().filter_map(|suspect| suspect.subject().zip(suspect.failure)) {
+        loader.add_error(subject.clone(), failure);
+    }
+    loader.probe_only(&api.with_timeout(PROBE_TIME), |_| true).await;
+    let diagnoses = Diagnosis::all(&loader.evidence, Stage::Scan, Clock { now: Timestamp::now(), grace });
+    (diagnoses.map(|diagnosis| (diagnosis.subject.clone(), diagnosis)).collect(), loader.failed)
 }
 
 impl Culprit {

@@ -5,21 +5,21 @@
 
 mod clue;
 mod contents;
-mod discovery;
 mod explanation;
 mod object;
 mod pasted;
+mod policies;
+mod steps;
 mod suspect;
 
 use anyhow::bail;
-pub use clue::{Clue, clues};
+pub use clue::{Clue, clues, read};
 pub use explanation::{Culprit, Explanation};
 use jiff::SignedDuration;
-pub use suspect::{Step, Suspect, Symptom};
+pub use suspect::{Step, Suspect, Symptom, Target};
 
-use self::discovery::Discovery;
-use crate::cluster::Api;
-use crate::evidence::live::Loader;
+use crate::cluster::{Api, Discovery};
+use crate::evidence::live::{FailedRead, Loader};
 
 #[derive(Clone, Debug)]
 pub enum Query {
@@ -38,18 +38,24 @@ struct Search<'a> {
     discovery: Discovery,
     /// Has every referring object, and nothing of their Services.
     loader: Loader,
+    policies_unread: Option<FailedRead>,
 }
 
 /// It only reads. The `grace` changes no result, only the command that is suggested.
 pub async fn explain(api: &Api, query: &Query, grace: SignedDuration) -> anyhow::Result<Explanation> {
-    let (discovery, loader) = tokio::join!(Discovery::read(api), Loader::of_referrers(api, &[]));
+    let (discovery, mut loader) = tokio::join!(Discovery::read(api), Loader::of_referrers(api, &[]));
     if let (true, Some(read)) = (loader.evidence.referrers.is_empty(), loader.failed.first()) {
         bail!("{read}");
     }
-    let mut search = Search { api, discovery: discovery?, loader };
+    let discovery = discovery?;
+    let policies_unread = loader.read_policy_bindings(api, &discovery).await.err();
+    let mut search = Search { api, discovery, loader, policies_unread };
     let symptoms = match query {
         Query::Object { kind, name, namespace } => vec![search.object(kind, name, namespace.as_deref()).await?],
         Query::Error(clues) => search.error(clues).await?,
     };
-    Ok(Explanation::find(api, symptoms, grace, search.loader).await)
+    let mut explanation = Explanation::find(api, symptoms, grace, search.loader).await;
+    // Few policies have a parameter, so a role without them still gets an answer.
+    explanation.warnings.extend(search.policies_unread.map(|read| read.to_string()));
+    Ok(explanation)
 }

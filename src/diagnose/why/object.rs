@@ -1,13 +1,15 @@
 //! What stands in the way of one named object.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::contents::Member;
-use super::discovery::Resource;
 use super::suspect::{Place, Suspect, Symptom};
 use super::{Search, clues};
+use crate::cluster::Resource;
 use crate::evidence::objects::WorkloadObject;
 use crate::judge::{Kind, Labels, Operation, ReferrerName, Request, ServiceName, text};
 
@@ -45,13 +47,13 @@ impl Search<'_> {
 
         let mut symptom = match &member {
             None => {
-                let suspects = self.webhooks(&place.request(Operation::Create), "creating it calls");
+                let suspects = self.admission(&place.request(Operation::Create), "creating it calls");
                 Symptom { suspects, ..Symptom::new(format!("{title} does not exist")) }
             }
             Some(member) if member.is_deleting() => self.left_over(place, &[member]),
             Some(_) => {
-                let mut suspects = self.webhooks(&place.request(Operation::Update), "changing it calls");
-                suspects.extend(self.webhooks(&place.request(Operation::Delete), "deleting it calls"));
+                let mut suspects = self.admission(&place.request(Operation::Update), "changing it calls");
+                suspects.extend(self.admission(&place.request(Operation::Delete), "deleting it calls"));
                 Symptom { suspects, ..Symptom::new(format!("{title} exists, and is not being deleted")) }
             }
         };
@@ -68,11 +70,15 @@ impl Search<'_> {
         };
         match Kind::find(&resource.group, &resource.kind) {
             Some(Kind::Crd) if member.is_deleting() => self.crd_contents(name, &mut symptom).await,
-            Some(kind) => symptom.suspects.extend(self.own(kind, name, "the API server calls the backend of")),
+            Some(kind) => {
+                let own = self.own(kind, name, "the API server calls the backend of");
+                symptom.suspects.extend(own.into_iter().map(|suspect| Suspect { is_remote: false, ..suspect }));
+            }
             None if own.is_some() && member.is_deleting() => self.namespace_contents(place, &mut symptom).await,
             None if own.is_some() => {
                 symptom.suspects.extend(self.of_kind(Kind::ApiService, "deleting it needs", |_| true))
             }
+            None if resource.is("", "nodes") => symptom.suspects.extend(self.of_draining(name).await),
             None if !member.is_deleting() => symptom.suspects.extend(self.of_pods(place, object)),
             None => {}
         }
@@ -92,7 +98,7 @@ impl Search<'_> {
         };
         let mut suspects = self.of_kind(Kind::ApiService, "it may be served by", is_down);
         if let Some((_, group)) = kind.split_once('.') {
-            suspects.retain(|suspect| suspect.subject.name.ends_with(group));
+            suspects.retain(|suspect| suspect.subject().is_some_and(|subject| subject.name.ends_with(group)));
         }
         let text = format!("cluster lists no kind \"{}\"", text::name(kind));
         if suspects.is_empty() {
@@ -111,22 +117,42 @@ impl Search<'_> {
     fn of_pods(&self, place: Place, object: &Value) -> Vec<Suspect> {
         let Resource { kind, group, plural, .. } = place.resource;
         let workload = WorkloadObject::deserialize(object).ok().and_then(|object| object.workload(kind));
-        let Some(workload) = workload.filter(|_| kind != "Pod") else {
+        let (Some(workload), Place { namespace: Some(namespace), namespace_labels, .. }) = (workload, place) else {
             return Vec::new();
         };
-        let create = |group, resource, labels| {
-            let Place { namespace, namespace_labels, .. } = place;
-            Request { namespace, namespace_labels, labels, ..Request::new(Operation::Create, group, resource) }
+        let calls = |resource, lead| {
+            self.admission(&Request::for_pod(resource, namespace, &workload.labels, namespace_labels), lead)
         };
-        let mut suspects = self.webhooks(&create("", "pods", Some(&workload.labels)), "creating its pods calls");
+        if kind == "Pod" {
+            let scheduling = calls("pods/binding", "scheduling it calls").into_iter();
+            let scheduling = scheduling.filter(|_| object["spec"]["nodeName"].is_null());
+            return scheduling.chain(calls("pods/eviction", "evicting it calls")).collect();
+        }
+        let create = |group, resource, labels| Request {
+            namespace: Some(namespace),
+            namespace_labels,
+            labels,
+            ..Request::new(Operation::Create, group, resource)
+        };
+        let mut suspects = calls("pods", "creating its pods calls");
+        suspects.extend(calls("pods/binding", "scheduling its pods calls"));
         suspects.extend(match (group.as_str(), plural.as_str()) {
             ("apps", "deployments") => {
-                self.webhooks(&create("apps", "replicasets", Some(&workload.labels)), "creating its ReplicaSet calls")
+                self.admission(&create("apps", "replicasets", Some(&workload.labels)), "creating its ReplicaSet calls")
             }
-            ("batch", "cronjobs") => self.webhooks(&create("batch", "jobs", None), "creating its Jobs calls"),
+            ("batch", "cronjobs") => self.admission(&create("batch", "jobs", None), "creating its Jobs calls"),
             _ => Vec::new(),
         });
         suspects
+    }
+
+    async fn of_draining(&mut self, node: &str) -> Vec<Suspect> {
+        let namespaces = self.loader.read_namespaces_on_node(self.api, node).await;
+        let of_namespace = |name: &String| {
+            let around = self.loader.evidence.namespace_labels.get(name);
+            self.admission(&Request::for_pod("pods/eviction", name, &Labels::new(), around), "draining it calls")
+        };
+        BTreeSet::from_iter(namespaces.iter().flat_map(of_namespace)).into_iter().collect()
     }
 
     /// Controllers copy the errors that they meet into the status. Those are evidence, where the rest is inference.
@@ -141,10 +167,9 @@ impl Search<'_> {
             if !bad || message.is_empty() {
                 continue;
             }
-            let mut named: Vec<_> = clues(message).iter().flat_map(|clue| self.clue(clue).suspects).collect();
-            named.retain(|suspect| !symptom.is_sure_of(&suspect.subject));
-            let lead = || "its status reports a failure of".to_owned();
-            symptom.suspects.extend(named.into_iter().map(|suspect| Suspect { lead: lead(), ..suspect }));
+            for named in clues(message).iter().flat_map(|clue| self.clue(clue).suspects) {
+                symptom.add_reported(Suspect { lead: "its status reports a failure of".into(), ..named });
+            }
             symptom.notes.push(text::printable(&format!("its condition {kind} says: {message}")));
         }
     }

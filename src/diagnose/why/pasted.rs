@@ -1,15 +1,23 @@
 //! From the clues in an error to suspects.
 
-use super::clue::Failure;
-use super::suspect::{Step, Suspect, Symptom, api_behind};
-use super::{Clue, Search};
-use crate::judge::{Kind, Program, ReferrerName, text};
+use std::collections::BTreeSet;
+
+use anyhow::ensure;
+
+use super::clue::{FailedCall, flatten};
+use super::{Clue, Search, Step, Suspect, Symptom, Target};
+use crate::judge::*;
 
 impl Search<'_> {
     pub(super) async fn error(&mut self, clues: &[Clue]) -> anyhow::Result<Vec<Symptom>> {
         let mut symptoms = Vec::new();
         for clue in clues {
             let mut symptom = self.clue(clue);
+            ensure!(
+                !(matches!(clue, Clue::Fragment { .. } | Clue::Condition(_)) && symptom.suspects.is_empty()),
+                "the text holds no error of a webhook, a conversion or an aggregated API, and no name of a webhook or \
+                 its Service; try `undangle why KIND/NAME`, or `undangle scan --probe`"
+            );
             let stuck: Vec<_> = match clue {
                 Clue::TerminatingNamespace(name) => vec![("namespaces", name.clone())],
                 Clue::TerminatingCrd => {
@@ -31,8 +39,13 @@ impl Search<'_> {
     /// All that can be said of a clue without a request.
     pub(super) fn clue(&self, clue: &Clue) -> Symptom {
         let unavailable = "the request needs";
-        let (text, suspects, failure) = match clue {
-            Clue::Webhook { name, failure } => return self.failed_webhook(name, *failure),
+        let (text, suspects) = match clue {
+            Clue::Webhook { name, call } => {
+                let named = self.loader.evidence.references().filter(|(_, it)| it.webhook.as_ref() == Some(name));
+                (format!("Calling webhook {} failed", text::name(name)), self.called(named.collect(), call, "that is"))
+            }
+            Clue::Condition(expression) => ("A matchCondition failed".into(), self.with_condition(expression)),
+            Clue::Policy { name, binding } => return self.broken_policy(name, binding.as_deref()),
             Clue::Denied { name } => {
                 let notes = vec!["so it works: its message says what it wants changed".into()];
                 return Symptom { notes, ..Symptom::new(format!("{} answered, and refused", text::name(name))) };
@@ -44,114 +57,143 @@ impl Search<'_> {
             }
             Clue::Fenced(crd) => {
                 let suspects = self.own(Kind::Crd, crd, "storing it would need the conversion webhook of");
-                ("undangle refused a custom resource".into(), suspects, Failure::NotReady)
+                ("undangle refused a custom resource".into(), suspects)
             }
-            Clue::Conversion { group, kind, failure } => {
-                let resource = self.discovery.all().find(|resource| resource.group == *group && resource.kind == *kind);
-                let lead = "that calls the conversion webhook of";
-                let suspects = resource.map(|resource| self.own(Kind::Crd, &resource.full_name(), lead));
+            Clue::Conversion { group, kind, call } => {
+                let is_it = |own: &str| own == kind || kind.strip_suffix("List") == Some(own);
+                let resource = self.discovery.all().find(|resource| resource.group == *group && is_it(&resource.kind));
+                let crd = resource.map(|resource| ReferrerName { kind: Kind::Crd, name: resource.full_name() });
+                let own = self.loader.evidence.references().filter(|(of, _)| crd == Some((*of).into()));
                 let text = format!("Converting a {} of {} failed", text::name(kind), text::name(group));
-                (text, suspects.unwrap_or_default(), *failure)
+                (text, self.called(own.collect(), call, "that calls the conversion webhook of"))
             }
             Clue::Api { group, version } => {
-                let serves = |name: &str| {
-                    let (its_version, its_group) = name.split_once('.').unwrap_or_default();
-                    its_group == group && version.as_deref().is_none_or(|version| version == its_version)
-                };
-                let suspects = self.of_kind(Kind::ApiService, "it is served by", serves);
-                (format!("The API {} was unavailable", text::name(group)), suspects, Failure::NotReady)
+                (format!("The API {} was unavailable", text::name(group)), self.apis(group, version.as_deref()))
             }
+            Clue::NoKind { group, kind } => return self.no_kind(group, kind),
             Clue::SomeApi => {
-                let suspects = maybe(self.of_kind(Kind::ApiService, unavailable, |_| true), "which API was asked");
-                ("An API was unavailable".into(), suspects, Failure::Other)
+                let suspects = self.of_kind(Kind::ApiService, unavailable, |_| true);
+                ("An API was unavailable".into(), maybe(suspects, "which API was asked"))
             }
             Clue::SomeConversion => {
                 let crds = self.loader.evidence.referrers.iter().filter(|referrer| referrer.kind == Kind::Crd);
                 let suspects = crds.flat_map(|referrer| self.conversion(&referrer.name, unavailable)).collect();
-                (
-                    "The API server could not fill a cache".into(),
-                    maybe(suspects, "which kind was asked for"),
-                    Failure::Other,
-                )
+                ("A cache of some kind could not be filled".into(), maybe(suspects, "which kind was asked for"))
             }
-            Clue::Service(name) => {
-                let naming =
-                    self.loader.evidence.references().filter(|(_, reference)| reference.backend.service.name == *name);
-                let suspects = naming.map(|(referrer, own)| Suspect::new(referrer, own, "it is called by")).collect();
-                (format!("A Service {} had no endpoints", text::name(name)), suspects, Failure::NotReady)
+            Clue::SlowRequest => {
+                let webhooks = self.loader.evidence.references().filter(|(_, it)| it.webhook.is_some());
+                let suspects = webhooks.map(|(referrer, own)| Suspect::new(referrer, own, "it may have waited for"));
+                ("A request timed out".into(), maybe(suspects.collect(), "what was asked for"))
             }
+            Clue::Fragment { words, failure } => ("A part of an error".into(), self.named_in(words, *failure)),
             Clue::TerminatingNamespace(_) | Clue::TerminatingCrd => {
                 let notes = vec!["no CRD is being deleted now: try again".into()];
                 return Symptom { notes, ..Symptom::new("The request met a deletion that had not finished") };
             }
         };
-        now_working(text, suspects, failure)
+        self.if_sound(text, suspects)
     }
 
-    fn failed_webhook(&self, name: &str, failure: Failure) -> Symptom {
-        let text = format!("Calling webhook {} failed", text::name(name));
-        let named =
-            self.loader.evidence.references().filter(|(_, reference)| reference.webhook.as_deref() == Some(name));
-        let (open, closed): (Vec<_>, Vec<_>) = named.partition(|(_, reference)| reference.fails_open);
-        for (referrer, reference) in &closed {
-            let api = api_behind(reference).map(|name| ReferrerName { kind: Kind::ApiService, name });
-            if let Some(api) = api.filter(|api| self.loader.referrer(api).is_none()) {
-                let notes = vec![format!("it calls the API server itself, for the API of {api}, which is gone")];
-                let command = Program::Kubectl.with(&["edit", &ReferrerName::from(*referrer).argument()]);
-                let steps = vec![Step { purpose: "To remove the webhook, unless that API is to come back", command }];
-                return Symptom { notes, steps, ..Symptom::new(text) };
+    /// Names are unique only within one configuration, so the error's URL decides among the `named`.
+    fn called(&self, mut named: Vec<(&Referrer, &Reference)>, call: &FailedCall, lead: &str) -> Vec<Suspect> {
+        let same_host = |it: &Reference| call.url.as_ref().is_none_or(|url| url.backend == it.backend);
+        let same_path = |it: &Reference| {
+            let path = it.path.as_deref().unwrap_or_default().trim_end_matches('/');
+            call.url.as_ref().is_none_or(|url| url.path == path)
+        };
+        for fits in [&same_host as &dyn Fn(&Reference) -> bool, &same_path, &|it| !it.fails_open] {
+            if named.iter().any(|(_, it)| fits(it)) {
+                named.retain(|(_, it)| fits(it));
             }
         }
-        let suspects: Vec<_> =
-            closed.into_iter().map(|(referrer, own)| self.webhook(referrer, own, "that is")).collect();
-        let by_url = self.loader.evidence.referrers.iter().find(|referrer| referrer.scopes.contains_key(name));
-        match (&suspects[..], &open[..], by_url) {
-            ([], [_, ..], _) => {
-                let notes = vec!["its failurePolicy is Ignore now, so it fails no request".into()];
-                Symptom { notes, ..Symptom::new(text) }
+        // An error about another URL is from before the reference changed, and proves nothing now.
+        let suspect = |(referrer, it): (&Referrer, &Reference)| Suspect {
+            failure: (same_host(it) && same_path(it)).then_some(call.failure),
+            is_remote: false,
+            ..self.webhook(referrer, it, lead)
+        };
+        named.into_iter().map(suspect).collect()
+    }
+
+    fn with_condition(&self, expression: &str) -> Vec<Suspect> {
+        let suspect = |(referrer, reference): (&Referrer, &Reference)| {
+            let mut conditions = referrer.scopes.get(reference.webhook.as_ref()?)?.conditions.iter();
+            let name = text::name(&conditions.find(|it| flatten(&it.expression).trim() == expression.trim())?.name);
+            let subject = referrer.subject(reference);
+            let unknown = format!("it is the matchCondition {name} of {subject}, and undangle does not evaluate CEL");
+            Some(Suspect::of(Target::Unknown(unknown), ""))
+        };
+        self.loader.evidence.references().filter_map(suspect).collect()
+    }
+
+    fn apis(&self, group: &str, version: Option<&str>) -> Vec<Suspect> {
+        let serves = |name: &str| {
+            let (its_version, its_group) = name.split_once('.').unwrap_or_default();
+            its_group == group && version.is_none_or(|version| version == its_version)
+        };
+        self.of_kind(Kind::ApiService, "it is served by", serves)
+    }
+
+    fn no_kind(&self, group: &str, kind: &str) -> Symptom {
+        let note = match self.discovery.all().find(|resource| resource.group == group && resource.kind == kind) {
+            Some(found) => {
+                let versions =
+                    text::name(&[std::slice::from_ref(&found.version), &found.other_versions].concat().join(", "));
+                format!("it is served now, in {versions}: check the apiVersion, and try again")
             }
-            ([], [], Some(referrer)) => {
-                let referrer = ReferrerName::from(referrer);
-                let notes = vec![format!("it belongs to {referrer} and calls a URL, which undangle does not judge")];
-                let command = Program::Kubectl.with(&["get", &referrer.argument(), "-o", "yaml"]);
-                Symptom { notes, steps: vec![Step { purpose: "To see the URL", command }], ..Symptom::new(text) }
+            None => "no CRD or working APIService serves it: install what defines it first".into(),
+        };
+        let text = format!("The client found no kind {} in the group \"{}\"", text::name(kind), text::name(group));
+        Symptom { suspects: self.apis(group, None), notes: vec![note], claims_recovery: true, ..Symptom::new(text) }
+    }
+
+    /// The webhooks that are named, or else the references to a Service that is.
+    fn named_in(&self, words: &BTreeSet<String>, failure: Option<Failure>) -> Vec<Suspect> {
+        let find = |lead, is_named: &dyn Fn(&Reference) -> bool| {
+            let named = self.loader.evidence.references().filter(|(_, it)| is_named(it));
+            let suspect = |(referrer, it)| Suspect { failure, is_remote: false, ..self.webhook(referrer, it, lead) };
+            Some(Vec::from_iter(named.map(suspect))).filter(|suspects| !suspects.is_empty())
+        };
+        let lead = "it names the Service of";
+        find("it names", &|it| it.webhook.as_ref().is_some_and(|name| words.contains(name)))
+            .or_else(|| {
+                find(lead, &|it| {
+                    words.contains(&it.backend.service.key()) || words.contains(&it.backend.service.host())
+                })
+            })
+            .or_else(|| find(lead, &|it| words.contains(&it.backend.service.name)))
+            .unwrap_or_default()
+    }
+
+    /// With the words for the case that the suspects turn out to work, as they do after an error that has passed.
+    fn if_sound(&self, text: String, suspects: Vec<Suspect>) -> Symptom {
+        let Some(first) = suspects.first() else {
+            let gone =
+                "no reference in this cluster fits it: it has been removed since, or the error is of another cluster";
+            return Symptom { notes: vec![gone.into()], ..Symptom::new(text) };
+        };
+        let reference =
+            |subject: &Subject| self.loader.referrer(&subject.into())?.reference(subject.webhook.as_deref());
+        let note = match first.failure {
+            _ if first.unsure.is_none() && first.subject().and_then(reference).is_some_and(|it| it.fails_open) => {
+                "its failurePolicy is Ignore now, and it does not hang, so it holds up no request"
             }
-            _ => now_working(text, suspects, failure),
-        }
+            Some(Failure::NotReady) => "nothing is found wrong with its backend now; it was not ready then: try again",
+            Some(Failure::Certificate) => {
+                "nothing is found wrong with its backend now; its certificate was not trusted then, as while a CA is \
+                 being injected or renewed"
+            }
+            _ => "nothing is found wrong with its backend now; try again",
+        };
+        let wait = |subject: &Subject| Step {
+            purpose: "To have a script wait until it answers",
+            command: Program::Undangle.with(&["wait", &ReferrerName::from(subject).argument()]),
+        };
+        let steps = Vec::from_iter(first.subject().filter(|_| first.failure == Some(Failure::NotReady)).map(wait));
+        Symptom { suspects, notes: vec![note.into()], steps, claims_recovery: true, ..Symptom::new(text) }
     }
 }
 
 fn maybe(suspects: Vec<Suspect>, depends_on: &str) -> Vec<Suspect> {
     suspects.into_iter().map(|suspect| Suspect { unsure: Some(depends_on.into()), ..suspect }).collect()
-}
-
-/// With the words for the case that the suspects turn out to work, as they do after an error that has passed.
-fn now_working(text: String, suspects: Vec<Suspect>, failure: Failure) -> Symptom {
-    let Some(first) = suspects.first() else {
-        let gone =
-            "no reference in this cluster fits it: it has been removed since, or the error is of another cluster";
-        return Symptom { notes: vec![gone.into()], ..Symptom::new(text) };
-    };
-    let then = match failure {
-        Failure::NotReady => "it was not ready then: try again",
-        Failure::Certificate => "its certificate was not trusted then, as while a CA is being injected or renewed",
-        Failure::Timeout => "it timed out then: it may be overloaded, or a firewall may cut off some of its pods",
-        Failure::Path => "it answered 404 then: compare the path in the reference with those that it serves",
-        Failure::Headless => "but this API server cannot call a headless Service: give the Service a cluster IP",
-        Failure::ExternalName => "but this API server cannot call an ExternalName Service: use a `url` in its place",
-        Failure::Other => "try again",
-    };
-    let command = Program::Undangle.with(&["wait", &ReferrerName::from(&first.subject).argument()]);
-    let step =
-        (failure == Failure::NotReady).then_some(Step { purpose: "To have a script wait until it answers", command });
-    let notes = vec![format!("nothing is found wrong with its backend now; {then}")];
-    let of_certificate = failure == Failure::Certificate;
-    Symptom {
-        suspects,
-        notes,
-        steps: step.into_iter().collect(),
-        of_certificate,
-        claims_recovery: true,
-        ..Symptom::new(text)
-    }
 }

@@ -1,8 +1,8 @@
 //! Symptoms, and the references that could be behind them.
 
 use super::Search;
-use super::discovery::Resource;
-use crate::judge::{Command, Kind, Labels, Match, Operation, Reference, Referrer, ReferrerName, Request, Subject};
+use crate::cluster::Resource;
+use crate::judge::*;
 
 /// Something that is stuck or failing. All its texts are printable.
 #[derive(Clone, Debug, Default)]
@@ -14,8 +14,6 @@ pub struct Symptom {
     pub notes: Vec<String>,
     /// What to do in that case.
     pub steps: Vec<Step>,
-    /// Only a look at the backend's certificate can clear its suspects.
-    pub of_certificate: bool,
     /// The notes say that its suspects work, which any broken one belies.
     pub claims_recovery: bool,
 }
@@ -25,38 +23,83 @@ impl Symptom {
         Self { text: text.into(), ..Self::default() }
     }
 
+    /// For a suspect that an error names. If the request surely reaches it anyway, only the error is new.
+    pub(super) fn add_reported(&mut self, named: Suspect) {
+        if !self.mark(&named) {
+            self.suspects.push(named);
+        }
+    }
+
+    fn mark(&mut self, named: &Suspect) -> bool {
+        let known = self.suspects.iter_mut().find(|it| it.target == named.target && it.unsure.is_none());
+        let marked = known
+            .map(|it| (it.failure, it.is_remote) = (it.failure.or(named.failure), it.is_remote && named.is_remote));
+        marked.is_some() || self.parts.iter_mut().any(|part| part.mark(named))
+    }
+
     /// Its own, and those of its parts.
     pub fn all_suspects(&self) -> Vec<&Suspect> {
         self.suspects.iter().chain(self.parts.iter().flat_map(Self::all_suspects)).collect()
     }
-
-    pub fn is_sure_of(&self, subject: &Subject) -> bool {
-        self.all_suspects().iter().any(|suspect| suspect.subject == *subject && suspect.unsure.is_none())
-    }
 }
 
-/// A reference that a request reaches.
+/// Something that a request reaches.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Suspect {
-    pub subject: Subject,
-    /// Words that lead up to the subject: "deleting it calls".
+    pub target: Target,
+    /// Words that lead up to the target: "deleting it calls".
     pub lead: String,
     /// A noun for what decides whether the request reaches it, where that is not known.
     pub unsure: Option<String>,
+    /// It has a `url` or a `matchCondition`, and no error names it. That it cannot be checked leaves no doubt.
+    pub is_remote: bool,
+    /// How an error says that calling it failed.
+    pub failure: Option<Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Target {
+    Reference(Subject),
+    /// Known to be broken, with no Service to diagnose.
+    Broken {
+        kind: &'static str,
+        name: String,
+        cause: String,
+        step: Step,
+    },
+    /// A clause on what cannot be checked.
+    Unknown(String),
 }
 
 impl Suspect {
+    pub fn of(target: Target, lead: &str) -> Self {
+        Self { target, lead: lead.into(), unsure: None, is_remote: false, failure: None }
+    }
+
     pub fn new(referrer: &Referrer, reference: &Reference, lead: &str) -> Self {
-        Self { subject: referrer.subject(reference), lead: lead.into(), unsure: None }
+        Self { is_remote: reference.url.is_some(), ..Self::of(Target::Reference(referrer.subject(reference)), lead) }
+    }
+
+    pub fn subject(&self) -> Option<&Subject> {
+        if let Target::Reference(subject) = &self.target { Some(subject) } else { None }
+    }
+
+    pub(super) fn if_it(self, matches: Match) -> Option<Self> {
+        match matches {
+            Match::No => None,
+            Match::Unsure(what) => Some(Self { unsure: Some(what), ..self }),
+            Match::Yes => Some(self),
+        }
     }
 
     /// For a conversion that one version of an object was read without, and that another would need.
     pub fn of_some_version(self) -> Self {
-        Self { unsure: (self.subject.kind == Kind::Crd).then(|| "the version that is asked for".into()), ..self }
+        let is_crd = self.subject().is_some_and(|subject| subject.kind == Kind::Crd);
+        Self { unsure: is_crd.then(|| "the version that is asked for".into()), ..self }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Step {
     pub purpose: &'static str,
     pub command: Command,
@@ -81,26 +124,33 @@ impl<'a> Place<'a> {
 }
 
 impl Search<'_> {
-    /// The webhooks whose failure would fail the request.
-    pub(super) fn webhooks(&self, request: &Request, lead: &str) -> Vec<Suspect> {
+    /// The webhooks and policies that could fail the request, or hold it up.
+    pub(super) fn admission(&self, request: &Request, lead: &str) -> Vec<Suspect> {
         let suspect = |(referrer, reference): (&Referrer, &Reference)| {
-            let scope = referrer.scopes.get(reference.webhook.as_ref().filter(|_| !reference.fails_open)?)?;
-            let unsure = match scope.matches(request) {
-                Match::No => return None,
-                Match::Unsure(what) => Some(what),
-                Match::Yes => None,
-            };
-            Some(Suspect { unsure, ..self.webhook(referrer, reference, lead) })
+            let scope = referrer.scopes.get(reference.webhook.as_ref()?)?;
+            let suspect = self.webhook(referrer, reference, lead).if_it(scope.matches(request))?;
+            let is_conditional = suspect.unsure.is_some() && !scope.conditions.is_empty();
+            Some(Suspect { is_remote: suspect.is_remote || is_conditional, ..suspect })
         };
-        self.loader.evidence.references().filter_map(suspect).collect()
+        self.loader.evidence.references().filter_map(suspect).chain(self.policies(request, lead)).collect()
     }
 
     /// A webhook that points back at the API server is served by an aggregated API, so that is the suspect.
     pub(super) fn webhook(&self, referrer: &Referrer, reference: &Reference, lead: &str) -> Suspect {
         let direct = Suspect::new(referrer, reference, lead);
-        let Some(api) = api_behind(reference) else { return direct };
-        let lead = format!("{lead} {}, which is served by", direct.subject);
-        self.own(Kind::ApiService, &api, &lead).pop().unwrap_or(direct)
+        let Some(name) = api_behind(reference).filter(|_| !reference.fails_open) else { return direct };
+        let api = ReferrerName { kind: Kind::ApiService, name };
+        if self.loader.referrer(&api).is_none() && self.loader.failed.is_empty() {
+            let command = Program::Kubectl.with(&["edit", &ReferrerName::from(referrer).argument()]);
+            let step = Step { purpose: "To remove the webhook, unless that API is to come back", command };
+            let cause = format!("it calls the API server itself, for the API of {api}, which is gone");
+            return Suspect::of(
+                Target::Broken { kind: referrer.kind.name(), name: referrer.name.clone(), cause, step },
+                lead,
+            );
+        }
+        let lead = format!("{lead} {}, which is served by", referrer.subject(reference));
+        self.own(Kind::ApiService, &api.name, &lead).pop().unwrap_or(direct)
     }
 
     /// The references of one referring object.
@@ -140,7 +190,7 @@ impl Search<'_> {
 }
 
 /// The name of the APIService that serves a webhook which points back at the API server.
-pub fn api_behind(reference: &Reference) -> Option<String> {
+fn api_behind(reference: &Reference) -> Option<String> {
     let path = reference.path.as_deref().filter(|_| reference.backend.is_api_server())?;
     let ["", "apis", group, version, ..] = path.split('/').collect::<Vec<_>>()[..] else { return None };
     Some(format!("{version}.{group}"))

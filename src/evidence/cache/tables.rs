@@ -30,7 +30,7 @@ impl ServiceRow {
             endpoints: Endpoints::Unknown,
         };
         let ports = self.ports.iter().map(port).collect();
-        let mut service = Service { external: self.external, selector: Default::default(), ports };
+        let mut service = Service { external: self.external, ports, ..Service::default() };
         Slice::serve(slices.of(key), &mut service, self.created, self.written);
         service
     }

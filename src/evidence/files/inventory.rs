@@ -115,7 +115,11 @@ impl Pile {
     pub fn into_inventory(mut self) -> Inventory {
         let referrers = &mut self.inventory.evidence.referrers;
         referrers.retain(|filed| filed.kind != Kind::Crd || !self.rewritten.contains(&filed.name));
-        let backends = referrers.iter().flat_map(|filed| &filed.references).map(|reference| &reference.backend);
+        let backends = referrers
+            .iter()
+            .flat_map(|filed| &filed.references)
+            .filter(|it| it.names_a_service())
+            .map(|reference| &reference.backend);
         let referenced: BTreeSet<_> = backends.filter(|it| !it.is_api_server()).map(|it| it.service.clone()).collect();
         self.place_workloads(&referenced);
         referenced.into_iter().for_each(|name| self.place_service(name));

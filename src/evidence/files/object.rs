@@ -112,19 +112,19 @@ impl Reader<'_> {
             }
         };
         // A file is judged as a file, even if it was dumped from a cluster.
-        let mut referrer = Referrer { written: None, scopes: scopes.scopes(), ..object.referrer(kind) };
+        let mut referrer = Referrer { written: None, scopes: scopes.scopes(), ..object.referrer_with_urls(kind) };
         let annotations = node.get("metadata.annotations").map_or(&[][..], Node::entries);
         // cert-manager's and OpenShift's injectors replace whatever the bundle holds.
         let injected = annotations.iter().any(|(key, _)| key.contains(".io/inject-"));
         for (reference, (owner, config)) in referrer.references.iter_mut().zip(client_configs(node, kind)) {
             refuse_template(config.get("service"))?;
-            if reference.backend.service.namespace.is_empty() {
+            if reference.backend.service.namespace.is_empty() && reference.url.is_none() {
                 reference.backend.service.namespace = self.namespace.into();
             }
             if injected {
                 reference.trust = Trust::Empty;
             }
-            let name = config.get("service.name").unwrap_or(config);
+            let name = config.get("service.name").or(config.get("url")).unwrap_or(config);
             let site = |part: Option<&Node>| self.source.locate(part.unwrap_or(name).mark);
             let (port, bundle) = (site(config.get("service.port")), site(config.get("caBundle")));
             reference.sites =
@@ -205,7 +205,7 @@ impl Reader<'_> {
     }
 }
 
-/// Each map that has a `service`, with the webhook that it belongs to, in the order of the referring object's references.
+/// Each map that has a `service` or a `url`, with the webhook that it belongs to, in the order of the referring object's references.
 fn client_configs<'n, 'a>(node: &'n Node<'a>, kind: Kind) -> Vec<(&'n Node<'a>, &'n Node<'a>)> {
     let paths: &[_] = match kind {
         Kind::Validating | Kind::Mutating => &["clientConfig"],
@@ -214,7 +214,7 @@ fn client_configs<'n, 'a>(node: &'n Node<'a>, kind: Kind) -> Vec<(&'n Node<'a>, 
     };
     let owners = if kind.has_webhooks() { node.items_at("webhooks") } else { std::slice::from_ref(node) };
     let configs = owners.iter().filter_map(|owner| Some((owner, paths.iter().find_map(|path| owner.get(path))?)));
-    configs.filter(|(_, config)| config.get("service").is_some()).collect()
+    configs.filter(|(_, config)| config.get("service").or(config.get("url")).is_some()).collect()
 }
 
 /// A template that quotes its actions is valid YAML, but no name has braces.

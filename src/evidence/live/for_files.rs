@@ -23,6 +23,7 @@ impl Inventory {
         if is_reachable(&loader) {
             loader.read_namespace_labels(api, loader.namespaces_for_selectors()).await;
             loader.read_network_policies(api).await;
+            loader.add_live_workloads(api).await;
         }
         if is_reachable(&loader) && loader.evidence.services.values().any(|service| *service == Known::Missing) {
             // Only a hint depends on this list, so a user who may not read it loses no finding.
@@ -64,13 +65,26 @@ impl Loader {
         Ok(())
     }
 
+    /// A Service of the files selects the cluster's other workloads too. A role may leave these lists out.
+    async fn add_live_workloads(&mut self, api: &Api) {
+        let (namespaces, mut live) = (self.namespaces_with_workloads(), Self::default());
+        for (namespace, controllers) in live.read_controllers(api, namespaces.iter().collect()).await {
+            let known = self.evidence.workloads.entry(namespace).or_default();
+            let filed: BTreeSet<_> = known.all().iter().map(|it| (it.kind.clone(), it.name.clone())).collect();
+            let others =
+                controllers.workloads.all().iter().filter(|it| !filed.contains(&(it.kind.clone(), it.name.clone())));
+            others.for_each(|workload| known.add(workload.clone()));
+        }
+        self.failed.extend(live.failed.into_iter().filter(|read| !read.is_forbidden()));
+    }
+
     /// Those whose labels decide a check.
     fn namespaces_for_selectors(&self) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
         for (referrer, reference) in self.evidence.references() {
             let scope = reference.webhook.as_ref().and_then(|webhook| referrer.scopes.get(webhook));
             let selects = scope.is_some_and(|scope| !scope.namespace_selector.is_empty());
-            if selects && !reference.fails_open && reference.backend.service.is_possible() {
+            if selects && reference.backend.service.is_possible() {
                 names.extend(SYSTEM_NAMESPACES.map(String::from));
                 names.insert(reference.backend.service.namespace.clone());
             }

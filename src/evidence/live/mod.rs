@@ -3,11 +3,14 @@
 //! A read that fails is recorded and leaves its evidence unknown, so a loader always ends with what it could learn.
 
 mod for_files;
+mod look_alikes;
 mod near_misses;
 mod network_policies;
 mod pod_state;
+mod policy_bindings;
 mod probes;
 mod referrers;
+mod reports;
 mod services;
 mod wire;
 mod workloads;
@@ -68,14 +71,17 @@ impl Loader {
         self.read_selected_namespaces(api).await;
         self.read_network_policies(api).await;
         self.read_near_misses(api, candidates).await;
+        self.read_look_alikes(api, candidates).await;
     }
 
-    /// Forgets every other reference, so that nothing is read for it.
-    pub fn narrow_to(&mut self, subjects: &BTreeSet<Subject>) {
-        for referrer in &mut self.evidence.referrers {
+    /// A loader that knows only these references, so that nothing is read for the others.
+    pub fn narrowed_to(&self, subjects: &BTreeSet<Subject>) -> Self {
+        let mut referrers = self.evidence.referrers.clone();
+        for referrer in &mut referrers {
             let all = std::mem::take(&mut referrer.references);
             referrer.references = all.into_iter().filter(|own| subjects.contains(&referrer.subject(own))).collect();
         }
+        Self { evidence: Evidence { referrers, ..Evidence::default() }, ..Self::default() }
     }
 
     pub fn referrer(&self, name: &ReferrerName) -> Option<&Referrer> {
@@ -85,7 +91,7 @@ impl Loader {
 
     /// Every referenced Service but the API server's own.
     fn services(&self) -> BTreeSet<ServiceName> {
-        let backends = self.evidence.references().map(|(_, reference)| &reference.backend);
+        let backends = self.evidence.references().filter(|(_, it)| it.names_a_service()).map(|(_, it)| &it.backend);
         backends.filter(|backend| !backend.is_api_server()).map(|backend| backend.service.clone()).collect()
     }
 

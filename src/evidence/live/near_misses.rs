@@ -9,12 +9,18 @@ use crate::cluster::{Api, Collection};
 use crate::evidence::objects::ServiceObject;
 use crate::judge::{Known, NearMisses, ServiceName};
 
-/// The Services among which near misses are looked for.
+/// How far to look for what a backend that seems gone may really be.
 #[derive(Clone, Copy)]
-pub enum Candidates<'a> {
+pub struct Candidates<'a> {
+    /// If not, what only resembles it is passed over.
+    pub near_misses: bool,
+    /// For a second look, which must be cheap: only these Services, and no custom resources.
+    pub only: Option<&'a BTreeSet<&'a ServiceName>>,
+}
+
+impl Candidates<'_> {
     /// This lists every Service, but only if one is missing.
-    All,
-    Only(&'a BTreeSet<&'a ServiceName>),
+    pub const ALL: Self = Self { near_misses: true, only: None };
 }
 
 impl Loader {
@@ -22,12 +28,12 @@ impl Loader {
         let backends = self.evidence.references().map(|(_, reference)| &reference.backend);
         let missing: BTreeSet<_> =
             backends.filter(|backend| *self.evidence.service(&backend.service) == Known::Missing).cloned().collect();
-        if missing.is_empty() {
+        if missing.is_empty() || !candidates.near_misses {
             return;
         }
-        let list = match candidates {
-            Candidates::All => api.list::<ServiceObject>(&Collection::services(), None).await,
-            Candidates::Only(names) => {
+        let list = match candidates.only {
+            None => api.list::<ServiceObject>(&Collection::services(), None).await,
+            Some(names) => {
                 let found = try_join_all(names.iter().map(|name| api.service_object(name))).await;
                 found.map(|found| found.into_iter().flatten().collect())
             }

@@ -11,7 +11,14 @@ use crate::judge::PodTrouble;
 #[serde(default)]
 pub(super) struct State {
     pub metadata: Meta,
+    spec: Spec,
     status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    node_name: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -67,7 +74,11 @@ impl State {
         let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
         let unscheduled = Condition::find(&status.conditions, "PodScheduled", "False");
         let unschedulable = unscheduled.map(|condition| PodTrouble::Unschedulable { message: condition.words() });
-        let phase = if status.phase == "Running" { PodTrouble::NotReady } else { PodTrouble::Pending };
+        let phase = match (status.phase.as_str(), &self.spec.node_name) {
+            ("Running", _) => PodTrouble::NotReady,
+            (_, Some(_)) => PodTrouble::Pending,
+            (_, None) => PodTrouble::Unbound,
+        };
         containers.filter_map(Container::trouble).chain(unschedulable).chain([phase]).min()
     }
 }
@@ -96,7 +107,7 @@ mod tests {
     use super::*;
 
     fn trouble(status: Value) -> Option<PodTrouble> {
-        serde_json::from_value::<State>(json!({"status": status})).unwrap().pod_trouble()
+        serde_json::from_value::<State>(json!({"spec": {"nodeName": "n"}, "status": status})).unwrap().pod_trouble()
     }
 
     #[test]

@@ -1,85 +1,165 @@
 //! Calling each backend that the other evidence does not rule out.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use futures::future::{join_all, try_join_all};
+
 use super::{Loader, each};
-use crate::cluster::{Api, Error};
+use crate::cluster::{Api, Error, Server};
+use crate::evidence::objects::WorkloadObject;
 use crate::judge::*;
 
 /// How long a backend is given: as long as the API server gives a webhook by default.
 pub const PROBE_TIME: Duration = Duration::from_secs(10);
-/// How many pods of a Service show their certificate. After a renewal, one of them may still serve the old.
-const PODS: usize = 3;
 
 /// References that share one are called once.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Call {
     Proxied(Option<String>),
     Aggregated(String),
-    ExternalName,
+    Impossible,
 }
 
 impl Loader {
     /// Leaves out what the annotation `undangle.dev/ignore` makes needless. Each call has the time that `api` gives.
     pub async fn probe(&mut self, api: &Api) {
-        self.probe_only(api, |referrer, _| Check::of(Stage::Probe).any(|check| !referrer.ignore.covers(check))).await;
+        let wanted = |referrer: &Referrer| {
+            [Check::Unreachable, Check::TlsMismatch].iter().any(|&it| !referrer.ignore.covers(it))
+        };
+        self.probe_only(api, wanted).await;
     }
 
-    pub async fn probe_only(&mut self, api: &Api, wanted: impl Fn(&Referrer, &Reference) -> bool) {
-        let mut calls = BTreeMap::<_, Vec<_>>::new();
-        for (referrer, reference) in self.evidence.references().filter(|(referrer, own)| wanted(referrer, own)) {
+    pub async fn probe_only(&mut self, api: &Api, wanted: impl Fn(&Referrer) -> bool) {
+        let mut calls = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+        for (referrer, reference) in self.evidence.references().filter(|(referrer, _)| wanted(referrer)) {
             if let Some(call) = self.call_for(referrer, reference) {
-                calls.entry((reference.backend.clone(), call)).or_default().push(referrer.subject(reference));
+                let of_backend = calls.entry(reference.backend.clone()).or_default();
+                of_backend.entry(call).or_default().push(referrer.subject(reference));
             }
         }
-        let mut replies = Vec::new();
-        for (((backend, call), callers), reply) in each(calls, async |((to, call), _)| call.make(api, to).await).await {
-            if let Some(reply) = self.note(|| format!("call Service {} through the API server", backend.service), reply)
-            {
-                let needs_handshake = matches!((call, &reply), (Call::Proxied(_), Reply::Answered | Reply::NotFound));
-                replies.push((callers, reply, needs_handshake.then_some(backend)));
+        let probes =
+            each(calls, async |(backend, calls)| self.probe_all_pods(api, backend, calls.keys().collect()).await);
+        for ((backend, calls), probes) in probes.await {
+            let probes = self.note(|| format!("call Service {} through the API server", backend.service), probes);
+            for (callers, probe) in calls.into_values().zip(probes.into_iter().flatten()) {
+                self.evidence.probes.extend(callers.into_iter().map(|subject| (subject, probe.clone())));
             }
         }
-        let backends: BTreeSet<_> = replies.iter().filter_map(|(.., backend)| backend.clone()).collect();
-        let shown = HashMap::<_, _>::from_iter(each(backends, async |to| self.certificates(api, to).await).await);
-        for (callers, reply, backend) in replies {
-            let probe = Probe { reply, certificates: backend.map(|backend| shown[&backend].clone()) };
-            self.evidence.probes.extend(callers.into_iter().map(|subject| (subject, probe.clone())));
-        }
+        self.read_containers(api).await;
+        self.read_near_miss_certificates(api).await;
     }
 
-    fn call_for(&self, referrer: &Referrer, Reference { backend, path, .. }: &Reference) -> Option<Call> {
+    fn call_for(&self, referrer: &Referrer, Reference { backend, path, url, .. }: &Reference) -> Option<Call> {
+        if url.is_some() {
+            return Some(Call::Impossible);
+        }
         let service = self.evidence.service(&backend.service).present().filter(|_| !backend.is_api_server())?;
         let ready = service.port(backend.port).is_some_and(|port| port.endpoints == Endpoints::Ready);
         match referrer.kind {
             _ if !(ready || service.external) => None,
             Kind::ApiService => referrer.live.not_served.is_none().then(|| Call::Aggregated(referrer.name.clone())),
-            _ if service.external => Some(Call::ExternalName),
+            _ if service.external => Some(Call::Impossible),
             _ => Some(Call::Proxied(path.clone())),
         }
     }
 
-    async fn certificates(&self, api: &Api, backend: &Backend) -> Result<Vec<Presented>, NoCertificate> {
-        let port = self.evidence.service(&backend.service).present().and_then(|service| service.port(backend.port));
-        let servers = api.servers(&backend.service, port.map_or("", |port| &port.name)).await;
-        let servers = servers.map_err(|error| NoCertificate::EndpointsUnread(error.to_string()))?;
-        let asked = servers.iter().take(PODS).map(|server| api.certificates(&backend.service, server));
-        let asked = futures::future::join_all(asked).await;
-        let shown: Vec<_> = asked.iter().flatten().cloned().collect();
-        if shown.is_empty() {
-            return Err(asked.into_iter().find_map(Result::err).unwrap_or(NoCertificate::NoReadyPod));
+    async fn servers(&self, api: &Api, backend: &Backend) -> Result<Vec<Server>, Error> {
+        let service = self.evidence.service(&backend.service).present();
+        let Some(port) = service.and_then(|service| service.port(backend.port)) else { return Ok(Vec::new()) };
+        api.servers(&backend.service, &port.name).await
+    }
+
+    /// One probe for each call.
+    async fn probe_all_pods(&self, api: &Api, backend: &Backend, calls: Vec<&Call>) -> Result<Vec<Probe>, Error> {
+        let servers = self.servers(api, backend).await?;
+        let probes = each(calls, async |call| call.make(api, backend, &servers).await).await;
+        let mut certificates = BTreeMap::new();
+        let mut all = Vec::new();
+        for (call, probe) in probes {
+            let mut probe = probe?;
+            let reached = |pod: Option<&str>| {
+                let mut replies = probe.replies.iter().filter(|(_, reply)| reply.reached_the_pod());
+                matches!(call, Call::Proxied(_))
+                    && replies.any(|(to, _)| to.as_ref().is_none_or(|to| Some(&*to.pod) == pod))
+            };
+            let shown: Vec<_> = servers.iter().take(Probe::MAX_PODS).filter(|it| reached(Some(&it.pod))).collect();
+            let is_podless = servers.is_empty() && reached(None);
+            let new = shown.iter().filter(|server| !certificates.contains_key(&server.pod));
+            let new =
+                join_all(new.map(async |it| (it.pod.clone(), api.certificates(&backend.service, it).await))).await;
+            certificates.extend(new);
+            probe.certificates = shown.iter().map(|server| certificates[&server.pod].clone()).collect();
+            probe.certificates.extend(is_podless.then_some(Err(NoCertificate::NoReadyPod)));
+            all.push(probe);
         }
-        Ok(shown)
+        Ok(all)
+    }
+
+    /// A mesh's sidecar is injected, so only the pods show it. It only explains a finding, so the read may fail.
+    async fn read_containers(&mut self, api: &Api) {
+        let was_hung_up_on = |(referrer, reference): &(&Referrer, &Reference)| {
+            let subject = referrer.subject(reference);
+            let replies = self.evidence.probes.get(&subject).into_iter().flat_map(|probe| &probe.replies);
+            let errors =
+                replies.filter_map(|(_, reply)| if let Reply::Failed(error) = reply { Some(error) } else { None });
+            let condition = referrer.live.not_served.iter().flat_map(|not_served| &not_served.message);
+            errors.chain(condition).any(|error| Failure::of(error) == Failure::HangUp)
+                || self.evidence.reported.get(&subject) == Some(&Reported::Error(Failure::HangUp))
+        };
+        let names = self.evidence.references().filter(was_hung_up_on).map(|(_, it)| it.backend.service.clone());
+        for name in BTreeSet::from_iter(names) {
+            let Some(service) = self.evidence.service(&name).present().filter(|it| !it.selector.is_empty()) else {
+                continue;
+            };
+            let pods: Vec<WorkloadObject> = api.pods(&name.namespace, service).await.unwrap_or_default();
+            let containers = pods.iter().filter_map(|pod| pod.workload("Pod")).flat_map(|pod| pod.containers);
+            self.evidence.containers.insert(name, containers.collect());
+        }
+    }
+
+    /// They only support a suggestion, so these handshakes may fail.
+    pub async fn read_near_miss_certificates(&mut self, api: &Api) {
+        let strong = self.evidence.near_misses.iter().filter(|(_, near)| near.likeness != Likeness::Scaffold);
+        let backends = strong.flat_map(|(wanted, near)| {
+            near.services.iter().take(3).map(|service| Backend { service: service.clone(), port: wanted.port })
+        });
+        let shown = each(BTreeSet::from_iter(backends), async |backend| {
+            api.certificates(&backend.service, self.servers(api, backend).await.ok()?.first()?).await.ok()
+        });
+        let shown: Vec<_> = shown.await.into_iter().filter_map(|(to, shown)| Some((to.service, shown?))).collect();
+        self.evidence.near_miss_certificates.extend(shown);
     }
 }
 
 impl Call {
-    async fn make(&self, api: &Api, backend: &Backend) -> Result<Reply, Error> {
-        match self {
-            Self::Proxied(path) => api.probe_service(backend, path.as_deref()).await,
-            Self::Aggregated(name) => api.probe_api_service(name).await,
-            Self::ExternalName => Ok(Reply::ExternalName),
+    async fn make(&self, api: &Api, backend: &Backend, servers: &[Server]) -> Result<Probe, Error> {
+        let mut probe = Probe::default();
+        let path = match self {
+            Self::Impossible => return Ok(Probe { replies: vec![(None, Reply::NotCallable)], ..probe }),
+            Self::Proxied(path) => path.clone(),
+            Self::Aggregated(name) => {
+                probe.replies.push((None, api.probe_api_service(name).await?));
+                name.split_once('.').map(|(version, group)| format!("apis/{group}/{version}"))
+            }
+        };
+        // The Service's own proxy reaches a single pod too, and needs one permission less.
+        if servers.len() > 1 {
+            let pods = servers.iter().take(Probe::MAX_PODS).map(Server::pod_port);
+            let call =
+                async |pod| api.probe_backend(backend, Some(&pod), path.as_deref()).await.map(|it| (Some(pod), it));
+            probe.not_called = match try_join_all(pods.map(call)).await {
+                Err(error) if error.code() == Some(403) => Some(NotCalled::Forbidden(servers.len())),
+                replies => {
+                    probe.replies.extend(replies?);
+                    (servers.len() > Probe::MAX_PODS).then_some(NotCalled::OverLimit(servers.len()))
+                }
+            };
         }
+        if probe.replies.is_empty() {
+            let only = servers.first().filter(|_| servers.len() == 1).map(Server::pod_port);
+            probe.replies.push((only, api.probe_backend(backend, None, path.as_deref()).await?));
+        }
+        Ok(probe)
     }
 }

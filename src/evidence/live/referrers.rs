@@ -10,14 +10,41 @@ use super::pod_state::Status;
 use super::wire::Condition;
 use super::{Loader, each};
 use crate::cluster::{Api, Collection, Error};
-use crate::evidence::objects::{LabelledMeta, ReferrerObject, ScopesObject};
+use crate::evidence::objects::{ReferrerObject, ScopesObject};
 use crate::judge::{Kind, Live, NotServed, Referrer, ReferrerName, Scopes};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct LiveObject {
-    metadata: LabelledMeta,
+    metadata: Owners,
     status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Owners {
+    managed_fields: Vec<Owned>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Owned {
+    manager: String,
+    fields_v1: Option<Box<RawValue>>,
+}
+
+impl Owners {
+    /// Whether the manager wrote a reference. An injector writes only the `caBundle`, and may well have written first.
+    fn installed(&self, manager: &str) -> bool {
+        let owns_reference = |owned: &&Owned| {
+            owned
+                .fields_v1
+                .iter()
+                .any(|fields| [r#""f:service""#, r#""f:url""#].iter().any(|key| fields.get().contains(key)))
+        };
+        let mut installers = self.managed_fields.iter().filter(owns_reference).peekable();
+        installers.peek().is_none() || installers.any(|owned| owned.manager == manager)
+    }
 }
 
 fn parse(kind: Kind, raw: &RawValue) -> Result<Referrer, Error> {
@@ -36,9 +63,8 @@ fn parse(kind: Kind, raw: &RawValue) -> Result<Referrer, Error> {
         Kind::ApiService => not_served("Available", "Available"),
         Kind::Validating | Kind::Mutating => None,
     };
-    let live =
-        Live { installed_by: object.metadata.installed_by(&live.metadata.labels), not_served, urls: object.urls() };
-    Ok(Referrer { scopes, live, ..object.referrer(kind) })
+    let live = Live { installed_by: object.metadata.installed_by(|it| live.metadata.installed(it)), not_served };
+    Ok(Referrer { scopes, live, ..object.referrer_with_urls(kind) })
 }
 
 impl Api {

@@ -80,6 +80,9 @@ impl Loader {
                     Some(slices) => object.served_by(slices.get(&name).map_or(&[], Vec::as_slice)),
                     None => object.service(),
                 };
+                self.evidence
+                    .service_installers
+                    .extend(object.metadata.installed_by(|_| false).map(|by| (name.clone(), by)));
                 self.evidence.services.insert(name, Known::Present(service));
             }
         }

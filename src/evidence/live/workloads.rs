@@ -20,8 +20,8 @@ type Object = Both<WorkloadObject, State>;
 
 /// The Deployments, StatefulSets and DaemonSets of one namespace.
 #[derive(Default)]
-struct Controllers {
-    workloads: Workloads,
+pub(super) struct Controllers {
+    pub workloads: Workloads,
     states: HashMap<(String, String), State>,
 }
 
@@ -65,7 +65,11 @@ impl Loader {
     }
 
     /// Leaves out a namespace in which any list failed.
-    async fn read_controllers(&mut self, api: &Api, namespaces: BTreeSet<&String>) -> HashMap<String, Controllers> {
+    pub(super) async fn read_controllers(
+        &mut self,
+        api: &Api,
+        namespaces: BTreeSet<&String>,
+    ) -> HashMap<String, Controllers> {
         let mut found: HashMap<_, _> = namespaces.iter().map(|&name| (name.clone(), Controllers::default())).collect();
         let lists = namespaces.into_iter().flat_map(|namespace| {
             CONTROLLERS.map(|(kind, plural)| (namespace, kind, Collection::new("apps/v1", plural).within(namespace)))
@@ -86,16 +90,25 @@ impl Loader {
         found
     }
 
-    /// Only the checks of a webhook that fails closed need them.
+    /// Only the checks of what a webhook matches need them.
     pub(super) async fn read_selected_namespaces(&mut self, api: &Api) {
-        let references = self.evidence.references().map(|(_, reference)| reference);
-        let blocking: Vec<_> = references.filter(|r| r.webhook.is_some() && !r.fails_open).collect();
-        let own = blocking.iter().map(|reference| &reference.backend.service.namespace);
+        let webhooks: Vec<_> = self.evidence.references().map(|(_, it)| it).filter(|it| it.webhook.is_some()).collect();
+        let own = webhooks.iter().filter(|it| !it.fails_open).map(|reference| &reference.backend.service.namespace);
         let mut names: BTreeSet<_> = own.filter(|&name| self.evidence.workloads.contains_key(name)).cloned().collect();
-        if !blocking.is_empty() {
+        if !webhooks.is_empty() {
             names.extend(SYSTEM_NAMESPACES.map(String::from));
         }
         self.read_namespace_labels(api, names).await;
+    }
+
+    /// Those of the pods on a node, whose labels it reads too.
+    pub async fn read_namespaces_on_node(&mut self, api: &Api, node: &str) -> BTreeSet<String> {
+        let (params, mut names) = (ListParams::default().fields(&format!("spec.nodeName={node}")), BTreeSet::new());
+        let keep = |pod: Labelled| _ = names.insert(pod.metadata.namespace);
+        let listed = api.pages(&Collection::new("v1", "pods"), params, keep).await;
+        self.note(|| format!("list the pods on Node {}", text::name(node)), listed);
+        self.read_namespace_labels(api, names.clone()).await;
+        names
     }
 
     pub async fn read_namespace_labels(&mut self, api: &Api, mut names: BTreeSet<String>) {

@@ -1,7 +1,7 @@
 //! What Helm, Argo CD and other tools note on the objects that they install.
 
 use crate::cluster::Meta;
-use crate::judge::{Installation, InstalledBy, Labels};
+use crate::judge::{Installation, InstalledBy};
 
 impl Meta {
     pub fn installation(&self) -> Installation {
@@ -17,22 +17,26 @@ impl Meta {
     }
 
     /// The outermost installer: Flux drives Helm, and Argo CD applies what a chart renders.
-    pub fn installed_by(&self, labels: &Labels) -> Option<InstalledBy> {
-        let label = |key: &str| labels.get(key).cloned();
-        let flux = |kind, prefix| {
-            let part = |part| label(&format!("{prefix}.toolkit.fluxcd.io/{part}"));
-            Some(InstalledBy::Flux { kind, namespace: part("namespace")?, name: part("name")? })
+    /// Failing all marks, the oldest field manager that `counts`.
+    pub fn installed_by(&self, counts: impl Fn(&str) -> bool) -> Option<InstalledBy> {
+        let labels = &self.labels;
+        let flux = |kind, namespace: &Option<String>, name: &Option<String>| {
+            Some(InstalledBy::Flux { kind, namespace: namespace.clone()?, name: name.clone()? })
         };
-        let olm = || Some(InstalledBy::Olm { namespace: label("olm.owner.namespace")?, operator: label("olm.owner")? });
-        let addon = || (label("addonmanager.kubernetes.io/mode")? == "Reconcile").then_some(InstalledBy::Addon);
+        let olm =
+            || Some(InstalledBy::Olm { namespace: labels.olm_namespace.clone()?, operator: labels.olm_owner.clone()? });
+        let addon = || (labels.addon_mode.as_ref()? == "Reconcile").then_some(InstalledBy::Addon);
         let owner =
             || self.owner_references.first().map(|o| InstalledBy::Owner { kind: o.kind.clone(), name: o.name.clone() });
         let writer = || {
-            let writers = self.managed_fields.iter().filter(|w| w.subresource.is_empty() && !w.manager.is_empty());
+            let writers = self
+                .managed_fields
+                .iter()
+                .filter(|w| w.subresource.is_empty() && !w.manager.is_empty() && counts(&w.manager));
             writers.min_by_key(|writer| writer.time).map(|writer| InstalledBy::Writer(writer.manager.clone()))
         };
-        flux("HelmRelease", "helm")
-            .or_else(|| flux("Kustomization", "kustomize"))
+        flux("HelmRelease", &labels.flux_release_namespace, &labels.flux_release)
+            .or_else(|| flux("Kustomization", &labels.flux_kustomization_namespace, &labels.flux_kustomization))
             .or_else(|| self.argo_application())
             .or_else(olm)
             .or_else(addon)
@@ -106,8 +110,7 @@ mod tests {
     }
 
     fn installed_by(metadata: Value) -> InstalledBy {
-        let labels = serde_json::from_value(metadata["labels"].clone()).unwrap_or_default();
-        serde_json::from_value::<Meta>(metadata).unwrap().installed_by(&labels).unwrap()
+        serde_json::from_value::<Meta>(metadata).unwrap().installed_by(|_| true).unwrap()
     }
 
     #[test]

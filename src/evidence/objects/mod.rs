@@ -12,6 +12,6 @@ mod workload;
 
 pub use network_policy::NetworkPolicyObject;
 pub use referrer::ReferrerObject;
-pub use scope::ScopesObject;
+pub use scope::{MatchCondition, MatchResources, ScopesObject};
 pub use service::{ServiceObject, Slice, SliceObject};
 pub use workload::{Labelled, LabelledMeta, WorkloadObject};

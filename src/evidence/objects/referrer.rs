@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 
 use super::scope::{LabelSelector, WireRule, intercepts};
 use crate::cluster::{Meta, Object, nullable};
-use crate::judge::{Backend, CustomResource, Ignore, Kind, Reference, Referrer, ServiceName, Trust};
+use crate::judge::*;
 
 /// One shape for all four kinds: their fields do not collide.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -24,6 +24,7 @@ struct Webhook {
     name: String,
     client_config: Option<ClientConfig>,
     failure_policy: Option<String>,
+    timeout_seconds: Option<u64>,
     #[serde(deserialize_with = "nullable")]
     rules: Vec<WireRule>,
     namespace_selector: Option<LabelSelector>,
@@ -93,13 +94,22 @@ impl Object for ReferrerObject {
 impl ReferrerObject {
     /// The kind is an argument because the items of a list do not name theirs.
     pub fn referrer(&self, kind: Kind) -> Referrer {
+        let mut referrer = self.referrer_with_urls(kind);
+        referrer.references.retain(|reference| reference.url.is_none());
+        referrer
+    }
+
+    pub fn referrer_with_urls(&self, kind: Kind) -> Referrer {
         let meta = &self.metadata;
+        let mut mark = UnblockedMark::parse(meta.annotations.unblocked.as_deref());
         Referrer {
             kind,
             name: meta.name.clone(),
             uid: meta.uid.clone(),
             references: match kind {
-                Kind::Validating | Kind::Mutating => self.webhooks.iter().filter_map(|w| self.admission(w)).collect(),
+                Kind::Validating | Kind::Mutating => {
+                    self.webhooks.iter().filter_map(|w| self.admission(w, mark.webhooks.remove(&w.name))).collect()
+                }
                 Kind::Crd => self.conversion().into_iter().collect(),
                 Kind::ApiService => self.aggregation().into_iter().collect(),
             },
@@ -119,12 +129,7 @@ impl ReferrerObject {
         }
     }
 
-    pub fn urls(&self) -> Vec<String> {
-        let webhooks = self.webhooks.iter().chain(self.spec.conversion.iter().flat_map(|it| &it.webhook));
-        webhooks.filter_map(|webhook| webhook.client_config.as_ref()?.url.clone()).collect()
-    }
-
-    fn admission(&self, webhook: &Webhook) -> Option<Reference> {
+    fn admission(&self, webhook: &Webhook, mut unblocked: Option<Unblocked>) -> Option<Reference> {
         let fails_open = match webhook.failure_policy.as_deref() {
             Some(policy) => policy == "Ignore",
             None => self.api_version.ends_with("/v1beta1"),
@@ -133,7 +138,13 @@ impl ReferrerObject {
         let selects = |selector: &Option<LabelSelector>| !selector.iter().all(LabelSelector::selects_everything);
         let selects_objects = selects(&webhook.object_selector) || !webhook.match_conditions.is_empty();
         let intercepts = intercepts(&webhook.rules, selects(&webhook.namespace_selector), selects_objects);
-        Some(Reference { webhook: Some(webhook.name.clone()), fails_open, intercepts, ..reference })
+        if let Some(Unblocked { failure_policy, timeout_seconds, .. }) = &mut unblocked {
+            failure_policy.take_if(|_| !fails_open);
+            timeout_seconds.take_if(|_| webhook.timeout_seconds != Some(SHORT_TIMEOUT.as_secs()));
+        }
+        let unblocked =
+            unblocked.filter(|it| it.failure_policy.is_some() || it.timeout_seconds.is_some()).map(Box::new);
+        Some(Reference { webhook: Some(webhook.name.clone()), fails_open, intercepts, unblocked, ..reference })
     }
 
     fn conversion(&self) -> Option<Reference> {
@@ -153,7 +164,13 @@ impl ReferrerObject {
 
 impl ClientConfig {
     fn reference(&self) -> Option<Reference> {
-        Some(self.service.as_ref()?.reference(trust(self.ca_bundle.as_deref())))
+        let trust = trust(self.ca_bundle.as_deref());
+        if let Some(service) = &self.service {
+            return Some(service.reference(trust));
+        }
+        let (url, reference) = (Url::parse(self.url.as_ref()?), ServiceReference::default().reference(trust));
+        let (backend, path) = url.map_or((reference.backend.clone(), None), |url| (url.backend, Some(url.path)));
+        Some(Reference { url: self.url.clone(), backend, path, ..reference })
     }
 }
 
@@ -167,6 +184,8 @@ impl ServiceReference {
             fails_open: false,
             trust,
             intercepts: None,
+            url: None,
+            unblocked: None,
             sites: None,
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::cluster::nullable;
-use crate::judge::{Condition, Intercepts, Labels, Requirement, Rule, Scope, Scopes, Selector};
+use crate::judge::{Condition, Intercepts, Labels, PolicyScope, Requirement, Rule, Scope, Scopes, Selector};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -61,7 +61,7 @@ enum Operator {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct MatchCondition {
+pub struct MatchCondition {
     name: String,
     expression: String,
 }
@@ -83,6 +83,39 @@ impl ScopesObject {
             (webhook.name.unwrap_or_default(), scope)
         };
         self.webhooks.into_iter().map(scope).collect()
+    }
+}
+
+/// A policy's `matchConstraints`, or a binding's `matchResources`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MatchResources {
+    resource_rules: Option<Vec<WireRule>>,
+    exclude_resource_rules: Option<Vec<WireRule>>,
+    match_policy: Option<String>,
+    namespace_selector: Option<LabelSelector>,
+    object_selector: Option<LabelSelector>,
+}
+
+impl MatchResources {
+    /// With no rules, it leaves out no request.
+    pub fn scope(self, conditions: Vec<MatchCondition>) -> PolicyScope {
+        let rules = |rules: Option<Vec<WireRule>>| Vec::from_iter(rules.into_iter().flatten().map(WireRule::rule));
+        let any = || vec!["*".to_owned()];
+        let all =
+            Rule { operations: any(), groups: any(), versions: any(), resources: vec!["*/*".into()], namespaced: None };
+        let scope = Scope {
+            rules: Some(rules(self.resource_rules)).filter(|rules| !rules.is_empty()).unwrap_or(vec![all]),
+            equivalent: self.match_policy.as_deref() != Some("Exact"),
+            namespace_selector: self.namespace_selector.map(LabelSelector::selector).unwrap_or_default(),
+            object_selector: self.object_selector.map(LabelSelector::selector).unwrap_or_default(),
+            conditions: conditions
+                .into_iter()
+                .map(|it| Condition { name: it.name, expression: it.expression })
+                .collect(),
+            timeout: Duration::ZERO,
+        };
+        PolicyScope { scope, excluded: rules(self.exclude_resource_rules) }
     }
 }
 

@@ -17,6 +17,8 @@ pub struct ServiceObject {
 #[serde(default)]
 struct Spec {
     r#type: Option<String>,
+    #[serde(rename = "clusterIP")]
+    cluster_ip: Option<String>,
     #[serde(deserialize_with = "nullable")]
     selector: Labels,
     #[serde(deserialize_with = "nullable")]
@@ -29,7 +31,14 @@ struct ServicePort {
     name: String,
     #[serde(deserialize_with = "nullable")]
     port: u16,
+    protocol: Option<String>,
     target_port: Option<TargetPort>,
+}
+
+impl ServicePort {
+    fn is_tcp(&self) -> bool {
+        matches!(self.protocol.as_deref(), None | Some("" | "TCP"))
+    }
 }
 
 impl Object for ServiceObject {
@@ -45,7 +54,7 @@ impl ServiceObject {
 
     /// Only its identity, its type and its first few ports.
     pub fn outline(self, ports: usize) -> Self {
-        let ports = self.spec.ports.iter().take(ports).cloned().collect();
+        let ports = self.spec.ports.iter().filter(|port| port.is_tcp()).take(ports).cloned().collect();
         Self { metadata: self.metadata.identity(), spec: Spec { ports, selector: Labels::new(), ..self.spec } }
     }
 
@@ -64,7 +73,9 @@ impl ServiceObject {
         Service {
             external: self.spec.r#type.as_deref() == Some("ExternalName"),
             selector: self.spec.selector.clone(),
-            ports: self.spec.ports.iter().map(port).collect(),
+            headless: self.spec.cluster_ip.as_deref() == Some("None"),
+            ports: self.spec.ports.iter().filter(|port| port.is_tcp()).map(port).collect(),
+            other_protocols: self.spec.ports.iter().filter(|port| !port.is_tcp()).map(|port| port.port).collect(),
         }
     }
 

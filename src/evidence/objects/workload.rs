@@ -54,6 +54,7 @@ struct Status {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Container {
+    name: Option<String>,
     ports: Option<Vec<WirePort>>,
     restart_policy: Option<String>,
 }
@@ -77,7 +78,8 @@ impl WorkloadObject {
         }
         let sidecars = pod.spec.init_containers.iter().flatten();
         let sidecars = sidecars.filter(|container| container.restart_policy.as_deref() == Some("Always"));
-        let ports = pod.spec.containers.as_ref()?.iter().chain(sidecars).flat_map(|one| one.ports.iter().flatten());
+        let containers = pod.spec.containers.as_ref()?.iter().chain(sidecars);
+        let ports = containers.clone().flat_map(|one| one.ports.iter().flatten());
         let port = |port: &WirePort| ContainerPort {
             name: port.name.clone().unwrap_or_default(),
             number: port.container_port.unwrap_or_default(),
@@ -88,6 +90,7 @@ impl WorkloadObject {
             name: self.metadata.name.clone(),
             labels: pod.metadata.labels.clone(),
             ports: ports.map(port).collect(),
+            containers: containers.filter_map(|one| one.name.clone()).collect(),
             host_network: pod.spec.host_network == Some(true),
             replicas: self.spec.replicas,
             derived: self.metadata.owner_references.iter().any(|owner| PARENTS.contains(&owner.kind.as_str())),

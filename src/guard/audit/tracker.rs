@@ -38,7 +38,7 @@ struct Entry {
 /// The last `Dangling` Event of a finding.
 struct Report {
     at: Timestamp,
-    /// The finding has since come to another check, Service or object.
+    /// The finding has since come to another check, cause, Service or object.
     outdated: bool,
 }
 
@@ -79,7 +79,8 @@ impl Tracker {
             if let Some(old) = before.remove(&key) {
                 let changed = old.uid != entry.uid
                     || old.finding.check != entry.finding.check
-                    || old.finding.backend != entry.finding.backend;
+                    || old.finding.backend != entry.finding.backend
+                    || old.finding.cause != entry.finding.cause;
                 entry.finding.since = since.min(old.finding.since);
                 entry.reported = old.reported.map(|report| Report { outdated: report.outdated || changed, ..report });
             }

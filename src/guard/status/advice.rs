@@ -27,6 +27,14 @@ impl Advisor<'_> {
         format!("`kubectl -n {} {command} -l app.kubernetes.io/name=undangle`", text::shell(&self.install.namespace))
     }
 
+    pub fn not_installed(&self) -> String {
+        format!(
+            "undangle is not installed in namespace {}. If you installed it under another name or namespace, pass \
+             --name and --namespace.",
+            text::name(&self.install.namespace)
+        )
+    }
+
     /// `has_led` if the Lease shows that undangle is installed under this name.
     pub fn no_leader(&self, has_led: bool) -> String {
         let advice = if has_led { format!("See {}.", self.kubectl("get pods")) } else { self.look_at_pods() };
@@ -47,10 +55,18 @@ impl Advisor<'_> {
             None if lacks_bundle => {
                 format!("Its caBundle is empty. See {}, or whatever injects the CA.", self.kubectl("logs"))
             }
-            None => "Its pods are ready, but the API server does not reach them or does not trust their certificate. \
-                Check NetworkPolicies and firewalls; if the control plane cannot reach pods, use the host network."
-                .to_owned(),
+            None => format!(
+                "Its pods are ready, but the API server does not reach them or does not trust their certificate. Check \
+                 that no NetworkPolicy or firewall blocks {}; if the control plane cannot reach pods, use the host network.",
+                self.pod_port().await.map_or("their port".into(), |port| format!("their port {port}"))
+            ),
         })
+    }
+
+    async fn pod_port(&self) -> Option<u16> {
+        let name = self.install.service();
+        let service = self.api.service_object(&name).await.ok()??.service();
+        Some(self.api.servers(&name, &service.ports.first()?.name).await.ok()?.first()?.pod_port().port)
     }
 
     pub async fn policy(&self) -> Result<String, Error> {

@@ -12,12 +12,13 @@ use crate::cluster::{Api, Error};
 use crate::guard::index::{Shard, Summary};
 use crate::guard::serve::{Gates, LeaderStatus};
 use crate::guard::{Install, is_held};
-use crate::judge::{Exemption, Mode};
+use crate::judge::{Exemption, Kind, Mode};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub healthy: bool,
+    pub installed: bool,
     pub version: Option<String>,
     pub mode: Option<Mode>,
     pub leader: Option<String>,
@@ -85,6 +86,9 @@ fn or_absent<T: Default>(result: Result<T, Error>) -> Result<T, Error> {
 impl Status {
     pub async fn read(api: &Api, install: &Install) -> anyhow::Result<Self> {
         let lease = install.lease(api).await.context("cannot read undangle's Lease")?;
+        let installed = lease.is_some()
+            || !matches!(api.service_object(&install.service()).await, Ok(None))
+            || !matches!(api.referrer(Kind::Validating, &install.name).await, Ok(None));
         let leader_status = lease.as_ref().and_then(LeaderStatus::of);
         let leader = lease.filter(is_held).and_then(|lease| lease.spec?.holder_identity);
         let gates = leader_status.as_ref().map_or(Gates::Both, |status| status.gates);
@@ -130,6 +134,9 @@ impl Status {
         if cannot_write {
             problems.extend(advisor.obstacles(shards.first()).await);
         }
+        if !installed {
+            problems = vec![advisor.not_installed()];
+        }
         let stored = install.stored_exemptions(api).await.map_err(|error| error.to_string());
         let stored = stored.and_then(|stored| stored.map_or(Ok(Vec::new()), |stored| stored.read()));
         let lasting = leader_status.iter().flat_map(|status| &status.exemptions);
@@ -140,6 +147,7 @@ impl Status {
         let age = |renewed| Timestamp::now().duration_since(renewed).as_secs();
         Ok(Self {
             healthy: problems.is_empty(),
+            installed,
             exemptions: in_force.cloned().collect(),
             exemptions_error: stored.err(),
             enforce_only: leader_status.iter().flat_map(|status| status.enforce_only.clone()).collect(),

@@ -8,7 +8,7 @@ use crate::cluster::{Api, Error};
 use crate::evidence::live::Loader;
 use crate::guard::Install;
 use crate::guard::index::Shard;
-use crate::judge::{Kind, Match, Operation, Reference, Reply, Request, Subject};
+use crate::judge::{Kind, Match, Operation, Reference, Request, Subject};
 
 /// A backend that takes longer to answer a GET counts as hanging.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -33,8 +33,8 @@ pub async fn find(api: &Api, install: &Install, shard: Option<&Shard>) -> Result
         let api = api.with_timeout(delay + PROBE_TIMEOUT);
         let answers = async |suspect: &Suspect| {
             let Some(to) = &suspect.reference else { return false };
-            let reply = api.probe_service(&to.backend, to.path.as_deref()).await;
-            matches!(reply, Ok(Reply::Answered | Reply::NotFound))
+            let reply = api.probe_backend(&to.backend, None, to.path.as_deref()).await;
+            reply.is_ok_and(|reply| reply.reached_the_pod())
         };
         let mut answered = join_all(suspects.iter().map(answers)).await.into_iter();
         narrow(&mut suspects, |_| answered.next() == Some(false));
@@ -72,7 +72,7 @@ async fn intercepting(api: &Api, install: &Install) -> Result<Vec<Suspect>, Erro
                     suspects.push(Suspect {
                         subject,
                         timeout: scope.timeout,
-                        reference: referrer.reference(Some(name)).cloned(),
+                        reference: referrer.reference(Some(name)).filter(|it| it.url.is_none()).cloned(),
                     });
                 }
             }

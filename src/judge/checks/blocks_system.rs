@@ -1,11 +1,13 @@
-//! `blocks-system`: a `Fail` webhook matches writes that the cluster needs to heal itself.
+//! `blocks-system`: a webhook can block or hold up writes that the cluster needs to heal itself.
+
+use std::time::Duration;
 
 use crate::judge::Operation::{Create, Delete, Update};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
     id: "blocks-system",
-    summary: "The webhook fails closed on writes that the cluster needs",
+    summary: "The webhook can block or hold up writes that the cluster needs",
     runs_in: &[Stage::Scan, Stage::Lint],
     severity: Some(Severity::Warning),
     part: Part::Scope,
@@ -21,20 +23,27 @@ pub const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
 /// What is vital, as a message names it: its group, resources and namespaces.
 type Vital = (&'static str, &'static str, &'static [&'static str], &'static [Option<&'static str>]);
 
+const LEASES: &str = "the system's Leases";
+/// A controller gives its Lease's renewal 10 s, and each try at it 5 s.
+const LEASE_TIMEOUT: Duration = Duration::from_secs(3);
+
 const VITAL: [Vital; 3] = [
     ("Nodes", "", &["nodes", "nodes/status"], &[None]),
-    ("the system's Leases", "coordination.k8s.io", &["leases"], &[Some("kube-system"), Some("kube-node-lease")]),
-    ("pods in kube-system", "", &["pods", "pods/status"], &[Some("kube-system")]),
+    (LEASES, "coordination.k8s.io", &["leases"], &[Some("kube-system"), Some("kube-node-lease")]),
+    ("pods in kube-system", "", &["pods", "pods/status", "pods/binding", "pods/eviction"], &[Some("kube-system")]),
 ];
 
 /// A system namespace whose labels are unknown is taken to be as Kubernetes makes it, with no label but its name.
 fn test(route: &Route) -> Option<Finding> {
-    let (scope, namespaces) =
-        (route.scope().filter(|_| !route.reference.fails_open)?, &route.evidence.namespace_labels);
+    let (scope, namespaces) = (route.scope()?, &route.evidence.namespace_labels);
     let none = Labels::new();
     let matches = |group, resource: &'static str, namespace: Option<&'static str>| {
         let namespace_labels = namespace.and_then(|name| namespaces.get(name)).or(Some(&none));
-        let operations = if resource.ends_with("/status") { &[Update][..] } else { &[Create, Update, Delete] };
+        let operations: &[_] = match resource.split_once('/') {
+            Some((_, "status")) => &[Update],
+            Some(_) => &[Create],
+            None => &[Create, Update, Delete],
+        };
         operations.iter().any(|&operation| {
             let request = Request::new(operation, group, resource);
             scope.matches(&Request { namespace, namespace_labels, labels: Some(&none), ..request }) == Match::Yes
@@ -44,13 +53,22 @@ fn test(route: &Route) -> Option<Finding> {
         resources.iter().any(|resource| namespaces.iter().any(|&namespace| matches(group, resource, namespace)))
     });
     let matched: Vec<_> = matched.map(|vital| vital.0).collect();
-    (!matched.is_empty()).then(|| {
-        let cause = format!("it fails closed on {}", matched.join(" and "));
+    let finding = if route.reference.fails_open {
+        let seconds =
+            (matched.contains(&LEASES) && scope.timeout > LEASE_TIMEOUT).then_some(scope.timeout.as_secs())?;
+        let cause = format!("it can hold up each write of {LEASES} for {seconds} s");
+        let advice = "Keep it off them with narrower rules or a namespaceSelector, or set timeoutSeconds to 3 or less.";
+        route
+            .finding(Check::BlocksSystem, cause, advice)
+            .risk("if its backend hangs, controllers lose their leadership")
+    } else {
+        let cause = (!matched.is_empty()).then(|| format!("it fails closed on {}", matched.join(" and ")))?;
         let advice = "Keep it off them with narrower rules or a namespaceSelector, or set failurePolicy: Ignore.";
-        let finding = route.finding(Check::BlocksSystem, cause, advice);
-        Finding { location: route.site(|sites| &sites.webhook), ..finding }
+        route
+            .finding(Check::BlocksSystem, cause, advice)
             .risk("an outage of its backend can keep the cluster from healing")
-    })
+    };
+    Some(Finding { location: route.site(|sites| &sites.webhook), ..finding })
 }
 
 #[cfg(test)]
@@ -80,10 +98,14 @@ mod tests {
     }
 
     #[test]
-    fn spares_other_resources_and_a_webhook_that_fails_open() {
+    fn spares_other_resources_and_a_webhook_that_fails_open_quickly() {
+        assert_eq!(cause(&scope("", "pods/eviction")).unwrap(), "it fails closed on pods in kube-system");
         assert_eq!(cause(&scope("example.com", "nodes")), None);
         assert_eq!(cause(&scope("", "pods/exec")), None);
         let open = Reference { fails_open: true, ..reference() };
-        assert_eq!(run(Check::BlocksSystem, &scoped(&scope("*", "*")), &open, &Evidence::default()), None);
+        for (resource, seconds, found) in [("leases", 3, false), ("leases", 4, true), ("pods", 30, false)] {
+            let scope = Scope { timeout: Duration::from_secs(seconds), ..scope("*", resource) };
+            assert_eq!(run(Check::BlocksSystem, &scoped(&scope), &open, &Evidence::default()).is_some(), found);
+        }
     }
 }

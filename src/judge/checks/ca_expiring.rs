@@ -1,8 +1,5 @@
 //! `ca-expiring`: every certificate in the `caBundle` is about to expire.
 
-use jiff::SignedDuration;
-
-use crate::judge::bundle::Validity;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -17,21 +14,14 @@ pub(super) const CHECK: Definition = Definition {
     next_command: |route| route.edit_referrer(),
 };
 
-const SOON: SignedDuration = SignedDuration::from_hours(14 * 24);
-
 /// Not for `lint`: a file's result should not change from week to week.
 fn test(route: &Route) -> Option<Finding> {
     let Trust::Bundle(bundle) = &route.reference.trust else {
         return None;
     };
     let certificates = bundle::certificates(bundle).ok()?;
-    // A short-lived certificate is always near its end. It is late only once its renewal is.
-    let ending = |validity: &Validity| {
-        let left = validity.until.duration_since(route.now);
-        left <= SOON && left <= validity.until.duration_since(validity.from) / 10
-    };
     let end = certificates.iter().map(|validity| validity.until).max()?;
-    (end >= route.now && certificates.iter().all(ending)).then(|| {
+    (end >= route.now && certificates.iter().all(|validity| validity.is_ending(route.now))).then(|| {
         let cause = format!("its caBundle expires at {end}");
         let advice = "Renew the CA, or find out why its renewal is late.";
         route.finding(Check::CaExpiring, cause, advice).risk("from then on the API server cannot call its backend")

@@ -21,9 +21,9 @@ fn test(route: &Route) -> Option<Finding> {
         Trust::Empty => Err(Fault::Placeholder),
         Trust::Bundle(bundle) => bundle::certificates(bundle),
     };
-    let normal_at_first = certificates == Err(Fault::Placeholder);
+    let is_awaited = certificates == Err(Fault::Placeholder);
     // A file has no time of writing, and its injector has yet to run.
-    let since = if normal_at_first { Some(route.referrer.written?) } else { None };
+    let since = if is_awaited { Some(route.referrer.written?) } else { None };
     let (cause, advice) = match certificates {
         Ok(certificates) => {
             let end = certificates.iter().map(|validity| validity.until).max().filter(|&end| end < route.now)?;
@@ -46,7 +46,7 @@ fn test(route: &Route) -> Option<Finding> {
         }
     };
     let finding = route.finding(Check::CaInvalid, format!("its caBundle {cause}"), advice);
-    Some(Finding { location: route.site(|sites| &sites.bundle), since, normal_at_first, ..finding })
+    Some(Finding { location: route.site(|sites| &sites.bundle), since, when_new: WhenNew::Normal, ..finding })
 }
 
 #[cfg(test)]

@@ -17,7 +17,9 @@ pub(super) const CHECK: Definition = Definition {
 };
 
 pub fn check(crd: &Referrer, evidence: &Evidence) -> Option<Finding> {
-    test(&Route::new(crd, crd.references.first()?, evidence, Timestamp::MIN)).filter(|finding| !finding.silenced)
+    Check::ConversionBroken
+        .test(&Route::new(crd, crd.references.first()?, evidence, Timestamp::MIN))
+        .filter(|finding| !finding.silenced)
 }
 
 fn test(route: &Route) -> Option<Finding> {

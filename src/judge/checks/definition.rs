@@ -1,7 +1,7 @@
 //! What each check's file must say. No field has a default.
 
 use super::{Check, Route};
-use crate::judge::{Command, Finding, Repair, Severity, Unchecked};
+use crate::judge::{Command, Finding, Repair, Severity, Unchecked, text};
 
 pub struct Definition {
     pub id: &'static str,
@@ -37,6 +37,8 @@ pub enum Part {
     Certificate,
     /// Which requests a webhook matches. It has no bearing on whether the backend answers.
     Scope,
+    /// How a webhook treats failures, whatever its backend.
+    Settings,
     /// A write to an object other than the referring one.
     OtherWrite,
 }
@@ -52,9 +54,24 @@ impl Check {
     }
 
     pub fn test(self, route: &Route) -> Option<Finding> {
-        // Only a call can tell anything about an ExternalName Service.
-        let is_external = route.service.is_some_and(|service| service.external);
-        let applies = !is_external || self.definition().runs_in.contains(&Stage::Probe);
-        (applies && !route.reference.backend.is_api_server()).then(|| (self.definition().test)(route))?
+        let Definition { test, part, runs_in, .. } = self.definition();
+        match &route.reference.url {
+            _ if route.reference.backend.is_api_server() => None,
+            Some(url) if *part == Part::Service && route.reference.names_a_service() => {
+                Some(by_url(test(route)?, url, route))
+            }
+            None if route.service.is_none_or(|service| !service.external) => test(route),
+            // Only a call can tell anything else about a `url` or an ExternalName Service.
+            _ => (runs_in.contains(&Stage::Probe) || *part == Part::Settings).then(|| test(route))?,
+        }
     }
+}
+
+/// The API server looks such a host up in DNS, where it may be another cluster's Service. So it takes an error to
+/// prove that calls fail, and nothing is removed.
+fn by_url(finding: Finding, url: &str, route: &Route) -> Finding {
+    let cause = format!("it calls {}, and {}", text::name(url), finding.cause);
+    let finding = Finding { cause, repair: None, next_command: route.edit_referrer(), ..finding };
+    let doubt = format!("unless the API server finds that host elsewhere, {}", finding.effect);
+    if route.reported().is_some() { finding } else { finding.risk(doubt) }
 }

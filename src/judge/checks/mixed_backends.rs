@@ -25,7 +25,17 @@ fn test(route: &Route) -> Option<Finding> {
     let cause =
         format!("Service {} selects {server} and also {other}, which does not declare port {number}", route.name);
     let advice = route.with_service_location("Narrow the selector, or target the port by name.");
-    Some(route.finding(Check::MixedBackends, cause, advice).risk("some calls may reach pods that do not answer"))
+    let finding = route.finding(Check::MixedBackends, cause, advice);
+    Some(match route.probe().is_some_and(shows_harm) {
+        true => Finding { calls_fail: true, probed: true, effect: format!("at random, {}", finding.effect), ..finding },
+        false => finding.risk("some calls may reach pods that do not answer"),
+    })
+}
+
+/// Some pods answer and others do not, or they could not all be called. If none answers, the cause is another.
+fn shows_harm(probe: &Probe) -> bool {
+    let any = |test: fn(&Reply) -> bool| probe.replies.iter().any(|(_, reply)| test(reply));
+    probe.not_called.is_some() || (any(Reply::is_failure) && any(|reply| !reply.is_failure()))
 }
 
 #[cfg(test)]

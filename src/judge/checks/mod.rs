@@ -47,6 +47,9 @@ registry! {
     SelfDeadlock => self_deadlock,
     BlocksSystem => blocks_system,
     NetworkPolicy => network_policy,
+    HeadlessService => headless_service,
+    CertExpiring => cert_expiring,
+    LeftUnblocked => left_unblocked,
 }
 
 impl fmt::Display for Check {

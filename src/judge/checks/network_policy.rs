@@ -44,5 +44,5 @@ fn unchecked(route: &Route) -> Option<Unchecked> {
     let namespace = &route.name.namespace;
     let is_unread = files.is_none() && workloads.contains_key(namespace) && !network_policies.contains_key(namespace);
     let reason = "the NetworkPolicies of its namespace could not be listed";
-    (is_unread && route.port.is_some()).then(|| route.unchecked(Check::NetworkPolicy, reason.into(), true))
+    (is_unread && route.port.is_some()).then(|| route.unchecked(Check::NetworkPolicy, reason.into(), Gap::Minor))
 }

@@ -1,6 +1,7 @@
 //! `no-endpoints`: no ready endpoint serves the referenced port.
 
 use super::route::how_to_silence;
+use super::self_deadlock;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -20,14 +21,24 @@ fn test(route: &Route) -> Option<Finding> {
         return None;
     };
     let cause = format!("Service {} has no ready endpoint on port {number}", route.name);
-    let advice = if route.evidence.files.as_ref().is_some_and(|files| files.services.contains_key(route.name)) {
-        format!("Its workload has `replicas: 0`. Raise that, or {}.", how_to_silence(Check::NoEndpoints))
-    } else if *route.backing == Backing::Gone {
-        "Bring its workload back, or remove the reference.".into()
-    } else {
-        "Start its pods, or find out why they are not ready.".into()
+    let is_filed = route.evidence.files.as_ref().is_some_and(|files| files.services.contains_key(route.name));
+    let advice = match route.backing {
+        _ if is_filed => {
+            &format!("Its workload has `replicas: 0`. Raise that, or {}.", how_to_silence(Check::NoEndpoints))
+        }
+        Backing::Gone | Backing::Owned(_) => "Bring its workload back, or remove the reference.",
+        Backing::NearlySelected { .. } => "Make the Service's selector and the pods' labels agree.",
+        Backing::Restoring(_) => "Wait until the restore has finished.",
+        _ if is_locked_out(route) => "Its pods cannot start until the webhook that blocks them is unblocked.",
+        _ => "Start its pods, or find out why they are not ready.",
     };
-    let finding = Finding { since: Some(since), ..route.finding(Check::NoEndpoints, cause, advice) };
+    let when_new = match route.backing {
+        Backing::Gone | Backing::NearlySelected { .. } => WhenNew::Outage,
+        Backing::Exists { trouble: Some(Trouble::ScaledToZero), .. } => WhenNew::Outage,
+        _ if is_locked_out(route) => WhenNew::Outage,
+        _ => WhenNew::MayPass,
+    };
+    let finding = Finding { since: Some(since), when_new, ..route.finding(Check::NoEndpoints, cause, advice) };
     Some(match route.backing {
         // With a ready pod, a fault in what the Service targets is the better explanation.
         ready @ Backing::Exists { trouble: None, .. } => {
@@ -37,11 +48,36 @@ fn test(route: &Route) -> Option<Finding> {
     })
 }
 
+/// A webhook that is down, this one or another, keeps its pods from being created or scheduled.
+fn is_locked_out(route: &Route) -> bool {
+    let is_blocked = |resource| self_deadlock::is_blocked_by_own_service(route, resource);
+    let Backing::Exists { trouble: Some(trouble), .. } = route.backing else { return false };
+    match trouble {
+        Trouble::CreationRefused { message } | Trouble::Pod { trouble: PodTrouble::Unschedulable { message }, .. } => {
+            message.contains("failed calling webhook")
+        }
+        Trouble::NoPods | Trouble::Pod { trouble: PodTrouble::Terminating | PodTrouble::Ended, .. } => {
+            is_blocked("pods")
+        }
+        Trouble::Pod { trouble: PodTrouble::Unbound, .. } => is_blocked("pods/binding"),
+        Trouble::ScaledToZero | Trouble::Pod { .. } => false,
+    }
+}
+
 pub(super) fn describe(backing: &Backing) -> Option<String> {
     Some(match backing {
         Backing::Unknown => return None,
         Backing::NoSelector => "it has no selector, so something else must write its endpoints".into(),
         Backing::Gone => "its selector matches no Pod, Deployment, StatefulSet or DaemonSet".into(),
+        Backing::NearlySelected { workload, wanted, actual } => {
+            let label = |(key, value): &(String, String)| text::name(&format!("{key}={value}"));
+            let actual = actual.as_ref().map_or("lack that label".into(), |actual| format!("have {}", label(actual)));
+            format!("its selector wants {}, and the pods of {workload} {actual}", label(wanted))
+        }
+        Backing::Owned(owner) => format!("it selects no pods, but its {owner} may bring them back"),
+        Backing::LeftBehind(workload) => format!("{workload} looks like its backend, and is still there"),
+        Backing::NoNamespace(name) => format!("namespace {} does not exist either", text::name(name)),
+        Backing::Restoring(restore) => format!("its namespace is new, from the Velero restore {}", text::name(restore)),
         Backing::Exists { workload, trouble: None } => format!("{workload} is ready"),
         Backing::Exists { workload, trouble: Some(trouble) } => match trouble {
             Trouble::ScaledToZero => format!("{workload} is scaled to zero"),
@@ -60,7 +96,7 @@ fn of_pod(trouble: &PodTrouble) -> String {
         PodTrouble::CannotStart { message } => format!("cannot start: {message}"),
         PodTrouble::Unschedulable { message } => format!("cannot be scheduled: {message}"),
         PodTrouble::NotReady => "is running, but not ready".into(),
-        PodTrouble::Pending => "is pending".into(),
+        PodTrouble::Pending | PodTrouble::Unbound => "is pending".into(),
         PodTrouble::Terminating => "is being deleted".into(),
         PodTrouble::Ended => "has ended".into(),
     }
@@ -68,16 +104,18 @@ fn of_pod(trouble: &PodTrouble) -> String {
 
 pub(super) fn repair(route: &Route) -> Option<Repair> {
     match route.backing {
-        Backing::Gone => Some(Repair::remove(route.referrer)),
-        Backing::Exists { .. } => Repair::unblock(route.referrer),
+        Backing::Exists { .. } => Repair::unblock(route.referrer.kind),
         Backing::Unknown | Backing::NoSelector => None,
+        _ => route.removal(),
     }
 }
 
 pub(super) fn next_command(route: &Route) -> Command {
     let kubectl = |arguments: &[&str]| route.kubectl_in_namespace(arguments);
-    let Backing::Exists { workload, trouble } = route.backing else {
-        return kubectl(&["describe", "service", &route.name.name]);
+    let (workload, trouble) = match route.backing {
+        Backing::Exists { workload, trouble } => (workload, trouble),
+        Backing::NearlySelected { .. } => return route.edit_service(),
+        _ => return kubectl(&["describe", "service", &route.name.name]),
     };
     let object = &format!("{}/{}", workload.kind.to_ascii_lowercase(), workload.name);
     match trouble {

@@ -10,7 +10,7 @@ pub(super) const CHECK: Definition = Definition {
     part: Part::Service,
     test,
     unchecked: |_| None,
-    repair: |route| (*route.backing == Backing::Gone).then(|| Repair::remove(route.referrer)),
+    repair: |route| route.removal().filter(|_| *route.backing == Backing::Gone),
     next_command: |route| route.edit_referrer(),
 };
 
@@ -26,12 +26,15 @@ fn test(route: &Route) -> Option<Finding> {
     } else {
         format!("Add the port to the Service, or use one that it has: {}.", ports.join(", "))
     };
-    let (location, hint) = (route.site(|sites| &sites.port), route.evidence.files.as_ref().and_then(|_| hint(route)));
+    let is_not_tcp = service.other_protocols.contains(&route.reference.backend.port);
+    let hint = is_not_tcp.then(|| "It has that port only for UDP or SCTP, and the API server calls over TCP.".into());
+    let hint = hint.or_else(|| route.evidence.files.as_ref().and_then(|_| target_port_hint(route)));
+    let location = route.site(|sites| &sites.port);
     Some(Finding { location, hint, ..route.finding(Check::PortMissing, cause, advice) })
 }
 
 /// The commonest wrong port is the container's.
-fn hint(route: &Route) -> Option<String> {
+fn target_port_hint(route: &Route) -> Option<String> {
     let wrong = route.reference.backend.port;
     let container_ports = || route.workloads.iter().flatten().flat_map(|workload| &workload.ports);
     let meant = route.service?.ports.iter().find(|port| match &port.target {

@@ -1,5 +1,7 @@
 //! The argument of every check.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::Check;
@@ -48,6 +50,42 @@ impl<'a> Route<'a> {
         self.evidence.probes.get(&self.referrer.subject(self.reference))
     }
 
+    pub(super) fn reported(&self) -> Option<Reported> {
+        self.evidence.reported.get(&self.referrer.subject(self.reference)).copied()
+    }
+
+    /// How long the API server waits for an answer.
+    pub(super) fn timeout(&self) -> Duration {
+        self.scope().map_or(Duration::from_secs(30), |scope| scope.timeout)
+    }
+
+    /// The port that a firewall must open.
+    pub fn pod_port(&self) -> Option<u16> {
+        let called = self.probe().and_then(|probe| probe.replies.iter().find_map(|(to, _)| to.as_ref()));
+        called.map(|to| to.port).or_else(|| match &self.port?.target {
+            TargetPort::Number(number) => Some(*number),
+            named => self.servers().first()?.port(named),
+        })
+    }
+
+    /// Whether something in the cluster looks like a backend that seems gone, or could bring it back.
+    pub fn has_look_alike(&self) -> bool {
+        use Backing::*;
+        let near = self.evidence.near_misses.get(&self.reference.backend);
+        near.is_some_and(|near| near.likeness != Likeness::Scaffold)
+            || matches!(self.backing, NearlySelected { .. } | Owned(_) | LeftBehind(_) | Restoring(_))
+    }
+
+    /// For a backend that seems gone. With a look-alike, only a conversion can be dropped, and only with its flag.
+    pub(super) fn removal(&self) -> Option<Repair> {
+        let removal = Repair::remove(self.referrer);
+        match self.referrer.kind {
+            _ if !self.has_look_alike() => Some(removal),
+            Kind::Crd => Some(Repair { needs: Some(FixFlag::DropConversion), ..removal }),
+            _ => None,
+        }
+    }
+
     pub(super) fn site(&self, field: fn(&Sites) -> &Location) -> Option<Location> {
         self.reference.sites.as_deref().map(field).cloned()
     }
@@ -72,7 +110,11 @@ impl<'a> Route<'a> {
 
     pub(super) fn finding(&self, check: Check, cause: impl Into<String>, advice: impl Into<String>) -> Finding {
         let (Self { referrer, reference, .. }, definition) = (self, check.definition());
+        let unused = referrer.defines.as_ref().is_some_and(|defined| !defined.converts);
         let effect = match referrer.kind {
+            Kind::Crd if unused => {
+                "conversion will fail once it gains a second version (with one, nothing is converted)"
+            }
             Kind::Crd => "its objects cannot be converted between versions",
             Kind::ApiService => "its API is unavailable and no namespace can be deleted",
             _ if reference.fails_open => "the requests that it matches skip it",
@@ -86,11 +128,17 @@ impl<'a> Route<'a> {
             location: self.site(|sites| &sites.service),
             calls_fail: definition.severity != Some(Severity::Warning),
             fails_open: reference.fails_open,
+            hangs_for: None,
+            unused,
             probed: false,
             silenced: referrer.ignore.covers(check),
             since: None,
-            normal_at_first: false,
+            when_new: WhenNew::MayPass,
             written: referrer.written,
+            namespace_created: self
+                .evidence
+                .namespace_created(&self.name.namespace)
+                .filter(|_| Allowance::can_be_new(&self.name.namespace)),
             grace: None,
             cause: cause.into(),
             detail: None,
@@ -102,9 +150,17 @@ impl<'a> Route<'a> {
         }
     }
 
-    pub(super) fn unchecked(&self, check: Check, reason: String, lasting: bool) -> Unchecked {
+    pub(super) fn unchecked(&self, check: Check, reason: String, gap: Gap) -> Unchecked {
         let (subject, backend) = (self.referrer.subject(self.reference), self.reference.backend.clone());
-        Unchecked { check, subject, backend, silenced: self.referrer.ignore.covers(check), reason, lasting }
+        Unchecked {
+            check,
+            subject,
+            backend,
+            url: self.reference.url.clone(),
+            silenced: self.referrer.ignore.covers(check),
+            reason,
+            gap,
+        }
     }
 }
 

@@ -1,4 +1,6 @@
-//! `self-deadlock`: a `Fail` webhook matches the creation of its own pods.
+//! `self-deadlock`: a `Fail` webhook keeps its own pods from starting, alone or together with others.
+
+use std::collections::{HashSet, VecDeque};
 
 use crate::judge::*;
 
@@ -14,26 +16,84 @@ pub(super) const CHECK: Definition = Definition {
     next_command: |route| route.edit_referrer(),
 };
 
+/// What a pod needs before it can run, and how a message names it.
+const STEPS: [(&str, &str); 2] = [("pods", "creation"), ("pods/binding", "scheduling")];
+/// Each webhook is compared with so many others at most, which keeps the time in proportion to the input.
+const COMPARED: usize = 2000;
+
 fn test(route: &Route) -> Option<Finding> {
-    let (scope, target, workloads) = (route.scope()?, &route.port?.target, route.workloads.as_ref()?);
-    let namespace = &route.name.namespace;
-    let namespace_labels = route.evidence.namespace_labels.get(namespace);
-    let blocked = |workload: &&Workload| {
-        let pod = Request::new(Operation::Create, "", "pods");
-        let pod = Request { namespace: Some(namespace), namespace_labels, labels: Some(&workload.labels), ..pod };
-        scope.matches(&pod) == Match::Yes
+    let (scope, namespace) =
+        (route.scope().filter(|_| !route.reference.fails_open)?, text::name(&route.name.namespace));
+    let (cause, advice) = match blocked_step(scope, route) {
+        Some(step) => (
+            format!("it matches the {step} of its own pods ({})", route.servers()[0]),
+            format!("Exclude namespace {namespace} with a namespaceSelector, or those pods with an objectSelector."),
+        ),
+        None => {
+            let others: Vec<_> = cycle(route, scope)?.iter().map(ToString::to_string).collect();
+            (
+                format!("its pods need {}, whose pods need this webhook", others.join(", whose pods need ")),
+                "Exclude the namespaces of all these backends from each of these webhooks.".into(),
+            )
+        }
     };
-    // One workload that can start and serve is enough to bring the others back.
-    let declared = workloads.iter().any(|workload| workload.declares(target));
-    let servers = || workloads.iter().filter(|workload| !declared || workload.declares(target));
-    let first = servers().next().filter(|_| !route.reference.fails_open && servers().all(blocked))?;
-    let cause = format!("it matches the creation of its own pods ({first})");
-    let advice = format!(
-        "Exclude namespace {} with a namespaceSelector, or those pods with an objectSelector.",
-        text::name(namespace)
-    );
     let finding = route.finding(Check::SelfDeadlock, cause, advice).risk("it cannot come back once they are all gone");
     Some(Finding { location: route.site(|sites| &sites.webhook), ..finding })
+}
+
+/// One workload that can start and serve is enough to bring the others back.
+fn blocks(scope: &Scope, backend: &Route, resource: &str) -> bool {
+    let (namespace, servers) = (&backend.name.namespace, backend.servers());
+    let around = backend.evidence.namespace_labels.get(namespace);
+    let blocked =
+        |one: &&Workload| scope.matches(&Request::for_pod(resource, namespace, &one.labels, around)) == Match::Yes;
+    backend.port.is_some() && !servers.is_empty() && servers.iter().all(blocked)
+}
+
+fn blocked_step(scope: &Scope, backend: &Route) -> Option<&'static str> {
+    STEPS.iter().find(|(resource, _)| blocks(scope, backend, resource)).map(|(_, step)| *step)
+}
+
+/// The webhooks that fail closed and have a rule for pods.
+pub fn candidates(evidence: &Evidence) -> impl Iterator<Item = (&Referrer, &Reference, &Scope)> {
+    evidence.references().take(COMPARED).filter(|(_, it)| !it.fails_open).filter_map(|(referrer, reference)| {
+        Some((
+            referrer,
+            reference,
+            referrer.scopes.get(reference.webhook.as_ref()?).filter(|scope| is_for_pods(scope))?,
+        ))
+    })
+}
+
+fn is_for_pods(scope: &Scope) -> bool {
+    scope.rules.iter().flat_map(|rule| &rule.resources).any(|name| name.starts_with("pods") || name.starts_with('*'))
+}
+
+pub(super) fn is_blocked_by_own_service(route: &Route, resource: &str) -> bool {
+    candidates(route.evidence).any(|(_, it, scope)| it.backend.service == *route.name && blocks(scope, route, resource))
+}
+
+/// The webhooks that must answer before the pods of this backend can start.
+pub fn needed_by_pods<'a>(route: &Route<'a>) -> Vec<(&'a Referrer, &'a Reference)> {
+    let needed = candidates(route.evidence).filter(|(.., scope)| blocked_step(scope, route).is_some());
+    needed.map(|(referrer, reference, _)| (referrer, reference)).collect()
+}
+
+/// The shortest chain of webhooks on other Services that leads back to this one.
+fn cycle(start: &Route, scope: &Scope) -> Option<Vec<Subject>> {
+    let mut seen = HashSet::from([start.name]);
+    let mut queue = VecDeque::from_iter(is_for_pods(scope).then(|| (needed_by_pods(start), Vec::new())));
+    while let Some((needed, chain)) = queue.pop_front() {
+        for (referrer, reference) in needed.into_iter().filter(|(_, it)| seen.insert(&it.backend.service)) {
+            let next = Route::new(referrer, reference, start.evidence, start.now);
+            let chain = [&chain[..], &[referrer.subject(reference)]].concat();
+            if blocked_step(scope, &next).is_some() {
+                return Some(chain);
+            }
+            queue.extend((chain.len() < 3).then(|| (needed_by_pods(&next), chain)));
+        }
+    }
+    None
 }
 
 #[cfg(test)]
@@ -54,7 +114,8 @@ mod tests {
     #[test]
     fn reports_a_webhook_for_all_pods() {
         assert!(is_found(&scope("", "pods"), None));
-        assert!(!is_found(&scope("", "pods/exec"), None));
+        assert!(is_found(&scope("", "pods/binding"), None));
+        assert!(!is_found(&scope("", "pods/eviction"), None));
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! `service-missing`: the referenced Service does not exist.
 
+use super::no_endpoints;
 use super::route::how_to_silence;
+use crate::judge::chain::{self, Fault};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -10,18 +12,33 @@ pub(super) const CHECK: Definition = Definition {
     severity: Some(Severity::Error),
     part: Part::Service,
     test,
-    unchecked: |_| None,
+    unchecked,
     repair,
     next_command,
 };
 
 fn test(route: &Route) -> Option<Finding> {
     (*route.evidence.service(route.name) == Known::Missing).then(|| {
-        let mut advice = "Create the Service, or correct the reference.".to_owned();
+        let mut advice = match route.backing {
+            Backing::LeftBehind(_) => "Apply the Service again.",
+            Backing::Restoring(_) => "Wait until the restore has finished.",
+            _ => "Create the Service, or correct the reference.",
+        }
+        .to_owned();
         advice.extend(route.evidence.files.as_ref().map(|files| advice_for_files(route.name, files)));
         let cause = format!("Service {} does not exist", route.name);
-        Finding { hint: hint(route), ..route.finding(Check::ServiceMissing, cause, advice) }
+        let detail = no_endpoints::describe(route.backing).map(Detail::Explains);
+        Finding { hint: hint(route), detail, ..route.finding(Check::ServiceMissing, cause, advice) }
     })
+}
+
+fn unchecked(route: &Route) -> Option<Unchecked> {
+    let url = route.reference.url.as_ref().filter(|_| !route.reference.names_a_service())?;
+    Some(route.unchecked(
+        Check::ServiceMissing,
+        format!("it calls {}, and undangle can check only Services", text::name(url)),
+        Gap::CannotCall,
+    ))
 }
 
 fn advice_for_files(name: &ServiceName, files: &Files) -> String {
@@ -52,25 +69,45 @@ fn hint(route: &Route) -> Option<String> {
     Some(hint)
 }
 
-/// The one near miss that is more than a guess, and has a ready endpoint on the referenced port.
-fn meant<'a>(route: &Route<'a>) -> Option<&'a ServiceName> {
+/// The one near miss that is more than a guess, has a ready endpoint on the port, and is not another installation's.
+fn candidate<'a>(route: &Route<'a>) -> Option<&'a ServiceName> {
     let near = route.evidence.near_misses.get(&route.reference.backend)?;
     let port = |name| route.evidence.service(name).present()?.port(route.reference.backend.port);
     let mut ready = near.services.iter().filter(|name| port(name).is_some_and(|it| it.endpoints == Endpoints::Ready));
-    ready.next().filter(|_| ready.next().is_none() && near.likeness != Likeness::Scaffold)
+    let only = ready.next().filter(|_| ready.next().is_none() && near.likeness != Likeness::Scaffold)?;
+    (has_same_installer(route, only) != Some(false) || certificate_fits(route, only)).then_some(only)
+}
+
+fn has_same_installer(route: &Route, service: &ServiceName) -> Option<bool> {
+    let (own, other) = (route.referrer.live.installed_by.as_ref()?, route.evidence.service_installers.get(service)?);
+    (own.is_specific() && other.is_specific()).then(|| own == other)
+}
+
+/// The Service's certificate chains to the `caBundle`, or another reference trusts it with the very same bundle.
+fn certificate_fits(route: &Route, service: &ServiceName) -> bool {
+    let Route { reference, evidence, .. } = route;
+    let chains =
+        |shown: &Presented| !chain::faults(reference, &shown.chain, route.now).contains(&Fault::OtherAuthority);
+    let shares_bundle = |other: &Reference| other.backend.service == *service && other.trust == reference.trust;
+    matches!(&reference.trust, Trust::Bundle(bundle) if bundle::certificates(bundle).is_ok())
+        && (evidence.near_miss_certificates.get(service).is_some_and(chains)
+            || evidence.references().any(|(_, other)| shares_bundle(other)))
+}
+
+fn is_meant(route: &Route, service: &ServiceName) -> bool {
+    has_same_installer(route, service) == Some(true) || certificate_fits(route, service)
 }
 
 fn repair(route: &Route) -> Option<Repair> {
     let risk = "That Service is sent every object that the reference covers, so be sure that it is the right one. \
                 Calls still fail unless the caBundle trusts its certificate.";
-    Some(match meant(route) {
-        Some(service) => Repair { edit: Edit::Retarget(service.clone()), needs: Some(FixFlag::Retarget), risk },
-        None => Repair::remove(route.referrer),
-    })
+    let Some(service) = candidate(route) else { return route.removal() };
+    let suggested = is_meant(route, service);
+    Some(Repair { edit: Edit::Retarget(service.clone()), needs: Some(FixFlag::Retarget), risk, suggested })
 }
 
 fn next_command(route: &Route) -> Command {
-    match route.reference.fails_open || meant(route).is_some() {
+    match route.reference.fails_open || candidate(route).is_some_and(|service| is_meant(route, service)) {
         true => route.edit_referrer(),
         false => route.kubectl_in_namespace(&["get", "services"]),
     }

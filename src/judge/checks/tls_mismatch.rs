@@ -1,5 +1,6 @@
 //! `tls-mismatch`: the API server would refuse the certificate that the backend serves.
 
+use super::no_endpoints;
 use crate::judge::chain::{self, Fault};
 use crate::judge::*;
 
@@ -12,14 +13,14 @@ pub(super) const CHECK: Definition = Definition {
     test,
     unchecked,
     repair: |_| None,
-    next_command: super::no_endpoints::next_command,
+    next_command,
 };
 
 fn test(route: &Route) -> Option<Finding> {
     let (service, probe, bundle) = (route.name, route.probe()?, Check::CaInvalid.test(route));
-    let (cause, advice) = match refusal(&probe.reply) {
+    let (cause, advice) = match probe.replies.iter().find_map(|(_, reply)| refusal(reply)) {
         // `ca-invalid` is the cause then.
-        _ if bundle.is_some_and(|bundle| !bundle.normal_at_first || probe.certificates.is_none()) => return None,
+        _ if bundle.is_some_and(|bundle| bundle.since.is_none() || probe.certificates.is_empty()) => return None,
         Some(error) => (
             format!("the API server refuses the certificate of Service {service} ({error})"),
             "Renew the certificate, or put its CA in the caBundle.",
@@ -39,7 +40,7 @@ pub(super) fn refusal(reply: &Reply) -> Option<&str> {
 }
 
 fn first_faulty<'a>(route: &Route<'a>) -> Option<(&'a Presented, Vec<Fault>)> {
-    let presented = route.probe()?.certificates.as_ref()?.as_ref().ok()?.iter();
+    let presented = route.probe()?.certificates.iter().flatten();
     presented.map(|one| (one, chain::faults(route.reference, &one.chain, route.now))).find(|(_, all)| !all.is_empty())
 }
 
@@ -54,27 +55,53 @@ fn describe(service: &ServiceName, fault: &Fault) -> (String, &'static str) {
             let names = if names.is_empty() { "no DNS name".into() } else { text::name(&names.join(", ")) };
             (format!("is for {names}, not for {host}"), "Issue one with that name among its subject alternative names.")
         }
-        Fault::Expired(end) => (format!("expired at {end}"), "Renew it, and restart the pod if it does not reload it."),
+        Fault::Expired(end) => (
+            format!("expired at {end}"),
+            "Restart the pods, so that they load a renewed one. If there is none, renew it first.",
+        ),
         Fault::NotYetValid(start) => (format!("is not valid before {start}"), "Check the clock of its issuer."),
         Fault::OtherAuthority => (
             "does not chain to the caBundle".into(),
-            "Put its CA in the caBundle, or restart the pod if it still serves an old certificate.",
+            "Restart the pods, which may still serve an old certificate. If that does not help, put its CA in the caBundle.",
         ),
     }
 }
 
+fn next_command(route: &Route) -> Command {
+    match first_faulty(route) {
+        Some((shown, faults)) if matches!(faults[0], Fault::Expired(_) | Fault::OtherAuthority) => {
+            restart(route, &shown.pod)
+        }
+        _ => no_endpoints::next_command(route),
+    }
+}
+
+/// Nothing would bring back a Pod that has no controller, so that is only described.
+pub(super) fn restart(route: &Route, pod: &str) -> Command {
+    match route.backing {
+        Backing::Exists { workload: WorkloadName { kind, name, .. }, .. }
+            if matches!(kind.as_str(), "Deployment" | "StatefulSet" | "DaemonSet") =>
+        {
+            route.kubectl_in_namespace(&["rollout", "restart", &format!("{}/{name}", kind.to_ascii_lowercase())])
+        }
+        _ => route.kubectl_in_namespace(&["describe", "pod", pod]),
+    }
+}
+
 fn unchecked(route: &Route) -> Option<Unchecked> {
-    let reason = match route.probe()?.certificates.as_ref()? {
-        Err(NoCertificate::EndpointsUnread(error)) => error.clone(),
-        Err(NoCertificate::NoReadyPod) => "it has no ready pod".into(),
-        Err(NoCertificate::NoConnection { forwarded, direct }) => {
+    let reason = match route.probe()?.certificates.iter().find_map(|shown| shown.as_ref().err()) {
+        _ if test(route).is_some() => return None,
+        Some(NoCertificate::NoReadyPod) => "it has no ready pod".into(),
+        Some(NoCertificate::NoConnection { forwarded, direct }) => {
             format!("neither a port-forward ({forwarded}) nor a direct connection ({direct}) works")
         }
-        Ok(_) => format!(
+        None => format!(
             "no port-forward works, and the address of Pod {} shows a certificate with another name and another CA, \
              which may be another machine's",
             text::name(&first_faulty(route).filter(|(one, faults)| is_doubtful(one, faults))?.0.pod)
         ),
     };
-    Some(route.unchecked(Check::TlsMismatch, reason, true))
+    // With a certificate that it refuses, the API server gives up at once, which is no harm if the webhook fails open.
+    let gap = if route.reference.fails_open { Gap::Minor } else { Gap::Partly };
+    Some(route.unchecked(Check::TlsMismatch, reason, gap))
 }

@@ -1,6 +1,6 @@
-//! `unreachable`: the backend has a ready endpoint, and still does not answer.
+//! `unreachable`: the backend has a ready endpoint, and still calls to it fail.
 
-use super::{no_endpoints, tls_mismatch};
+use super::{no_endpoints, resolve, tls_mismatch};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -11,13 +11,24 @@ pub(super) const CHECK: Definition = Definition {
     part: Part::Connection,
     test,
     unchecked,
-    repair: no_endpoints::repair,
+    repair: |_| None,
     next_command: no_endpoints::next_command,
 };
 
+/// The container of each mesh, and the pod annotation that takes a port out of it.
+const SIDECARS: [(&str, &str); 5] = [
+    ("istio-proxy", "traffic.sidecar.istio.io/excludeInboundPorts"),
+    ("linkerd-proxy", "config.linkerd.io/skip-inbound-ports"),
+    ("consul-dataplane", "consul.hashicorp.com/transparent-proxy-exclude-inbound-ports"),
+    ("envoy-sidecar", "consul.hashicorp.com/transparent-proxy-exclude-inbound-ports"),
+    ("kuma-sidecar", "traffic.kuma.io/exclude-inbound-ports"),
+];
+
 fn test(route: &Route) -> Option<Finding> {
-    let finding = unavailable(route).or_else(|| Some(Finding { probed: true, ..probed(route)? }))?;
-    Some(Finding { detail: no_endpoints::describe(route.backing).map(Detail::Observed), ..finding })
+    let by_call = || Some(Finding { probed: true, ..probed(route).or_else(|| reported(route))? });
+    let finding = unavailable(route).or_else(by_call)?;
+    let detail = finding.detail.clone().or_else(|| no_endpoints::describe(route.backing).map(Detail::Observed));
+    Some(Finding { detail, ..finding })
 }
 
 /// An APIService that the API server's own probe does not find Available, although its Service is ready.
@@ -27,8 +38,11 @@ fn unavailable(route: &Route) -> Option<Finding> {
         return None;
     }
     let cause = format!("the API server does not find Service {} available ({})", route.name, reason(not_served));
-    let advice = "Read its pods' logs, and check that no firewall or NetworkPolicy is in the way.";
-    Some(Finding { since: not_served.since, ..route.finding(Check::Unreachable, cause, advice) })
+    let finding = match Failure::of(reason(not_served)) {
+        Failure::ExternalName => route.finding(Check::Unreachable, cause, "Point it at a Service that has endpoints."),
+        failure => blocked(route, cause, "Read its pods' logs, and check", failure),
+    };
+    Some(Finding { since: not_served.since, repair: no_endpoints::repair(route), ..finding })
 }
 
 pub fn reason(not_served: &NotServed) -> &str {
@@ -36,37 +50,165 @@ pub fn reason(not_served: &NotServed) -> &str {
 }
 
 fn probed(route: &Route) -> Option<Finding> {
-    let (service, port) = (route.name, route.reference.backend.port);
-    let reason = match &route.probe()?.reply {
-        reply @ Reply::Failed(error) if tls_mismatch::refusal(reply).is_none() => error.clone(),
-        Reply::Timeout(limit) => format!("no answer within {limit:?}"),
-        // Some routers answer 404 to a GET of a path that takes only POST.
-        Reply::NotFound if route.referrer.kind != Kind::ApiService => {
-            let path = text::name(route.reference.path.as_deref().unwrap_or("/"));
-            let cause = format!("Service {service} answers 404 for the path {path}");
-            let advice = "Correct the path, unless the backend hides it from all but POST.";
-            let finding = route.finding(Check::Unreachable, cause, advice);
-            let effect = format!("it may be that {}", finding.effect);
-            return Some(finding.risk(effect));
+    if Check::MixedBackends.test(route).is_some_and(|mixed| mixed.calls_fail && !mixed.fails_open) {
+        return None;
+    }
+    let replies = &route.probe()?.replies;
+    let is_failure = |reply: &Reply| reply.is_failure() && tls_mismatch::refusal(reply).is_none();
+    let failed: Vec<_> = replies.iter().filter(|(_, reply)| is_failure(reply)).collect();
+    let (to, reply) = failed.first().copied().or(replies.iter().find(|(_, reply)| *reply == Reply::NotFound))?;
+    let only_some = to.as_ref().filter(|_| !failed.is_empty() && replies.iter().any(|(_, it)| *it == Reply::Answered));
+    let who = match only_some {
+        Some(to) => {
+            let share = format!(
+                "{} of {}",
+                failed.iter().filter(|(to, _)| to.is_some()).count(),
+                replies.iter().flat_map(|it| &it.0).count()
+            );
+            format!("Pod {} of Service {} ({share} ready pods)", text::name(&to.pod), route.name)
         }
-        _ => return None,
+        None => format!("Service {}", route.name),
     };
-    let cause = format!("Service {service} does not answer the API server on port {port} ({reason})");
-    let advice =
-        "Check that its pods serve HTTPS on the target port, and that no firewall or NetworkPolicy is in the way.";
-    Some(route.finding(Check::Unreachable, cause, advice))
+    let (error, failure) = match reply {
+        Reply::Failed(error) => (error.clone(), Failure::of(error)),
+        Reply::Timeout(limit) => (format!("no answer within {limit:?}"), Failure::Timeout),
+        _ if route.referrer.kind == Kind::ApiService => return None,
+        _ => return Some(not_found(route, &who, reply)),
+    };
+    let cause = format!("{who} does not answer the API server on port {} ({error})", route.reference.backend.port);
+    let finding = blocked(route, cause, "Check that its pods serve HTTPS on the target port, and", failure);
+    // While other pods answer, `--unblock` needs the object's name.
+    let finding = Finding { repair: no_endpoints::repair(route).filter(|_| only_some.is_none()), ..finding };
+    let finding =
+        if matches!(failure, Failure::Timeout | Failure::DialTimeout) { hanging(route, finding) } else { finding };
+    Some(match only_some {
+        Some(to) => Finding {
+            effect: format!("at random, {}", finding.effect),
+            next_command: route.kubectl_in_namespace(&["describe", "pod", &to.pod]),
+            detail: finding.detail.or(Some(Detail::Observed("its other pods answer".into()))),
+            ..finding
+        },
+        None => finding,
+    })
+}
+
+fn not_found(route: &Route, who: &str, reply: &Reply) -> Finding {
+    let cause =
+        format!("{who} answers 404 for the path {}", text::name(route.reference.path.as_deref().unwrap_or("/")));
+    let finding =
+        |advice| Finding { next_command: route.edit_referrer(), ..route.finding(Check::Unreachable, &cause, advice) };
+    if *reply == Reply::NoSuchPath || route.reported() == Some(Reported::Error(Failure::Path)) {
+        return finding("Correct the path, or remove the webhook if this version of the backend no longer has it.");
+    }
+    let finding = finding("Correct the path, unless the backend hides it from all but POST.");
+    let effect = format!("it may be that {}", finding.effect);
+    finding.risk(effect)
+}
+
+/// What only a real call shows.
+fn reported(route: &Route) -> Option<Finding> {
+    let (service, seconds) = (route.name, route.timeout().as_secs());
+    let finding = |cause: String, advice| route.finding(Check::Unreachable, cause, advice);
+    let slow = "Read its pods' logs, and check their CPU limit. If it needs that long, raise timeoutSeconds.";
+    match route.reported()? {
+        Reported::Error(Failure::Timeout) if route.probe()?.all_answered() => {
+            let limit = if route.scope().is_some() { "timeoutSeconds" } else { "the API server allows" };
+            let cause = format!(
+                "Service {service} answers a probe at once, but its handler is slower than {limit} ({seconds} s)"
+            );
+            Some(hanging(route, finding(cause, slow)))
+        }
+        Reported::Error(Failure::HangUp) if sidecar(route).is_some() => {
+            Some(blocked(route, format!("Service {service} hung up on the API server"), "", Failure::HangUp))
+        }
+        Reported::Error(Failure::ExternalName) if route.service?.external => {
+            let cause = format!("this API server cannot call Service {service}, which is an ExternalName");
+            Some(Finding { next_command: route.edit_referrer(), ..finding(cause, "Use a `url` in its place.") })
+        }
+        Reported::Error(_) => None,
+        _ if resolve(route.referrer, route.reference, route.evidence).is_some() => None,
+        Reported::Counted(count) => {
+            let cause =
+                format!("the API server has counted {count} failed calls to it, for a cause that no probe shows");
+            Some(hanging(route, finding(cause, slow)))
+        }
+        Reported::Claimed => {
+            Some(finding("no fault is found, and the API server's metrics cannot be read".into(), slow))
+        }
+    }
+}
+
+/// A call that did not get through, with what stands in its way if that is known.
+fn blocked(route: &Route, cause: String, lead: &str, failure: Failure) -> Finding {
+    let port = route.pod_port().map_or("the target port".into(), |port| format!("port {port}"));
+    let (detail, advice, command) = match (sidecar(route), Check::NetworkPolicy.test(route)) {
+        (Some((container, annotation)), _) if failure == Failure::HangUp => (
+            Some(format!("its pods have the sidecar {container}, which refuses callers from outside the mesh")),
+            format!("Exempt {port} from the mesh, by listing it in the pod annotation {annotation}."),
+            None,
+        ),
+        (_, Some(policy)) => (Some(policy.cause), policy.advice, Some(policy.next_command)),
+        _ => (None, format!("{lead} that no firewall or NetworkPolicy blocks {port} of the pods."), None),
+    };
+    let finding = route.finding(Check::Unreachable, cause, advice);
+    Finding { detail: detail.map(Detail::Explains), next_command: command.unwrap_or(finding.next_command), ..finding }
+}
+
+fn sidecar(route: &Route) -> Option<(&'static str, &'static str)> {
+    let containers = route.evidence.containers.get(route.name)?;
+    SIDECARS.into_iter().find(|(container, _)| containers.contains(*container))
+}
+
+fn hanging(route: &Route, finding: Finding) -> Finding {
+    let stall =
+        format!("each write that it matches waits {} s, and then goes on without it", route.timeout().as_secs());
+    match finding.fails_open {
+        true => Finding { hangs_for: Some(route.timeout()), effect: stall, repair: None, ..finding },
+        false => Finding { hangs_for: Some(route.timeout()), ..finding },
+    }
 }
 
 fn unchecked(route: &Route) -> Option<Unchecked> {
-    let (reason, lasting) = match &route.probe()?.reply {
-        Reply::ExternalName => ("it is an ExternalName, and the API server's proxy calls only pods".into(), true),
-        Reply::NoRoute(_) if route.service?.selector.is_empty() => {
-            ("its endpoints are no pods, and the API server's proxy calls only those".into(), true)
+    let probe = route
+        .probe()
+        .filter(|_| route.reference.names_a_service() && test(route).is_none_or(|finding| !finding.calls_fail))?;
+    let reason = |(_, reply): &(_, Reply)| match (reply, &route.reference.url) {
+        (Reply::NotCallable, Some(url)) => {
+            Some((format!("it calls {}, and the API server's proxy reaches only Services", text::name(url)), true))
         }
-        Reply::NoRoute(error) => (format!("the API server's proxy finds no pod yet ({error})"), false),
+        (Reply::NotCallable, None) => {
+            Some(("it is an ExternalName, and the API server's proxy calls only pods".into(), true))
+        }
+        (Reply::NoRoute(_), _) if route.service?.selector.is_empty() => {
+            Some(("its endpoints are no pods, and the API server's proxy calls only those".into(), true))
+        }
+        (Reply::NoRoute(error), _) => Some((format!("the API server's proxy finds no pod yet ({error})"), false)),
         // Available a moment ago, and not yet among the API server's routes.
-        Reply::NotFound if route.referrer.kind == Kind::ApiService => ("its API is not served yet".into(), false),
-        _ => return None,
+        (Reply::NotFound, _) if route.referrer.kind == Kind::ApiService => {
+            Some(("its API is not served yet".into(), false))
+        }
+        _ => None,
     };
-    Some(route.unchecked(Check::Unreachable, reason, lasting))
+    if let Some((reason, lasting)) = probe.replies.iter().find_map(reason) {
+        let gap = if lasting { Gap::CannotCall } else { Gap::NotYet };
+        return Some(route.unchecked(Check::Unreachable, reason, gap));
+    }
+    let reason = match (probe.not_called, route.reported()) {
+        _ if probe.replies.iter().any(|(_, reply)| *reply == Reply::NotFound) => {
+            "telling a missing path from one that takes only POST needs `create` on services/proxy and pods/proxy"
+                .into()
+        }
+        (Some(NotCalled::Forbidden(ready)), _) => format!("calling each of its {ready} pods needs `get` on pods/proxy"),
+        (Some(NotCalled::OverLimit(ready)), _) => format!("only {} of its {ready} pods were called", Probe::MAX_PODS),
+        (None, Some(Reported::Error(Failure::DialTimeout))) => format!(
+            "its pods answer now, but a probe does not pass through its cluster IP; check kube-proxy, and firewalls on pod port {}",
+            route.pod_port()?
+        ),
+        (None, Some(Reported::Error(Failure::HangUp | Failure::Other))) => {
+            "it answers a probe, but the error came from a real request, which no probe can repeat; read its logs"
+                .into()
+        }
+        (None, _) => return None,
+    };
+    Some(route.unchecked(Check::Unreachable, reason, Gap::Partly))
 }

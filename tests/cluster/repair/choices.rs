@@ -97,8 +97,10 @@ fn what_may_be_starting_is_left(cluster: &Cluster) {
         .map(|(id, target)| Kind::Validating.object(id, &target.ca_bundle(lab::Authority::default().bundle())));
     create(cluster, &waiting);
     create(cluster, &early);
-    leaves(cluster, "vwc/booting --unblock", &waiting, 0, &["may still be starting", "--grace 0"]);
-    leaves(cluster, "vwc/early", &early, 1, &["written a moment ago", "--grace 0"]);
+    leaves(cluster, "vwc/booting", &waiting, 0, &["not ready", "--unblock would"]);
+    leaves(cluster, "vwc/early", &early, 1, &["namespace is new", "--grace 0"]);
+    let fresh = create(cluster, &Kind::Validating.object("fresh", &Target::new("nowhere", "unborn")));
+    leaves(cluster, "vwc/fresh", &fresh, 1, &["written a moment ago", "--grace 0"]);
 }
 
 fn a_near_miss_needs_retarget(cluster: &Cluster) {
@@ -130,7 +132,7 @@ fn a_near_miss_may_be_a_stranger(cluster: &Cluster) {
     says(retargeted.exits(1), &["Changed", "Still broken:", "ca-invalid"]);
     undangle(cluster, "restore stranger.json").success();
 
-    let left = leaves(cluster, "vwc/stranger --grace 0", &orphan, 1, &["--retarget", "gone for good"]);
+    let left = leaves(cluster, "vwc/stranger --grace 0", &orphan, 1, &["nothing shows whether", "gone for good"]);
     let removal = suggested(&left, "undangle fix validatingwebhookconfiguration/stranger --ignore-near-misses");
     paste(cluster, &format!("{removal} --yes --backup stranger-removed.json")).success();
     assert_eq!(stored(cluster, &orphan), None);
@@ -184,7 +186,7 @@ fn a_silent_backend_needs_a_probe(cluster: &Cluster) {
     let configuration = Kind::Validating.object("silent", &backend.target);
     create(cluster, &configuration);
     backend.stop();
-    leaves(cluster, "vwc/silent --unblock --grace 0", &configuration, 0, &["Nothing to repair"]);
+    leaves(cluster, "vwc/silent --grace 0", &configuration, 0, &["Nothing to repair"]);
     fix_and_restore(cluster, "silent", "vwc/silent --probe --unblock", &[&configuration], |output| {
         says(output, &["does not answer", "Ignore"]);
     });
@@ -272,7 +274,7 @@ fn anything_else_gets_a_command(cluster: &Cluster) {
     cluster.ready_service(&target);
     let wrong_port = Kind::Validating.object("port", &target.port(9443));
     create(cluster, &wrong_port);
-    leaves(cluster, "vwc/port --grace 0 --unblock", &wrong_port, 1, &["port-missing", "kubectl edit"]);
+    leaves(cluster, "vwc/port --grace 0", &wrong_port, 1, &["port-missing", "kubectl edit"]);
 
     let nowhere = Target::new("other", "nowhere");
     let mut ignored = Kind::Validating.object("ignored", &nowhere);

@@ -83,7 +83,14 @@ fn serve(cluster: &Cluster, mut stream: &TcpStream, at: &dyn Fn(&Moment)) -> io:
         return Ok(());
     }
     stream.set_nonblocking(false)?;
-    let answer = cluster.client().send(method, path, "application/json", body);
+    // `fix` asks for the discovery of every kind at once.
+    let kinds = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+    let client = if matches!(path.as_str(), "/api" | "/apis") {
+        &cluster.client().with_header("Accept", kinds)
+    } else {
+        cluster.client()
+    };
+    let answer = client.send(method, path, "application/json", body);
     at(&Moment { method, path, answered: true });
     let (status, text) = (answer.status, answer.text);
     write!(stream, "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{text}", text.len())

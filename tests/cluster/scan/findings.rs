@@ -95,11 +95,13 @@ fn near_misses(cluster: &Cluster) {
     cluster.unready_service(&moved);
     let name = hook(cluster, "moved", &trusted("near", "moved"));
     let hint = "A Service of this name is in `far`.";
-    assert_eq!(
-        only(findings(cluster, &[&name]), "error service-missing", hint)["fix"],
-        format!("undangle fix {name} --grace 0")
-    );
+    assert_eq!(only(findings(cluster, &[&name]), "error service-missing", hint)["fix"], "kubectl -n near get services");
     cluster.set_ready(&moved, true);
+    assert_eq!(findings(cluster, &[&name])[0]["fix"], "kubectl -n near get services");
+    for object in [name.as_str(), "service/moved"] {
+        let release = ["meta.helm.sh/release-name=moved", "meta.helm.sh/release-namespace=far"];
+        cluster.kubectl(&[&["annotate", "-n", "far", object], &release[..]].concat()).success();
+    }
     assert_eq!(findings(cluster, &[&name])[0]["fix"], format!("undangle fix {name} --retarget --grace 0"));
     follow(cluster, &findings(cluster, &[&name])[0]);
     assert_eq!(findings(cluster, &[&name]), [Value::Null; 0]);
@@ -252,11 +254,12 @@ fn one_entry_for_forty_crds(cluster: &Cluster) {
     assert_eq!(all.iter().filter(|finding| finding["service"]["namespace"] == "forty").count(), 40);
     let view = scan(cluster, &["--grace=0"]).exits(1).stdout;
     let entries: Vec<_> = view.split("\n\n").filter(|entry| entry.contains("forty")).collect();
-    assert!(entries.len() == 1 && entries[0].lines().count() < 15, "{view}");
-    assert_contains(entries[0], "and 35 more");
+    assert!(entries.len() == 1 && entries[0].lines().count() < 25, "{view}");
+    assert_eq!(entries[0].matches("and 15 more").count(), 2, "{view}");
     // `fix` repairs by itself only those with one version.
+    let (errors, warnings) = entries[0].split_once("  warning[").expect("those with one version are warnings");
     assert!(
-        entries[0].ends_with("Run     undangle fix --grace 0\n            kubectl -n forty get services"),
+        errors.ends_with("kubectl -n forty get services\n") && warnings.ends_with("undangle fix --grace 0"),
         "{view}"
     );
 }

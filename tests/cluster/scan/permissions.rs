@@ -25,7 +25,10 @@ fn needs_only_the_documented_permissions_and_names_each_that_is_missing() {
     reads_only_what_is_referenced(&cluster);
 
     let resources = role["rules"].as_array().unwrap().iter().flat_map(|rule| rule["resources"].as_array().unwrap());
-    for resource in resources.map(text).filter(|resource| !["events", "pods/portforward"].contains(resource)) {
+    // A healthy backend with one pod needs none of these.
+    let rare = ["events", "pods/portforward", "pods/proxy", "replicasets", "replicationcontrollers"];
+    let is_needed = |resource: &&str| !rare.contains(resource) && !resource.starts_with("validatingadmissionpolic");
+    for resource in std::collections::BTreeSet::from_iter(resources.map(text).filter(is_needed)) {
         let mut less = role.clone();
         for rule in less["rules"].as_array_mut().unwrap() {
             rule["resources"].as_array_mut().unwrap().retain(|kept| kept != resource);
@@ -33,6 +36,10 @@ fn needs_only_the_documented_permissions_and_names_each_that_is_missing() {
         less["rules"].as_array_mut().unwrap().retain(|rule| rule["resources"] != json!([]));
         let limited = account(&cluster, &resource.replace('/', "-"), &less);
         let args = ["scan", "--probe", "--grace=0", "--fail-on=never", "-o=json"];
+        if resource == "networkpolicies" {
+            assert_eq!(run(&cluster, &limited, &args).success().json()["unchecked"][0]["check"], "network-policy");
+            continue;
+        }
         let report = run(&cluster, &limited, &args).exits(2).json();
         assert_eq!(report["findings"], json!([]), "without {resource}");
         assert_contains(text(&report["problems"][0]["message"]), &format!(r#"resource "{resource}""#));

@@ -42,7 +42,7 @@ fn paths(cluster: &Cluster, target: &Target) {
         object["webhooks"][0]["clientConfig"]["service"]["path"] = json!(path);
         findings(cluster, &[&create(cluster, &object), "--probe"])
     };
-    only(probed("lost", "/missing/path"), "warning unreachable", "404 for the path /missing/path");
+    only(probed("lost", "/missing/path"), "error unreachable", "404 for the path /missing/path");
     assert_eq!(probed("found", "/validate/v1"), [Value::Null; 0]);
 }
 

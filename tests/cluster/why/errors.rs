@@ -84,7 +84,7 @@ fn of_a_backend_that_comes_up(cluster: &Cluster) {
         &["no-endpoints", "not ready", "describe pod starter", "undangle wait"],
     );
     cluster.set_ready(&target, true);
-    explained("connect: connection refused", &["unreachable", "--probe --unblock"]);
+    explained("connect: connection refused", &["unreachable", "slow --unblock"]);
     backend.start_with(&backend.authority.issue("another.name"));
     explained("x509: certificate is valid for", &["tls-mismatch"]);
     backend.start_with(&lab::Authority::default().issue(&target.dns_name()));
@@ -110,15 +110,15 @@ fn of_a_backend_out_of_sight(cluster: &Cluster) {
     create(cluster, &service);
     create(cluster, &Kind::Validating.object("aliased", &target));
     let error = provoke("unsupported service type", || write(cluster, "aliased"));
-    says(why_of(cluster, &error).success(), &["cannot call an ExternalName"]);
+    says(why_of(cluster, &error).exits(1), &["cannot call Service default/aliased"]);
     let of_its_certificate = error.replace("unsupported service type", "x509: certificate has expired");
-    says(why_of(cluster, of_its_certificate).exits(2), &["the certificate went unchecked"]);
+    says(why_of(cluster, of_its_certificate).exits(2), &["could not check", "aliased"]);
 
     let mut looped = Kind::Validating.object("looped", &Target::new("default", "kubernetes"));
     looped["webhooks"][0]["clientConfig"]["service"]["path"] = json!("/apis/admission.lab.test/v1/reviews");
     create(cluster, &looped);
     let error = provoke("failed calling webhook", || write(cluster, "looped"));
-    says(why_of(cluster, error).success(), &["APIService v1.admission.lab.test, which is gone", "kubectl edit"]);
+    says(why_of(cluster, error).exits(1), &["APIService v1.admission.lab.test, which is gone", "kubectl edit"]);
 }
 
 fn of_a_conversion(cluster: &Cluster) {
@@ -139,7 +139,7 @@ fn of_no_reference(cluster: &Cluster) {
     by_url["webhooks"][0]["clientConfig"] = json!({"url": "https://localhost:1/"});
     create(cluster, &by_url);
     let error = provoke("failed calling webhook", || write(cluster, "remote"));
-    says(why_of(cluster, error).success(), &["calls a URL", "kubectl get validatingwebhookconfiguration/remote"]);
+    says(why_of(cluster, error).exits(2), &["could not check", "remote", "https://localhost:1/"]);
     says(
         why_of(cluster, "Error from server (NotFound): pods \"a\" not found").exits(2),
         &["holds no error of a webhook"],

@@ -2,7 +2,7 @@
 
 use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscovery, APIGroupDiscoveryList};
 
-use crate::cluster::{Api, Collection, Error};
+use super::{Api, Collection, Error};
 use crate::judge::text;
 
 /// A kind of object, in the version that clients and controllers prefer.
@@ -82,6 +82,13 @@ impl Discovery {
         self.0.iter()
     }
 
+    pub fn served(&self, api_version: &str, kind: &str) -> Option<&Resource> {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let has_version =
+            |it: &Resource| it.version == version || it.other_versions.iter().any(|other| other == version);
+        self.all().find(|resource| resource.group == group && resource.kind == kind && has_version(resource))
+    }
+
     /// By what kubectl takes: `deploy`, `Deployment`, `deployments.apps` or `deployments.v1.apps`.
     pub fn find(&self, typed: &str) -> Option<&Resource> {
         let typed = typed.to_ascii_lowercase();
@@ -102,7 +109,7 @@ async fn groups(api: &Api, path: &str) -> Result<Vec<APIGroupDiscovery>, Error> 
     let list: APIGroupDiscoveryList = api.send(request.body(Vec::new()).expect("it is made of constants")).await?;
     // An older API server answers with another kind, which has no items.
     if list.items.is_empty() {
-        Err(Error::Failed("`why` needs Kubernetes 1.27 or later".into()))
+        Err(Error::Failed("this needs Kubernetes 1.27 or later".into()))
     } else {
         Ok(list.items)
     }

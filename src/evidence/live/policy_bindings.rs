@@ -1,0 +1,103 @@
+//! Reading the policy bindings that reject every request while their parameter is missing.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::api::ListParams;
+use kube::core::Selector;
+use serde::Deserialize;
+
+use super::{FailedRead, Loader, each};
+use crate::cluster::{Api, Collection, Discovery, Error, Meta, Page, Plain, Resource};
+use crate::evidence::objects::{MatchCondition, MatchResources};
+use crate::judge::{ParameterState, PolicyBinding};
+
+/// One shape for a policy and a binding: their fields do not collide.
+#[derive(Clone, Deserialize)]
+struct Object {
+    metadata: Meta,
+    spec: Spec,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    failure_policy: String,
+    param_kind: Option<ParamKind>,
+    match_constraints: MatchResources,
+    match_conditions: Vec<MatchCondition>,
+    policy_name: String,
+    param_ref: Option<ParamRef>,
+    match_resources: MatchResources,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ParamKind {
+    api_version: String,
+    kind: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ParamRef {
+    name: Option<String>,
+    namespace: Option<String>,
+    selector: Option<LabelSelector>,
+    parameter_not_found_action: String,
+}
+
+impl Loader {
+    /// Gives the failure, if they cannot be listed. A cluster that has no such kind has no bindings.
+    pub async fn read_policy_bindings(&mut self, api: &Api, discovery: &Discovery) -> Result<(), FailedRead> {
+        let list = async |plural| {
+            let from = Collection::new("admissionregistration.k8s.io/v1", plural);
+            let listed = api.list::<Object>(&from, None).await;
+            let listed = listed.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) });
+            listed.map_err(|error| FailedRead { request: format!("list {from}"), error })
+        };
+        let (policies, bindings) =
+            tokio::try_join!(list("validatingadmissionpolicies"), list("validatingadmissionpolicybindings"))?;
+        let pairs = bindings.into_iter().filter_map(|binding| {
+            let policy = policies.iter().find(|policy| policy.metadata.name == binding.spec.policy_name)?;
+            let kind = policy.spec.param_kind.clone().filter(|_| policy.spec.failure_policy != "Ignore")?;
+            Some((binding.spec.param_ref.clone().unwrap_or_default(), kind, binding, policy.spec.clone()))
+        });
+        let states = each(pairs, async |(wanted, kind, ..)| match discovery.served(&kind.api_version, &kind.kind) {
+            None => ParameterState::KindMissing,
+            Some(_) if wanted.parameter_not_found_action != "Deny" => ParameterState::Exists,
+            Some(resource) => {
+                wanted.find(api, resource).await.unwrap_or_else(|it| ParameterState::Unread(it.to_string()))
+            }
+        });
+        for ((wanted, kind, Object { metadata, spec }, policy), state) in states.await {
+            let namespace = wanted.namespace.iter().map(|namespace| format!("{namespace}/"));
+            self.evidence.policy_bindings.push(PolicyBinding {
+                name: metadata.name,
+                policy: spec.policy_name,
+                policy_scope: policy.match_constraints.scope(policy.match_conditions),
+                binding_scope: spec.match_resources.scope(Vec::new()),
+                kind: format!("{} {}", kind.api_version, kind.kind),
+                parameter: namespace.chain(wanted.name.clone().or(wanted.labels())).collect(),
+                state,
+            });
+        }
+        Ok(())
+    }
+}
+
+impl ParamRef {
+    fn labels(&self) -> Option<String> {
+        Some(Selector::try_from(self.selector.clone()?).ok()?.to_string())
+    }
+
+    async fn find(&self, api: &Api, resource: &Resource) -> Result<ParameterState, Error> {
+        let field_selector = self.name.as_ref().map(|name| format!("metadata.name={name}"));
+        let params = ListParams { field_selector, label_selector: self.labels(), ..ListParams::default() };
+        let request = resource.collection(self.namespace.as_deref()).requests().list_metadata(&params)?;
+        let found = api.send::<Page<Plain>>(request).await?.items;
+        Ok(match resource.namespaced && self.namespace.is_none() {
+            _ if found.is_empty() => ParameterState::Missing,
+            true => ParameterState::OnlyIn(found.into_iter().map(|one| one.metadata.namespace).collect()),
+            false => ParameterState::Exists,
+        })
+    }
+}

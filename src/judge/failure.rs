@@ -1,0 +1,58 @@
+//! What is known of real calls to a backend, which a probe is not.
+
+/// From an error of the API server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Failure {
+    NotReady,
+    Certificate,
+    /// No connection was made.
+    DialTimeout,
+    Timeout,
+    HangUp,
+    Path,
+    /// Which of these two types of Service an API server refuses depends on its `--enable-aggregator-routing`.
+    Headless,
+    ExternalName,
+    Other,
+}
+
+impl Failure {
+    /// The first that `error` names.
+    pub fn of(error: &str) -> Self {
+        const WORDS: [(&str, Failure); 20] = [
+            ("\" not found", Failure::NotReady),
+            ("no service port", Failure::NotReady),
+            ("no endpoints available", Failure::NotReady),
+            ("connection refused", Failure::NotReady),
+            ("operation not permitted", Failure::NotReady),
+            ("x509:", Failure::Certificate),
+            ("tls:", Failure::Certificate),
+            ("unable to load root certificates", Failure::Certificate),
+            ("i/o timeout", Failure::DialTimeout),
+            ("no route to host", Failure::DialTimeout),
+            ("while waiting for connection", Failure::DialTimeout),
+            ("deadline exceeded", Failure::Timeout),
+            ("Client.Timeout", Failure::Timeout),
+            ("handshake timeout", Failure::Timeout),
+            ("EOF", Failure::HangUp),
+            ("connection reset", Failure::HangUp),
+            ("could not find the requested resource", Failure::Path),
+            ("404 page not found", Failure::Path),
+            ("cannot route to service with ClusterIP", Failure::Headless),
+            ("unsupported service type", Failure::ExternalName),
+        ];
+        let found = WORDS.iter().filter_map(|(words, failure)| Some((error.find(words)?, *failure)));
+        found.min().map_or(Self::Other, |(_, failure)| failure)
+    }
+}
+
+/// A sign that real calls fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reported {
+    /// In a pasted error, or in an object's status.
+    Error(Failure),
+    /// By the API server's own metrics, since it started.
+    Counted(u64),
+    /// The user says so, and those metrics cannot be read.
+    Claimed,
+}

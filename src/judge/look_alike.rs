@@ -1,0 +1,107 @@
+//! Workloads that a backend which seems gone may really be.
+
+use super::near_miss::is_similar;
+use super::{Allowance, Backing, Service, ServiceName, Workload, WorkloadName};
+
+/// Words that the names of unrelated products share.
+const COMMON_WORDS: [&str; 15] = [
+    "admission",
+    "api",
+    "apiserver",
+    "controller",
+    "k8s",
+    "kube",
+    "kubernetes",
+    "manager",
+    "mutating",
+    "operator",
+    "server",
+    "service",
+    "svc",
+    "system",
+    "validating",
+];
+const TLS_PORTS: [u16; 7] = [443, 4443, 6443, 8443, 9443, 10250, 15017];
+
+/// For a Service that selects nothing: the workload whose labels come closest.
+pub fn nearly_selected(name: &ServiceName, service: &Service, workloads: &[Workload]) -> Option<Backing> {
+    let rate = |workload: &Workload| {
+        let differing: Vec<_> = service.selector.iter().filter(|(k, v)| workload.labels.get(*k) != Some(v)).collect();
+        let (key, wanted) = *differing.first()?;
+        let is_slip =
+            |(k, v): &(&String, &String)| (*k == key && is_similar(v, wanted)) || (*v == wanted && is_similar(k, key));
+        let slip = workload.labels.iter().find(is_slip);
+        let serves = service.ports.iter().any(|port| workload.declares(&port.target));
+        let all_but_one = differing.len() == 1 && (slip.is_some() || (serves && service.selector.len() > 1));
+        let actual = slip.or(workload.labels.get_key_value(key)).map(|(key, value)| (key.clone(), value.clone()));
+        let backing =
+            Backing::NearlySelected { workload: workload.into(), wanted: (key.clone(), wanted.clone()), actual };
+        let is_near = all_but_one || workload.name == name.name || (serves && is_named_like(name, workload));
+        is_near.then_some(((differing.len(), slip.is_none(), !serves), backing))
+    };
+    workloads.iter().filter_map(rate).min_by_key(|(rank, _)| *rank).map(|(_, backing)| backing)
+}
+
+/// For a missing Service: a workload that it may have selected. `others` are the Services of its namespace.
+pub fn left_behind(name: &ServiceName, others: &[Service], workloads: &[Workload]) -> Option<WorkloadName> {
+    let has_unclaimed_tls_port = |workload: &&Workload| {
+        let selecting = others.iter().filter(|service| workload.is_selected_by(&service.selector));
+        let claimed: Vec<_> = selecting.flat_map(|it| &it.ports).filter_map(|it| workload.port(&it.target)).collect();
+        let mut unclaimed = workload.ports.iter().filter(|port| !claimed.contains(&port.number));
+        // The system's namespaces hold many unrelated products.
+        let is_dedicated = Allowance::can_be_new(&name.namespace);
+        unclaimed.any(|port| port.name.contains("webhook") || (is_dedicated && TLS_PORTS.contains(&port.number)))
+    };
+    let named = workloads.iter().filter(|workload| is_named_like(name, workload));
+    let best = named.min_by_key(|workload| (workload.name != name.name, !has_unclaimed_tls_port(workload)));
+    best.or_else(|| workloads.iter().find(has_unclaimed_tls_port)).map(Into::into)
+}
+
+fn is_named_like(service: &ServiceName, workload: &Workload) -> bool {
+    let is_telling = |word: &&str| word.len() > 2 && !word.starts_with("webhook") && !COMMON_WORDS.contains(word);
+    let labels = ["app", "k8s-app", "app.kubernetes.io/name"].iter().filter_map(|key| workload.labels.get(*key));
+    labels.chain([&workload.name]).any(|own| {
+        let shares_a_word = own.split('-').filter(is_telling).any(|word| service.name.split('-').any(|it| it == word));
+        shares_a_word || is_similar(own, &service.name)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::judge::sample::*;
+
+    fn labelled(name: &str, pairs: &str, port: u16) -> Workload {
+        Workload { labels: labels(pairs), ..workload(name, port) }
+    }
+
+    #[test]
+    fn a_selector_is_near_by_a_slip_by_all_but_one_label_or_by_name() {
+        for (selector, workload, is_near) in [
+            ("app=ledgre", labelled("a", "app=ledger", 1), true),
+            ("aap.io/name=ledger", labelled("a", "app.io/name=ledger", 1), true),
+            ("app=shop,role=gate", labelled("a", "app=shop,role=check", 9443), true),
+            ("app=x", labelled("hook", "", 1), true),
+            ("app=shop,role=gate", labelled("a", "app=shop,role=database", 5432), false),
+            ("app=ledger", labelled("a", "app=database", 9443), false),
+        ] {
+            let service = Service { selector: labels(selector), ..service() };
+            let found = nearly_selected(&ServiceName::new("shop", "hook"), &service, &[workload]);
+            assert_eq!(found.is_some(), is_near, "{selector}");
+        }
+    }
+
+    #[test]
+    fn a_workload_is_left_behind_if_its_name_or_a_port_that_no_service_uses_says_so() {
+        for (namespace, name, workload, others, expected) in [
+            ("kube-system", "kueue-webhook-service", labelled("kueue-controller-manager", "", 1), vec![], true),
+            ("shop", "webhook-service", labelled("controller-manager", "", 9443), vec![], true),
+            ("shop", "webhook-service", labelled("other", "app=hook", 9443), vec![service()], false),
+            ("shop", "webhook-service", labelled("web", "", 8080), vec![], false),
+            ("kube-system", "kueue-webhook-service", labelled("kube-controller-manager", "", 10250), vec![], false),
+        ] {
+            let found = left_behind(&ServiceName::new(namespace, name), &others, std::slice::from_ref(&workload));
+            assert_eq!(found.is_some(), expected, "{name} and {workload}");
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The pods are ready and can be reached, and still the call goes wrong.
+
+use std::time::{Duration, Instant};
+
+use lab::{Behavior, Cluster, Kind, days_from_now, wait_for};
+use serde_json::json;
+
+use super::expect::*;
+use super::fault::Fault;
+use super::hook::*;
+use crate::repair::support::*;
+
+pub const SCENARIOS: &[fn(&Cluster)] = &[
+    a_removed_handler,
+    a_router_that_knows_only_post,
+    a_hung_webhook_that_fails_open,
+    a_webhook_that_fails_open_on_leases,
+    a_slow_handler,
+    a_handler_that_fails,
+    a_certificate_near_its_end,
+    an_expired_certificate,
+];
+
+fn a_removed_handler(cluster: &Cluster) {
+    let mut hook = Manifest::of(Kind::Mutating, "pathless").install(cluster);
+    let object = hook.matched_object();
+    let error = Fault::NotFound.provoke(&mut hook);
+    names(why_of(cluster, error).exits(1), &[PATH, "404"]);
+    names(undangle(cluster, &format!("why {object}")).exits(1), &[PATH, "404"]);
+    hook.run("wait --timeout 0").exits(1);
+    hook.run("fix --probe --unblock --yes --backup pathless.json").success();
+    hook.wait_admitted();
+}
+
+fn a_router_that_knows_only_post(cluster: &Cluster) {
+    let mut hook = Manifest::new("picky").install(cluster);
+    hook.backend.start_as(Behavior::PostOnly);
+    hook.wait_called();
+    let reviews = hook.backend.reviews();
+    hook.run("why").success();
+    hook.run("wait --timeout 0").success();
+    finds_no(&hook.run("scan --probe -o json").success(), "unreachable");
+    assert_eq!(hook.backend.reviews(), reviews, "a probe is no review");
+}
+
+fn a_hung_webhook_that_fails_open(cluster: &Cluster) {
+    let manifest = Manifest::new("stalling").with("failurePolicy", json!("Ignore")).with("timeoutSeconds", json!(5));
+    let mut hook = manifest.install(cluster);
+    let object = hook.matched_object();
+    hook.backend.start_as(Behavior::Silent);
+    wait_for("a write to stall, and pass", || {
+        let start = Instant::now();
+        hook.write().is_success() && start.elapsed() >= Duration::from_secs(5)
+    });
+    omits(names(undangle(cluster, &format!("why {object}")).exits(1), &["stalling.lab.test", "5 s"]), "skip it");
+    names(hook.run("why").exits(1), &["5 s"]);
+}
+
+fn a_webhook_that_fails_open_on_leases(cluster: &Cluster) {
+    let with_timeout = |seconds: u32| {
+        let mut manifest = Manifest::new("leases").with("failurePolicy", json!("Ignore"));
+        manifest.configuration = matching(manifest.configuration, "UPDATE", "*", "*");
+        let manifest = manifest.with("namespaceSelector", namespaces_that_are("NotIn", &["leases"]));
+        lint(cluster, "", &manifest.with("timeoutSeconds", json!(seconds)).objects())
+    };
+    finds_no(&with_timeout(3), "blocks-system");
+    finds(&with_timeout(5), "warning blocks-system", &["Lease"]);
+}
+
+fn a_slow_handler(cluster: &Cluster) {
+    let mut hook = Manifest::of(Kind::Mutating, "sluggish").install(cluster);
+    let error = Fault::SlowHandler.provoke(&mut hook);
+    names(why_of(cluster, error).exits(1), &["sluggish.lab.test", "timeoutSeconds"]);
+}
+
+fn a_handler_that_fails(cluster: &Cluster) {
+    let mut hook = Manifest::new("crashing").install(cluster);
+    let why = why_of(cluster, Fault::ServerError.provoke(&mut hook));
+    assert!(matches!(why.code, 1 | 2), "{why}");
+    names(why, &["crashing.lab.test"]);
+}
+
+fn a_certificate_near_its_end(cluster: &Cluster) {
+    let mut hook = Manifest::new("ageing").install(cluster);
+    finds_no(&hook.run("scan --probe -o json"), "cert-expiring");
+    let validity = days_from_now(-360)..days_from_now(3);
+    hook.backend.start_with(&hook.backend.authority.issue_valid(&hook.manifest.target.dns_name(), validity));
+    hook.wait_called();
+    finds_no(&hook.run("scan -o json"), "cert-expiring");
+    finds(&hook.run("scan --probe -o json").success(), "warning cert-expiring", &[]);
+    hook.run("wait --timeout 0").success();
+}
+
+fn an_expired_certificate(cluster: &Cluster) {
+    let mut hook = Manifest::new("lapsed").install(cluster);
+    let error = Fault::ExpiredCertificate.provoke(&mut hook);
+    let why = why_as_json(cluster, &error).exits(1);
+    let of_why = finds(&why, "error tls-mismatch", &[])["command"].take();
+    let of_scan = finds(&hook.run("scan --probe -o json").exits(1), "error tls-mismatch", &[])["fix"].take();
+    for command in [of_why.to_string(), of_scan.to_string()] {
+        assert!(command.contains("rollout restart") && command.contains("lapsed-server"), "{command}");
+    }
+}

@@ -1,0 +1,30 @@
+//! Faults from real outages: each is provoked on the API server, and must get its true cause.
+
+mod calls;
+pub mod expect;
+pub mod fault;
+pub mod hook;
+mod parameters;
+mod pods;
+mod property;
+mod routes;
+mod urls;
+mod words;
+
+use lab::{Cluster, ClusterOptions};
+
+use crate::repair::support::side_by_side;
+
+#[test]
+fn each_fault_gets_its_true_cause() {
+    let scenarios = [calls::SCENARIOS, routes::SCENARIOS, pods::SCENARIOS, parameters::SCENARIOS, urls::SCENARIOS];
+    side_by_side(&Cluster::start(), &scenarios.concat());
+}
+
+/// The scenarios that break discovery or a conversion are here too. They need no route to a pod, and would hold up
+/// the namespace that the other test deletes.
+#[test]
+fn faults_that_need_no_route_to_a_pod_get_theirs() {
+    let cluster = Cluster::start_with(ClusterOptions { aggregator_routing: false, ..ClusterOptions::default() });
+    side_by_side(&cluster, &[words::SCENARIOS, &[routes::a_headless_service, urls::a_url_names_a_service]].concat());
+}

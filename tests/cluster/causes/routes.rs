@@ -1,0 +1,106 @@
+//! Something is wrong on the way from the API server to a pod.
+
+use lab::Cluster;
+use serde_json::{Value, json};
+
+use super::expect::*;
+use super::fault::{Fault, bystander};
+use super::hook::*;
+use crate::repair::support::*;
+
+pub const SCENARIOS: &[fn(&Cluster)] = &[
+    a_shared_selector,
+    one_silent_replica_of_three,
+    a_sidecar_that_hangs_up,
+    a_network_policy,
+    a_network_policy_that_opens_the_port,
+    a_port_that_is_only_udp,
+];
+
+/// A command that asked one endpoint at random would seldom be right this often.
+const TRIES: usize = 5;
+
+fn a_shared_selector(cluster: &Cluster) {
+    let mut hook = Manifest::new("crowded").install(cluster);
+    let error = Fault::SharedSelector.provoke(&mut hook);
+    for _ in 0..TRIES {
+        let why = names(why_as_json(cluster, &error).exits(1), &["bystander"]);
+        assert_eq!(each(&why, "check"), ["mixed-backends"], "{why}");
+        hook.run("wait --timeout 0").exits(1);
+    }
+    names(hook.run("why").exits(1), &["mixed-backends"]);
+    let own = hook.manifest.objects();
+    finds_no(&lint(cluster, "", &own), "mixed-backends");
+    finds(&lint(cluster, "--cluster", &own), "warning mixed-backends", &["bystander"]);
+    finds(&lint(cluster, "", &[own, vec![bystander(&hook.manifest)]].concat()), "warning mixed-backends", &[]);
+}
+
+fn one_silent_replica_of_three(cluster: &Cluster) {
+    let mut hook = Manifest::new("trio").replicas(3).install(cluster);
+    let error = Fault::OneSilentReplica.provoke(&mut hook);
+    let silent = &cluster.pods_of(&hook.manifest.deployment)[1];
+    names(why_of(cluster, error).exits(1), &[silent]);
+    hook.run("wait --timeout 0").exits(1);
+    hook.run("scan --probe").exits(1);
+}
+
+fn a_sidecar_that_hangs_up(cluster: &Cluster) {
+    let mut manifest = Manifest::new("meshed");
+    let containers = manifest.deployment["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap();
+    containers.push(json!({"name": "istio-proxy", "image": "none"}));
+    let mut hook = manifest.install(cluster);
+    let error = Fault::HangUp.provoke(&mut hook);
+    let tokens = ["istio-proxy", &POD_PORT.to_string()];
+    names(why_of(cluster, error).exits(1), &tokens);
+    names(hook.run("scan --probe").exits(1), &tokens);
+}
+
+fn policy(manifest: &Manifest, name: &str, port: u16) -> Value {
+    json!({
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "NetworkPolicy",
+        "metadata": {"namespace": manifest.id, "name": name},
+        "spec": {"podSelector": manifest.deployment["spec"]["selector"], "ingress": [{"ports": [{"port": port}]}]},
+    })
+}
+
+/// Nothing enforces a policy in the lab, so the pod plays one whose packets are dropped.
+fn a_network_policy(cluster: &Cluster) {
+    let mut hook = Manifest::new("walled").install(cluster);
+    let policy = policy(&hook.manifest, "metrics-only", 9090);
+    create(cluster, &policy);
+    let error = Fault::Silent.provoke(&mut hook);
+    let tokens = ["metrics-only", &POD_PORT.to_string()];
+    finds(&lint(cluster, "", &[hook.manifest.objects(), vec![policy]].concat()), "warning network-policy", &tokens);
+    finds(&hook.run("scan -o json"), "warning network-policy", &tokens);
+    names(why_of(cluster, error).exits(1), &tokens);
+}
+
+fn a_network_policy_that_opens_the_port(cluster: &Cluster) {
+    let hook = Manifest::new("gated").install(cluster);
+    let policies = vec![policy(&hook.manifest, "metrics", 9090), policy(&hook.manifest, "reviews", POD_PORT)];
+    policies.iter().for_each(|policy| drop(create(cluster, policy)));
+    finds_no(&lint(cluster, "", &[hook.manifest.objects(), policies].concat()), "network-policy");
+    finds_no(&hook.run("scan -o json").success(), "network-policy");
+}
+
+/// With aggregator routing the API server overlooks the protocol, so no write is shown to fail.
+fn a_port_that_is_only_udp(cluster: &Cluster) {
+    let mut manifest = Manifest::new("datagram");
+    manifest.service["spec"]["ports"][0]["protocol"] = json!("UDP");
+    let hook = manifest.install(cluster);
+    finds(&lint(cluster, "", &hook.manifest.objects()), "error port-missing", &["UDP"]);
+    finds(&hook.run("scan -o json").exits(1), "error port-missing", &["UDP"]);
+}
+
+/// Needs an API server without aggregator routing.
+pub fn a_headless_service(cluster: &Cluster) {
+    let mut manifest = Manifest::new("direct");
+    manifest.service["spec"]["clusterIP"] = json!("None");
+    let hook = manifest.install(cluster);
+    let error = hook.refused("cannot route to service with ClusterIP");
+    finds(&lint(cluster, "", &hook.manifest.objects()), "warning headless-service", &[]);
+    finds(&hook.run("scan -o json").success(), "warning headless-service", &[]);
+    names(why_of(cluster, error).exits(1), &["headless-service"]);
+    names(hook.run("wait --timeout 0"), &["headless"]);
+}

@@ -1,0 +1,48 @@
+//! `fix --unblock` on an object that is named: it gets past every cause, with no other flag.
+
+use lab::{Behavior, Cluster};
+use serde_json::json;
+
+use super::support::*;
+use crate::causes::fault::Fault;
+use crate::causes::hook::Manifest;
+
+pub const SCENARIOS: &[fn(&Cluster)] = &[
+    |cluster| gets_past(cluster, "idle", Fault::ScaledToZero),
+    |cluster| gets_past(cluster, "untrusted", Fault::ForeignCertificate),
+    |cluster| gets_past(cluster, "misdialled", Fault::WrongPort),
+    |cluster| gets_past(cluster, "unrouted", Fault::NotFound),
+    |cluster| gets_past(cluster, "dawdling", Fault::SlowHandler),
+    a_hung_webhook_that_fails_open_gets_less_time,
+    a_healthy_webhook_is_not_changed,
+];
+
+fn gets_past(cluster: &Cluster, id: &str, fault: Fault) {
+    let mut hook = Manifest::new(id).install(cluster);
+    fault.provoke(&mut hook);
+    let before = hook.stored();
+    let fix = hook.run(&format!("fix --unblock --yes --backup {id}.json")).success();
+    assert_eq!(hook.stored()["webhooks"][0]["failurePolicy"], "Ignore", "{fix}");
+    hook.wait_admitted();
+    undangle(cluster, &format!("restore {id}.json")).success();
+    assert_eq!(hook.stored(), before);
+}
+
+fn a_hung_webhook_that_fails_open_gets_less_time(cluster: &Cluster) {
+    let mut hook = Manifest::new("lingering").with("failurePolicy", json!("Ignore")).install(cluster);
+    hook.backend.start_as(Behavior::Silent);
+    let before = hook.stored();
+    let fix = hook.run("fix --unblock --yes --backup lingering.json").success();
+    let [was, is] = [&before, &hook.stored()].map(|object| object["webhooks"][0]["timeoutSeconds"].as_u64().unwrap());
+    assert!(is < was, "{fix}");
+    undangle(cluster, "restore lingering.json").success();
+    assert_eq!(hook.stored(), before);
+}
+
+fn a_healthy_webhook_is_not_changed(cluster: &Cluster) {
+    let hook = Manifest::new("sound").install(cluster);
+    hook.wait_called();
+    let before = hook.stored();
+    hook.run("fix --unblock --yes --backup sound.json").success();
+    assert_eq!(hook.stored(), before);
+}
