@@ -99,7 +99,7 @@ fn a_wrong_type_is_a_problem_only_where_it_matters() {
 }
 
 #[test]
-fn a_holder_that_cannot_be_read_never_passes() {
+fn a_referring_object_that_cannot_be_read_never_passes() {
     for (from, to, cause) in [
         ("admissionregistration.k8s.io/v1", "admission.k8s.io/v1", "needs `apiVersion: admissionregistration"),
         ("apiVersion: admissionregistration.k8s.io/v1\n", "", "needs `apiVersion: admissionregistration"),

@@ -12,8 +12,8 @@ fn deleting_a_service_or_namespace_that_is_in_use() {
     let target = Target::new("shop", "hook");
     let (service, namespace) = (objects::path(&objects::service(&target)), "/api/v1/namespaces/shop");
     cluster.ready_service(&target);
-    let holder = Kind::Validating.object("hook", &target);
-    client.create(&holder).success();
+    let referrer = Kind::Validating.object("hook", &target);
+    client.create(&referrer).success();
     let dry_run = client.with_query("dryRun=All");
 
     node.install("strict");

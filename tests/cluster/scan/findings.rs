@@ -264,7 +264,7 @@ fn one_entry_for_forty_crds(cluster: &Cluster) {
     );
 }
 
-/// A holder's own name is a DNS name, but what it points at and its annotations may be any text.
+/// A referring object's own name is a DNS name, but what it points at and its annotations may be any text.
 fn odd_names(cluster: &Cluster) {
     let namespace = "../a b;$(c) '\u{1b}[2J?#\n";
     let mut object = Kind::Validating.object("odd", &trusted(namespace, "\u{1b}[2J"));

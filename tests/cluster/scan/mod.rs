@@ -15,7 +15,7 @@ fn scan(cluster: &Cluster, args: &[&str]) -> Output {
     cluster.command(BIN).arg("scan").args(args).run()
 }
 
-/// Creates a holder, and gives its `KIND/NAME`.
+/// Creates a referring object, and gives its `KIND/NAME`.
 pub fn create(cluster: &Cluster, object: &Value) -> String {
     cluster.client().create(object).success();
     format!("{}/{}", text(&object["kind"]).to_lowercase(), text(&object["metadata"]["name"]))

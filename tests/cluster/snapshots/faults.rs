@@ -56,10 +56,10 @@ pub fn wait_for_deletions_to_stick(cluster: &Cluster) {
 
 /// Makes the Services. Gives the backends, which serve until they are dropped, and the objects that refer to them.
 pub fn prepare(cluster: &Cluster) -> (Vec<Backend>, Vec<Value>) {
-    let mut holders = missing_services();
-    let backends = running_backends(cluster, &mut holders);
-    holders.extend(troubled_workloads(cluster));
-    (backends, holders)
+    let mut referrers = missing_services();
+    let backends = running_backends(cluster, &mut referrers);
+    referrers.extend(troubled_workloads(cluster));
+    (backends, referrers)
 }
 
 fn missing_services() -> Vec<Value> {
@@ -69,7 +69,7 @@ fn missing_services() -> Vec<Value> {
     let flux = json!({"kustomize.toolkit.fluxcd.io/name": "shop", "kustomize.toolkit.fluxcd.io/namespace": "flux"});
     let several = ["first", "second", "third"].map(|id| objects::webhook(id, &target("several")));
     let url = json!({"url": "https://localhost:1/"});
-    let mut holders = vec![
+    let mut referrers = vec![
         hook("missing", &target("missing")),
         with(Kind::Mutating.object("open", &target("open")), "webhooks/0/failurePolicy", json!("Ignore")),
         with(hook("several", &target("several")), "webhooks", json!(several)),
@@ -83,11 +83,11 @@ fn missing_services() -> Vec<Value> {
         Kind::Crd.object("two-versions", &target("converter")),
     ];
     // One more than `scan` lists.
-    holders.extend((1..=6).map(|number| one_version(Kind::Crd.object(&format!("many-{number}"), &target("many")))));
-    holders
+    referrers.extend((1..=6).map(|number| one_version(Kind::Crd.object(&format!("many-{number}"), &target("many")))));
+    referrers
 }
 
-fn running_backends(cluster: &Cluster, holders: &mut Vec<Value>) -> Vec<Backend> {
+fn running_backends(cluster: &Cluster, referrers: &mut Vec<Value>) -> Vec<Backend> {
     let names = ["healthy", "expired", "misnamed", "other-ca", "stranger", "ending-bundle", "refused", "mixed"];
     let mut backends = names.map(|name| cluster.backend(&target(name)));
     let [healthy, expired, misnamed, other_ca, stranger, ending, refused, mixed] = &mut backends;
@@ -110,7 +110,7 @@ fn running_backends(cluster: &Cluster, holders: &mut Vec<Value>) -> Vec<Backend>
     let sound = &healthy.target;
     // Its backend answers, so it blocks nothing.
     let on_pods = |id, namespace| only_in(matching(hook(id, sound), "CREATE", "", "pods"), namespace);
-    holders.extend([
+    referrers.extend([
         Kind::Crd.object("healthy", sound),
         Kind::ApiService.object("healthy", sound),
         Kind::ApiService.object("refused", &refused.target),
@@ -125,7 +125,7 @@ fn running_backends(cluster: &Cluster, holders: &mut Vec<Value>) -> Vec<Backend>
     ]);
     for backend in &backends {
         let Target { namespace, name, .. } = &backend.target;
-        holders.push(hook(name, &backend.target));
+        referrers.push(hook(name, &backend.target));
         let proxy = format!("/api/v1/namespaces/{namespace}/services/https:{name}:443/proxy/");
         wait_for("the proxy to find the pod", || !cluster.client().get(&proxy).text.contains("no endpoints"));
     }
@@ -157,12 +157,12 @@ fn troubled_workloads(cluster: &Cluster) -> Vec<Value> {
 }
 
 /// Creates the objects, and waits until the API server has made up its mind about each.
-pub fn install(cluster: &Cluster, holders: &[Value]) {
-    for holder in holders {
-        create(cluster, holder);
+pub fn install(cluster: &Cluster, referrers: &[Value]) {
+    for referrer in referrers {
+        create(cluster, referrer);
     }
     deadlock(cluster);
-    for crd in holders.iter().filter(|holder| holder["kind"] == "CustomResourceDefinition") {
+    for crd in referrers.iter().filter(|referrer| referrer["kind"] == "CustomResourceDefinition") {
         wait_shows(cluster, &path(crd), "InitialNamesAccepted");
         wait_shows(cluster, "/apis", crd["spec"]["group"].as_str().unwrap());
     }

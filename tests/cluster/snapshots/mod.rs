@@ -15,7 +15,7 @@ fn each_command_prints_what_it_did() {
     let cluster = Cluster::start_with(ClusterOptions { kubernetes: Kubernetes::V1_34, ..ClusterOptions::default() });
     let undangle = || command(&cluster, "");
     faults::start_deletions(&cluster);
-    let (_backends, holders) = faults::prepare(&cluster);
+    let (_backends, referrers) = faults::prepare(&cluster);
     faults::wait_for_deletions_to_stick(&cluster);
 
     // A dead APIService is to blame for every stuck namespace, so these come before there is one.
@@ -25,7 +25,7 @@ fn each_command_prints_what_it_did() {
     }
     sound.run_with("why -", UNAVAILABLE);
 
-    faults::install(&cluster, &holders);
+    faults::install(&cluster, &referrers);
     write_manifests(&cluster);
     let record = |name, commands: fn(&mut Transcript)| {
         let mut transcript = Transcript::new(name, &undangle);

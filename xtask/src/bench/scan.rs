@@ -12,22 +12,23 @@ const SERVICES_A_REFERENCE: usize = 20;
 const RUNS: usize = 7;
 /// What `scan` reads in a healthy cluster.
 const KINDS: &str = "validatingwebhookconfigurations,mutatingwebhookconfigurations,customresourcedefinitions,\
-                     apiservices,services,endpointslices,deployments,statefulsets,daemonsets,namespaces";
+                     apiservices,services,endpointslices,deployments,statefulsets,daemonsets,networkpolicies,namespaces";
 
 pub fn measure(bench: &mut Bench, stage: &Stage) -> anyhow::Result<()> {
     let (cluster, references) = (stage.bare, stage.services / SERVICES_A_REFERENCE);
     let bundle = Authority::default().bundle();
     let kinds = [Kind::Validating, Kind::Mutating, Kind::Validating, Kind::Mutating, Kind::Crd].into_iter().cycle();
-    let holders = stage.spread(references).zip(kinds).map(|(target, kind)| {
+    let referrers = stage.spread(references).zip(kinds).map(|(target, kind)| {
         give_workload(cluster, &target);
         cluster.client().create(&kind.object(&target.name.clone(), &target.ca_bundle(&bundle))).success().body
     });
-    let holders: Vec<_> = holders.collect();
+    let referrers: Vec<_> = referrers.collect();
     wait_for("the Deployments' pods", || cluster.client().get("/api/v1/pods").success().items().len() == references);
 
     let scan = || {
         let mut scan = cluster.command(&bench.binary);
-        scan.arg("scan");
+        // The seeded Services have no cluster IP, to be quick.
+        scan.args(["scan", "--skip=headless-service"]);
         scan
     };
     let report = scan().arg("--output=json").run().success().json();
@@ -44,7 +45,7 @@ pub fn measure(bench: &mut Bench, stage: &Stage) -> anyhow::Result<()> {
         .beside(format!("`kubectl get` {} ({:.1}×)", time(peer), peer / own))
         .goal("under 2 s, and no slower", own < 2.0 && own <= peer);
     bench.table.add(Group::Scan, row);
-    holders.iter().for_each(|holder| drop(cluster.client().delete(&objects::path(holder)).success()));
+    referrers.iter().for_each(|referrer| drop(cluster.client().delete(&objects::path(referrer)).success()));
     Ok(())
 }
 

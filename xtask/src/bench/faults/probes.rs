@@ -46,7 +46,7 @@ pub enum Recovery {
 }
 
 #[derive(PartialEq)]
-enum Answer {
+enum WriteResult {
     Admitted,
     NoEndpoints,
     ServiceMissing,
@@ -157,7 +157,7 @@ impl Shared<'_> {
     fn try_waiting_services(&self) {
         let oldest = || self.log().waiting.front().cloned();
         while let Some((target, created)) = oldest().filter(|(_, created)| created.elapsed() >= READINESS_DELAY) {
-            if self.try_healthy(&target, created) != Answer::Admitted {
+            if self.try_healthy(&target, created) != WriteResult::Admitted {
                 return;
             }
             let mut log = self.log();
@@ -166,10 +166,10 @@ impl Shared<'_> {
         }
     }
 
-    fn try_healthy(&self, target: &Target, created: Instant) -> Answer {
+    fn try_healthy(&self, target: &Target, created: Instant) -> WriteResult {
         let (since_fault, age) = (self.began.elapsed(), created.elapsed());
         let answer = write_configuration(self.cluster, target);
-        if answer == Answer::ServiceMissing || (answer == Answer::NoEndpoints && age >= READINESS_DELAY) {
+        if answer == WriteResult::ServiceMissing || (answer == WriteResult::NoEndpoints && age >= READINESS_DELAY) {
             let mut log = self.log();
             let wrong = log.wrong.get_or_insert_default();
             *wrong = Wrong { until: wrong.until.max(since_fault), longest: wrong.longest.max(age) };
@@ -206,7 +206,7 @@ pub fn wait_until_rejecting(cluster: &Cluster) {
 }
 
 fn rejects_dangling(cluster: &Cluster) -> bool {
-    write_configuration(cluster, &Target::new("default", "missing")) == Answer::ServiceMissing
+    write_configuration(cluster, &Target::new("default", "missing")) == WriteResult::ServiceMissing
 }
 
 /// False while the API server is down.
@@ -215,12 +215,12 @@ fn is_strained(cluster: &Cluster) -> bool {
 }
 
 /// As a dry run, which `strict` judges like any other write.
-fn write_configuration(cluster: &Cluster, target: &Target) -> Answer {
+fn write_configuration(cluster: &Cluster, target: &Target) -> WriteResult {
     let answer = cluster.client().with_query("dryRun=All").create(&Kind::Validating.object("probe", target));
     match answer.status {
-        201 => Answer::Admitted,
-        403 if answer.message().contains("service-missing") => Answer::ServiceMissing,
-        403 if answer.message().contains("no-endpoints") => Answer::NoEndpoints,
-        _ => Answer::Failed,
+        201 => WriteResult::Admitted,
+        403 if answer.message().contains("service-missing") => WriteResult::ServiceMissing,
+        403 if answer.message().contains("no-endpoints") => WriteResult::NoEndpoints,
+        _ => WriteResult::Failed,
     }
 }
