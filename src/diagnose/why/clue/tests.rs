@@ -1,0 +1,100 @@
+use super::*;
+
+const KUBECTL: &str = r#"Error from server (InternalError): error when creating "a.yaml": Internal error occurred: failed calling webhook "check.shop.test": failed to call webhook: Post "https://hook.shop.svc:443/?timeout=10s": service "hook" not found"#;
+
+fn webhook(name: &str, failure: Failure) -> Clue {
+    Clue::Webhook { name: name.into(), call: FailedCall { failure, url: None } }
+}
+
+fn api(group: &str, version: Option<&str>) -> Clue {
+    Clue::Api { group: group.into(), version: version.map(Into::into) }
+}
+
+#[test]
+fn one_error_gives_one_clue_however_it_is_wrapped() {
+    let json = |text: &str| serde_json::json!({"level": "error", "error": text}).to_string();
+    let forms = [
+        KUBECTL.to_owned(),
+        format!("Error: INSTALLATION FAILED: 2 errors occurred:\n\t* {KUBECTL}\n\t* {KUBECTL}\n"),
+        json(KUBECTL),
+        json(&json(&KUBECTL.replace("failed calling ", "failed\ncalling "))),
+        KUBECTL.replace('"', "\\u0022"),
+        KUBECTL.replace(' ', "\r\n    "),
+        KUBECTL.replace(' ', "\n│ "),
+        KUBECTL.replace("check.", "check.\n"),
+        KUBECTL.replace("calling", "\u{1b}[31mcalling\u{1b}[0m"),
+        KUBECTL.replace("\"check.shop.test\"", "“check.shop.test”"),
+    ];
+    let call = FailedCall { failure: Failure::NotReady, url: Url::parse("https://hook.shop.svc") };
+    for form in forms {
+        assert_eq!(clues(&form), [Clue::Webhook { name: "check.shop.test".into(), call: call.clone() }], "{form}");
+    }
+}
+
+#[test]
+fn each_webhook_keeps_its_own_failure() {
+    let two = r#"failed calling webhook "a": EOF; failed calling webhook "b": tls: failed to verify certificate"#;
+    assert_eq!(clues(two), [webhook("a", Failure::HangUp), webhook("b", Failure::Certificate)]);
+}
+
+#[test]
+fn a_service_of_a_type_that_cannot_be_called_is_told_apart() {
+    let two = r#"failed calling webhook "a": cannot route to service with ClusterIP "None"
+                     failed calling webhook "b": unsupported service type "ExternalName""#;
+    assert_eq!(clues(two), [webhook("a", Failure::Headless), webhook("b", Failure::ExternalName)]);
+}
+
+#[test]
+fn a_conversion_names_its_group_and_kind() {
+    let error = r#"conversion webhook for shop.test/v1, Kind=Cart failed: Post "https://a": context deadline exceeded"#;
+    let call = FailedCall { failure: Failure::Timeout, url: Url::parse("https://a") };
+    let expected = Clue::Conversion { group: "shop.test".into(), kind: "Cart".into(), call };
+    assert_eq!(clues(error), [expected]);
+}
+
+#[test]
+fn an_unavailable_api_is_named_where_the_error_names_it() {
+    let list = format!(
+        "unable to retrieve the complete list of server APIs: a.test/v1: {UNAVAILABLE}, b.test/v2: {UNAVAILABLE}"
+    );
+    assert_eq!(clues(&list), [api("a.test", Some("v1")), api("b.test", Some("v2"))]);
+    assert_eq!(clues("a.test/v1: stale GroupVersion discovery: a.test/v1"), [api("a.test", Some("v1"))]);
+    assert_eq!(clues(&format!("{UNAVAILABLE} (get pods.metrics.k8s.io)")), [api("metrics.k8s.io", None)]);
+    assert_eq!(clues(&format!("Error from server (ServiceUnavailable): {UNAVAILABLE}")), [Clue::SomeApi]);
+}
+
+#[test]
+fn an_error_inside_another_is_no_second_clue() {
+    assert_eq!(clues(&format!("failed calling webhook \"a\": {UNAVAILABLE}")), [webhook("a", Failure::Other)]);
+}
+
+#[test]
+fn a_policy_that_cannot_be_set_up_has_denied_nothing() {
+    let error = "ValidatingAdmissionPolicy 'a' with binding 'b' denied request: failed to configure binding: no params";
+    assert_eq!(clues(error), [Clue::Policy { name: "a".into(), binding: Some("b".into()) }]);
+    assert_eq!(clues(&error.replace(" with binding 'b'", "")), [Clue::Policy { name: "a".into(), binding: None }]);
+}
+
+#[test]
+fn a_denial_is_no_failed_call() {
+    let denied = r#"admission webhook "gate.test" denied the request: no"#;
+    assert_eq!(clues(denied), [Clue::Denied { name: "gate.test".into() }]);
+    assert_eq!(clues("error: the server doesn't have a resource type \"carts\""), []);
+}
+
+#[test]
+fn undangle_s_own_refusals_are_told_from_others() {
+    let policy = "ValidatingAdmissionPolicy 'a' with binding 'a' denied request: port-missing: APIService v1.b: c";
+    assert_eq!(clues(policy), [Clue::Guarded(Check::PortMissing)]);
+    assert_eq!(clues(&policy.replace("port-missing", "no")), [Clue::Denied { name: "a".into() }]);
+    let fence = r#"admission webhook "a" denied the request: conversion-broken: CustomResourceDefinition b.c: d"#;
+    assert_eq!(clues(fence), [Clue::Fenced("b.c".into())]);
+}
+
+#[test]
+fn an_error_that_is_cut_anywhere_is_no_crash() {
+    let all = format!("é {KUBECTL} conversion webhook for é/v1, Kind=é a/v1: {UNAVAILABLE} (get é.é)");
+    for (at, _) in all.char_indices() {
+        assert!(clues(&all[..at]).len() <= 3 && clues(&all[at..]).len() <= 3);
+    }
+}
