@@ -41,6 +41,8 @@ pub enum Behavior {
     Silent,
     /// Takes this long over a review, and answers anything else at once.
     Slow(Duration),
+    /// Takes this long before each TLS handshake.
+    SlowToAccept(Duration),
     /// Closes the connection in place of a TLS handshake.
     HangUp,
     /// Answers a review with 500, and anything else as a healthy one does.
@@ -92,6 +94,11 @@ impl Backend {
         (0..self.pods.len()).for_each(|pod| self.listen(pod, pair, Behavior::Healthy));
     }
 
+    /// The same for the pod with this index alone.
+    pub fn start_pod_with(&mut self, pod: usize, pair: &KeyPair) {
+        self.listen(pod, pair, Behavior::Healthy);
+    }
+
     /// Makes every pod behave so, with a good certificate.
     pub fn start_as(&mut self, behavior: Behavior) {
         (0..self.pods.len()).for_each(|pod| self.start_pod_as(pod, behavior));
@@ -131,6 +138,10 @@ impl Server {
             Behavior::Silent => io::copy(&mut stream, &mut io::sink()).map(drop),
             // Closing with the caller's greeting unread would be a reset, not an EOF.
             Behavior::HangUp => stream.read(&mut [0; 16 * 1024]).map(drop),
+            Behavior::SlowToAccept(delay) => {
+                sleep(delay);
+                self.serve_https(stream)
+            }
             _ => self.serve_https(stream),
         }
     }

@@ -42,7 +42,7 @@ impl Diagnosis {
                 installed_by: referrer.live.installed_by.clone(),
                 backing: route.backing.clone(),
                 has_look_alike: route.has_look_alike(),
-                unlisted: evidence.unlisted.get(&route.name.namespace).cloned(),
+                unlisted: evidence.unlisted.get(route.name).cloned(),
                 pods_need: needed.iter().map(|(referrer, reference)| referrer.subject(reference)).collect(),
                 findings,
                 unchecked: Check::of(stage).filter_map(|check| (check.definition().unchecked)(&route)).collect(),
@@ -87,10 +87,9 @@ impl Diagnosis {
 
     /// `fix`, unless that would give something up while the backend might still come back.
     pub fn next_command(&self, finding: &Finding) -> Command {
-        let harmless = finding
-            .repair
-            .as_ref()
-            .is_some_and(|it| it.suggested && matches!(it.needs, None | Some(FixFlag::Retarget)));
+        let harmless = finding.repair.as_ref().is_some_and(|it| {
+            it.suggested && it.needs.map_or(self.unlisted.is_none(), |flag| flag == FixFlag::Retarget)
+        });
         match harmless && finding.grace.is_none() && self.root_cause() == Some(finding) {
             true => Command::Fix(
                 vec![(&self.subject).into()],

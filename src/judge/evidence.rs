@@ -49,8 +49,8 @@ pub struct Evidence {
     pub near_misses: HashMap<Backend, NearMisses>,
     /// Of each Service that was read live.
     pub service_installers: HashMap<ServiceName, InstalledBy>,
-    /// By namespace: a resource that may hold workloads there, and that could not be listed.
-    pub unlisted: HashMap<String, String>,
+    /// For a Service that seems gone: a resource that may hold its workload, and that could not be listed.
+    pub unlisted: HashMap<ServiceName, String>,
     pub probes: HashMap<Subject, Probe>,
     pub near_miss_certificates: HashMap<ServiceName, Presented>,
     /// The containers of a Service's pods, injected ones included. They are read only if a call was hung up on.

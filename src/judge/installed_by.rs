@@ -34,6 +34,16 @@ pub enum InstalledBy {
 }
 
 impl InstalledBy {
+    /// The name that an installation's workloads most often carry in a label, or in their own names.
+    pub fn release(&self) -> Option<&str> {
+        match self {
+            Self::Helm { release: name, .. } | Self::ArgoCd { application: name } | Self::Flux { name, .. } => {
+                Some(name)
+            }
+            _ => None,
+        }
+    }
+
     /// Whether it names one installation, and not only a tool.
     pub fn is_specific(&self) -> bool {
         !matches!(self, Self::Writer(_) | Self::Addon)

@@ -1,7 +1,7 @@
 //! Workloads that a backend which seems gone may really be.
 
 use super::near_miss::is_similar;
-use super::{Allowance, Backing, Service, ServiceName, Workload, WorkloadName};
+use super::{Allowance, Backing, ContainerPort, Service, ServiceName, Workload, WorkloadName};
 
 /// Words that the names of unrelated products share.
 const COMMON_WORDS: [&str; 15] = [
@@ -21,6 +21,7 @@ const COMMON_WORDS: [&str; 15] = [
     "system",
     "validating",
 ];
+const RELEASE_LABELS: [&str; 2] = ["app.kubernetes.io/instance", "release"];
 const TLS_PORTS: [u16; 7] = [443, 4443, 6443, 8443, 9443, 10250, 15017];
 
 /// For a Service that selects nothing: the workload whose labels come closest.
@@ -36,29 +37,60 @@ pub fn nearly_selected(name: &ServiceName, service: &Service, workloads: &[Workl
         let actual = slip.or(workload.labels.get_key_value(key)).map(|(key, value)| (key.clone(), value.clone()));
         let backing =
             Backing::NearlySelected { workload: workload.into(), wanted: (key.clone(), wanted.clone()), actual };
-        let is_near = all_but_one || workload.name == name.name || (serves && is_named_like(name, workload));
+        let has_values = service.selector.values().all(|wanted| workload.labels.values().any(|own| own == wanted));
+        let is_near =
+            all_but_one || has_values || workload.name == name.name || (serves && is_named_like(name, workload));
         is_near.then_some(((differing.len(), slip.is_none(), !serves), backing))
     };
     workloads.iter().filter_map(rate).min_by_key(|(rank, _)| *rank).map(|(_, backing)| backing)
 }
 
-/// For a missing Service: a workload that it may have selected. `others` are the Services of its namespace.
-pub fn left_behind(name: &ServiceName, others: &[Service], workloads: &[Workload]) -> Option<WorkloadName> {
+/// For a missing Service: a workload that it may have selected. `others` are the Services of its namespace, and
+/// `releases` the names of what installed the references to it.
+pub fn left_behind(
+    name: &ServiceName,
+    others: &[Service],
+    workloads: &[Workload],
+    releases: &[&str],
+) -> Option<WorkloadName> {
+    // The system's namespaces hold many unrelated products.
+    let is_dedicated = Allowance::can_be_new(&name.namespace);
     let has_unclaimed_tls_port = |workload: &&Workload| {
         let selecting = others.iter().filter(|service| workload.is_selected_by(&service.selector));
         let claimed: Vec<_> = selecting.flat_map(|it| &it.ports).filter_map(|it| workload.port(&it.target)).collect();
         let mut unclaimed = workload.ports.iter().filter(|port| !claimed.contains(&port.number));
-        // The system's namespaces hold many unrelated products.
-        let is_dedicated = Allowance::can_be_new(&name.namespace);
-        unclaimed.any(|port| port.name.contains("webhook") || (is_dedicated && TLS_PORTS.contains(&port.number)))
+        let is_tls = |port: &ContainerPort| TLS_PORTS.contains(&port.number) && !port.name.contains("metrics");
+        unclaimed.any(|port| port.name.contains("webhook") || (is_dedicated && is_tls(port)))
+    };
+    let is_of_the_release = |workload: &&Workload| {
+        let labels = RELEASE_LABELS.iter().filter_map(|key| workload.labels.get(*key));
+        labels
+            .chain([&workload.name])
+            .any(|own| releases.iter().any(|it| own == it || own.starts_with(&format!("{it}-"))))
+    };
+    // A name such as `webhook-service` rules no workload out.
+    let may_be_it = |workload: &&Workload| {
+        let is_selected = others.iter().any(|service| workload.is_selected_by(&service.selector));
+        is_dedicated && is_generic(&name.name) && (!is_selected || is_generic(&workload.name))
     };
     let named = workloads.iter().filter(|workload| is_named_like(name, workload));
     let best = named.min_by_key(|workload| (workload.name != name.name, !has_unclaimed_tls_port(workload)));
-    best.or_else(|| workloads.iter().find(has_unclaimed_tls_port)).map(Into::into)
+    let best = best.or_else(|| workloads.iter().find(has_unclaimed_tls_port));
+    best.or_else(|| workloads.iter().find(is_of_the_release))
+        .or_else(|| workloads.iter().find(may_be_it))
+        .map(Into::into)
+}
+
+fn is_telling(word: &&str) -> bool {
+    word.len() > 2 && !word.starts_with("webhook") && !COMMON_WORDS.contains(word)
+}
+
+/// It has only words that unrelated products share.
+pub(super) fn is_generic(name: &str) -> bool {
+    !name.split('-').any(|word| is_telling(&word))
 }
 
 fn is_named_like(service: &ServiceName, workload: &Workload) -> bool {
-    let is_telling = |word: &&str| word.len() > 2 && !word.starts_with("webhook") && !COMMON_WORDS.contains(word);
     let labels = ["app", "k8s-app", "app.kubernetes.io/name"].iter().filter_map(|key| workload.labels.get(*key));
     labels.chain([&workload.name]).any(|own| {
         let shares_a_word = own.split('-').filter(is_telling).any(|word| service.name.split('-').any(|it| it == word));
@@ -81,6 +113,7 @@ mod tests {
             ("app=ledgre", labelled("a", "app=ledger", 1), true),
             ("aap.io/name=ledger", labelled("a", "app.io/name=ledger", 1), true),
             ("app=shop,role=gate", labelled("a", "app=shop,role=check", 9443), true),
+            ("app=mq,release=one", labelled("a", "k8s/name=mq,k8s/instance=one", 1), true),
             ("app=x", labelled("hook", "", 1), true),
             ("app=shop,role=gate", labelled("a", "app=shop,role=database", 5432), false),
             ("app=ledger", labelled("a", "app=database", 9443), false),
@@ -97,10 +130,15 @@ mod tests {
             ("kube-system", "kueue-webhook-service", labelled("kueue-controller-manager", "", 1), vec![], true),
             ("shop", "webhook-service", labelled("controller-manager", "", 9443), vec![], true),
             ("shop", "webhook-service", labelled("other", "app=hook", 9443), vec![service()], false),
-            ("shop", "webhook-service", labelled("web", "", 8080), vec![], false),
+            ("shop", "ledger-webhook", labelled("web", "", 8080), vec![], false),
+            ("shop", "admission-controller", labelled("opa", "", 8080), vec![], true),
+            ("shop", "webhook-service", labelled("controller-manager", "app=hook", 8080), vec![service()], true),
+            ("kube-system", "gate", labelled("rules", "app.kubernetes.io/instance=prod", 8080), vec![], true),
+            ("kube-system", "gate", labelled("products", "", 8080), vec![], false),
             ("kube-system", "kueue-webhook-service", labelled("kube-controller-manager", "", 10250), vec![], false),
         ] {
-            let found = left_behind(&ServiceName::new(namespace, name), &others, std::slice::from_ref(&workload));
+            let found =
+                left_behind(&ServiceName::new(namespace, name), &others, std::slice::from_ref(&workload), &["prod"]);
             assert_eq!(found.is_some(), expected, "{name} and {workload}");
         }
     }

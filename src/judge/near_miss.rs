@@ -1,5 +1,6 @@
 //! The Services that a reference to a missing one probably meant.
 
+use super::look_alike::is_generic;
 use super::{Backend, Service, ServiceName};
 
 /// How alike two names must be, from 0 to 1, for one to pass as a slip for the other.
@@ -25,6 +26,11 @@ pub struct NearMisses {
 }
 
 impl NearMisses {
+    /// No real install is in the scaffold's namespace `system`, so a reference to that is a mistake and no orphan.
+    pub fn speak_against_removal(&self, wanted: &ServiceName) -> bool {
+        self.likeness != Likeness::Scaffold || wanted.namespace == "system"
+    }
+
     /// Whether a Service that is being created is probably the one that a reference to a missing one means.
     ///
     /// If the rest of the reference's install `is_on_its_way`, that may send `shop` or `shop-webhook-admin` ahead of
@@ -48,6 +54,10 @@ impl NearMisses {
     ) -> Option<Self> {
         let rate = |(name, service)| Some((likeness(wanted, name, service)?, name));
         let mut rated: Vec<_> = existing.into_iter().filter_map(rate).collect();
+        // Many operators have a `webhook-service`, so one in another namespace says less than a like name in this one.
+        if is_generic(&wanted.service.name) && rated.iter().any(|(likeness, _)| *likeness == Likeness::Similar) {
+            rated.retain(|(likeness, _)| *likeness == Likeness::Similar);
+        }
         rated.sort();
         let likeness = rated.first()?.0;
         let best = rated.into_iter().take_while(|(other, _)| *other == likeness);
@@ -96,6 +106,8 @@ mod tests {
     #[test]
     fn the_same_name_elsewhere_beats_a_prefix_a_slip_or_a_scaffold_name() {
         assert_eq!(found("shop/hook", &["shop/prod-hook", "bank/hook"]), Some((Likeness::Name, "bank/hook".into())));
+        let own = found("shop/webhook-service", &["shop/shop-webhook-service", "bank/webhook-service"]);
+        assert_eq!(own, Some((Likeness::Similar, "shop/shop-webhook-service".into())));
         assert_eq!(found("shop/hook", &["shop/prod-hook"]).unwrap().0, Likeness::Similar);
         assert_eq!(found("shop/wbehook", &["shop/webhook"]).unwrap().0, Likeness::Similar);
         assert_eq!(found("system/webhook-service", &["shop/a-webhook"]).unwrap().0, Likeness::Scaffold);

@@ -12,7 +12,7 @@ pub struct PolicyBinding {
     pub binding_scope: PolicyScope,
     /// The `paramKind`: `v1 ConfigMap`.
     pub kind: String,
-    /// The `paramRef`'s `NAME` or `NAMESPACE/NAME`, with the label selector in place of a name if it has that.
+    /// The `paramRef`'s `NAME` or `NAMESPACE/NAME`, or else its label selector.
     pub parameter: String,
     pub state: ParameterState,
 }
@@ -27,8 +27,8 @@ pub struct PolicyScope {
 pub enum ParameterState {
     Exists,
     Missing,
-    /// It is looked up in the request's namespace, and these have one.
-    OnlyIn(BTreeSet<String>),
+    /// It is looked up in the request's namespace, and these namespaces are selected and have none.
+    MissingIn(BTreeSet<String>),
     KindMissing,
     /// With the printable error.
     Unread(String),

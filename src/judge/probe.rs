@@ -7,7 +7,9 @@ pub struct Probe {
     /// At least one, with the pod that was called if that is known.
     pub replies: Vec<(Option<PodPort>, Reply)>,
     pub not_called: Option<NotCalled>,
-    /// Of each pod that answered. The API server checks an APIService's itself.
+    /// The longest that a pod took to answer, on the quicker of two calls if the first took over a second.
+    pub slowest: Duration,
+    /// Of each pod that answered. The API server checks an APIService's itself, but only on the one pod that it picks.
     pub certificates: Vec<Result<Presented, NoCertificate>>,
 }
 

@@ -16,7 +16,8 @@ use Row::{Run, Text};
 
 pub fn plan(plan: &Plan, shell: &Shell) -> String {
     if plan.items.is_empty() {
-        let uncounted = " The API server that answered has counted no failed call that would call for --unblock.";
+        let uncounted =
+            " The API server that answered has counted no failed call to a webhook that is not unblocked already.";
         let why = if plan.policy.unblocks_by_name() { uncounted } else { "" };
         return format!("Nothing to repair among {}.{why}\n", counted(plan.references, "reference"));
     }

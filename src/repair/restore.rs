@@ -1,12 +1,14 @@
 //! Undoing one change of a backup.
 
 use anyhow::bail;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{ATTEMPTS, Change, Snapshot};
 use crate::cluster::{Api, Error, Writing};
 use crate::diagnose::Diagnosis;
-use crate::judge::{Finding, RESTORE_MANAGER, text};
+use crate::evidence::live::{Loader, PROBE_TIME};
+use crate::judge::{Clock, Finding, Part, RESTORE_MANAGER, Stage, text};
 
 const PATHS_SHOWN: usize = 5;
 
@@ -70,7 +72,10 @@ fn step(change: &Change, live: Option<&Snapshot>, force: bool) -> anyhow::Result
     };
     if live.says_the_same_as(before) {
         Ok(Restored::AlreadyThere)
-    } else if force || after.as_ref().is_some_and(|after| live.says_the_same_as(after)) {
+    } else if force
+        || live.differs_only_by_the_unblocked_annotation(before)
+        || after.as_ref().is_some_and(|after| live.says_the_same_as(after))
+    {
         Ok(Restored::Updated)
     } else {
         let writer = text::name(live.meta().manager());
@@ -117,5 +122,11 @@ fn is_ours(entry: &Value) -> bool {
 
 /// Restoring too early brings the outage back. This is only a hint, so a read that fails gives none.
 pub async fn still_dangling(api: &Api, object: &Snapshot) -> Option<Finding> {
-    Diagnosis::of_services(api, object.referrer()).await.ok()?.into_iter().find(|finding| !finding.fails_open)
+    let mut loader = Loader::default();
+    loader.evidence.referrers.push(object.referrer());
+    loader.read_services(api).await;
+    loader.probe(&api.with_timeout(PROBE_TIME)).await;
+    let clock = Clock { now: Timestamp::now(), grace: Clock::DEFAULT_GRACE };
+    let mut findings = Diagnosis::all(&loader.evidence, Stage::Scan, clock).flat_map(|one| one.findings);
+    findings.find(|it| it.calls_fail && !it.fails_open && (it.probed || it.check.definition().part == Part::Service))
 }

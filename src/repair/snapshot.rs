@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::{Api, Collection, Error, Meta};
 use crate::evidence::objects::ReferrerObject;
-use crate::judge::{Kind, Referrer, bundle};
+use crate::judge::{Kind, Referrer, UNBLOCKED_ANNOTATION, bundle};
 
 /// The metadata that the API server owns.
 const SERVER_OWNED: [&str; 8] = [
@@ -114,6 +114,17 @@ impl Snapshot {
     /// The fields in which the two differ, such as `.webhooks[0].clientConfig.caBundle`.
     pub fn differences(&self, other: &Self) -> Vec<String> {
         differences("", &self.content(), &other.content())
+    }
+
+    /// As after an upgrade has put back all that `--unblock` changed, but for its annotation.
+    pub fn differs_only_by_the_unblocked_annotation(&self, other: &Self) -> bool {
+        let unmarked = |snapshot: &Self| {
+            let mut content = snapshot.content();
+            let mut annotations = content["metadata"]["annotations"].take().as_object().cloned().unwrap_or_default();
+            annotations.remove(UNBLOCKED_ANNOTATION);
+            (content, annotations)
+        };
+        unmarked(self) == unmarked(other)
     }
 
     /// For a CRD whose `caBundle` holds no certificate: the same without it. From Kubernetes 1.31 on, such a bundle

@@ -77,7 +77,8 @@ fn every_real_backend_is_recognised_without_its_service_or_with_a_mistyped_selec
             tried += 1;
             let others = filed.iter().filter(|(other, _)| other.namespace == name.namespace && *other != name);
             let others: Vec<_> = others.map(|(_, other)| other.service.clone()).collect();
-            missed.extend(left_behind(name, &others, workloads.all()).is_none().then(|| format!("{file}: {name}")));
+            missed
+                .extend(left_behind(name, &others, workloads.all(), &[]).is_none().then(|| format!("{file}: {name}")));
             for key in service.selector.keys() {
                 let mut mistyped = service.clone();
                 mistyped.selector.get_mut(key).unwrap().push('x');

@@ -48,8 +48,9 @@ impl Explanation {
             if let Some(cause) = diagnosis.root_cause().filter(|cause| cause.does_harm()).cloned() {
                 queue.extend_from_slice(&diagnosis.pods_need);
                 found.culprits.insert(subject, Culprit { diagnosis, cause });
-            } else if must_be_checked.contains(&subject) {
-                found.unchecked.extend(diagnosis.unchecked.into_iter().filter(|it| it.gap != Gap::Minor));
+            } else {
+                let counts = |it: &Unchecked| it.gap != Gap::Minor && must_be_checked.contains(&subject);
+                found.unchecked.extend(diagnosis.unchecked.into_iter().filter(counts));
                 let of_backend = diagnosis.findings.iter().filter(|it| it.part != Part::Scope && it.is_reported());
                 warnings
                     .extend(of_backend.map(|it| format!("{}: {subject}: {}, so {}", it.check, it.cause, it.effect)));

@@ -11,7 +11,7 @@ use super::suspect::{Place, Suspect, Symptom};
 use super::{Search, clues};
 use crate::cluster::Resource;
 use crate::evidence::objects::WorkloadObject;
-use crate::judge::{Kind, Labels, Operation, ReferrerName, Request, ServiceName, text};
+use crate::judge::{Failure, Kind, Labels, Operation, ReferrerName, Request, ServiceName, text};
 
 /// The conditions that tell of trouble, when they are `True` and when they are `False`.
 const BAD_IF_TRUE: [&str; 5] = ["Failure", "Failed", "Error", "Stalled", "Terminating"];
@@ -33,7 +33,8 @@ impl Search<'_> {
                 if suspects.is_empty() || matches!(error.code(), Some(401 | 403)) {
                     return Err(error).with_context(|| format!("cannot get {title}"));
                 }
-                let notes = vec![error.to_string()];
+                let (notes, failure) = (vec![error.to_string()], Some(Failure::of(&error.to_string())));
+                let suspects = suspects.into_iter().map(|it| Suspect { failure, is_remote: false, ..it }).collect();
                 return Ok(Symptom { suspects, notes, ..Symptom::new(format!("{title} cannot be read")) });
             }
         };
@@ -77,6 +78,9 @@ impl Search<'_> {
             None if own.is_some() && member.is_deleting() => self.namespace_contents(place, &mut symptom).await,
             None if own.is_some() => {
                 symptom.suspects.extend(self.of_kind(Kind::ApiService, "deleting it needs", |_| true))
+            }
+            None if resource.group == "admissionregistration.k8s.io" => {
+                symptom.suspects.extend(self.of_policy_object(&resource.kind, name))
             }
             None if resource.is("", "nodes") => symptom.suspects.extend(self.of_draining(name).await),
             None if !member.is_deleting() => symptom.suspects.extend(self.of_pods(place, object)),

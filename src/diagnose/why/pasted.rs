@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::ensure;
 
 use super::clue::{FailedCall, flatten};
-use super::{Clue, Search, Step, Suspect, Symptom, Target};
+use super::{Clue, Search, Step, Suspect, Symptom, Target, policies};
 use crate::judge::*;
 
 impl Search<'_> {
@@ -46,6 +46,7 @@ impl Search<'_> {
             }
             Clue::Condition(expression) => ("A matchCondition failed".into(), self.with_condition(expression)),
             Clue::Policy { name, binding } => return self.broken_policy(name, binding.as_deref()),
+            Clue::PolicyError(name) => return policies::with_an_error(name),
             Clue::Denied { name } => {
                 let notes = vec!["so it works: its message says what it wants changed".into()];
                 return Symptom { notes, ..Symptom::new(format!("{} answered, and refused", text::name(name))) };

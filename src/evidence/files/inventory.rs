@@ -19,8 +19,8 @@ pub struct Inventory {
     pub absent: BTreeSet<ServiceName>,
     pub problems: Vec<Problem>,
     has_kustomization: bool,
-    /// The namespaces in which NetworkPolicies do not tell the whole story.
-    unknown_policies: HashSet<String>,
+    /// The namespaces in which NetworkPolicies do not tell the whole story. `None` stands for all.
+    unknown_policies: HashSet<Option<String>>,
     pub files: usize,
     pub objects: usize,
 }
@@ -37,7 +37,9 @@ impl Inventory {
 
     /// Near misses are looked for in the files, and then among the `cluster`'s Services.
     pub(in crate::evidence) fn finish(&mut self, cluster: Option<&[(ServiceName, Service)]>) {
-        self.evidence.network_policies.retain(|namespace, _| !self.unknown_policies.contains(namespace));
+        let is_unknown =
+            |namespace: &String| [None, Some(namespace.clone())].iter().any(|it| self.unknown_policies.contains(it));
+        self.evidence.network_policies.retain(|namespace, _| !is_unknown(namespace));
         let (services, mut seen) = (std::mem::take(&mut self.services), HashSet::new());
         let backends = self.evidence.references().map(|(_, reference)| &reference.backend);
         let missing = backends.filter(|to| *self.evidence.service(&to.service) == Known::Missing && seen.insert(*to));

@@ -20,8 +20,8 @@ pub enum Object {
     Namespace(String, Labels),
     /// With its namespace.
     NetworkPolicy(String, NetworkPolicy),
-    /// A policy in this namespace that may open any port: it cannot be read, or is Cilium's or Calico's own kind.
-    UnknownPolicy(String),
+    /// A policy for this namespace, or for all, that may open any port: it cannot be read, or is of another kind.
+    UnknownPolicy(Option<String>),
     /// A Service that a controller will make.
     Promised(ServiceName),
     /// The namespace and name of a workload whose replicas a controller sets.
@@ -169,9 +169,16 @@ impl Reader<'_> {
             }
             ("networking.k8s.io", "NetworkPolicy") => match node.read().map(NetworkPolicyObject::policy) {
                 Ok(policy) => self.contents.objects.extend(policy.map(|it| Object::NetworkPolicy(name.namespace, it))),
-                Err(_) => self.add(Object::UnknownPolicy(name.namespace)),
+                Err(_) => self.add(Object::UnknownPolicy(Some(name.namespace))),
             },
-            (_, "NetworkPolicy" | "CiliumNetworkPolicy") => self.add(Object::UnknownPolicy(name.namespace)),
+            (_, "NetworkPolicy" | "CiliumNetworkPolicy") => self.add(Object::UnknownPolicy(Some(name.namespace))),
+            (
+                _,
+                "AdminNetworkPolicy"
+                | "ClusterNetworkPolicy"
+                | "CiliumClusterwideNetworkPolicy"
+                | "GlobalNetworkPolicy",
+            ) => self.add(Object::UnknownPolicy(None)),
             ("serving.knative.dev", "Service" | "Route") => self.add(Object::Promised(name)),
             ("operators.coreos.com", "ClusterServiceVersion") => {
                 for deployment in node.items_at("spec.install.spec.deployments") {

@@ -26,6 +26,13 @@ const CUSTOM_LIST_TIME: Duration = Duration::from_secs(3);
 /// A restore can take far longer than the grace, and its label stays for good.
 const RESTORE_TIME: SignedDuration = SignedDuration::from_hours(1);
 
+/// Lists that the user may not read.
+#[derive(Default)]
+struct Unlisted {
+    pods: Option<String>,
+    controllers: Option<String>,
+}
+
 impl Loader {
     pub(super) async fn read_look_alikes(&mut self, api: &Api, candidates: Candidates<'_>) {
         let mut seem_gone = BTreeMap::<_, Vec<_>>::new();
@@ -49,11 +56,17 @@ impl Loader {
                 Some(Some(Plain { metadata })) if metadata.deletion_timestamp.is_none() => {
                     if discovery.is_none() && candidates.only.is_none() {
                         discovery = Discovery::read(api).await.ok();
+                    }
+                    let (workloads, mut unlisted) = self.read_all_workloads(api, &namespace, discovery.as_ref()).await;
+                    let lacks_discovery = discovery.is_none() && candidates.only.is_none();
+                    unlisted.controllers = unlisted.controllers.or(lacks_discovery.then(|| "the custom kinds".into()));
+                    for name in &services {
+                        // With the Service missing too, only a workload that has pods speaks for the backend.
+                        let controllers = self.evidence.service(name).present().and(unlisted.controllers.clone());
                         self.evidence
                             .unlisted
-                            .extend(discovery.is_none().then(|| (namespace.clone(), "the custom kinds".into())));
+                            .extend(unlisted.pods.clone().or(controllers).map(|it| (name.clone(), it)));
                     }
-                    let workloads = self.read_all_workloads(api, &namespace, discovery.as_ref()).await;
                     self.explain(api, &metadata, services, &workloads, candidates.near_misses).await;
                 }
                 _ => {}
@@ -91,23 +104,28 @@ impl Loader {
                 (_, Some(service)) => nearly_selected(&name, service, all).or(owner.cloned().map(Backing::Owned)),
                 // The workload of a near miss in the same namespace would only resemble it too.
                 (_, None) if self.has_similar_service(&name) => None,
-                (_, None) => left_behind(&name, &others, all).map(Backing::LeftBehind),
+                (_, None) => left_behind(&name, &others, all, &self.releases_that_call(&name)).map(Backing::LeftBehind),
             };
             self.evidence.backings.extend(backing.map(|backing| (name, backing)));
         }
+    }
+
+    fn releases_that_call(&self, name: &ServiceName) -> Vec<&str> {
+        let callers = self.evidence.references().filter(|(_, reference)| reference.backend.service == *name);
+        callers.filter_map(|(referrer, _)| referrer.live.installed_by.as_ref()?.release()).collect()
     }
 
     fn has_similar_service(&self, name: &ServiceName) -> bool {
         self.evidence.near_misses.iter().any(|(to, near)| to.service == *name && near.likeness == Likeness::Similar)
     }
 
-    /// Those that are made from no other, the outermost kinds first.
+    /// The outermost kinds first. One that is made from another counts only if that other may be unlisted.
     async fn read_all_workloads(
         &mut self,
         api: &Api,
         namespace: &String,
         discovery: Option<&Discovery>,
-    ) -> Vec<Workload> {
+    ) -> (Vec<Workload>, Unlisted) {
         let controllers = self.read_controllers(api, [namespace].into()).await.remove(namespace).unwrap_or_default();
         let mut workloads = controllers.workloads.all().to_vec();
         let custom = discovery.iter().flat_map(|discovery| discovery.all()).filter(|resource| {
@@ -126,19 +144,19 @@ impl Loader {
                 .send::<Page<Value>>(from.requests().list(&ListParams::default().limit(MOST_READ))?)
                 .await
         });
+        let mut unlisted = Unlisted::default();
         for ((kind, from, quick), list) in lists.await {
             match list {
                 Ok(page) => workloads.extend(page.items.iter().filter_map(|object| workload(kind, object))),
-                Err(error) if error.code() == Some(403) => {
-                    _ = self.evidence.unlisted.insert(namespace.clone(), from.to_string())
-                }
+                Err(error) if error.code() == Some(403) && kind == "Pod" => unlisted.pods = Some(from.to_string()),
+                Err(error) if error.code() == Some(403) => unlisted.controllers = Some(from.to_string()),
                 // A kind whose own backend is dead cannot be listed by its controller either.
                 Err(_) if quick.is_some() => {}
                 failed => _ = self.note(|| format!("list {from}"), failed),
             }
         }
-        workloads.retain(|workload| !workload.derived);
-        workloads
+        workloads.retain(|workload| !workload.derived || unlisted.controllers.is_some());
+        (workloads, unlisted)
     }
 }
 

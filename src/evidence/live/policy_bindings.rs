@@ -1,5 +1,7 @@
 //! Reading the policy bindings that reject every request while their parameter is missing.
 
+use std::collections::HashSet;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::ListParams;
 use kube::core::Selector;
@@ -7,8 +9,8 @@ use serde::Deserialize;
 
 use super::{FailedRead, Loader, each};
 use crate::cluster::{Api, Collection, Discovery, Error, Meta, Page, Plain, Resource};
-use crate::evidence::objects::{MatchCondition, MatchResources};
-use crate::judge::{ParameterState, PolicyBinding};
+use crate::evidence::objects::{Labelled, MatchCondition, MatchResources};
+use crate::judge::{ParameterState, PolicyBinding, Scope};
 
 /// One shape for a policy and a binding: their fields do not collide.
 #[derive(Clone, Deserialize)]
@@ -61,22 +63,34 @@ impl Loader {
             let kind = policy.spec.param_kind.clone().filter(|_| policy.spec.failure_policy != "Ignore")?;
             Some((binding.spec.param_ref.clone().unwrap_or_default(), kind, binding, policy.spec.clone()))
         });
-        let states = each(pairs, async |(wanted, kind, ..)| match discovery.served(&kind.api_version, &kind.kind) {
-            None => ParameterState::KindMissing,
-            Some(_) if wanted.parameter_not_found_action != "Deny" => ParameterState::Exists,
-            Some(resource) => {
-                wanted.find(api, resource).await.unwrap_or_else(|it| ParameterState::Unread(it.to_string()))
+        let states = each(pairs, async |(wanted, kind, binding, policy)| {
+            match discovery.served(&kind.api_version, &kind.kind) {
+                None => ParameterState::KindMissing,
+                Some(_) if wanted.parameter_not_found_action != "Deny" => ParameterState::Exists,
+                Some(resource) => {
+                    let scopes = [&policy.match_constraints, &binding.spec.match_resources]
+                        .map(|it| it.clone().scope(Vec::new()).scope);
+                    wanted
+                        .find(api, resource, &scopes)
+                        .await
+                        .unwrap_or_else(|it| ParameterState::Unread(it.to_string()))
+                }
             }
         });
         for ((wanted, kind, Object { metadata, spec }, policy), state) in states.await {
-            let namespace = wanted.namespace.iter().map(|namespace| format!("{namespace}/"));
+            let parameter = match (&wanted.namespace, &wanted.name, wanted.labels().unwrap_or_default()) {
+                (Some(namespace), Some(name), _) => format!("{namespace}/{name}"),
+                (None, Some(name), _) => name.clone(),
+                (Some(namespace), None, labels) => format!("in {namespace} with the labels {{{labels}}}"),
+                (None, None, labels) => format!("with the labels {{{labels}}}"),
+            };
             self.evidence.policy_bindings.push(PolicyBinding {
                 name: metadata.name,
                 policy: spec.policy_name,
                 policy_scope: policy.match_constraints.scope(policy.match_conditions),
                 binding_scope: spec.match_resources.scope(Vec::new()),
                 kind: format!("{} {}", kind.api_version, kind.kind),
-                parameter: namespace.chain(wanted.name.clone().or(wanted.labels())).collect(),
+                parameter,
                 state,
             });
         }
@@ -89,15 +103,18 @@ impl ParamRef {
         Some(Selector::try_from(self.selector.clone()?).ok()?.to_string())
     }
 
-    async fn find(&self, api: &Api, resource: &Resource) -> Result<ParameterState, Error> {
+    async fn find(&self, api: &Api, resource: &Resource, scopes: &[Scope]) -> Result<ParameterState, Error> {
         let field_selector = self.name.as_ref().map(|name| format!("metadata.name={name}"));
         let params = ListParams { field_selector, label_selector: self.labels(), ..ListParams::default() };
         let request = resource.collection(self.namespace.as_deref()).requests().list_metadata(&params)?;
         let found = api.send::<Page<Plain>>(request).await?.items;
-        Ok(match resource.namespaced && self.namespace.is_none() {
-            _ if found.is_empty() => ParameterState::Missing,
-            true => ParameterState::OnlyIn(found.into_iter().map(|one| one.metadata.namespace).collect()),
-            false => ParameterState::Exists,
-        })
+        if !resource.namespaced || self.namespace.is_some() {
+            return Ok(if found.is_empty() { ParameterState::Missing } else { ParameterState::Exists });
+        }
+        let found: HashSet<_> = found.into_iter().map(|one| one.metadata.namespace).collect();
+        let namespaces = api.list::<Labelled>(&Collection::namespaces(), None).await?.into_iter().map(|it| it.metadata);
+        let selectors = || scopes.iter().flat_map(|scope| &scope.namespace_selector);
+        let selected = namespaces.filter(|namespace| selectors().all(|it| it.holds_for(&namespace.labels)));
+        Ok(ParameterState::MissingIn(selected.map(|it| it.name).filter(|name| !found.contains(name)).collect()))
     }
 }

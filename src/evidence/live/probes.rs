@@ -1,7 +1,7 @@
 //! Calling each backend that the other evidence does not rule out.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::{join_all, try_join_all};
 
@@ -17,7 +17,7 @@ pub const PROBE_TIME: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Call {
     Proxied(Option<String>),
-    Aggregated(String),
+    Aggregated { name: String, verifies: bool },
     Impossible,
 }
 
@@ -50,7 +50,7 @@ impl Loader {
         self.read_near_miss_certificates(api).await;
     }
 
-    fn call_for(&self, referrer: &Referrer, Reference { backend, path, url, .. }: &Reference) -> Option<Call> {
+    fn call_for(&self, referrer: &Referrer, Reference { backend, path, url, trust, .. }: &Reference) -> Option<Call> {
         if url.is_some() {
             return Some(Call::Impossible);
         }
@@ -58,7 +58,10 @@ impl Loader {
         let ready = service.port(backend.port).is_some_and(|port| port.endpoints == Endpoints::Ready);
         match referrer.kind {
             _ if !(ready || service.external) => None,
-            Kind::ApiService => referrer.live.not_served.is_none().then(|| Call::Aggregated(referrer.name.clone())),
+            Kind::ApiService if referrer.live.not_served.is_some() => None,
+            Kind::ApiService => {
+                Some(Call::Aggregated { name: referrer.name.clone(), verifies: *trust != Trust::Unchecked })
+            }
             _ if service.external => Some(Call::Impossible),
             _ => Some(Call::Proxied(path.clone())),
         }
@@ -80,8 +83,10 @@ impl Loader {
             let mut probe = probe?;
             let reached = |pod: Option<&str>| {
                 let mut replies = probe.replies.iter().filter(|(_, reply)| reply.reached_the_pod());
-                matches!(call, Call::Proxied(_))
-                    && replies.any(|(to, _)| to.as_ref().is_none_or(|to| Some(&*to.pod) == pod))
+                replies.any(|(to, _)| match (call, to) {
+                    (Call::Proxied(_) | Call::Aggregated { verifies: true, .. }, Some(to)) => Some(&*to.pod) == pod,
+                    (call, _) => matches!(call, Call::Proxied(_)),
+                })
             };
             let shown: Vec<_> = servers.iter().take(Probe::MAX_PODS).filter(|it| reached(Some(&it.pod))).collect();
             let is_podless = servers.is_empty() && reached(None);
@@ -138,7 +143,7 @@ impl Call {
         let path = match self {
             Self::Impossible => return Ok(Probe { replies: vec![(None, Reply::NotCallable)], ..probe }),
             Self::Proxied(path) => path.clone(),
-            Self::Aggregated(name) => {
+            Self::Aggregated { name, .. } => {
                 probe.replies.push((None, api.probe_api_service(name).await?));
                 name.split_once('.').map(|(version, group)| format!("apis/{group}/{version}"))
             }
@@ -146,20 +151,43 @@ impl Call {
         // The Service's own proxy reaches a single pod too, and needs one permission less.
         if servers.len() > 1 {
             let pods = servers.iter().take(Probe::MAX_PODS).map(Server::pod_port);
-            let call =
-                async |pod| api.probe_backend(backend, Some(&pod), path.as_deref()).await.map(|it| (Some(pod), it));
+            let call = async |pod| timed(api, backend, Some(&pod), path.as_deref()).await.map(|it| (pod, it));
             probe.not_called = match try_join_all(pods.map(call)).await {
                 Err(error) if error.code() == Some(403) => Some(NotCalled::Forbidden(servers.len())),
                 replies => {
-                    probe.replies.extend(replies?);
+                    replies?.into_iter().for_each(|(pod, reply)| add(&mut probe, Some(pod), reply));
                     (servers.len() > Probe::MAX_PODS).then_some(NotCalled::OverLimit(servers.len()))
                 }
             };
         }
         if probe.replies.is_empty() {
             let only = servers.first().filter(|_| servers.len() == 1).map(Server::pod_port);
-            probe.replies.push((only, api.probe_backend(backend, None, path.as_deref()).await?));
+            add(&mut probe, only, timed(api, backend, None, path.as_deref()).await?);
         }
         Ok(probe)
+    }
+}
+
+fn add(probe: &mut Probe, pod: Option<PodPort>, (reply, time): (Reply, Duration)) {
+    probe.slowest = probe.slowest.max(time);
+    probe.replies.push((pod, reply));
+}
+
+/// One slow answer may be the fault of the network or the API server, so that call is repeated.
+async fn timed(
+    api: &Api,
+    backend: &Backend,
+    pod: Option<&PodPort>,
+    path: Option<&str>,
+) -> Result<(Reply, Duration), Error> {
+    let call = async || {
+        let start = Instant::now();
+        let reply = api.probe_backend(backend, pod, path).await?;
+        let time = if reply == Reply::Answered { start.elapsed() } else { Duration::ZERO };
+        Ok::<_, Error>((reply, time))
+    };
+    match call().await? {
+        (_, first) if first > SHORT_TIMEOUT => call().await.map(|(reply, second)| (reply, first.min(second))),
+        quick => Ok(quick),
     }
 }

@@ -19,6 +19,10 @@ const LISTED: usize = 8;
 
 fn test(route: &Route) -> Option<Finding> {
     let service = route.service.filter(|_| route.port.is_none())?;
+    // The name of a headless Service resolves to its pods, so a `url` gives their port.
+    if service.headless && route.reference.url.is_some() {
+        return None;
+    }
     let cause = format!("Service {} has no port {}", route.name, route.reference.backend.port);
     let ports: Vec<_> = service.ports.iter().take(LISTED).map(|port| port.number.to_string()).collect();
     let advice = if ports.is_empty() {
@@ -27,7 +31,9 @@ fn test(route: &Route) -> Option<Finding> {
         format!("Add the port to the Service, or use one that it has: {}.", ports.join(", "))
     };
     let is_not_tcp = service.other_protocols.contains(&route.reference.backend.port);
-    let hint = is_not_tcp.then(|| "It has that port only for UDP or SCTP, and the API server calls over TCP.".into());
+    let hint = is_not_tcp.then(|| {
+        "It has that port only for UDP or SCTP, and the API server calls over TCP: set `protocol: TCP`.".into()
+    });
     let hint = hint.or_else(|| route.evidence.files.as_ref().and_then(|_| target_port_hint(route)));
     let location = route.site(|sites| &sites.port);
     Some(Finding { location, hint, ..route.finding(Check::PortMissing, cause, advice) })

@@ -72,7 +72,7 @@ impl<'a> Route<'a> {
     pub fn has_look_alike(&self) -> bool {
         use Backing::*;
         let near = self.evidence.near_misses.get(&self.reference.backend);
-        near.is_some_and(|near| near.likeness != Likeness::Scaffold)
+        near.is_some_and(|near| near.speak_against_removal(self.name))
             || matches!(self.backing, NearlySelected { .. } | Owned(_) | LeftBehind(_) | Restoring(_))
     }
 

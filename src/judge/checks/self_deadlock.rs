@@ -27,7 +27,14 @@ fn test(route: &Route) -> Option<Finding> {
     let (cause, advice) = match blocked_step(scope, route) {
         Some(step) => (
             format!("it matches the {step} of its own pods ({})", route.servers()[0]),
-            format!("Exclude namespace {namespace} with a namespaceSelector, or those pods with an objectSelector."),
+            match blocks(scope, route, "pods/binding") {
+                true => format!(
+                    "Exclude namespace {namespace} with a namespaceSelector. A Binding has no labels for an objectSelector to match."
+                ),
+                false => format!(
+                    "Exclude namespace {namespace} with a namespaceSelector, or those pods with an objectSelector."
+                ),
+            },
         ),
         None => {
             let others: Vec<_> = cycle(route, scope)?.iter().map(ToString::to_string).collect();

@@ -56,6 +56,9 @@ fn advice_for_files(name: &ServiceName, files: &Files) -> String {
 fn hint(route: &Route) -> Option<String> {
     let near = route.evidence.near_misses.get(&route.reference.backend)?;
     let shown = near.services.iter().take(3);
+    if route.evidence.files.is_none() && !near.speak_against_removal(route.name) {
+        return None;
+    }
     if near.likeness != Likeness::Name {
         return Some(format!("Did you mean {}?", shown.map(ToString::to_string).collect::<Vec<_>>().join(" or ")));
     }
@@ -95,7 +98,8 @@ fn certificate_fits(route: &Route, service: &ServiceName) -> bool {
 }
 
 fn is_meant(route: &Route, service: &ServiceName) -> bool {
-    has_same_installer(route, service) == Some(true) || certificate_fits(route, service)
+    // One CA may sign for a whole cluster, so a certificate does not outweigh another installer.
+    has_same_installer(route, service).unwrap_or_else(|| certificate_fits(route, service))
 }
 
 fn repair(route: &Route) -> Option<Repair> {

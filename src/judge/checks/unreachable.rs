@@ -25,7 +25,10 @@ const SIDECARS: [(&str, &str); 5] = [
 ];
 
 fn test(route: &Route) -> Option<Finding> {
-    let by_call = || Some(Finding { probed: true, ..probed(route).or_else(|| reported(route))? });
+    let by_call = || {
+        let surest = [probed(route), reported(route)].into_iter().flatten().min_by_key(|finding| !finding.calls_fail);
+        Some(Finding { probed: true, ..surest? })
+    };
     let finding = unavailable(route).or_else(by_call)?;
     let detail = finding.detail.clone().or_else(|| no_endpoints::describe(route.backing).map(Detail::Observed));
     Some(Finding { detail, ..finding })
@@ -72,10 +75,15 @@ fn probed(route: &Route) -> Option<Finding> {
     let (error, failure) = match reply {
         Reply::Failed(error) => (error.clone(), Failure::of(error)),
         Reply::Timeout(limit) => (format!("no answer within {limit:?}"), Failure::Timeout),
-        _ if route.referrer.kind == Kind::ApiService => return None,
+        _ if route.referrer.kind == Kind::ApiService && only_some.is_none() => return None,
         _ => return Some(not_found(route, &who, reply)),
     };
-    let cause = format!("{who} does not answer the API server on port {} ({error})", route.reference.backend.port);
+    let port = match (route.reference.backend.port, route.pod_port()) {
+        (_, Some(of_pod)) if only_some.is_some() => of_pod.to_string(),
+        (own, Some(of_pod)) if own != of_pod => format!("{own}, which is port {of_pod} of its pods"),
+        (own, _) => own.to_string(),
+    };
+    let cause = format!("{who} does not answer the API server on port {port} ({error})");
     let finding = blocked(route, cause, "Check that its pods serve HTTPS on the target port, and", failure);
     // While other pods answer, `--unblock` needs the object's name.
     let finding = Finding { repair: no_endpoints::repair(route).filter(|_| only_some.is_none()), ..finding };
@@ -113,10 +121,18 @@ fn reported(route: &Route) -> Option<Finding> {
     match route.reported()? {
         Reported::Error(Failure::Timeout) if route.probe()?.all_answered() => {
             let limit = if route.scope().is_some() { "timeoutSeconds" } else { "the API server allows" };
-            let cause = format!(
-                "Service {service} answers a probe at once, but its handler is slower than {limit} ({seconds} s)"
-            );
-            Some(hanging(route, finding(cause, slow)))
+            let (cause, hint) = match slow_answer(route) {
+                Some(time) => (format!("Service {service} {time}"), None),
+                None => (
+                    format!(
+                        "Service {service} answers a probe in time, but its handler is slower than {limit} ({seconds} s)"
+                    ),
+                    Some(
+                        "If the error is an old one, it may have recovered since: try the request again first.".into(),
+                    ),
+                ),
+            };
+            Some(Finding { hint, ..hanging(route, finding(cause, slow)) })
         }
         Reported::Error(Failure::HangUp) if sidecar(route).is_some() => {
             Some(blocked(route, format!("Service {service} hung up on the API server"), "", Failure::HangUp))
@@ -128,8 +144,9 @@ fn reported(route: &Route) -> Option<Finding> {
         Reported::Error(_) => None,
         _ if resolve(route.referrer, route.reference, route.evidence).is_some() => None,
         Reported::Counted(count) => {
-            let cause =
-                format!("the API server has counted {count} failed calls to it, for a cause that no probe shows");
+            let cause = format!(
+                "the API server has counted failed calls to it ({count} since it started), for a cause that no probe shows"
+            );
             Some(hanging(route, finding(cause, slow)))
         }
         Reported::Claimed => {
@@ -143,15 +160,40 @@ fn blocked(route: &Route, cause: String, lead: &str, failure: Failure) -> Findin
     let port = route.pod_port().map_or("the target port".into(), |port| format!("port {port}"));
     let (detail, advice, command) = match (sidecar(route), Check::NetworkPolicy.test(route)) {
         (Some((container, annotation)), _) if failure == Failure::HangUp => (
-            Some(format!("its pods have the sidecar {container}, which refuses callers from outside the mesh")),
-            format!("Exempt {port} from the mesh, by listing it in the pod annotation {annotation}."),
+            Some(format!("its pods have the sidecar {container}, which can refuse callers from outside the mesh")),
+            format!(
+                "Exempt {port} from the mesh, by listing it in the pod annotation {annotation}. If it is listed already, read the pods' logs."
+            ),
             None,
         ),
         (_, Some(policy)) => (Some(policy.cause), policy.advice, Some(policy.next_command)),
         _ => (None, format!("{lead} that no firewall or NetworkPolicy blocks {port} of the pods."), None),
     };
     let finding = route.finding(Check::Unreachable, cause, advice);
-    Finding { detail: detail.map(Detail::Explains), next_command: command.unwrap_or(finding.next_command), ..finding }
+    let hint = undeclared_port(route).filter(|_| failure == Failure::NotReady);
+    Finding {
+        detail: detail.map(Detail::Explains),
+        hint,
+        next_command: command.unwrap_or(finding.next_command),
+        ..finding
+    }
+}
+
+/// A container can listen on a port that it does not declare, so this only counts once a connection is refused.
+fn undeclared_port(route: &Route) -> Option<String> {
+    let (target, servers) = (&route.port?.target, route.servers());
+    let other = servers.first().filter(|workload| !workload.declares(target))?.ports.first()?.number;
+    Some(format!(
+        "No container declares port {}, and one declares {other}: check the Service's targetPort.",
+        route.pod_port()?
+    ))
+}
+
+/// The time includes the way from undangle to the API server, so by itself it is no proof.
+fn slow_answer(route: &Route) -> Option<String> {
+    let (time, limit) = (route.probe()?.slowest, route.timeout());
+    (time > limit)
+        .then(|| format!("takes longer to answer a probe than the {} s that a real call is given", limit.as_secs()))
 }
 
 fn sidecar(route: &Route) -> Option<(&'static str, &'static str)> {
@@ -193,6 +235,9 @@ fn unchecked(route: &Route) -> Option<Unchecked> {
         let gap = if lasting { Gap::CannotCall } else { Gap::NotYet };
         return Some(route.unchecked(Check::Unreachable, reason, gap));
     }
+    if let Some(time) = slow_answer(route) {
+        return Some(route.unchecked(Check::Unreachable, format!("it {time}"), Gap::NotYet));
+    }
     let reason = match (probe.not_called, route.reported()) {
         _ if probe.replies.iter().any(|(_, reply)| *reply == Reply::NotFound) => {
             "telling a missing path from one that takes only POST needs `create` on services/proxy and pods/proxy"
@@ -204,7 +249,7 @@ fn unchecked(route: &Route) -> Option<Unchecked> {
             "its pods answer now, but a probe does not pass through its cluster IP; check kube-proxy, and firewalls on pod port {}",
             route.pod_port()?
         ),
-        (None, Some(Reported::Error(Failure::HangUp | Failure::Other))) => {
+        (None, Some(Reported::Error(Failure::HangUp | Failure::Path | Failure::Other))) => {
             "it answers a probe, but the error came from a real request, which no probe can repeat; read its logs"
                 .into()
         }

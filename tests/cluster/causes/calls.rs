@@ -16,6 +16,7 @@ pub const SCENARIOS: &[fn(&Cluster)] = &[
     a_hung_webhook_that_fails_open,
     a_webhook_that_fails_open_on_leases,
     a_slow_handler,
+    a_server_that_is_slow_for_probes_too,
     a_handler_that_fails,
     a_certificate_near_its_end,
     an_expired_certificate,
@@ -30,6 +31,7 @@ fn a_removed_handler(cluster: &Cluster) {
     hook.run("wait --timeout 0").exits(1);
     hook.run("fix --probe --unblock --yes --backup pathless.json").success();
     hook.wait_admitted();
+    names(undangle(cluster, "restore pathless.json --dry-run").success(), &["404"]);
 }
 
 fn a_router_that_knows_only_post(cluster: &Cluster) {
@@ -71,6 +73,15 @@ fn a_slow_handler(cluster: &Cluster) {
     let mut hook = Manifest::of(Kind::Mutating, "sluggish").install(cluster);
     let error = Fault::SlowHandler.provoke(&mut hook);
     names(why_of(cluster, error).exits(1), &["sluggish.lab.test", "timeoutSeconds"]);
+}
+
+fn a_server_that_is_slow_for_probes_too(cluster: &Cluster) {
+    let mut hook = Manifest::new("tardy").with("timeoutSeconds", json!(1)).install(cluster);
+    hook.backend.start_as(Behavior::SlowToAccept(Duration::from_millis(1500)));
+    let error = hook.refused("failed calling webhook");
+    names(hook.run("why").exits(2), &["longer"]);
+    hook.run("wait --timeout 9s").exits(1);
+    assert_ne!(why_of(cluster, error).code, 0);
 }
 
 fn a_handler_that_fails(cluster: &Cluster) {

@@ -99,7 +99,7 @@ impl Hook<'_> {
 
     /// Writes until one fails with these words, and gives the error.
     pub fn refused(&self, words: &str) -> String {
-        provoke(words, || self.write())
+        wait_refused(words, || self.write())
     }
 
     pub fn wait_admitted(&self) {
@@ -147,10 +147,4 @@ impl Hook<'_> {
         let deployment = || self.cluster.client().get(&path(&self.manifest.deployment));
         lab::wait_for("the pod to be refused", || deployment().text.contains("failed calling webhook"));
     }
-}
-
-/// Repeats a request until it fails with these words. The error is shown if the test then fails.
-pub fn provoke(words: &str, request: impl Fn() -> Response) -> String {
-    let error = wait_refused(words, request);
-    error
 }

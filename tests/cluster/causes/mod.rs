@@ -21,6 +21,12 @@ fn each_fault_gets_its_true_cause() {
     side_by_side(&Cluster::start(), &scenarios.concat());
 }
 
+/// By itself, because an APIService that fails breaks discovery.
+#[test]
+fn every_pod_of_an_aggregated_api_must_have_a_good_certificate() {
+    routes::an_api_with_one_misnamed_certificate(&Cluster::start());
+}
+
 /// The scenarios that break discovery or a conversion are here too. They need no route to a pod, and would hold up
 /// the namespace that the other test deletes.
 #[test]

@@ -5,10 +5,10 @@ use lab::{Cluster, Patch};
 use serde_json::{Value, json};
 
 use super::expect::*;
-use super::hook::provoke;
 use crate::repair::support::*;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[a_parameter_that_is_gone, a_kind_that_is_gone, a_real_denial];
+pub const SCENARIOS: &[fn(&Cluster)] =
+    &[a_parameter_that_is_gone, a_parameter_that_is_back, a_kind_that_is_gone, a_real_denial];
 
 /// A policy on the claims of the namespace `id`, with the parameter `thresholds`.
 fn bind_policy(cluster: &Cluster, id: &str, parameter_kind: Value, expression: &str) {
@@ -50,7 +50,7 @@ fn claim_in(cluster: &Cluster, namespace: &str) -> String {
 
 fn refused_release(cluster: &Cluster, claim: &str, words: &str) -> String {
     let release = json!({"metadata": {"finalizers": null}});
-    provoke(words, || cluster.client().with_query("dryRun=All").patch(claim, Patch::Merge, &release))
+    wait_refused(words, || cluster.client().with_query("dryRun=All").patch(claim, Patch::Merge, &release))
 }
 
 /// Deleting the namespace takes the parameter, and then the claim's finalizer cannot be removed.
@@ -65,6 +65,17 @@ fn a_parameter_that_is_gone(cluster: &Cluster) {
     let tokens = ["quota-binding", "thresholds"];
     names(why_of(cluster, error).exits(1), &tokens);
     names(undangle(cluster, "why namespace/quota").exits(1), &tokens);
+}
+
+fn a_parameter_that_is_back(cluster: &Cluster) {
+    let claim = claim_in(cluster, "refilled");
+    bind_policy(cluster, "refilled", json!({"apiVersion": "v1", "kind": "ConfigMap"}), "params != null");
+    let error = refused_release(cluster, &claim, "no params found");
+    for object in ["validatingadmissionpolicy/refilled-policy", "validatingadmissionpolicybinding/refilled-binding"] {
+        names(undangle(cluster, &format!("why {object}")).exits(1), &["namespace refilled"]);
+    }
+    create(cluster, &config_map("none", "refilled", "thresholds"));
+    why_of(cluster, error).success();
 }
 
 fn a_kind_that_is_gone(cluster: &Cluster) {

@@ -21,7 +21,7 @@ fn a_webhook_on_bindings(cluster: &Cluster) {
     let (hook, pod) = dead_on(cluster, "placing", "pods/binding");
     let binding = json!({"metadata": {"name": "tenant"}, "target": {"kind": "Node", "name": "lab"}});
     let dry_run = cluster.client().with_query("dryRun=All");
-    let error = provoke("failed calling webhook", || dry_run.post(&format!("{pod}/binding"), &binding));
+    let error = wait_refused("failed calling webhook", || dry_run.post(&format!("{pod}/binding"), &binding));
     for report in [lint(cluster, "", &hook.manifest.objects()), hook.run("scan -o json")] {
         finds(&report, "warning self-deadlock", &[]);
         finds(&report, "warning blocks-system", &[]);
@@ -35,7 +35,7 @@ fn a_webhook_on_evictions(cluster: &Cluster) {
     cluster.set_pod_ready("draining", "tenant", true);
     let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "tenant"}});
     let dry_run = cluster.client().with_query("dryRun=All");
-    let error = provoke("failed calling webhook", || dry_run.post(&format!("{pod}/eviction"), &eviction));
+    let error = wait_refused("failed calling webhook", || dry_run.post(&format!("{pod}/eviction"), &eviction));
     for report in [lint(cluster, "", &hook.manifest.objects()), hook.run("scan -o json")] {
         finds(&report, "warning blocks-system", &[]);
         finds_no(&report, "self-deadlock");
@@ -52,7 +52,7 @@ fn two_that_gate_each_other(cluster: &Cluster) {
     hooks.iter().for_each(Hook::scale_to_zero);
     let dry_run = cluster.client().with_query("dryRun=All");
     for hook in &hooks {
-        provoke("no endpoints available", || dry_run.create(&objects::pod(&hook.manifest.target)));
+        wait_refused("no endpoints available", || dry_run.create(&objects::pod(&hook.manifest.target)));
     }
     hooks.iter().for_each(Hook::scale_up_in_vain);
 

@@ -71,7 +71,14 @@ fn a_network_policy(cluster: &Cluster) {
     create(cluster, &policy);
     let error = Fault::Silent.provoke(&mut hook);
     let tokens = ["metrics-only", &POD_PORT.to_string()];
-    finds(&lint(cluster, "", &[hook.manifest.objects(), vec![policy]].concat()), "warning network-policy", &tokens);
+    finds(
+        &lint(cluster, "", &[hook.manifest.objects(), vec![policy.clone()]].concat()),
+        "warning network-policy",
+        &tokens,
+    );
+    let global =
+        json!({"apiVersion": "cilium.io/v2", "kind": "CiliumClusterwideNetworkPolicy", "metadata": {"name": "all"}});
+    finds_no(&lint(cluster, "", &[hook.manifest.objects(), vec![policy, global]].concat()), "network-policy");
     finds(&hook.run("scan -o json"), "warning network-policy", &tokens);
     names(why_of(cluster, error).exits(1), &tokens);
 }
@@ -100,7 +107,22 @@ pub fn a_headless_service(cluster: &Cluster) {
     let hook = manifest.install(cluster);
     let error = hook.refused("cannot route to service with ClusterIP");
     finds(&lint(cluster, "", &hook.manifest.objects()), "warning headless-service", &[]);
+    let by_url = json!({"url": format!("https://{}:{POD_PORT}/", hook.manifest.target.dns_name())});
+    finds_no(&lint(cluster, "", &hook.manifest.clone().with("clientConfig", by_url).objects()), "port-missing");
     finds(&hook.run("scan -o json").success(), "warning headless-service", &[]);
     names(why_of(cluster, error).exits(1), &["headless-service"]);
     names(hook.run("wait --timeout 0"), &["headless"]);
+}
+
+pub fn an_api_with_one_misnamed_certificate(cluster: &Cluster) {
+    let mut hook = Manifest::new("twins").replicas(2).install(cluster);
+    create(cluster, &lab::Kind::ApiService.object("twins", &hook.backend.target));
+    let run = |line: &str| undangle(cluster, &format!("{line} apiservice/v1.twins.api.lab.test"));
+    run("wait --timeout 60s").success();
+    run("why").success();
+    hook.backend.start_pod_with(1, &hook.backend.authority.issue("another.name.test"));
+    for _ in 0..TRIES {
+        run("why").exits(1);
+        run("wait --timeout 0").exits(1);
+    }
 }

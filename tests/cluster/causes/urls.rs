@@ -21,7 +21,7 @@ fn by_url(cluster: &Cluster, id: &str) -> Value {
 
 fn refused_write(cluster: &Cluster, id: &str) -> String {
     let dry_run = cluster.client().with_query("dryRun=All");
-    provoke("connection refused", || dry_run.create(&config_map(id, "default", "x")))
+    wait_refused("connection refused", || dry_run.create(&config_map(id, "default", "x")))
 }
 
 fn two_services_behind_one_name(cluster: &Cluster) {
@@ -60,12 +60,13 @@ pub fn a_url_names_a_service(cluster: &Cluster) {
     create(cluster, &crd);
     create(cluster, &widget("spelt", "v1", "federation", "first"));
     let in_v2 = path(&widget("spelt", "v2", "federation", "first"));
-    let error = provoke("conversion webhook for", || cluster.client().get(&in_v2));
+    let error = wait_refused("conversion webhook for", || cluster.client().get(&in_v2));
 
     let files = [objects::service(&real), objects::deployment(&real), crd];
     for report in [lint(cluster, "", &files), undangle(cluster, "scan crd/widgets.spelt.lab.test -o json")] {
         finds(&report.success(), "warning service-missing", &["federation"]);
     }
+    names(undangle(cluster, "why -n federation widgets.v2.spelt.lab.test/first"), &["translator"]);
     let why = names(why_of(cluster, error), &["widgets.spelt.lab.test", url]);
     assert_ne!(why.code, 0, "{why}");
 }

@@ -7,7 +7,6 @@ use lab::{Cluster, Kind, Patch, Target, wait_for, wait_until};
 use serde_json::json;
 
 use super::expect::*;
-use super::hook::provoke;
 use crate::repair::support::*;
 
 pub const SCENARIOS: &[fn(&Cluster)] = &[
@@ -65,7 +64,7 @@ fn an_error_of_the_garbage_collector(cluster: &Cluster) {
 fn a_fragment_with_only_a_name(cluster: &Cluster) {
     create(cluster, &Kind::Validating.object("clipped", &Target::new("default", "inspector")));
     let object = config_map("clipped", "default", "x");
-    let error = provoke("not found", || cluster.client().with_query("dryRun=All").create(&object));
+    let error = wait_refused("not found", || cluster.client().with_query("dryRun=All").create(&object));
     for fragment in ["webhook \"clipped.lab.test\"", "service \"inspector\" not found", "inspector.default.svc:443"] {
         assert!(error.contains(fragment), "{error}");
         let why = why_as_json(cluster, fragment).exits(1);

@@ -10,6 +10,7 @@ use crate::causes::expect::*;
 pub const SCENARIOS: &[fn(&Cluster)] = &[
     a_typo_in_the_selector,
     a_service_that_was_just_deleted,
+    a_workload_of_the_same_release,
     a_replica_set_with_no_pod,
     a_replication_controller_with_no_pod,
     a_rollout_with_no_pod,
@@ -68,6 +69,23 @@ fn a_service_that_was_just_deleted(cluster: &Cluster) {
     let referrers = referrers(cluster, &target);
     cluster.client().delete(&path(&service)).success();
     left_alone(cluster, &referrers, "0", &["ledger-controller-manager"]);
+}
+
+/// Nothing but the release ties them: neither a name nor a port.
+fn a_workload_of_the_same_release(cluster: &Cluster) {
+    let mut deployment = objects::deployment(&Target::new("charted", "rules"));
+    deployment["spec"]["template"]["spec"]["containers"][0]["ports"].take();
+    deployment["spec"]["template"]["metadata"]["labels"]["app.kubernetes.io/instance"] = json!("prod");
+    running(cluster, &deployment);
+    let mut configuration = Kind::Validating.object("charted", &Target::new("charted", "doorman"));
+    configuration["metadata"]["annotations"] =
+        json!({"meta.helm.sh/release-name": "prod", "meta.helm.sh/release-namespace": "charted"});
+    create(cluster, &configuration);
+    names(
+        undangle(cluster, "fix vwc/charted --grace 0 --yes --backup charted.json").exits(1),
+        &["Deployment charted/rules"],
+    );
+    assert!(stored(cluster, &configuration).is_some());
 }
 
 /// A Service, and a workload of this kind for it that is scaled to zero and not created yet.

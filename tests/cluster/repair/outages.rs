@@ -38,7 +38,7 @@ fn locked_out(cluster: &Cluster) {
     let hook = Manifest::new("keyless").gating("pods", &["keyless"]).install(cluster);
     hook.scale_to_zero();
     let pod = objects::pod(&hook.manifest.target);
-    provoke("no endpoints available", || cluster.client().with_query("dryRun=All").create(&pod));
+    wait_refused("no endpoints available", || cluster.client().with_query("dryRun=All").create(&pod));
     hook.scale_up_in_vain();
     is_an_error_at_once(&hook);
     hook.run("fix --unblock --yes --backup keyless.json").success();

@@ -19,6 +19,7 @@ fn fix_changes_only_what_was_agreed_and_backed_up() {
             it_needs_a_yes,
             it_needs_its_backup,
             a_forbidden_read_proves_nothing,
+            with_the_service_missing_only_pods_must_be_listed,
             a_service_that_returns_stops_the_repair,
             another_writer_is_never_overwritten,
             a_repair_that_is_undone_is_reported,
@@ -87,6 +88,22 @@ fn a_forbidden_read_proves_nothing(cluster: &Cluster) {
     let fix = || command(cluster, "fix vwc/blind --grace 0 --yes").env("KUBECONFIG", &kubeconfig).run();
     says(wait_failing("pods is forbidden", fix).exits(2), &["nothing was changed"]);
     assert_eq!(stored(cluster, &object), Some(object));
+}
+
+fn with_the_service_missing_only_pods_must_be_listed(cluster: &Cluster) {
+    let kubeconfig = narrow_account(cluster, "narrow");
+    let [missing, empty] = ["missing", "empty"].map(|name| Target::new("narrow", name));
+    create(cluster, &objects::service(&empty));
+    let [orphan, unproven] =
+        [missing, empty].map(|to| create(cluster, &Kind::Validating.object(&format!("narrow-{}", to.name), &to)));
+    let fix = |name: &str| {
+        command(cluster, &format!("fix vwc/{name} --grace 0 --yes --backup {name}.json"))
+            .env("KUBECONFIG", &kubeconfig)
+            .run()
+    };
+    says(fix("narrow-empty").exits(1), &["could not list"]);
+    fix("narrow-missing").success();
+    assert_eq!([stored(cluster, &orphan), stored(cluster, &unproven)], [None, Some(unproven)]);
 }
 
 fn a_service_that_returns_stops_the_repair(cluster: &Cluster) {

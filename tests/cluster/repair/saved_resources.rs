@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::support::*;
 use crate::causes::expect::names;
-use crate::causes::hook::provoke;
 
 pub const SCENARIOS: &[fn(&Cluster)] = &[what_can_be_read_is_saved];
 
@@ -31,7 +30,7 @@ fn what_can_be_read_is_saved(cluster: &Cluster) {
     };
     wait_until("the readable namespace", || list("v1", "legible").into_result());
     for version in ["v1", "v2"] {
-        provoke("conversion webhook for", || list(version, "jumbled"));
+        wait_refused("conversion webhook for", || list(version, "jumbled"));
     }
 
     let line = "fix crd/widgets.heirloom.lab.test --drop-conversion --grace 0 --yes --backup heirloom.json";

@@ -119,3 +119,16 @@ pub fn chart(cluster: &Cluster, name: &str, objects: &[Value]) -> String {
 pub fn side_by_side(cluster: &Cluster, scenarios: &[fn(&Cluster)]) {
     thread::scope(|scope| scenarios.iter().for_each(|scenario| drop(scope.spawn(move || scenario(cluster)))));
 }
+
+/// A kubeconfig that may repair validating webhooks, and lacks every optional right: it cannot list ReplicaSets, send
+/// a POST to a backend, or read metrics.
+pub fn narrow_account(cluster: &Cluster, id: &str) -> std::path::PathBuf {
+    cluster.namespace(id);
+    let resources = "--resource=validatingwebhookconfigurations,services,services/proxy,endpointslices,namespaces,deployments,statefulsets,daemonsets,pods,events";
+    cluster.kubectl(&["create", "clusterrole", id, "--verb=get,list,update,delete", resources]).success();
+    let (role, account) = (format!("--clusterrole={id}"), format!("--serviceaccount={id}:default"));
+    cluster.kubectl(&["create", "clusterrolebinding", id, &role, &account]).success();
+    let asked = ["auth", "can-i", "list", "pods", &format!("--as=system:serviceaccount:{id}:default")];
+    lab::wait_for("the role to take effect", || cluster.kubectl(&asked).code == 0);
+    cluster.kubeconfig_for(id, "default")
+}

@@ -1,6 +1,6 @@
 //! `fix --unblock` on an object that is named: it gets past every cause, with no other flag.
 
-use lab::{Behavior, Cluster};
+use lab::{Behavior, Cluster, Run};
 use serde_json::json;
 
 use super::support::*;
@@ -15,6 +15,8 @@ pub const SCENARIOS: &[fn(&Cluster)] = &[
     |cluster| gets_past(cluster, "dawdling", Fault::SlowHandler),
     a_hung_webhook_that_fails_open_gets_less_time,
     a_healthy_webhook_is_not_changed,
+    a_404_is_unblocked_without_the_right_to_confirm_it,
+    an_upgrade_that_undid_it_is_no_conflict,
 ];
 
 fn gets_past(cluster: &Cluster, id: &str, fault: Fault) {
@@ -45,4 +47,23 @@ fn a_healthy_webhook_is_not_changed(cluster: &Cluster) {
     let before = hook.stored();
     hook.run("fix --unblock --yes --backup sound.json").success();
     assert_eq!(hook.stored(), before);
+}
+
+fn a_404_is_unblocked_without_the_right_to_confirm_it(cluster: &Cluster) {
+    let mut hook = Manifest::new("unconfirmed").install(cluster);
+    Fault::NotFound.provoke(&mut hook);
+    let mut fix = command(cluster, "fix vwc/unconfirmed --unblock --yes --backup unconfirmed.json");
+    fix.env("KUBECONFIG", narrow_account(cluster, "on-call")).run().success();
+    hook.wait_admitted();
+}
+
+fn an_upgrade_that_undid_it_is_no_conflict(cluster: &Cluster) {
+    let mut hook = Manifest::new("upgraded").install(cluster);
+    Fault::ScaledToZero.provoke(&mut hook);
+    let before = hook.stored();
+    hook.run("fix --unblock --yes --backup upgraded.json").success();
+    hook.set("failurePolicy", json!("Fail"));
+    undangle(cluster, "restore upgraded.json").success();
+    let after = hook.stored();
+    assert_eq!((&after["webhooks"], &after["metadata"]["annotations"]), (&before["webhooks"], &json!(null)));
 }

@@ -14,11 +14,13 @@ pub enum Clue {
     },
     /// This `matchCondition` could not be evaluated.
     Condition(String),
-    /// A policy or its binding could not be set up, so it judged nothing.
+    /// A policy lacks its parameter, or that parameter's kind, so it judged nothing.
     Policy {
         name: String,
         binding: Option<String>,
     },
+    /// A policy could not be evaluated for another cause.
+    PolicyError(String),
     /// An admission webhook or a policy answered, and said no.
     Denied {
         name: String,
@@ -74,6 +76,7 @@ const CACHE_ERRORS: [&str; 4] = [
     "waiting for dependency graph builder sync",
     "failed to list *v1.PartialObjectMetadata",
 ];
+const NO_PARAMETER: [&str; 3] = ["no params", "failed to find resource referenced by paramKind", "not yet synced"];
 const TIMEOUTS: [&str; 2] = ["request did not complete within", "unable to return a response in the time allotted"];
 
 /// The clues in a pasted text, or else the text as a fragment.
@@ -109,8 +112,14 @@ pub fn clues(pasted: &str) -> Vec<Clue> {
         let (names, verdict) = rest.split_once("' denied request")?;
         let (name, binding) =
             names.split_once("' with binding '").map_or((names, None), |(name, it)| (name, Some(it.into())));
-        let is_broken = verdict.starts_with(": failed to configure ");
-        Some(if is_broken { Clue::Policy { name: name.into(), binding } } else { denial(name.into(), verdict) })
+        let verdict = verdict.split("ValidatingAdmissionPolicy '").next()?;
+        Some(match verdict.starts_with(": failed to configure ") {
+            true if NO_PARAMETER.iter().any(|words| verdict.contains(words)) => {
+                Clue::Policy { name: name.into(), binding }
+            }
+            false if !verdict.contains("' resulted in error: ") => denial(name.into(), verdict),
+            _ => Clue::PolicyError(name.into()),
+        })
     }));
 
     let named = ["stale GroupVersion discovery: ", "get resource list for ", "list of server APIs: "];

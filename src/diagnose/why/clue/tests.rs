@@ -73,6 +73,13 @@ fn a_policy_that_cannot_be_set_up_has_denied_nothing() {
     let error = "ValidatingAdmissionPolicy 'a' with binding 'b' denied request: failed to configure binding: no params";
     assert_eq!(clues(error), [Clue::Policy { name: "a".into(), binding: Some("b".into()) }]);
     assert_eq!(clues(&error.replace(" with binding 'b'", "")), [Clue::Policy { name: "a".into(), binding: None }]);
+    for cause in [
+        "failed to configure binding: paramRef.namespace must not be provided",
+        "expression 'params.data' resulted in error: no such key",
+    ] {
+        let error = format!("ValidatingAdmissionPolicy 'a' with binding 'b' denied request: {cause}");
+        assert_eq!(clues(&error), [Clue::PolicyError("a".into())]);
+    }
 }
 
 #[test]
