@@ -6,6 +6,7 @@ use lab::objects::{self, path};
 use crate::causes::expect::*;
 use crate::causes::fault::Fault;
 use crate::causes::hook::*;
+use crate::repair::support::wait_refused;
 
 pub const SCENARIOS: &[fn(&Cluster)] = &[scaled_to_zero, a_workload_that_is_gone, locked_out, a_pod_that_is_starting];
 

@@ -39,7 +39,7 @@ fn write(cluster: &Cluster, id: &str) -> Output {
 
 fn of_a_missing_service(cluster: &Cluster) {
     create(cluster, &Kind::Validating.object("lost", &Target::new("shop", "checker")));
-    let error = wait_refused("\" not found", || write(cluster, "lost"));
+    let error = provoke("\" not found", || write(cluster, "lost"));
     let chain =
         ["Calling webhook lost.lab.test failed", "ValidatingWebhookConfiguration lost", "shop/checker does not exist"];
     let clean = says(why_of(cluster, &error).exits(1), &chain);
@@ -72,7 +72,7 @@ fn of_a_backend_that_comes_up(cluster: &Cluster) {
     let target = Target::new("slow", "starter");
     let mut backend = cluster.backend_for_pod(&target, cluster.unready_service(&target));
     let explained = |words, texts: &[&str]| {
-        let error = wait_refused(words, || write(cluster, "slow"));
+        let error = provoke(words, || write(cluster, "slow"));
         says(why_of(cluster, &error).exits(1), texts);
         error
     };
@@ -99,7 +99,7 @@ fn of_a_backend_that_comes_up(cluster: &Cluster) {
 fn of_an_empty_bundle(cluster: &Cluster) {
     let backend = cluster.backend(&Target::new("fresh", "uninjected"));
     create(cluster, &Kind::Validating.object("fresh", &Target { ca_bundle: None, ..backend.target.clone() }));
-    let error = wait_refused("x509: certificate signed by unknown authority", || write(cluster, "fresh"));
+    let error = provoke("x509: certificate signed by unknown authority", || write(cluster, "fresh"));
     says(why_of(cluster, error).exits(1), &["ca-invalid", "is still empty"]);
 }
 
@@ -109,7 +109,7 @@ fn of_a_backend_out_of_sight(cluster: &Cluster) {
     service["spec"] = json!({"type": "ExternalName", "externalName": "localhost"});
     create(cluster, &service);
     create(cluster, &Kind::Validating.object("aliased", &target));
-    let error = wait_refused("unsupported service type", || write(cluster, "aliased"));
+    let error = provoke("unsupported service type", || write(cluster, "aliased"));
     says(why_of(cluster, &error).exits(1), &["cannot call Service default/aliased"]);
     let of_its_certificate = error.replace("unsupported service type", "x509: certificate has expired");
     says(why_of(cluster, of_its_certificate).exits(2), &["could not check", "aliased"]);
@@ -117,14 +117,14 @@ fn of_a_backend_out_of_sight(cluster: &Cluster) {
     let mut looped = Kind::Validating.object("looped", &Target::new("default", "kubernetes"));
     looped["webhooks"][0]["clientConfig"]["service"]["path"] = json!("/apis/admission.lab.test/v1/reviews");
     create(cluster, &looped);
-    let error = wait_refused("failed calling webhook", || write(cluster, "looped"));
+    let error = provoke("failed calling webhook", || write(cluster, "looped"));
     says(why_of(cluster, error).exits(1), &["APIService v1.admission.lab.test, which is gone", "kubectl edit"]);
 }
 
 fn of_a_conversion(cluster: &Cluster) {
     create(cluster, &Kind::Crd.object("carts", &Target::new("shop", "converter")));
     create(cluster, &widget("carts", "v1", "default", "first"));
-    let error = wait_refused("conversion webhook for", || cluster.kubectl(&["get", "widgets.v2.carts.lab.test"]));
+    let error = provoke("conversion webhook for", || cluster.kubectl(&["get", "widgets.v2.carts.lab.test"]));
     let cause = ["widgets.carts.lab.test", "shop/converter does not exist"];
     says(why_of(cluster, error).exits(1), &cause);
     let unpaged =
@@ -138,7 +138,7 @@ fn of_no_reference(cluster: &Cluster) {
     let mut by_url = Kind::Validating.object("remote", &Target::new("unused", "unused"));
     by_url["webhooks"][0]["clientConfig"] = json!({"url": "https://localhost:1/"});
     create(cluster, &by_url);
-    let error = wait_refused("failed calling webhook", || write(cluster, "remote"));
+    let error = provoke("failed calling webhook", || write(cluster, "remote"));
     says(why_of(cluster, error).exits(2), &["could not check", "remote", "https://localhost:1/"]);
     says(
         why_of(cluster, "Error from server (NotFound): pods \"a\" not found").exits(2),
@@ -156,7 +156,7 @@ fn of_an_api_service(cluster: &Cluster) {
     let api = Kind::ApiService.object("gauges", &Target::new("monitoring", "adapter"));
     create(cluster, &api);
     let cause = ["APIService v1.gauges.api.lab.test", "monitoring/adapter does not exist"];
-    let raw = wait_refused("the server is currently unable to handle the request", || {
+    let raw = provoke("the server is currently unable to handle the request", || {
         cluster.kubectl(&["get", "--raw", "/apis/gauges.api.lab.test/v1"])
     });
     says(why_of(cluster, raw).exits(1), &cause);
