@@ -142,7 +142,7 @@ fn a_lost_path_or_lost_permissions() {
         only_warns();
         let status = node.undangle(&["status", "-o", "json"]).exits(1).json();
         assert_eq!(status["gates"], serde_json::json!({"webhook": "silent", "policy": "silent"}));
-        assert!(status["problems"].to_string().contains("NetworkPolicies"), "{status}");
+        assert!(status["problems"].to_string().contains("firewall blocks their port 10250"), "{status}");
         assert_eq!(leader(&node).metrics().sum("undangle_canary_success", &[("gate", "webhook")]), 0.0);
         node.heal();
         wait_until_recovered(&cluster, &Target::new("default", "unreachable"));
