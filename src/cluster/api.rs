@@ -119,6 +119,13 @@ pub struct Page<T> {
     pub items: Vec<T>,
 }
 
+impl<T> Page<T> {
+    /// `None` on the last page.
+    pub fn continue_token(&self) -> Option<String> {
+        self.metadata.r#continue.clone().filter(|token| !token.is_empty())
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct PageMeta {
@@ -221,8 +228,8 @@ impl Api {
     ) -> Result<String, Error> {
         loop {
             let page: Page<T> = self.send(from.requests().list(&params)?).await?;
+            params.continue_token = page.continue_token();
             page.items.into_iter().for_each(&mut take);
-            params.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(page.metadata.resource_version);
             }

@@ -52,7 +52,7 @@ impl Collection {
     }
 
     /// One CRD can be a megabyte, and a page is held whole while it is parsed.
-    pub(super) fn page_size(&self) -> u32 {
+    pub fn page_size(&self) -> u32 {
         if self.resource.plural == Kind::Crd.plural() { 25 } else { 500 }
     }
 }

@@ -1,6 +1,6 @@
 //! Saving a CRD's objects before its conversion is dropped, after which a write prunes their fields.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Snapshot;
-use crate::cluster::{Api, Collection, Error, Plain};
+use crate::cluster::{Api, Collection, Error, Page, Plain};
 
 /// A list that needs the dead conversion webhook may hang.
 const LIST_TIME: Duration = Duration::from_secs(10);
@@ -43,7 +43,7 @@ impl CustomResources {
         let versions: &Vec<_> = &versions.collect();
 
         let whole = read_in(api, versions, None).await;
-        // One object in another version fails a whole list, so the namespaces are tried one by one.
+        // Nothing can be listed past an object whose version is no longer served, so the namespaces are tried one by one.
         let namespaces = match &whole.1 {
             Some(error) if spec["scope"] == "Namespaced" && error.code() != Some(403) => {
                 api.list::<Plain>(&Collection::namespaces(), None).await.ok()
@@ -71,17 +71,41 @@ impl CustomResources {
 /// The objects that could be read, and an error if there are others.
 type Read = (Vec<Value>, Option<Error>);
 
+/// A list fails at the first object that is stored in another version. A `continue` token only names a place in etcd,
+/// so it works in every version, and pages of one can each be read in the version that needs no conversion.
 async fn read_in(api: &Api, versions: &[Collection], namespace: Option<&str>) -> Read {
-    let mut failure = Error::Failed("no version is served".into());
-    let mut found = BTreeMap::new();
-    // Pages of one get as far as the first object that is stored in another version.
-    for (limit, all) in [500, 1].into_iter().flat_map(|limit| versions.iter().map(move |all| (limit, all))) {
-        let from = namespace.map_or(all.clone(), |namespace| all.clone().within(namespace));
-        let keep = |object: Value| _ = found.insert(object["metadata"]["uid"].to_string(), object);
-        match api.pages(&from, ListParams::default().limit(limit), keep).await {
-            Ok(_) => return (found.into_values().collect(), None),
-            Err(error) => failure = error,
+    let within = |all: &Collection| namespace.map_or(all.clone(), |namespace| all.clone().within(namespace));
+    let mut versions: VecDeque<_> = versions.iter().map(within).collect();
+    let (mut found, mut params) =
+        (Vec::new(), ListParams::default().limit(versions.front().map_or(1, Collection::page_size)));
+    loop {
+        match page_in_any(api, &mut versions, &params).await {
+            Ok(page) => {
+                params.continue_token = page.continue_token();
+                found.extend(page.items);
+                if params.continue_token.is_none() {
+                    return (found, None);
+                }
+            }
+            Err(error) if params.limit == Some(1) => return (found, Some(error)),
+            Err(_) => params = params.limit(1),
         }
     }
-    (found.into_values().collect(), Some(failure))
+}
+
+/// Leaves the version that worked in front, since the next page is likely to be in it too.
+async fn page_in_any(
+    api: &Api,
+    versions: &mut VecDeque<Collection>,
+    params: &ListParams,
+) -> Result<Page<Value>, Error> {
+    let mut failure = Error::Failed("no version is served".into());
+    for _ in 0..versions.len() {
+        match api.send(versions[0].requests().list(params)?).await {
+            Ok(page) => return Ok(page),
+            Err(error) => failure = error,
+        }
+        versions.rotate_left(1);
+    }
+    Err(failure)
 }

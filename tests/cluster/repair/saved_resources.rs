@@ -11,7 +11,7 @@ use crate::causes::expect::names;
 
 pub const SCENARIOS: &[fn(&Cluster)] = &[what_can_be_read_is_saved];
 
-/// A namespace with objects stored in two versions can be listed in neither.
+/// A namespace with objects stored in two versions can be listed in neither, and a version that is not served in none.
 fn what_can_be_read_is_saved(cluster: &Cluster) {
     let crd = create(cluster, &Kind::Crd.object("heirloom", &Target::new("attic", "appraiser")));
     let store = |version, namespace, name| {
@@ -21,10 +21,14 @@ fn what_can_be_read_is_saved(cluster: &Cluster) {
         create(cluster, &object)
     };
     let readable = store("v1", "legible", "ring");
-    store("v1", "jumbled", "older");
+    for name in ["a-older", "c-older"] {
+        store("v1", "jumbled", name);
+    }
     let storage = |index, on| json!({"op": "replace", "path": format!("/spec/versions/{index}/storage"), "value": on});
     cluster.client().patch(&path(&crd), Patch::Json, &json!([storage(0, false), storage(1, true)])).success();
-    store("v2", "jumbled", "newer");
+    for name in ["b-newer", "d-newer"] {
+        store("v2", "jumbled", name);
+    }
     let list = |version, namespace| {
         cluster.client().with_query("limit=500").get(&collection(&widget("heirloom", version, namespace, "")))
     };
@@ -33,13 +37,25 @@ fn what_can_be_read_is_saved(cluster: &Cluster) {
         wait_refused("conversion webhook for", || list(version, "jumbled"));
     }
 
-    let line = "fix crd/widgets.heirloom.lab.test --drop-conversion --grace 0 --yes --backup heirloom.json";
-    names(undangle(cluster, line).success(), &["jumbled"]);
-    let backup: Value = serde_json::from_slice(&fs::read(cluster.folder().join("heirloom.json")).unwrap()).unwrap();
-    let saved = &backup["changes"][0]["customResources"];
-    let ring = saved["items"].as_array().into_iter().flatten().find(|item| item["metadata"]["name"] == "ring");
-    assert_eq!(ring.map(|ring| &ring["spec"]), Some(&readable["spec"]), "{saved}");
-    let unreadable = saved["unreadable"].to_string();
-    assert!(unreadable.contains("jumbled") && !unreadable.contains("legible"), "{saved}");
-    undangle(cluster, "restore heirloom.json").success();
+    let saved = |backup: &str, tokens: &[&str]| {
+        let line = format!("fix crd/widgets.heirloom.lab.test --drop-conversion --grace 0 --yes --backup {backup}");
+        names(undangle(cluster, &line).success(), tokens);
+        undangle(cluster, &format!("restore {backup}")).success();
+        let mut backup: Value = serde_json::from_slice(&fs::read(cluster.folder().join(backup)).unwrap()).unwrap();
+        backup["changes"][0]["customResources"].take()
+    };
+    let column =
+        |rows: &Value, field| json!(Vec::from_iter(rows.as_array().unwrap().iter().map(|it| it.pointer(field))));
+
+    let all = saved("heirloom.json", &[]);
+    assert_eq!(column(&all["items"], "/metadata/name"), json!(["a-older", "b-newer", "c-older", "d-newer", "ring"]));
+    assert_eq!((&all["items"][4]["spec"], &all["unreadable"]), (&readable["spec"], &json!([])));
+
+    let unserved = json!([{"op": "replace", "path": "/spec/versions/1/served", "value": false}]);
+    cluster.client().patch(&path(&crd), Patch::Json, &unserved).success();
+    wait_refused("404 page not found", || list("v2", "jumbled"));
+    wait_refused("conversion webhook for", || list("v1", "jumbled"));
+    let part = saved("heirloom-in-part.json", &["jumbled"]);
+    assert_eq!(column(&part["items"], "/metadata/name"), json!(["a-older", "ring"]));
+    assert_eq!(column(&part["unreadable"], "/namespace"), json!(["jumbled"]));
 }
