@@ -1,6 +1,7 @@
 //! Calling a backend from the API server's own place in the network.
 //!
-//! A probe is a GET, and after a 404 a POST, both with no body. No review is ever sent, so the backend has nothing to act on.
+//! A probe is a GET, and if its status leaves a doubt a POST, both with no body. No review is ever sent, so the
+//! backend has nothing to act on.
 
 use http::{Method, StatusCode};
 use http_body_util::{BodyExt, Limited};
@@ -13,6 +14,8 @@ use crate::judge::{Backend, PodPort, Reply, text};
 /// More than any Status of the API server's own needs.
 const BODY_BYTES: usize = 16 * 1024;
 const REASON_CHARS: usize = 300;
+/// A server can send these to a GET whether or not it has a working handler for the path.
+const MAY_DEPEND_ON_METHOD: [u16; 4] = [404, 405, 500, 501];
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 impl Api {
@@ -31,13 +34,14 @@ impl Api {
         let path: Vec<_> = path.filter(|segment| *segment != "..").map(escaped).collect();
         let url =
             format!("/api/v1/namespaces/{}/{target}/proxy/{}", escaped(&backend.service.namespace), path.join("/"));
-        let reply = self.probe(Method::GET, &url).await?;
-        if reply != Reply::NotFound {
-            return Ok(reply);
+        let (code, to_get) = self.probe(Method::GET, &url).await?;
+        if !(to_get.reached_the_pod() && code.is_some_and(|code| MAY_DEPEND_ON_METHOD.contains(&code.as_u16()))) {
+            return Ok(to_get);
         }
-        Ok(match self.probe(Method::POST, &url).await {
+        Ok(match self.probe(Method::POST, &url).await.map(|(_, reply)| reply) {
             Ok(Reply::NotFound) => Reply::NoSuchPath,
-            Ok(Reply::NoRoute(_)) | Err(_) => Reply::NotFound,
+            Ok(Reply::NoRoute(_)) | Err(_) => to_get,
+            Ok(Reply::ServerError) if to_get == Reply::ServerError => to_get,
             // Whatever the handler makes of an empty body, there is a handler.
             Ok(_) => Reply::Answered,
         })
@@ -46,10 +50,10 @@ impl Api {
     /// Asks for the discovery document of an APIService, which takes the path of a real request, TLS included.
     pub async fn probe_api_service(&self, name: &str) -> Result<Reply, Error> {
         let (version, group) = name.split_once('.').unwrap_or((name, ""));
-        self.probe(Method::GET, &format!("/apis/{}/{}", escaped(group), escaped(version))).await
+        Ok(self.probe(Method::GET, &format!("/apis/{}/{}", escaped(group), escaped(version))).await?.1)
     }
 
-    async fn probe(&self, method: Method, url: &str) -> Result<Reply, Error> {
+    async fn probe(&self, method: Method, url: &str) -> Result<(Option<StatusCode>, Reply), Error> {
         let request =
             http::Request::builder().method(method).uri(url).body(Vec::new().into()).expect("the path is escaped");
         let exchange = self.in_time(async {
@@ -59,8 +63,8 @@ impl Api {
             Ok((code, body.map(|body| body.to_bytes()).unwrap_or_default()))
         });
         match exchange.await {
-            Ok((code, body)) => reply(code, &body),
-            Err(Error::Timeout(limit)) => Ok(Reply::Timeout(limit)),
+            Ok((code, body)) => Ok((Some(code), reply(code, &body)?)),
+            Err(Error::Timeout(limit)) => Ok((None, Reply::Timeout(limit))),
             Err(error) => Err(error),
         }
     }
@@ -96,6 +100,7 @@ fn reply(code: StatusCode, body: &[u8]) -> Result<Reply, Error> {
         (503, Some(_)) if message.starts_with("no endpoints available") || message.starts_with("no service port") => {
             Reply::NoRoute(words(&message))
         }
+        (500, None) => Reply::ServerError,
         (404, _) => Reply::NotFound,
         (502..=504, _) => match message.strip_prefix("error trying to reach service: ") {
             // It is there, and wants the client certificate that only real calls carry.
@@ -127,7 +132,7 @@ mod tests {
     #[test]
     fn a_backend_that_refuses_the_probe_has_answered() {
         let given = Reply::Answered;
-        for code in [200, 400, 401, 403, 405, 415, 500] {
+        for code in [200, 400, 401, 403, 405, 415, 501] {
             let own = json!({"code": code, "message": "no"}).to_string();
             assert_eq!(reply(code.try_into().unwrap(), own.as_bytes()).unwrap(), given, "{code}");
         }

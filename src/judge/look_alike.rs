@@ -81,6 +81,11 @@ pub fn left_behind(
         .map(Into::into)
 }
 
+/// Unrelated products share a selector such as `control-plane=controller-manager`.
+pub fn has_distinctive_selector(service: &Service) -> bool {
+    !service.selector.values().all(|value| is_generic(value))
+}
+
 fn is_telling(word: &&str) -> bool {
     word.len() > 2 && !word.starts_with("webhook") && !COMMON_WORDS.contains(word)
 }

@@ -28,8 +28,10 @@ pub enum NotCalled {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {
-    /// Any status will do: a probe is no review, so most backends answer it with an error.
+    /// A probe is no review, so most backends answer it with an error.
     Answered,
+    /// 500 to a GET and to an empty POST. Some healthy backends answer so to all but a review.
+    ServerError,
     /// 404 to a GET. Some routers answer so for a path that takes only POST.
     NotFound,
     /// 404 to an empty POST too.
@@ -48,13 +50,17 @@ impl Probe {
     pub const MAX_PODS: usize = 10;
 
     pub fn all_answered(&self) -> bool {
-        self.not_called.is_none() && self.replies.iter().all(|(_, reply)| *reply == Reply::Answered)
+        self.not_called.is_none() && self.replies.iter().all(|(_, reply)| reply.is_answer())
     }
 }
 
 impl Reply {
+    pub fn is_answer(&self) -> bool {
+        matches!(self, Self::Answered | Self::ServerError)
+    }
+
     pub fn reached_the_pod(&self) -> bool {
-        matches!(self, Self::Answered | Self::NotFound | Self::NoSuchPath)
+        self.is_answer() || matches!(self, Self::NotFound | Self::NoSuchPath)
     }
 
     pub fn is_failure(&self) -> bool {

@@ -27,6 +27,8 @@ pub struct Workload {
     pub ports: Vec<ContainerPort>,
     pub containers: Vec<String>,
     pub host_network: bool,
+    /// Its pods are created with a `nodeName`, so the scheduler never binds them.
+    pub names_its_node: bool,
     /// `None` where the object does not say.
     pub replicas: Option<u32>,
     /// Made from another workload's template, like a Deployment's pods.

@@ -61,8 +61,11 @@ pub(super) fn unchecked(all: &[Unchecked]) -> Value {
 /// A broken reference, as `why` and `fix` give it.
 pub(super) fn diagnosis(diagnosis: &Diagnosis, cause: &Finding, chosen: Option<&Repair>, shell: &Shell) -> Value {
     let workload = match &diagnosis.backing {
-        Backing::Exists { workload, .. } | Backing::NearlySelected { workload, .. } | Backing::LeftBehind(workload) => {
-            json!({"kind": workload.kind, "name": workload.name})
+        Backing::Exists { workload, .. }
+        | Backing::NearlySelected { workload, .. }
+        | Backing::InOtherNamespace(workload)
+        | Backing::LeftBehind(workload) => {
+            json!({"kind": workload.kind, "namespace": workload.namespace, "name": workload.name})
         }
         _ => Value::Null,
     };
@@ -72,7 +75,7 @@ pub(super) fn diagnosis(diagnosis: &Diagnosis, cause: &Finding, chosen: Option<&
         "detail": cause.detail(),
         "workload": workload,
         "command": shell.line(&cause.next_command),
-        "repair": chosen.filter(|it| it.suggested).map(repair),
+        "repair": chosen.map(repair),
     });
     merged([common(cause), more])
 }

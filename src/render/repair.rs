@@ -207,17 +207,16 @@ pub fn outcome(name: &ReferrerName, outcome: &Outcome) -> (&'static str, String)
 
 pub fn json(plan: &Plan, backup: Option<&str>, outcomes: &[(ReferrerName, Outcome)], shell: &Shell) -> String {
     let case = |case: &Case| {
+        let repair = case.chosen().or(case.repair.as_ref().filter(|it| it.suggested));
         let decision = match case.decision {
             Decision::Repair => "repair",
+            Decision::Needs(_) if repair.is_none() => "no-safe-repair",
             Decision::NoSafeRepair | Decision::Unproven | Decision::HasFinalizer => "no-safe-repair",
             Decision::Needs(_) => "needs-flag",
             Decision::TooEarly(_) => "within-grace",
             Decision::ChangedMeanwhile => "outdated",
         };
-        json::merged([
-            json::diagnosis(&case.diagnosis, &case.cause, case.repair.as_ref(), shell),
-            json!({"decision": decision}),
-        ])
+        json::merged([json::diagnosis(&case.diagnosis, &case.cause, repair, shell), json!({"decision": decision})])
     };
     let result = |(name, one): &(ReferrerName, Outcome)| {
         let (id, line) = outcome(name, one);

@@ -20,6 +20,7 @@ pub use suspect::{Step, Suspect, Symptom, Target};
 
 use crate::cluster::{Api, Discovery};
 use crate::evidence::live::{FailedRead, Loader};
+use crate::judge::{Kind, Program};
 
 #[derive(Clone, Debug)]
 pub enum Query {
@@ -54,7 +55,15 @@ pub async fn explain(api: &Api, query: &Query, grace: SignedDuration) -> anyhow:
         Query::Object { kind, name, namespace } => vec![search.object(kind, name, namespace.as_deref()).await?],
         Query::Error(clues) => search.error(clues).await?,
     };
+    let is_reviewer = |it: &Suspect| it.subject().is_some_and(|subject| subject.kind != Kind::ApiService);
+    let only_probes =
+        matches!(query, Query::Object { .. }) && symptoms.iter().flat_map(Symptom::all_suspects).any(is_reviewer);
     let mut explanation = Explanation::find(api, symptoms, grace, search.loader).await;
+    if only_probes && !explanation.blames() && explanation.incomplete().is_none() {
+        let purpose =
+            "A probe cannot show a handler that is slow or fails. If a request still fails, pipe its error into";
+        explanation.steps.push(Step { purpose, command: Program::Undangle.with(&["why", "-"]) });
+    }
     // Few policies have a parameter, so a role without them still gets an answer.
     explanation.warnings.extend(search.policies_unread.map(|read| read.to_string()));
     Ok(explanation)

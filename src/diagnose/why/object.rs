@@ -139,7 +139,9 @@ impl Search<'_> {
             ..Request::new(Operation::Create, group, resource)
         };
         let mut suspects = calls("pods", "creating its pods calls");
-        suspects.extend(calls("pods/binding", "scheduling its pods calls"));
+        if !workload.names_its_node {
+            suspects.extend(calls("pods/binding", "scheduling its pods calls"));
+        }
         suspects.extend(match (group.as_str(), plural.as_str()) {
             ("apps", "deployments") => {
                 self.admission(&create("apps", "replicasets", Some(&workload.labels)), "creating its ReplicaSet calls")

@@ -6,6 +6,7 @@ mod for_files;
 mod look_alikes;
 mod near_misses;
 mod network_policies;
+mod other_namespaces;
 mod pod_state;
 mod policy_bindings;
 mod probes;
@@ -72,6 +73,7 @@ impl Loader {
         self.read_network_policies(api).await;
         self.read_near_misses(api, candidates).await;
         self.read_look_alikes(api, candidates).await;
+        self.read_other_namespaces(api, candidates).await;
     }
 
     /// A loader that knows only these references, so that nothing is read for the others.

@@ -183,7 +183,7 @@ async fn timed(
     let call = async || {
         let start = Instant::now();
         let reply = api.probe_backend(backend, pod, path).await?;
-        let time = if reply == Reply::Answered { start.elapsed() } else { Duration::ZERO };
+        let time = if reply.is_answer() { start.elapsed() } else { Duration::ZERO };
         Ok::<_, Error>((reply, time))
     };
     match call().await? {

@@ -13,7 +13,7 @@ use crate::evidence::objects::{Labelled, WorkloadObject};
 use crate::judge::checks::SYSTEM_NAMESPACES;
 use crate::judge::{Backing, Endpoints, Service, ServiceName, Trouble, Workload, WorkloadName, Workloads, text};
 
-const CONTROLLERS: [(&str, &str); 3] =
+pub(super) const CONTROLLERS: [(&str, &str); 3] =
     [("Deployment", "deployments"), ("StatefulSet", "statefulsets"), ("DaemonSet", "daemonsets")];
 
 type Object = Both<WorkloadObject, State>;

@@ -40,6 +40,7 @@ pub struct WorkloadObject {
 struct Spec {
     replicas: Option<u32>,
     host_network: Option<bool>,
+    node_name: Option<String>,
     template: Option<Box<WorkloadObject>>,
     job_template: Option<Box<WorkloadObject>>,
     containers: Option<Vec<Container>>,
@@ -92,6 +93,8 @@ impl WorkloadObject {
             ports: ports.map(port).collect(),
             containers: containers.filter_map(|one| one.name.clone()).collect(),
             host_network: pod.spec.host_network == Some(true),
+            // A Pod has one once it is bound, whoever chose it.
+            names_its_node: kind != "Pod" && pod.spec.node_name.as_ref().is_some_and(|name| !name.is_empty()),
             replicas: self.spec.replicas,
             derived: self.metadata.owner_references.iter().any(|owner| PARENTS.contains(&owner.kind.as_str())),
         })

@@ -28,12 +28,13 @@ fn test(route: &Route) -> Option<Finding> {
         }
         Backing::Gone | Backing::Owned(_) => "Bring its workload back, or remove the reference.",
         Backing::NearlySelected { .. } => "Make the Service's selector and the pods' labels agree.",
+        Backing::InOtherNamespace(_) => "Put the Service and its workload in one namespace.",
         Backing::Restoring(_) => "Wait until the restore has finished.",
         _ if is_locked_out(route) => "Its pods cannot start until the webhook that blocks them is unblocked.",
         _ => "Start its pods, or find out why they are not ready.",
     };
     let when_new = match route.backing {
-        Backing::Gone | Backing::NearlySelected { .. } => WhenNew::Outage,
+        Backing::Gone | Backing::NearlySelected { .. } | Backing::InOtherNamespace(_) => WhenNew::Outage,
         Backing::Exists { trouble: Some(Trouble::ScaledToZero), .. } => WhenNew::Outage,
         _ if is_locked_out(route) => WhenNew::Outage,
         _ => WhenNew::MayPass,
@@ -73,6 +74,9 @@ pub(super) fn describe(backing: &Backing) -> Option<String> {
             let label = |(key, value): &(String, String)| text::name(&format!("{key}={value}"));
             let actual = actual.as_ref().map_or("lack that label".into(), |actual| format!("have {}", label(actual)));
             format!("its selector wants {}, and the pods of {workload} {actual}", label(wanted))
+        }
+        Backing::InOtherNamespace(workload) => {
+            format!("its selector fits {workload}, but a Service selects only pods of its own namespace")
         }
         Backing::Owned(owner) => format!("it selects no pods, but its {owner} may bring them back"),
         Backing::LeftBehind(workload) => format!("{workload} looks like its backend, and is still there"),

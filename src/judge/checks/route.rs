@@ -73,7 +73,10 @@ impl<'a> Route<'a> {
         use Backing::*;
         let near = self.evidence.near_misses.get(&self.reference.backend);
         near.is_some_and(|near| near.speak_against_removal(self.name))
-            || matches!(self.backing, NearlySelected { .. } | Owned(_) | LeftBehind(_) | Restoring(_))
+            || matches!(
+                self.backing,
+                NearlySelected { .. } | InOtherNamespace(_) | Owned(_) | LeftBehind(_) | Restoring(_)
+            )
     }
 
     /// For a backend that seems gone. With a look-alike, only a conversion can be dropped, and only with its flag.

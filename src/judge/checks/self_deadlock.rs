@@ -52,8 +52,10 @@ fn test(route: &Route) -> Option<Finding> {
 fn blocks(scope: &Scope, backend: &Route, resource: &str) -> bool {
     let (namespace, servers) = (&backend.name.namespace, backend.servers());
     let around = backend.evidence.namespace_labels.get(namespace);
-    let blocked =
-        |one: &&Workload| scope.matches(&Request::for_pod(resource, namespace, &one.labels, around)) == Match::Yes;
+    let blocked = |one: &&Workload| {
+        let is_sent = !(one.names_its_node && resource == "pods/binding");
+        is_sent && scope.matches(&Request::for_pod(resource, namespace, &one.labels, around)) == Match::Yes
+    };
     backend.port.is_some() && !servers.is_empty() && servers.iter().all(blocked)
 }
 
@@ -123,6 +125,13 @@ mod tests {
         assert!(is_found(&scope("", "pods"), None));
         assert!(is_found(&scope("", "pods/binding"), None));
         assert!(!is_found(&scope("", "pods/eviction"), None));
+    }
+
+    #[test]
+    fn pods_that_name_their_node_need_no_binding() {
+        let evidence = evidence(&service(), &[Workload { names_its_node: true, ..workload("hook", 9443) }]);
+        let is_found = |resource| run(Check::SelfDeadlock, &scoped(&scope("", resource)), &reference(), &evidence);
+        assert!(is_found("pods").is_some() && is_found("pods/binding").is_none());
     }
 
     #[test]

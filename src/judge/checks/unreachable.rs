@@ -60,7 +60,7 @@ fn probed(route: &Route) -> Option<Finding> {
     let is_failure = |reply: &Reply| reply.is_failure() && tls_mismatch::refusal(reply).is_none();
     let failed: Vec<_> = replies.iter().filter(|(_, reply)| is_failure(reply)).collect();
     let (to, reply) = failed.first().copied().or(replies.iter().find(|(_, reply)| *reply == Reply::NotFound))?;
-    let only_some = to.as_ref().filter(|_| !failed.is_empty() && replies.iter().any(|(_, it)| *it == Reply::Answered));
+    let only_some = to.as_ref().filter(|_| !failed.is_empty() && replies.iter().any(|(_, it)| it.is_answer()));
     let who = match only_some {
         Some(to) => {
             let share = format!(
@@ -241,6 +241,10 @@ fn unchecked(route: &Route) -> Option<Unchecked> {
     let reason = match (probe.not_called, route.reported()) {
         _ if probe.replies.iter().any(|(_, reply)| *reply == Reply::NotFound) => {
             "telling a missing path from one that takes only POST needs `create` on services/proxy and pods/proxy"
+                .into()
+        }
+        _ if probe.replies.iter().any(|(_, reply)| *reply == Reply::ServerError) => {
+            "it answers probes with status 500, as a failing backend does, and as some healthy ones do; read its logs"
                 .into()
         }
         (Some(NotCalled::Forbidden(ready)), _) => format!("calling each of its {ready} pods needs `get` on pods/proxy"),

@@ -12,12 +12,14 @@ use crate::repair::support::*;
 
 pub const SCENARIOS: &[fn(&Cluster)] = &[
     a_removed_handler,
+    a_removed_handler_of_a_server_that_takes_only_post,
     a_router_that_knows_only_post,
     a_hung_webhook_that_fails_open,
     a_webhook_that_fails_open_on_leases,
     a_slow_handler,
     a_server_that_is_slow_for_probes_too,
     a_handler_that_fails,
+    a_server_that_fails_probes_too,
     a_certificate_near_its_end,
     an_expired_certificate,
 ];
@@ -32,6 +34,14 @@ fn a_removed_handler(cluster: &Cluster) {
     hook.run("fix --probe --unblock --yes --backup pathless.json").success();
     hook.wait_admitted();
     names(undangle(cluster, "restore pathless.json --dry-run").success(), &["404"]);
+}
+
+fn a_removed_handler_of_a_server_that_takes_only_post(cluster: &Cluster) {
+    let mut hook = Manifest::new("curt").install(cluster);
+    hook.backend.start_as(Behavior::NotFoundForPost);
+    hook.refused(Fault::NotFound.words());
+    names(hook.run("why").exits(1), &[PATH, "404"]);
+    hook.run("wait --timeout 0").exits(1);
 }
 
 fn a_router_that_knows_only_post(cluster: &Cluster) {
@@ -89,6 +99,17 @@ fn a_handler_that_fails(cluster: &Cluster) {
     let why = why_of(cluster, Fault::ServerError.provoke(&mut hook));
     assert!(matches!(why.code, 1 | 2), "{why}");
     names(why, &["crashing.lab.test"]);
+    names(hook.run("why").success(), &["undangle why -"]);
+}
+
+/// A healthy backend may answer a probe so too, and must not hold up an install.
+fn a_server_that_fails_probes_too(cluster: &Cluster) {
+    let mut hook = Manifest::new("erring").install(cluster);
+    hook.backend.start_as(Behavior::AlwaysServerError);
+    hook.refused(Fault::ServerError.words());
+    names(hook.run("why").exits(2), &["status 500"]);
+    names(hook.run("wait --timeout 0").success(), &["status 500"]);
+    hook.run("scan --probe").success();
 }
 
 fn a_certificate_near_its_end(cluster: &Cluster) {

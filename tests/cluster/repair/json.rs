@@ -30,4 +30,14 @@ fn why_and_fix_give_one_diagnosis_as_json() {
     assert_eq!(undangle(cluster, "why vwc/gone -o json").success().json()["result"], "clear");
     undangle(cluster, &format!("restore {}", done["backup"].as_str().unwrap())).success();
     undangle(cluster, "why vwc/gone").exits(1);
+
+    // With no evidence that this Service is the one meant, the repair is shown only once it is asked for.
+    cluster.ready_service(&Target::new("bank", "gone"));
+    let plan = |flag| {
+        let mut plan = undangle(cluster, &format!("fix --grace 0 --dry-run -o json {flag}")).exits(1).json();
+        ["decision", "repair"].map(|field| plan["findings"][0][field].take())
+    };
+    assert_eq!(plan(""), [json!("no-safe-repair"), json!(null)]);
+    let [decision, repair] = plan("--retarget");
+    assert_eq!((decision, &repair["action"]), (json!("repair"), &json!("retarget")));
 }

@@ -11,6 +11,8 @@ pub const SCENARIOS: &[fn(&Cluster)] = &[
     a_typo_in_the_selector,
     a_service_that_was_just_deleted,
     a_workload_of_the_same_release,
+    a_workload_in_the_wrong_namespace,
+    another_installation_of_the_same_product,
     a_replica_set_with_no_pod,
     a_replication_controller_with_no_pod,
     a_rollout_with_no_pod,
@@ -86,6 +88,26 @@ fn a_workload_of_the_same_release(cluster: &Cluster) {
         &["Deployment charted/rules"],
     );
     assert!(stored(cluster, &configuration).is_some());
+}
+
+fn a_workload_in_the_wrong_namespace(cluster: &Cluster) {
+    let target = Target::new("intended", "surveyor");
+    cluster.namespace("intended");
+    create(cluster, &objects::service(&target));
+    running(cluster, &objects::deployment(&Target::new("accidental", "surveyor")));
+    left_alone(cluster, &referrers(cluster, &target), "0", &["Deployment accidental/surveyor"]);
+}
+
+fn another_installation_of_the_same_product(cluster: &Cluster) {
+    let (old, new) = (Target::new("retired", "cartographer"), Target::new("current", "cartographer"));
+    running(cluster, &objects::deployment(&new));
+    cluster.namespace("retired");
+    for target in [&old, &new] {
+        create(cluster, &objects::service(target));
+    }
+    let orphan = create(cluster, &Kind::Validating.object("retired", &old));
+    undangle(cluster, "fix vwc/retired --grace 0 --yes --backup retired.json").success();
+    assert_eq!(stored(cluster, &orphan), None);
 }
 
 /// A Service, and a workload of this kind for it that is scaled to zero and not created yet.
