@@ -35,8 +35,8 @@ pub enum Behavior {
     Healthy,
     /// Answers 404 to every method.
     NotFound,
-    /// Answers 404 to a POST, and 405 to anything else.
-    NotFoundForPost,
+    /// Has a fixed status for a POST, such as `404 Not Found`, and 405 for anything else.
+    AnswersPost(&'static str),
     /// Works, but answers 404 to anything but a POST, as some routers do.
     PostOnly,
     /// Accepts a connection, and never sends a byte.
@@ -49,8 +49,6 @@ pub enum Behavior {
     HangUp,
     /// Answers a review with 500, and anything else as a healthy one does.
     ServerError,
-    /// Answers 500 to everything.
-    AlwaysServerError,
 }
 
 impl Cluster {
@@ -175,9 +173,8 @@ impl Server {
         self.reviews.fetch_add(is_review.into(), Ordering::SeqCst);
         match self.behavior {
             Behavior::NotFound => ("404 Not Found", json!({})),
-            Behavior::NotFoundForPost if head.method == "POST" => ("404 Not Found", json!({})),
-            Behavior::NotFoundForPost => ("405 Method Not Allowed", json!({})),
-            Behavior::AlwaysServerError => ("500 Internal Server Error", json!({})),
+            Behavior::AnswersPost(status) if head.method == "POST" => (status, json!({})),
+            Behavior::AnswersPost(_) => ("405 Method Not Allowed", json!({})),
             Behavior::PostOnly if head.method != "POST" => ("404 Not Found", json!({})),
             Behavior::ServerError if is_review => ("500 Internal Server Error", json!({})),
             Behavior::Slow(delay) if is_review => {

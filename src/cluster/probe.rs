@@ -16,6 +16,8 @@ const BODY_BYTES: usize = 16 * 1024;
 const REASON_CHARS: usize = 300;
 /// A server can send these to a GET whether or not it has a working handler for the path.
 const MAY_DEPEND_ON_METHOD: [u16; 4] = [404, 405, 500, 501];
+/// How a failure begins that the backend, or a proxy in front of it, has sent.
+const OWN_STATUS: &str = "status ";
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 impl Api {
@@ -38,12 +40,14 @@ impl Api {
         if !(to_get.reached_the_pod() && code.is_some_and(|code| MAY_DEPEND_ON_METHOD.contains(&code.as_u16()))) {
             return Ok(to_get);
         }
-        Ok(match self.probe(Method::POST, &url).await.map(|(_, reply)| reply) {
-            Ok(Reply::NotFound) => Reply::NoSuchPath,
-            Ok(Reply::NoRoute(_)) | Err(_) => to_get,
-            Ok(Reply::ServerError) if to_get == Reply::ServerError => to_get,
-            // Whatever the handler makes of an empty body, there is a handler.
-            Ok(_) => Reply::Answered,
+        let Ok((code, to_post)) = self.probe(Method::POST, &url).await else { return Ok(to_get) };
+        Ok(match (code.map(|code| code.as_u16()), to_post) {
+            (_, Reply::NoRoute(_)) => to_get,
+            (Some(code @ (404 | 405 | 501)), _) => Reply::NoHandler(code),
+            // A handler that hangs up on an empty body, or waits for more, is a handler all the same.
+            (_, Reply::Failed(error)) if !error.starts_with(OWN_STATUS) => Reply::Answered,
+            (_, Reply::Timeout(_)) => Reply::Answered,
+            (_, other) => other,
         })
     }
 
@@ -106,7 +110,7 @@ fn reply(code: StatusCode, body: &[u8]) -> Result<Reply, Error> {
             // It is there, and wants the client certificate that only real calls carry.
             Some(cause) if wants_a_certificate(cause) => Reply::Answered,
             Some(cause) => Reply::Failed(words(cause)),
-            None => Reply::Failed(format!("status {code}")),
+            None => Reply::Failed(format!("{OWN_STATUS}{code}")),
         },
         _ => Reply::Answered,
     })

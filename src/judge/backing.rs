@@ -14,7 +14,7 @@ pub enum Backing {
     Gone,
     /// The same, but these labels come close: what the selector `wanted`, and what the pods have in its place.
     NearlySelected { workload: WorkloadName, wanted: (String, String), actual: Option<(String, String)> },
-    /// The same, but it would select this workload of another namespace, which no Service there does.
+    /// The same, but it would select this workload of another namespace, which has no such Service.
     InOtherNamespace(WorkloadName),
     /// The same, but the controller of the Service's owner may bring the pods back.
     Owned(InstalledBy),

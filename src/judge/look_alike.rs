@@ -81,9 +81,13 @@ pub fn left_behind(
         .map(Into::into)
 }
 
-/// Unrelated products share a selector such as `control-plane=controller-manager`.
-pub fn has_distinctive_selector(service: &Service) -> bool {
-    !service.selector.values().all(|value| is_generic(value))
+/// Whether a workload of another namespace may be the one that is meant. `service` is `None` if that is missing too.
+pub fn may_be_misplaced(name: &ServiceName, service: Option<&Service>, workload: &Workload) -> bool {
+    let Some(service) = service else { return workload.name == name.name && !is_generic(&name.name) };
+    // Unrelated products share a selector such as `control-plane=controller-manager`.
+    let is_common = service.selector.values().all(|value| is_generic(value));
+    workload.is_selected_by(&service.selector)
+        && (!is_common || is_named_like(name, workload) && !is_generic(&name.name))
 }
 
 fn is_telling(word: &&str) -> bool {
@@ -126,6 +130,23 @@ mod tests {
             let service = Service { selector: labels(selector), ..service() };
             let found = nearly_selected(&ServiceName::new("shop", "hook"), &service, &[workload]);
             assert_eq!(found.is_some(), is_near, "{selector}");
+        }
+    }
+
+    #[test]
+    fn a_workload_elsewhere_needs_more_than_a_common_selector_or_name() {
+        let common = "control-plane=controller-manager";
+        for (name, selector, workload, expected) in [
+            ("hook", Some("app=ledger"), labelled("a", "app=ledger", 1), true),
+            ("hook", Some("app=ledger"), labelled("hook", "app=shop", 1), false),
+            ("ledger-webhook-service", Some(common), labelled("ledger-controller-manager", common, 1), true),
+            ("ledger-webhook-service", Some(common), labelled("shop-controller-manager", common, 1), false),
+            ("ledger-webhook", None, labelled("ledger-webhook", "", 1), true),
+            ("webhook", None, labelled("webhook", "", 1), false),
+        ] {
+            let service = selector.map(|selector| Service { selector: labels(selector), ..service() });
+            let found = may_be_misplaced(&ServiceName::new("bank", name), service.as_ref(), &workload);
+            assert_eq!(found, expected, "{name} and {workload}");
         }
     }
 

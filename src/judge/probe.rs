@@ -30,12 +30,12 @@ pub enum NotCalled {
 pub enum Reply {
     /// A probe is no review, so most backends answer it with an error.
     Answered,
-    /// 500 to a GET and to an empty POST. Some healthy backends answer so to all but a review.
+    /// 500 to an empty POST. Some healthy backends answer so to all but a review.
     ServerError,
     /// 404 to a GET. Some routers answer so for a path that takes only POST.
     NotFound,
-    /// 404 to an empty POST too.
-    NoSuchPath,
+    /// 404, 405 or 501 to an empty POST, so no review can get through.
+    NoHandler(u16),
     Failed(String),
     /// This is how a firewall that drops packets shows.
     Timeout(Duration),
@@ -60,11 +60,11 @@ impl Reply {
     }
 
     pub fn reached_the_pod(&self) -> bool {
-        self.is_answer() || matches!(self, Self::NotFound | Self::NoSuchPath)
+        self.is_answer() || matches!(self, Self::NotFound | Self::NoHandler(_))
     }
 
     pub fn is_failure(&self) -> bool {
-        matches!(self, Self::Failed(_) | Self::Timeout(_) | Self::NoSuchPath)
+        matches!(self, Self::Failed(_) | Self::Timeout(_) | Self::NoHandler(_))
     }
 }
 

@@ -153,6 +153,13 @@ fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> V
             return rows;
         }
     }
+    if cause.subject.kind == Kind::Crd
+        && *decision == Decision::NoSafeRepair
+        && plan.policy.flags.contains(&FixFlag::DropConversion)
+    {
+        let limit = "--drop-conversion applies only once the Service or its workload is deleted, because it can cost fields for good.";
+        rows.push(Text("note", limit.into()));
+    }
     if diagnosis.has_look_alike || *decision == Decision::Unproven {
         rows.extend([
             Text("or", "If this backend is gone for good all the same:".into()),
@@ -207,10 +214,12 @@ pub fn outcome(name: &ReferrerName, outcome: &Outcome) -> (&'static str, String)
 
 pub fn json(plan: &Plan, backup: Option<&str>, outcomes: &[(ReferrerName, Outcome)], shell: &Shell) -> String {
     let case = |case: &Case| {
-        let repair = case.chosen().or(case.repair.as_ref().filter(|it| it.suggested));
+        let unblock = case.cause.unblock_by_name().filter(|_| plan.policy.named);
+        let repair = case.chosen().or(case.repair.as_ref().filter(|it| it.suggested)).or(unblock.as_ref());
         let decision = match case.decision {
             Decision::Repair => "repair",
             Decision::Needs(_) if repair.is_none() => "no-safe-repair",
+            Decision::NoSafeRepair if repair.is_some() => "needs-flag",
             Decision::NoSafeRepair | Decision::Unproven | Decision::HasFinalizer => "no-safe-repair",
             Decision::Needs(_) => "needs-flag",
             Decision::TooEarly(_) => "within-grace",

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::{ATTEMPTS, Case, Change, Item, Plan};
 use crate::cluster::{Api, Writing};
-use crate::judge::{Finding, ReferrerName, Repair, ServiceName, Severity, text};
+use crate::judge::{Finding, ReferrerName, ServiceName, Severity, text};
 
 const HOW: Writing = Writing { manager: "undangle-fix", dry_run: false };
 /// How long a controller is given to undo a repair before `fix` looks whether it held.
@@ -56,16 +56,15 @@ impl Plan {
             let Some(live) = before.reread(api).await? else {
                 return Ok(Outcome::Needless);
             };
-            let cases = self.cases_now(api, item, &targets).await?;
-            let still_chosen = |(planned, repair): (&Finding, &Repair)| {
-                cases.iter().any(|case| {
-                    case.cause.subject == planned.subject && case.chosen().is_some_and(|now| now.edit == repair.edit)
-                })
-            };
+            let mut cases = self.cases_now(api, item, Some(&targets)).await?;
+            // The quick look misses some look-alikes, and then prefers a removal to the planned unblock.
+            if !cases.is_empty() && !item.is_still_chosen(&cases) {
+                cases = self.cases_now(api, item, None).await?;
+            }
             if cases.is_empty() {
                 return Ok(Outcome::Needless);
             }
-            if !live.says_the_same_as(before) || !item.repaired().all(still_chosen) {
+            if !live.says_the_same_as(before) || !item.is_still_chosen(&cases) {
                 return Ok(Outcome::Outdated);
             }
             // The version is the one just read: a write to the status since the plan is no reason to stop.
@@ -99,15 +98,30 @@ impl Plan {
         if item.repaired().any(is_back) {
             return Ok(vec![Outcome::Undone(text::name(live.meta().manager()))]);
         }
-        let left = self.cases_now(api, item, &BTreeSet::new()).await?.into_iter().map(|case| case.cause);
+        let left = self.cases_now(api, item, Some(&BTreeSet::new())).await?.into_iter().map(|case| case.cause);
         let left = left.filter(|now| now.severity() == Severity::Error);
         let left = left.filter(|now| item.repaired().any(|(old, _)| old.subject == now.subject));
         Ok(left.map(|finding| Outcome::StillBroken(finding.into())).collect())
     }
 
-    /// Only `near` can be near misses: listing every Service for each object would take minutes in a large cluster.
-    async fn cases_now(&self, api: &Api, item: &Item, near: &BTreeSet<&ServiceName>) -> anyhow::Result<Vec<Case>> {
-        let loader = self.policy.load(api, std::slice::from_ref(&item.name), Some(near)).await?;
+    /// With `near`, only those can be near misses: listing every Service for each object takes minutes in a large cluster.
+    async fn cases_now(
+        &self,
+        api: &Api,
+        item: &Item,
+        near: Option<&BTreeSet<&ServiceName>>,
+    ) -> anyhow::Result<Vec<Case>> {
+        let loader = self.policy.load(api, std::slice::from_ref(&item.name), near).await?;
         Ok(loader.evidence.referrers.iter().flat_map(|referrer| self.policy.cases(referrer, &loader)).collect())
+    }
+}
+
+impl Item {
+    fn is_still_chosen(&self, now: &[Case]) -> bool {
+        self.repaired().all(|(planned, repair)| {
+            now.iter().any(|case| {
+                case.cause.subject == planned.subject && case.chosen().is_some_and(|it| it.edit == repair.edit)
+            })
+        })
     }
 }

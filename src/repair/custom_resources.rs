@@ -17,7 +17,7 @@ const CONCURRENCY: usize = 12;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct CustomResources {
-    /// Each in the version in which it is stored, since no other can be read.
+    /// Each in the version in which it is stored, or in which the API server still had it cached.
     pub items: Vec<Value>,
     pub unreadable: Vec<Unreadable>,
 }

@@ -1,6 +1,6 @@
-//! Looking for the workload of a Service that selects nothing, in case it was applied to the wrong namespace.
+//! Looking for the workload of a backend that seems gone, in case it was applied to the wrong namespace.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kube::api::ListParams;
 
@@ -13,11 +13,10 @@ use crate::judge::*;
 impl Loader {
     /// This lists the whole cluster's workloads, but only if a backend would otherwise count as gone.
     pub(super) async fn read_other_namespaces(&mut self, api: &Api, candidates: Candidates<'_>) {
-        let gone = self.evidence.backings.iter().filter(|(_, backing)| **backing == Backing::Gone);
-        let gone: Vec<_> = gone
-            .filter(|(name, _)| self.evidence.namespaces_created.contains_key(&name.namespace))
-            .filter_map(|(name, _)| Some((name.clone(), self.evidence.service(name).present()?.clone())))
-            .filter(|(_, service)| has_distinctive_selector(service))
+        let backends = self.evidence.references().map(|(_, reference)| &reference.backend);
+        let gone: Vec<_> = BTreeSet::from_iter(backends.filter(|backend| self.seems_gone(backend)))
+            .into_iter()
+            .map(|backend| (backend.clone(), self.evidence.service(&backend.service).present().cloned()))
             .collect();
         if gone.is_empty() || !candidates.near_misses || candidates.only.is_some() {
             return;
@@ -25,9 +24,11 @@ impl Loader {
         let mut fitting = BTreeMap::<_, Vec<_>>::new();
         for (kind, plural) in CONTROLLERS {
             let keep = |object: WorkloadObject| {
-                let fits = |one: &Workload| gone.iter().any(|(_, service)| one.is_selected_by(&service.selector));
-                if let Some(workload) = object.workload(kind).filter(fits) {
-                    fitting.entry(workload.namespace.clone()).or_default().push(workload);
+                let Some(workload) = object.workload(kind) else { return };
+                for one in
+                    gone.iter().filter(|(to, service)| may_be_misplaced(&to.service, service.as_ref(), &workload))
+                {
+                    fitting.entry(workload.namespace.clone()).or_default().push((one, workload.clone()));
                 }
             };
             let from = Collection::new("apps/v1", plural);
@@ -36,16 +37,28 @@ impl Loader {
         }
         let services = |namespace: &String| Collection::services().within(namespace);
         let lists = each(fitting, async |(namespace, _)| api.list::<ServiceObject>(&services(namespace), None).await);
-        for ((namespace, mut workloads), list) in lists.await {
+        for ((namespace, pairs), list) in lists.await {
             let own = self.note_unless_forbidden(&services(&namespace), list).unwrap_or_default();
-            // One with a Service of its own is another installation.
             let own: Vec<_> = own.iter().map(ServiceObject::service).collect();
-            workloads.retain(|workload| !own.iter().any(|service| workload.is_selected_by(&service.selector)));
-            for (name, service) in &gone {
-                if let Some(workload) = workloads.iter().find(|one| one.is_selected_by(&service.selector)) {
-                    self.evidence.backings.insert(name.clone(), Backing::InOtherNamespace(workload.into()));
+            for ((backend, service), workload) in pairs {
+                // With a Service of its own on that port, it is another installation.
+                if !own.iter().any(|it| workload.is_selected_by(&it.selector) && it.port(backend.port).is_some()) {
+                    let backing = if service.is_some() { Backing::InOtherNamespace } else { Backing::LeftBehind };
+                    self.evidence.backings.insert(backend.service.clone(), backing((&workload).into()));
                 }
             }
         }
+    }
+
+    fn seems_gone(&self, backend: &Backend) -> bool {
+        // It has no time if it is being deleted, and then nothing can come back.
+        let has_namespace = self.evidence.namespaces_created.contains_key(&backend.service.namespace);
+        !self.evidence.near_misses.contains_key(backend)
+            && match self.evidence.backings.get(&backend.service) {
+                Some(Backing::NoNamespace(_)) => true,
+                Some(Backing::Gone) => has_namespace,
+                None => has_namespace && *self.evidence.service(&backend.service) == Known::Missing,
+                Some(_) => false,
+            }
     }
 }

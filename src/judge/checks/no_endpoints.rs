@@ -27,7 +27,9 @@ fn test(route: &Route) -> Option<Finding> {
             &format!("Its workload has `replicas: 0`. Raise that, or {}.", how_to_silence(Check::NoEndpoints))
         }
         Backing::Gone | Backing::Owned(_) => "Bring its workload back, or remove the reference.",
-        Backing::NearlySelected { .. } => "Make the Service's selector and the pods' labels agree.",
+        Backing::NearlySelected { .. } => {
+            "If that is its backend, make the Service's selector and the pods' labels agree."
+        }
         Backing::InOtherNamespace(_) => "Put the Service and its workload in one namespace.",
         Backing::Restoring(_) => "Wait until the restore has finished.",
         _ if is_locked_out(route) => "Its pods cannot start until the webhook that blocks them is unblocked.",

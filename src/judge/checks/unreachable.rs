@@ -101,11 +101,12 @@ fn probed(route: &Route) -> Option<Finding> {
 }
 
 fn not_found(route: &Route, who: &str, reply: &Reply) -> Finding {
+    let status = if let Reply::NoHandler(status) = reply { *status } else { 404 };
     let cause =
-        format!("{who} answers 404 for the path {}", text::name(route.reference.path.as_deref().unwrap_or("/")));
+        format!("{who} answers {status} for the path {}", text::name(route.reference.path.as_deref().unwrap_or("/")));
     let finding =
         |advice| Finding { next_command: route.edit_referrer(), ..route.finding(Check::Unreachable, &cause, advice) };
-    if *reply == Reply::NoSuchPath || route.reported() == Some(Reported::Error(Failure::Path)) {
+    if *reply != Reply::NotFound || route.reported() == Some(Reported::Error(Failure::Path)) {
         return finding("Correct the path, or remove the webhook if this version of the backend no longer has it.");
     }
     let finding = finding("Correct the path, unless the backend hides it from all but POST.");
@@ -244,7 +245,7 @@ fn unchecked(route: &Route) -> Option<Unchecked> {
                 .into()
         }
         _ if probe.replies.iter().any(|(_, reply)| *reply == Reply::ServerError) => {
-            "it answers probes with status 500, as a failing backend does, and as some healthy ones do; read its logs"
+            "it answers a probe with status 500, as a failing backend does, and as some healthy ones do; read its logs"
                 .into()
         }
         (Some(NotCalled::Forbidden(ready)), _) => format!("calling each of its {ready} pods needs `get` on pods/proxy"),

@@ -12,7 +12,7 @@ use crate::repair::support::*;
 
 pub const SCENARIOS: &[fn(&Cluster)] = &[
     a_removed_handler,
-    a_removed_handler_of_a_server_that_takes_only_post,
+    a_fault_that_only_a_post_shows,
     a_router_that_knows_only_post,
     a_hung_webhook_that_fails_open,
     a_webhook_that_fails_open_on_leases,
@@ -36,12 +36,14 @@ fn a_removed_handler(cluster: &Cluster) {
     names(undangle(cluster, "restore pathless.json --dry-run").success(), &["404"]);
 }
 
-fn a_removed_handler_of_a_server_that_takes_only_post(cluster: &Cluster) {
+fn a_fault_that_only_a_post_shows(cluster: &Cluster) {
     let mut hook = Manifest::new("curt").install(cluster);
-    hook.backend.start_as(Behavior::NotFoundForPost);
-    hook.refused(Fault::NotFound.words());
-    names(hook.run("why").exits(1), &[PATH, "404"]);
-    hook.run("wait --timeout 0").exits(1);
+    for status in ["404 Not Found", "405 Method Not Allowed", "501 Not Implemented", "503 Service Unavailable"] {
+        hook.backend.start_as(Behavior::AnswersPost(status));
+        hook.refused("failed calling webhook");
+        names(hook.run("why").exits(1), &[&status[..3]]);
+        hook.run("wait --timeout 0").exits(1);
+    }
 }
 
 fn a_router_that_knows_only_post(cluster: &Cluster) {
@@ -105,7 +107,7 @@ fn a_handler_that_fails(cluster: &Cluster) {
 /// A healthy backend may answer a probe so too, and must not hold up an install.
 fn a_server_that_fails_probes_too(cluster: &Cluster) {
     let mut hook = Manifest::new("erring").install(cluster);
-    hook.backend.start_as(Behavior::AlwaysServerError);
+    hook.backend.start_as(Behavior::AnswersPost("500 Internal Server Error"));
     hook.refused(Fault::ServerError.words());
     names(hook.run("why").exits(2), &["status 500"]);
     names(hook.run("wait --timeout 0").success(), &["status 500"]);

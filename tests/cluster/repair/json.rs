@@ -38,6 +38,8 @@ fn why_and_fix_give_one_diagnosis_as_json() {
         ["decision", "repair"].map(|field| plan["findings"][0][field].take())
     };
     assert_eq!(plan(""), [json!("no-safe-repair"), json!(null)]);
+    let [decision, repair] = plan("vwc/gone");
+    assert_eq!((decision, &repair["flag"]), (json!("needs-flag"), &json!("--unblock")));
     let [decision, repair] = plan("--retarget");
     assert_eq!((decision, &repair["action"]), (json!("repair"), &json!("retarget")));
 }

@@ -12,6 +12,7 @@ pub const SCENARIOS: &[fn(&Cluster)] = &[
     a_service_that_was_just_deleted,
     a_workload_of_the_same_release,
     a_workload_in_the_wrong_namespace,
+    a_workload_in_the_wrong_namespace_and_no_service,
     another_installation_of_the_same_product,
     a_replica_set_with_no_pod,
     a_replication_controller_with_no_pod,
@@ -41,6 +42,11 @@ fn left_alone(cluster: &Cluster, (objects, named): &([Value; 2], String), grace:
         assert!(stored(cluster, object).as_ref() == Some(object), "{} was changed by {fix}", path(object));
     }
     names(fix.exits(1), tokens);
+    if grace == "0" {
+        undangle(cluster, &format!("fix vwc/{backup} --unblock --grace 0 --yes --backup {backup}-unblocked.json"))
+            .success();
+        assert_eq!(stored(cluster, &objects[0]).unwrap()["webhooks"][0]["failurePolicy"], "Ignore");
+    }
 }
 
 fn running(cluster: &Cluster, deployment: &Value) {
@@ -94,8 +100,23 @@ fn a_workload_in_the_wrong_namespace(cluster: &Cluster) {
     let target = Target::new("intended", "surveyor");
     cluster.namespace("intended");
     create(cluster, &objects::service(&target));
-    running(cluster, &objects::deployment(&Target::new("accidental", "surveyor")));
+    let misplaced = Target::new("accidental", "surveyor");
+    running(cluster, &objects::deployment(&misplaced));
+    let mut metrics = objects::service(&misplaced);
+    metrics["metadata"]["name"] = json!("surveyor-metrics");
+    metrics["spec"]["ports"] = json!([{"port": 8080}]);
+    create(cluster, &metrics);
     left_alone(cluster, &referrers(cluster, &target), "0", &["Deployment accidental/surveyor"]);
+}
+
+fn a_workload_in_the_wrong_namespace_and_no_service(cluster: &Cluster) {
+    running(cluster, &objects::deployment(&Target::new("astray", "lighthouse")));
+    left_alone(
+        cluster,
+        &referrers(cluster, &Target::new("unmade", "lighthouse")),
+        "0",
+        &["Deployment astray/lighthouse"],
+    );
 }
 
 fn another_installation_of_the_same_product(cluster: &Cluster) {
