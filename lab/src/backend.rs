@@ -35,10 +35,13 @@ pub enum Behavior {
     Healthy,
     /// Answers 404 to every method.
     NotFound,
-    /// Has a fixed status for a POST, such as `404 Not Found`, and 405 for anything else.
-    AnswersPost(&'static str),
-    /// Works, but answers 404 to anything but a POST, as some routers do.
-    PostOnly,
+    /// Has one fixed status, such as `404 Not Found`, for a POST, and one for anything else.
+    Fixed {
+        get: &'static str,
+        post: &'static str,
+    },
+    /// Works, but answers anything but a POST with this status, as some routers do.
+    PostOnly(&'static str),
     /// Accepts a connection, and never sends a byte.
     Silent,
     /// Takes this long over a review, and answers anything else at once.
@@ -173,9 +176,9 @@ impl Server {
         self.reviews.fetch_add(is_review.into(), Ordering::SeqCst);
         match self.behavior {
             Behavior::NotFound => ("404 Not Found", json!({})),
-            Behavior::AnswersPost(status) if head.method == "POST" => (status, json!({})),
-            Behavior::AnswersPost(_) => ("405 Method Not Allowed", json!({})),
-            Behavior::PostOnly if head.method != "POST" => ("404 Not Found", json!({})),
+            Behavior::Fixed { post, .. } if head.method == "POST" => (post, json!({})),
+            Behavior::Fixed { get, .. } => (get, json!({})),
+            Behavior::PostOnly(status) if head.method != "POST" => (status, json!({})),
             Behavior::ServerError if is_review => ("500 Internal Server Error", json!({})),
             Behavior::Slow(delay) if is_review => {
                 sleep(delay);

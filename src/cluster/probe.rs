@@ -15,10 +15,18 @@ use crate::judge::{Backend, PodPort, Reply, text};
 const BODY_BYTES: usize = 16 * 1024;
 const REASON_CHARS: usize = 300;
 /// A server can send these to a GET whether or not it has a working handler for the path.
-const MAY_DEPEND_ON_METHOD: [u16; 4] = [404, 405, 500, 501];
-/// How a failure begins that the backend, or a proxy in front of it, has sent.
-const OWN_STATUS: &str = "status ";
+const MAY_DEPEND_ON_METHOD: [u16; 7] = [404, 405, 500, 501, 502, 503, 504];
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ProbeKind {
+    /// A POST follows only where the status leaves a doubt, so that a healthy cluster's audit log shows only reads.
+    Webhook,
+    /// A real call got an error status, so a POST always follows.
+    FailingWebhook,
+    /// The real request is a GET too.
+    Discovery,
+}
 
 impl Api {
     /// Through the proxy of one pod, or else the Service's, which picks any. Neither checks the certificate.
@@ -27,6 +35,7 @@ impl Api {
         backend: &Backend,
         pod: Option<&PodPort>,
         path: Option<&str>,
+        kind: ProbeKind,
     ) -> Result<Reply, Error> {
         let target = match pod {
             Some(PodPort { pod, port }) => format!("pods/https:{}:{port}", escaped(pod)),
@@ -37,27 +46,33 @@ impl Api {
         let url =
             format!("/api/v1/namespaces/{}/{target}/proxy/{}", escaped(&backend.service.namespace), path.join("/"));
         let (code, to_get) = self.probe(Method::GET, &url).await?;
-        if !(to_get.reached_the_pod() && code.is_some_and(|code| MAY_DEPEND_ON_METHOD.contains(&code.as_u16()))) {
-            return Ok(to_get);
+        match (kind, code) {
+            (ProbeKind::Discovery, _) => return Ok(discovery(code, to_get)),
+            (ProbeKind::Webhook, Some(code)) if MAY_DEPEND_ON_METHOD.contains(&code) => {}
+            (ProbeKind::FailingWebhook, Some(_)) => {}
+            _ => return Ok(to_get),
         }
-        let Ok((code, to_post)) = self.probe(Method::POST, &url).await else { return Ok(to_get) };
-        Ok(match (code.map(|code| code.as_u16()), to_post) {
-            (_, Reply::NoRoute(_)) => to_get,
-            (Some(code @ (404 | 405 | 501)), _) => Reply::NoHandler(code),
+        Ok(match self.probe(Method::POST, &url).await {
+            Ok((Some(code @ (404 | 405 | 501)), _)) => Reply::NoHandler(code),
+            Ok((Some(_), to_post)) => to_post,
             // A handler that hangs up on an empty body, or waits for more, is a handler all the same.
-            (_, Reply::Failed(error)) if !error.starts_with(OWN_STATUS) => Reply::Answered,
-            (_, Reply::Timeout(_)) => Reply::Answered,
-            (_, other) => other,
+            Ok((None, Reply::Failed(_) | Reply::Timeout(_))) if to_get.reached_the_pod() => Reply::Answered,
+            _ => to_get,
         })
     }
 
     /// Asks for the discovery document of an APIService, which takes the path of a real request, TLS included.
     pub async fn probe_api_service(&self, name: &str) -> Result<Reply, Error> {
         let (version, group) = name.split_once('.').unwrap_or((name, ""));
-        Ok(self.probe(Method::GET, &format!("/apis/{}/{}", escaped(group), escaped(version))).await?.1)
+        Ok(match self.probe(Method::GET, &format!("/apis/{}/{}", escaped(group), escaped(version))).await? {
+            // The API server's own answer, until the API is among its routes.
+            (_, Reply::NotFound) => Reply::NotFound,
+            (code, reply) => discovery(code, reply),
+        })
     }
 
-    async fn probe(&self, method: Method, url: &str) -> Result<(Option<StatusCode>, Reply), Error> {
+    /// With the status, if that is the backend's own.
+    async fn probe(&self, method: Method, url: &str) -> Result<(Option<u16>, Reply), Error> {
         let request =
             http::Request::builder().method(method).uri(url).body(Vec::new().into()).expect("the path is escaped");
         let exchange = self.in_time(async {
@@ -67,11 +82,25 @@ impl Api {
             Ok((code, body.map(|body| body.to_bytes()).unwrap_or_default()))
         });
         match exchange.await {
-            Ok((code, body)) => Ok((Some(code), reply(code, &body)?)),
+            Ok((code, body)) => {
+                let reply = reply(code, &body)?;
+                let is_own = reply.reached_the_pod() || reply == failed_with(code);
+                Ok((is_own.then_some(code.as_u16()), reply))
+            }
             Err(Error::Timeout(limit)) => Ok((None, Reply::Timeout(limit))),
             Err(error) => Err(error),
         }
     }
+}
+
+fn failed_with(code: StatusCode) -> Reply {
+    Reply::Failed(format!("status {code}"))
+}
+
+/// An aggregated API may refuse the caller, but has no other reason to fail a GET of its discovery document.
+fn discovery(code: Option<u16>, reply: Reply) -> Reply {
+    let failed = code.filter(|code| [404, 405, 500, 501].contains(code));
+    failed.and_then(|code| StatusCode::from_u16(code).ok()).map_or(reply, failed_with)
 }
 
 fn escaped(segment: &str) -> String {
@@ -110,7 +139,7 @@ fn reply(code: StatusCode, body: &[u8]) -> Result<Reply, Error> {
             // It is there, and wants the client certificate that only real calls carry.
             Some(cause) if wants_a_certificate(cause) => Reply::Answered,
             Some(cause) => Reply::Failed(words(cause)),
-            None => Reply::Failed(format!("{OWN_STATUS}{code}")),
+            None => failed_with(code),
         },
         _ => Reply::Answered,
     })

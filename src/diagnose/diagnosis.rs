@@ -16,6 +16,8 @@ pub struct Diagnosis {
     pub has_look_alike: bool,
     /// A list that could have shown such a thing, and that the user may not read.
     pub unlisted: Option<String>,
+    /// Lists that it may not read either, and without which a removal goes ahead.
+    pub not_searched: Vec<String>,
     /// The webhooks that must answer before its backend gets pods, if it has none on a node.
     pub pods_need: Vec<Subject>,
     /// Also those that an annotation or the grace hides.
@@ -43,6 +45,7 @@ impl Diagnosis {
                 backing: route.backing.clone(),
                 has_look_alike: route.has_look_alike(),
                 unlisted: evidence.unlisted.get(route.name).cloned(),
+                not_searched: evidence.not_searched.get(route.name).into_iter().flatten().cloned().collect(),
                 pods_need: needed.iter().map(|(referrer, reference)| referrer.subject(reference)).collect(),
                 findings,
                 unchecked: Check::of(stage).filter_map(|check| (check.definition().unchecked)(&route)).collect(),

@@ -51,6 +51,8 @@ pub struct Evidence {
     pub service_installers: HashMap<ServiceName, InstalledBy>,
     /// For a Service that seems gone: a resource that may hold its workload, and that could not be listed.
     pub unlisted: HashMap<ServiceName, String>,
+    /// The same, for a resource that is so unlikely to hold it that a removal goes ahead.
+    pub not_searched: HashMap<ServiceName, BTreeSet<String>>,
     pub probes: HashMap<Subject, Probe>,
     pub near_miss_certificates: HashMap<ServiceName, Presented>,
     /// The containers of a Service's pods, injected ones included. They are read only if a call was hung up on.

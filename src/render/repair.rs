@@ -53,6 +53,10 @@ fn repaired(item: &Item, case: &Case, repair: &Repair) -> Vec<Row> {
     let whole =
         if last && deleted && item.name.kind.has_webhooks() { ", and delete the empty configuration" } else { "" };
     let mut rows = vec![Text("repair", format!("{}{whole}", repair.edit)), Text("risk", repair.risk.into())];
+    if repair.needs.is_none() && !case.diagnosis.not_searched.is_empty() {
+        let lists = case.diagnosis.not_searched.join(" or ");
+        rows.push(Text("risk", format!("undangle could not list {lists}, and so did not look for the backend there.")));
+    }
     rows.extend(item.change.iter().flat_map(|change| &change.custom_resources).flat_map(saved));
     let takes_a_field = !deleted && repair.edit != Edit::RemoveWebhook;
     if let Some((note, suspend)) =

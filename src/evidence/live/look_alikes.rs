@@ -64,6 +64,11 @@ impl Loader {
                         // With the Service missing too, only a workload that has pods speaks for the backend.
                         let controllers = self.evidence.service(name).present().and(unlisted.controllers.clone());
                         self.evidence
+                            .not_searched
+                            .entry(name.clone())
+                            .or_default()
+                            .extend(unlisted.controllers.clone());
+                        self.evidence
                             .unlisted
                             .extend(unlisted.pods.clone().or(controllers).map(|it| (name.clone(), it)));
                     }

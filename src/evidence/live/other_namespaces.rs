@@ -33,7 +33,12 @@ impl Loader {
             };
             let from = Collection::new("apps/v1", plural);
             let listed = api.pages(&from, ListParams::default().limit(from.page_size()), keep).await;
-            self.note_unless_forbidden(&from, listed);
+            if self.note_unless_forbidden(&from, listed).is_none() {
+                for (backend, _) in &gone {
+                    let lists = self.evidence.not_searched.entry(backend.service.clone()).or_default();
+                    lists.insert("the workloads of other namespaces".into());
+                }
+            }
         }
         let services = |namespace: &String| Collection::services().within(namespace);
         let lists = each(fitting, async |(namespace, _)| api.list::<ServiceObject>(&services(namespace), None).await);
@@ -42,7 +47,10 @@ impl Loader {
             let own: Vec<_> = own.iter().map(ServiceObject::service).collect();
             for ((backend, service), workload) in pairs {
                 // With a Service of its own on that port, it is another installation.
-                if !own.iter().any(|it| workload.is_selected_by(&it.selector) && it.port(backend.port).is_some()) {
+                let target = |service: &Service| Some(workload.port(&service.port(backend.port)?.target));
+                let wanted = service.as_ref().and_then(target);
+                let mut targets = own.iter().filter(|it| workload.is_selected_by(&it.selector)).filter_map(target);
+                if !targets.any(|own| wanted.is_none_or(|wanted| own == wanted)) {
                     let backing = if service.is_some() { Backing::InOtherNamespace } else { Backing::LeftBehind };
                     self.evidence.backings.insert(backend.service.clone(), backing((&workload).into()));
                 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures::future::{join_all, try_join_all};
 
 use super::{Loader, each};
-use crate::cluster::{Api, Error, Server};
+use crate::cluster::{Api, Error, ProbeKind, Server};
 use crate::evidence::objects::WorkloadObject;
 use crate::judge::*;
 
@@ -16,7 +16,7 @@ pub const PROBE_TIME: Duration = Duration::from_secs(10);
 /// References that share one are called once.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Call {
-    Proxied(Option<String>),
+    Proxied(Option<String>, ProbeKind),
     Aggregated { name: String, verifies: bool },
     Impossible,
 }
@@ -50,7 +50,8 @@ impl Loader {
         self.read_near_miss_certificates(api).await;
     }
 
-    fn call_for(&self, referrer: &Referrer, Reference { backend, path, url, trust, .. }: &Reference) -> Option<Call> {
+    fn call_for(&self, referrer: &Referrer, reference: &Reference) -> Option<Call> {
+        let Reference { backend, path, url, trust, .. } = reference;
         if url.is_some() {
             return Some(Call::Impossible);
         }
@@ -63,7 +64,14 @@ impl Loader {
                 Some(Call::Aggregated { name: referrer.name.clone(), verifies: *trust != Trust::Unchecked })
             }
             _ if service.external => Some(Call::Impossible),
-            _ => Some(Call::Proxied(path.clone())),
+            _ => {
+                let reported = self.evidence.reported.get(&referrer.subject(reference));
+                let got_a_status = matches!(reported, Some(Reported::Error(Failure::Path | Failure::Other)));
+                Some(Call::Proxied(
+                    path.clone(),
+                    if got_a_status { ProbeKind::FailingWebhook } else { ProbeKind::Webhook },
+                ))
+            }
         }
     }
 
@@ -84,8 +92,8 @@ impl Loader {
             let reached = |pod: Option<&str>| {
                 let mut replies = probe.replies.iter().filter(|(_, reply)| reply.reached_the_pod());
                 replies.any(|(to, _)| match (call, to) {
-                    (Call::Proxied(_) | Call::Aggregated { verifies: true, .. }, Some(to)) => Some(&*to.pod) == pod,
-                    (call, _) => matches!(call, Call::Proxied(_)),
+                    (Call::Proxied(..) | Call::Aggregated { verifies: true, .. }, Some(to)) => Some(&*to.pod) == pod,
+                    (call, _) => matches!(call, Call::Proxied(..)),
                 })
             };
             let shown: Vec<_> = servers.iter().take(Probe::MAX_PODS).filter(|it| reached(Some(&it.pod))).collect();
@@ -140,18 +148,18 @@ impl Loader {
 impl Call {
     async fn make(&self, api: &Api, backend: &Backend, servers: &[Server]) -> Result<Probe, Error> {
         let mut probe = Probe::default();
-        let path = match self {
+        let (path, kind) = match self {
             Self::Impossible => return Ok(Probe { replies: vec![(None, Reply::NotCallable)], ..probe }),
-            Self::Proxied(path) => path.clone(),
+            Self::Proxied(path, kind) => (path.clone(), *kind),
             Self::Aggregated { name, .. } => {
                 probe.replies.push((None, api.probe_api_service(name).await?));
-                name.split_once('.').map(|(version, group)| format!("apis/{group}/{version}"))
+                (name.split_once('.').map(|(version, group)| format!("apis/{group}/{version}")), ProbeKind::Discovery)
             }
         };
         // The Service's own proxy reaches a single pod too, and needs one permission less.
         if servers.len() > 1 {
             let pods = servers.iter().take(Probe::MAX_PODS).map(Server::pod_port);
-            let call = async |pod| timed(api, backend, Some(&pod), path.as_deref()).await.map(|it| (pod, it));
+            let call = async |pod| timed(api, backend, Some(&pod), path.as_deref(), kind).await.map(|it| (pod, it));
             probe.not_called = match try_join_all(pods.map(call)).await {
                 Err(error) if error.code() == Some(403) => Some(NotCalled::Forbidden(servers.len())),
                 replies => {
@@ -162,7 +170,7 @@ impl Call {
         }
         if probe.replies.is_empty() {
             let only = servers.first().filter(|_| servers.len() == 1).map(Server::pod_port);
-            add(&mut probe, only, timed(api, backend, None, path.as_deref()).await?);
+            add(&mut probe, only, timed(api, backend, None, path.as_deref(), kind).await?);
         }
         Ok(probe)
     }
@@ -179,10 +187,11 @@ async fn timed(
     backend: &Backend,
     pod: Option<&PodPort>,
     path: Option<&str>,
+    kind: ProbeKind,
 ) -> Result<(Reply, Duration), Error> {
     let call = async || {
         let start = Instant::now();
-        let reply = api.probe_backend(backend, pod, path).await?;
+        let reply = api.probe_backend(backend, pod, path, kind).await?;
         let time = if reply.is_answer() { start.elapsed() } else { Duration::ZERO };
         Ok::<_, Error>((reply, time))
     };

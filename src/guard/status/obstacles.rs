@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 
-use crate::cluster::{Api, Error};
+use crate::cluster::{Api, Error, ProbeKind};
 use crate::evidence::live::Loader;
 use crate::guard::Install;
 use crate::guard::index::Shard;
@@ -33,7 +33,7 @@ pub async fn find(api: &Api, install: &Install, shard: Option<&Shard>) -> Result
         let api = api.with_timeout(delay + PROBE_TIMEOUT);
         let answers = async |suspect: &Suspect| {
             let Some(to) = &suspect.reference else { return false };
-            let reply = api.probe_backend(&to.backend, None, to.path.as_deref()).await;
+            let reply = api.probe_backend(&to.backend, None, to.path.as_deref(), ProbeKind::Webhook).await;
             reply.is_ok_and(|reply| reply.reached_the_pod())
         };
         let mut answered = join_all(suspects.iter().map(answers)).await.into_iter();

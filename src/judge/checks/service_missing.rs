@@ -20,6 +20,9 @@ pub(super) const CHECK: Definition = Definition {
 fn test(route: &Route) -> Option<Finding> {
     (*route.evidence.service(route.name) == Known::Missing).then(|| {
         let mut advice = match route.backing {
+            Backing::LeftBehind(workload) if workload.namespace != route.name.namespace => {
+                "Put the Service and its workload in the namespace that the reference names."
+            }
             Backing::LeftBehind(_) => "Apply the Service again.",
             Backing::Restoring(_) => "Wait until the restore has finished.",
             _ => "Create the Service, or correct the reference.",

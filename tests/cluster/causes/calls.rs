@@ -13,6 +13,7 @@ use crate::repair::support::*;
 pub const SCENARIOS: &[fn(&Cluster)] = &[
     a_removed_handler,
     a_fault_that_only_a_post_shows,
+    a_get_that_misleads,
     a_router_that_knows_only_post,
     a_hung_webhook_that_fails_open,
     a_webhook_that_fails_open_on_leases,
@@ -39,16 +40,27 @@ fn a_removed_handler(cluster: &Cluster) {
 fn a_fault_that_only_a_post_shows(cluster: &Cluster) {
     let mut hook = Manifest::new("curt").install(cluster);
     for status in ["404 Not Found", "405 Method Not Allowed", "501 Not Implemented", "503 Service Unavailable"] {
-        hook.backend.start_as(Behavior::AnswersPost(status));
+        hook.backend.start_as(Behavior::Fixed { get: "405 Method Not Allowed", post: status });
         hook.refused("failed calling webhook");
         names(hook.run("why").exits(1), &[&status[..3]]);
         hook.run("wait --timeout 0").exits(1);
     }
 }
 
+fn a_get_that_misleads(cluster: &Cluster) {
+    let mut hook = Manifest::new("fickle").install(cluster);
+    hook.backend.start_as(Behavior::Fixed { get: "400 Bad Request", post: "404 Not Found" });
+    names(why_of(cluster, hook.refused(Fault::NotFound.words())).exits(1), &[PATH, "404"]);
+
+    hook.backend.start_as(Behavior::PostOnly("503 Service Unavailable"));
+    hook.wait_called();
+    hook.run("why").success();
+    hook.run("wait --timeout 0").success();
+}
+
 fn a_router_that_knows_only_post(cluster: &Cluster) {
     let mut hook = Manifest::new("picky").install(cluster);
-    hook.backend.start_as(Behavior::PostOnly);
+    hook.backend.start_as(Behavior::PostOnly("404 Not Found"));
     hook.wait_called();
     let reviews = hook.backend.reviews();
     hook.run("why").success();
@@ -107,7 +119,7 @@ fn a_handler_that_fails(cluster: &Cluster) {
 /// A healthy backend may answer a probe so too, and must not hold up an install.
 fn a_server_that_fails_probes_too(cluster: &Cluster) {
     let mut hook = Manifest::new("erring").install(cluster);
-    hook.backend.start_as(Behavior::AnswersPost("500 Internal Server Error"));
+    hook.backend.start_as(Behavior::Fixed { get: "404 Not Found", post: "500 Internal Server Error" });
     hook.refused(Fault::ServerError.words());
     names(hook.run("why").exits(2), &["status 500"]);
     names(hook.run("wait --timeout 0").success(), &["status 500"]);

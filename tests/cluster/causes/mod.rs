@@ -23,8 +23,8 @@ fn each_fault_gets_its_true_cause() {
 
 /// By itself, because an APIService that fails breaks discovery.
 #[test]
-fn every_pod_of_an_aggregated_api_must_have_a_good_certificate() {
-    routes::an_api_with_one_misnamed_certificate(&Cluster::start());
+fn every_pod_of_an_aggregated_api_must_work() {
+    routes::an_api_with_one_bad_pod(&Cluster::start());
 }
 
 /// The scenarios that break discovery or a conversion are here too. They need no route to a pod, and would hold up

@@ -35,7 +35,7 @@ fn cases() -> Vec<Case> {
         fails_open,
         kind: [Kind::Validating, Kind::Mutating][random.usize(..2)],
         replicas: random.usize(if fault == Some(Fault::OneSilentReplica) { 2..4 } else { 1..4 }),
-        router: [Behavior::Healthy, Behavior::PostOnly][random.usize(..2)],
+        router: [Behavior::Healthy, Behavior::PostOnly("404 Not Found")][random.usize(..2)],
     };
     faults.into_iter().map(case).collect()
 }

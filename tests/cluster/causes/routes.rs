@@ -114,7 +114,7 @@ pub fn a_headless_service(cluster: &Cluster) {
     names(hook.run("wait --timeout 0"), &["headless"]);
 }
 
-pub fn an_api_with_one_misnamed_certificate(cluster: &Cluster) {
+pub fn an_api_with_one_bad_pod(cluster: &Cluster) {
     let mut hook = Manifest::new("twins").replicas(2).install(cluster);
     create(cluster, &lab::Kind::ApiService.object("twins", &hook.backend.target));
     let run = |line: &str| undangle(cluster, &format!("{line} apiservice/v1.twins.api.lab.test"));
@@ -125,4 +125,8 @@ pub fn an_api_with_one_misnamed_certificate(cluster: &Cluster) {
         run("why").exits(1);
         run("wait --timeout 0").exits(1);
     }
+    let status = "501 Not Implemented";
+    hook.backend.start_pod_as(1, lab::Behavior::Fixed { get: status, post: "400 Bad Request" });
+    names(run("why").exits(1), &["501"]);
+    run("wait --timeout 0").exits(1);
 }

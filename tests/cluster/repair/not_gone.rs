@@ -104,7 +104,8 @@ fn a_workload_in_the_wrong_namespace(cluster: &Cluster) {
     running(cluster, &objects::deployment(&misplaced));
     let mut metrics = objects::service(&misplaced);
     metrics["metadata"]["name"] = json!("surveyor-metrics");
-    metrics["spec"]["ports"] = json!([{"port": 8080}]);
+    metrics["spec"]["ports"] =
+        json!([{"name": "http", "port": 8080}, {"name": "https", "port": 443, "targetPort": 8444}]);
     create(cluster, &metrics);
     left_alone(cluster, &referrers(cluster, &target), "0", &["Deployment accidental/surveyor"]);
 }

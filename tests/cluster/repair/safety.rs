@@ -102,7 +102,9 @@ fn with_the_service_missing_only_pods_must_be_listed(cluster: &Cluster) {
             .run()
     };
     says(fix("narrow-empty").exits(1), &["could not list"]);
-    fix("narrow-missing").success();
+    let why = command(cluster, "why vwc/narrow-empty").env("KUBECONFIG", &kubeconfig).run();
+    says(why.exits(1), &["narrow-empty --unblock"]);
+    says(fix("narrow-missing").success(), &["did not look for the backend there"]);
     assert_eq!([stored(cluster, &orphan), stored(cluster, &unproven)], [None, Some(unproven)]);
 }
 
