@@ -48,12 +48,12 @@ impl Api {
         let (code, to_get) = self.probe(Method::GET, &url).await?;
         match (kind, code) {
             (ProbeKind::Discovery, _) => return Ok(discovery(code, to_get)),
-            (ProbeKind::Webhook, Some(code)) if MAY_DEPEND_ON_METHOD.contains(&code) => {}
+            (ProbeKind::Webhook, Some(code)) if MAY_DEPEND_ON_METHOD.contains(&code.as_u16()) => {}
             (ProbeKind::FailingWebhook, Some(_)) => {}
             _ => return Ok(to_get),
         }
         Ok(match self.probe(Method::POST, &url).await {
-            Ok((Some(code @ (404 | 405 | 501)), _)) => Reply::NoHandler(code),
+            Ok((Some(code), _)) if matches!(code.as_u16(), 404 | 405 | 501) => Reply::NoHandler(code.as_u16()),
             Ok((Some(_), to_post)) => to_post,
             // A handler that hangs up on an empty body, or waits for more, is a handler all the same.
             Ok((None, Reply::Failed(_) | Reply::Timeout(_))) if to_get.reached_the_pod() => Reply::Answered,
@@ -72,7 +72,7 @@ impl Api {
     }
 
     /// With the status, if that is the backend's own.
-    async fn probe(&self, method: Method, url: &str) -> Result<(Option<u16>, Reply), Error> {
+    async fn probe(&self, method: Method, url: &str) -> Result<(Option<StatusCode>, Reply), Error> {
         let request =
             http::Request::builder().method(method).uri(url).body(Vec::new().into()).expect("the path is escaped");
         let exchange = self.in_time(async {
@@ -85,7 +85,7 @@ impl Api {
             Ok((code, body)) => {
                 let reply = reply(code, &body)?;
                 let is_own = reply.reached_the_pod() || reply == failed_with(code);
-                Ok((is_own.then_some(code.as_u16()), reply))
+                Ok((is_own.then_some(code), reply))
             }
             Err(Error::Timeout(limit)) => Ok((None, Reply::Timeout(limit))),
             Err(error) => Err(error),
@@ -98,9 +98,8 @@ fn failed_with(code: StatusCode) -> Reply {
 }
 
 /// An aggregated API may refuse the caller, but has no other reason to fail a GET of its discovery document.
-fn discovery(code: Option<u16>, reply: Reply) -> Reply {
-    let failed = code.filter(|code| [404, 405, 500, 501].contains(code));
-    failed.and_then(|code| StatusCode::from_u16(code).ok()).map_or(reply, failed_with)
+fn discovery(code: Option<StatusCode>, reply: Reply) -> Reply {
+    code.filter(|code| matches!(code.as_u16(), 404 | 405 | 500 | 501)).map_or(reply, failed_with)
 }
 
 fn escaped(segment: &str) -> String {
@@ -169,6 +168,7 @@ mod tests {
             let own = json!({"code": code, "message": "no"}).to_string();
             assert_eq!(reply(code.try_into().unwrap(), own.as_bytes()).unwrap(), given, "{code}");
         }
+        assert_eq!(reply(StatusCode::INTERNAL_SERVER_ERROR, br#"{"code": 500}"#).unwrap(), Reply::ServerError);
         assert_eq!(status(403, r#"forbidden: User "system:anonymous" cannot get path "/""#, "").unwrap(), given);
         let mutual = "error trying to reach service: remote error: tls: certificate required";
         assert_eq!(status(503, mutual, "").unwrap(), given);

@@ -88,11 +88,15 @@ impl Diagnosis {
         [finding.probed.then_some(FixFlag::Probe), needs, grace].into_iter().flatten().collect()
     }
 
+    /// The finding's own repair, if there is evidence for it. A removal also needs every list that could refute it.
+    pub fn suggested_repair<'a>(&self, finding: &'a Finding) -> Option<&'a Repair> {
+        finding.repair.as_ref().filter(|it| it.suggested && (it.needs.is_some() || self.unlisted.is_none()))
+    }
+
     /// `fix`, unless that would give something up while the backend might still come back.
     pub fn next_command(&self, finding: &Finding) -> Command {
-        let harmless = finding.repair.as_ref().is_some_and(|it| {
-            it.suggested && it.needs.map_or(self.unlisted.is_none(), |flag| flag == FixFlag::Retarget)
-        });
+        let harmless =
+            self.suggested_repair(finding).is_some_and(|it| matches!(it.needs, None | Some(FixFlag::Retarget)));
         match harmless && finding.grace.is_none() && self.root_cause() == Some(finding) {
             true => Command::Fix(
                 vec![(&self.subject).into()],

@@ -90,6 +90,14 @@ pub fn may_be_misplaced(name: &ServiceName, service: Option<&Service>, workload:
         && (!is_common || is_named_like(name, workload) && !is_generic(&name.name))
 }
 
+/// Whether one of the Services `beside` the workload does the job of the `wanted` one, as in another installation.
+pub fn has_its_own_service(workload: &Workload, beside: &[Service], port: u16, wanted: Option<&Service>) -> bool {
+    let target = |service: &Service| Some(workload.port(&service.port(port)?.target));
+    let wanted = wanted.and_then(target);
+    let mut targets = beside.iter().filter(|it| workload.is_selected_by(&it.selector)).filter_map(target);
+    targets.any(|own| wanted.is_none_or(|wanted| own == wanted))
+}
+
 fn is_telling(word: &&str) -> bool {
     word.len() > 2 && !word.starts_with("webhook") && !COMMON_WORDS.contains(word)
 }

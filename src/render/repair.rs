@@ -159,7 +159,7 @@ fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> V
     }
     if cause.subject.kind == Kind::Crd
         && *decision == Decision::NoSafeRepair
-        && plan.policy.flags.contains(&FixFlag::DropConversion)
+        && plan.policy.has(FixFlag::DropConversion)
     {
         let limit = "--drop-conversion applies only once the Service or its workload is deleted, because it can cost fields for good.";
         rows.push(Text("note", limit.into()));

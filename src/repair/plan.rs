@@ -62,7 +62,7 @@ pub struct Plan {
 }
 
 impl Policy {
-    fn has(&self, flag: FixFlag) -> bool {
+    pub fn has(&self, flag: FixFlag) -> bool {
         self.flags.contains(&flag)
     }
 

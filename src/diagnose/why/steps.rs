@@ -57,8 +57,7 @@ pub fn grouped(mut steps: Vec<Step>) -> Vec<Step> {
 impl Culprit {
     /// The one to suggest. The suggested command names the object, so `--unblock` can do all that it can.
     pub fn repair(&self) -> Option<Repair> {
-        let own = self.cause.repair.clone().filter(|it| it.suggested && it.needs != Some(FixFlag::Unblock));
-        let own = own.filter(|it| it.needs.is_some() || self.diagnosis.unlisted.is_none());
-        own.or_else(|| self.cause.unblock_by_name())
+        let own = self.diagnosis.suggested_repair(&self.cause).filter(|it| it.needs != Some(FixFlag::Unblock));
+        own.cloned().or_else(|| self.cause.unblock_by_name())
     }
 }

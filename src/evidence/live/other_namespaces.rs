@@ -13,12 +13,15 @@ use crate::judge::*;
 impl Loader {
     /// This lists the whole cluster's workloads, but only if a backend would otherwise count as gone.
     pub(super) async fn read_other_namespaces(&mut self, api: &Api, candidates: Candidates<'_>) {
+        if !candidates.near_misses || candidates.only.is_some() {
+            return;
+        }
         let backends = self.evidence.references().map(|(_, reference)| &reference.backend);
         let gone: Vec<_> = BTreeSet::from_iter(backends.filter(|backend| self.seems_gone(backend)))
             .into_iter()
             .map(|backend| (backend.clone(), self.evidence.service(&backend.service).present().cloned()))
             .collect();
-        if gone.is_empty() || !candidates.near_misses || candidates.only.is_some() {
+        if gone.is_empty() {
             return;
         }
         let mut fitting = BTreeMap::<_, Vec<_>>::new();
@@ -46,11 +49,7 @@ impl Loader {
             let own = self.note_unless_forbidden(&services(&namespace), list).unwrap_or_default();
             let own: Vec<_> = own.iter().map(ServiceObject::service).collect();
             for ((backend, service), workload) in pairs {
-                // With a Service of its own on that port, it is another installation.
-                let target = |service: &Service| Some(workload.port(&service.port(backend.port)?.target));
-                let wanted = service.as_ref().and_then(target);
-                let mut targets = own.iter().filter(|it| workload.is_selected_by(&it.selector)).filter_map(target);
-                if !targets.any(|own| wanted.is_none_or(|wanted| own == wanted)) {
+                if !has_its_own_service(&workload, &own, backend.port, service.as_ref()) {
                     let backing = if service.is_some() { Backing::InOtherNamespace } else { Backing::LeftBehind };
                     self.evidence.backings.insert(backend.service.clone(), backing((&workload).into()));
                 }

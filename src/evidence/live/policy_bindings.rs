@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::ListParams;
 use kube::core::Selector;
 use serde::Deserialize;
+use tokio::sync::OnceCell;
 
 use super::{FailedRead, Loader, each};
 use crate::cluster::{Api, Collection, Discovery, Error, Meta, Page, Plain, Resource};
@@ -63,6 +64,7 @@ impl Loader {
             let kind = policy.spec.param_kind.clone().filter(|_| policy.spec.failure_policy != "Ignore")?;
             Some((binding.spec.param_ref.clone().unwrap_or_default(), kind, binding, policy.spec.clone()))
         });
+        let namespaces = OnceCell::new();
         let states = each(pairs, async |(wanted, kind, binding, policy)| {
             match discovery.served(&kind.api_version, &kind.kind) {
                 None => ParameterState::KindMissing,
@@ -71,7 +73,7 @@ impl Loader {
                     let scopes = [&policy.match_constraints, &binding.spec.match_resources]
                         .map(|it| it.clone().scope(Vec::new()).scope);
                     wanted
-                        .find(api, resource, &scopes)
+                        .find(api, resource, &scopes, &namespaces)
                         .await
                         .unwrap_or_else(|it| ParameterState::Unread(it.to_string()))
                 }
@@ -103,7 +105,13 @@ impl ParamRef {
         Some(Selector::try_from(self.selector.clone()?).ok()?.to_string())
     }
 
-    async fn find(&self, api: &Api, resource: &Resource, scopes: &[Scope]) -> Result<ParameterState, Error> {
+    async fn find(
+        &self,
+        api: &Api,
+        resource: &Resource,
+        scopes: &[Scope],
+        namespaces: &OnceCell<Vec<Labelled>>,
+    ) -> Result<ParameterState, Error> {
         let field_selector = self.name.as_ref().map(|name| format!("metadata.name={name}"));
         let params = ListParams { field_selector, label_selector: self.labels(), ..ListParams::default() };
         let request = resource.collection(self.namespace.as_deref()).requests().list_metadata(&params)?;
@@ -112,9 +120,10 @@ impl ParamRef {
             return Ok(if found.is_empty() { ParameterState::Missing } else { ParameterState::Exists });
         }
         let found: HashSet<_> = found.into_iter().map(|one| one.metadata.namespace).collect();
-        let namespaces = api.list::<Labelled>(&Collection::namespaces(), None).await?.into_iter().map(|it| it.metadata);
+        let all = Collection::namespaces();
+        let namespaces = namespaces.get_or_try_init(|| api.list(&all, None)).await?.iter().map(|it| &it.metadata);
         let selectors = || scopes.iter().flat_map(|scope| &scope.namespace_selector);
         let selected = namespaces.filter(|namespace| selectors().all(|it| it.holds_for(&namespace.labels)));
-        Ok(ParameterState::MissingIn(selected.map(|it| it.name).filter(|name| !found.contains(name)).collect()))
+        Ok(ParameterState::MissingIn(selected.map(|it| it.name.clone()).filter(|name| !found.contains(name)).collect()))
     }
 }

@@ -75,7 +75,7 @@ fn probed(route: &Route) -> Option<Finding> {
     let (error, failure) = match reply {
         Reply::Failed(error) => (error.clone(), Failure::of(error)),
         Reply::Timeout(limit) => (format!("no answer within {limit:?}"), Failure::Timeout),
-        _ if route.referrer.kind == Kind::ApiService && only_some.is_none() => return None,
+        _ if route.referrer.kind == Kind::ApiService => return None,
         _ => return Some(not_found(route, &who, reply)),
     };
     let port = match (route.reference.backend.port, route.pod_port()) {

@@ -78,13 +78,7 @@ fn a_forbidden_read_proves_nothing(cluster: &Cluster) {
     cluster.namespace("blind");
     create(cluster, &objects::service(&target));
     let object = create(cluster, &Kind::Validating.object("blind", &target));
-    let rbac = "create clusterrole blind --verb=get,list,update,delete \
-                --resource=validatingwebhookconfigurations,services,endpointslices,namespaces,deployments,statefulsets,daemonsets";
-    cluster.kubectl(&rbac.split_whitespace().collect::<Vec<_>>()).success();
-    cluster
-        .kubectl(&["create", "clusterrolebinding", "blind", "--clusterrole=blind", "--serviceaccount=blind:default"])
-        .success();
-    let kubeconfig = cluster.kubeconfig_for("blind", "default");
+    let kubeconfig = account(cluster, "blind", &[]);
     let fix = || command(cluster, "fix vwc/blind --grace 0 --yes").env("KUBECONFIG", &kubeconfig).run();
     says(wait_failing("pods is forbidden", fix).exits(2), &["nothing was changed"]);
     assert_eq!(stored(cluster, &object), Some(object));
