@@ -1,8 +1,8 @@
 //! `-o github`: workflow commands, which GitHub Actions shows as annotations.
 
 use super::{Shell, message, style, tally};
+use crate::diagnose::Report;
 use crate::judge::{Location, text};
-use crate::render::Report;
 
 pub fn render(report: &Report, shell: &Shell) -> String {
     let problems = report.problems.iter().map(|one| command("error", "undangle", &one.location, &one.message));

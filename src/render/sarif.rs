@@ -4,9 +4,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::Shell;
+use crate::diagnose::{Entry, Report};
 use crate::evidence::files::Problem;
 use crate::judge::{Check, Location};
-use crate::render::{Entry, Report};
 
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
