@@ -43,6 +43,19 @@ metadata:
     app.kubernetes.io/instance: "undangle"
     app.kubernetes.io/version: "0.1.0"
 ---
+# Source: undangle/templates/report.yaml
+# The server writes here what `undangle report` shows. With no data in the manifest, an upgrade keeps the record.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: undangle-report
+  namespace: "undangle-system"
+  labels:
+    app.kubernetes.io/name: undangle
+    app.kubernetes.io/instance: "undangle"
+    app.kubernetes.io/version: "0.1.0"
+
+---
 # Source: undangle/templates/index.yaml
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -156,6 +169,23 @@ rules:
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     verbs: [get, list, watch]
+  # The API server's own counts of failed calls.
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
+  # For breaks-reference: which pods and workloads are behind a Service, and whether a pod's node is cordoned.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets, replicasets]
+    verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [undangle-backends]
+    verbs: [patch]
   # The fence's rules, the policy's canary, which Services skip undangle and, unless someone else writes it, the caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
@@ -215,6 +245,11 @@ rules:
     resources: [configmaps]
     resourceNames: [undangle-exemptions]
     verbs: [get, list, watch, patch]
+  # What `undangle report` shows.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [undangle-report]
+    verbs: [get, patch]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
@@ -537,6 +572,20 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: undangle-fence
+  labels:
+    app.kubernetes.io/name: undangle
+    app.kubernetes.io/instance: "undangle"
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    undangle.dev/ignore: "true"
+    admissions.enforcer/disabled: "true"
+---
+# Source: undangle/templates/webhooks.yaml
+# The server lists here the Services, workloads and pods that references need, so that no other write calls it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: undangle-backends
   labels:
     app.kubernetes.io/name: undangle
     app.kubernetes.io/instance: "undangle"

@@ -26,6 +26,19 @@ admission:
   enabled: true
   # The policy gate. It is left out anyway before Kubernetes 1.30.
   policy: true
+  # Warn when a change to a Service, a workload or a pod takes the last backend from a reference (breaks-reference).
+  # false removes that webhook and its permissions to read pods, workloads and nodes.
+  backends: true
+
+audit:
+  # Read the API server's counts of failed calls (calls-failing). false removes the permission to get /metrics.
+  calls: true
+  # Check each backend's serving certificate with a TLS handshake (cert-expiring, tls-mismatch).
+  certificates: true
+
+report:
+  # Keep the record of rejected writes that `undangle report` shows, in one ConfigMap.
+  enabled: true
 
 image:
   repository: undangle

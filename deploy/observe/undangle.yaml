@@ -43,6 +43,19 @@ metadata:
     app.kubernetes.io/instance: "undangle"
     app.kubernetes.io/version: "0.1.0"
 ---
+# Source: undangle/templates/report.yaml
+# The server writes here what `undangle report` shows. With no data in the manifest, an upgrade keeps the record.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: undangle-report
+  namespace: "undangle-system"
+  labels:
+    app.kubernetes.io/name: undangle
+    app.kubernetes.io/instance: "undangle"
+    app.kubernetes.io/version: "0.1.0"
+
+---
 # Source: undangle/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -68,6 +81,9 @@ rules:
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     verbs: [get, list, watch]
+  # The API server's own counts of failed calls.
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
 ---
 # Source: undangle/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -106,6 +122,11 @@ rules:
     resources: [leases]
     resourceNames: [undangle]
     verbs: [get, update]
+  # What `undangle report` shows.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [undangle-report]
+    verbs: [get, patch]
 ---
 # Source: undangle/templates/rbac.yaml
 # Kubernetes keeps the Events of cluster-scoped objects in `default`.

@@ -10,7 +10,7 @@ use tracing_subscriber::prelude::*;
 use super::Outcome;
 use super::options::{ClusterArgs, GraceArgs, duration};
 use crate::guard::serve::{self, Config, Gates};
-use crate::guard::{Install, tls};
+use crate::guard::{Install, audit, tls};
 use crate::judge::{Action, Allowance, Check, DEFAULT_INSTALLERS, Exemption, Mode, Rules, Stage, is_dns_label};
 
 /// More threads than this only cost memory, on a node with a hundred cores.
@@ -51,6 +51,17 @@ pub struct Args {
     #[arg(long, env = "UNDANGLE_NOTICES", value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
     #[arg(num_args = 0..=1, default_missing_value = "true")]
     notices: bool,
+
+    /// Warn about changes to the Services, workloads and pods that references need (the check breaks-reference)
+    #[arg(long, env = "UNDANGLE_BACKENDS", value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
+    backends: bool,
+
+    /// Keep the record of rejected writes that `undangle report` shows
+    #[arg(long, env = "UNDANGLE_REPORT", value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
+    report: bool,
+
+    #[command(flatten)]
+    audit: audit::Options,
 
     /// Which gates are installed
     #[arg(long, env = "UNDANGLE_GATES", default_value = "both")]
@@ -179,6 +190,9 @@ impl Args {
                     .collect(),
             },
             gates: self.gates,
+            backends: self.backends,
+            report: self.report,
+            audit: self.audit,
             bind: self.bind,
             https_port: self.port,
             http_port: self.metrics_port,

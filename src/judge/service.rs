@@ -15,10 +15,14 @@ pub struct Service {
     pub other_protocols: Vec<u16>,
 }
 
+/// As kubectl and the API take it: `a=b,c=d`.
+pub fn selector_text(selector: &Labels) -> String {
+    selector.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+}
+
 impl Service {
-    /// As kubectl and the API take it: `a=b,c=d`.
     pub fn selector_text(&self) -> String {
-        self.selector.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+        selector_text(&self.selector)
     }
 
     /// The API server takes the first port of that number.

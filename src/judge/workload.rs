@@ -16,6 +16,40 @@ const ADDED_LABELS: [&str; 7] = [
     "statefulset.kubernetes.io/pod-name",
 ];
 
+/// The built-in kinds that keep a backend running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::EnumString)]
+pub enum WorkloadKind {
+    Deployment,
+    StatefulSet,
+    DaemonSet,
+    ReplicaSet,
+    Pod,
+}
+
+impl WorkloadKind {
+    pub fn named(kind: &str) -> Option<Self> {
+        kind.parse().ok()
+    }
+
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    pub fn group(self) -> &'static str {
+        if self == Self::Pod { "" } else { "apps" }
+    }
+
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Deployment => "deployments",
+            Self::StatefulSet => "statefulsets",
+            Self::DaemonSet => "daemonsets",
+            Self::ReplicaSet => "replicasets",
+            Self::Pod => "pods",
+        }
+    }
+}
+
 /// A Pod, or anything with a pod template.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Workload {

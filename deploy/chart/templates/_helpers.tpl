@@ -35,6 +35,16 @@ webhook
 {{- end -}}
 {{- end }}
 
+{{/* "true" unless that value is false. After `helm upgrade --reuse-values` from an older release, it is absent. */}}
+{{- define "undangle.on" -}}
+{{- if ne (toString (get (index . 0 | default dict) (index . 1))) "false" }}true{{ end -}}
+{{- end }}
+
+{{/* "true" if the webhook of breaks-reference is installed. */}}
+{{- define "undangle.backends" -}}
+{{- if .Values.admission.enabled }}{{ include "undangle.on" (list .Values.admission "backends") }}{{ end -}}
+{{- end }}
+
 {{/* The Secret whose files the pod serves, if any. */}}
 {{- define "undangle.tls.mounted" -}}
 {{- if not .Values.admission.enabled -}}

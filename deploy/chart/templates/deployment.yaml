@@ -112,6 +112,15 @@ spec:
             - name: UNDANGLE_NOTICES
               value: "false"
             {{- end }}
+            {{- $switches := dict "BACKENDS" (list .Values.admission "backends") "REPORT" (list .Values.report "enabled") }}
+            {{- $_ := set $switches "AUDIT_CALLS" (list .Values.audit "calls") }}
+            {{- $_ := set $switches "AUDIT_CERTIFICATES" (list .Values.audit "certificates") }}
+            {{- range $flag, $value := $switches }}
+            {{- if not (include "undangle.on" $value) }}
+            - name: UNDANGLE_{{ $flag }}
+              value: "false"
+            {{- end }}
+            {{- end }}
             - name: UNDANGLE_LOG_LEVEL
               value: {{ .Values.logLevel | quote }}
             - name: UNDANGLE_GATES

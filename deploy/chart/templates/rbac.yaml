@@ -31,6 +31,27 @@ rules:
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     verbs: [get, list, watch]
+  {{- if include "undangle.on" (list .Values.audit "calls") }}
+  # The API server's own counts of failed calls.
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
+  {{- end }}
+  {{- if include "undangle.backends" . }}
+  # For breaks-reference: which pods and workloads are behind a Service, and whether a pod's node is cordoned.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets, replicasets]
+    verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ $name }}-backends]
+    verbs: [patch]
+  {{- end }}
   {{- if ne $gates "none" }}
   # The fence's rules, the policy's canary, which Services skip undangle and, unless someone else writes it, the caBundle.
   - apiGroups: [admissionregistration.k8s.io]
@@ -74,6 +95,13 @@ rules:
     resources: [configmaps]
     resourceNames: [{{ $name }}-exemptions]
     verbs: [get, list, watch, patch]
+  {{- end }}
+  {{- if include "undangle.on" (list .Values.report "enabled") }}
+  # What `undangle report` shows.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ $name }}-report]
+    verbs: [get, patch]
   {{- end }}
   {{- if $builtIn }}
   - apiGroups: [""]

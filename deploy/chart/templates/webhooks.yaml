@@ -144,4 +144,17 @@ metadata:
   annotations:
     undangle.dev/ignore: "true"
     admissions.enforcer/disabled: "true"
+{{- if include "undangle.backends" . }}
+---
+# The server lists here the Services, workloads and pods that references need, so that no other write calls it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: {{ include "undangle.name" . }}-backends
+  labels:
+    {{- include "undangle.labels" . | nindent 4 }}
+  annotations:
+    undangle.dev/ignore: "true"
+    admissions.enforcer/disabled: "true"
+{{- end }}
 {{- end }}

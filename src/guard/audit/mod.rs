@@ -1,6 +1,7 @@
 //! The continuous audit: what dangles for longer than the grace, and what was written that `enforce` would reject.
 
 mod events;
+mod options;
 mod tracker;
 mod writes;
 
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 
 use self::events::{Event, Reason};
+pub use self::options::Options;
 use self::tracker::{DueEvent, Tracker};
 pub use self::writes::{Writes, record};
 use crate::cluster::{Api, Health};
@@ -31,6 +33,7 @@ pub struct Audit {
     pub leadership: Leadership,
     pub metrics: Arc<Metrics>,
     pub grace: SignedDuration,
+    pub options: Options,
 }
 
 impl Audit {

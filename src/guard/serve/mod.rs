@@ -22,7 +22,7 @@ pub use self::leader_status::{Gates, LeaderStatus};
 use self::routes::Server;
 use crate::cluster::{Api, Collection, Only, Store};
 use crate::evidence::cache::Cache;
-use crate::guard::audit::{Audit, Writes};
+use crate::guard::audit::{self, Audit, Writes};
 use crate::guard::index::{
     ExemptionsReconciler, Heartbeat, IndexWriter, Mirror, Publisher, Settings, Shard, WriteMonitor,
 };
@@ -40,6 +40,9 @@ pub struct Config {
     pub identity: String,
     pub rules: Rules,
     pub gates: Gates,
+    pub backends: bool,
+    pub report: bool,
+    pub audit: audit::Options,
     /// The first of these that can be bound is used.
     pub bind: Vec<IpAddr>,
     pub https_port: u16,
@@ -184,9 +187,8 @@ fn start(
         has_policy_gate: gates.policy(),
     };
     parts.spawn(writes.run(changes));
-    parts.spawn(
-        Audit { api, cache, leadership: leadership.clone(), metrics: metrics.clone(), grace: rules.grace }.run(),
-    );
+    let (grace, options) = (rules.grace, config.audit.clone());
+    parts.spawn(Audit { api, cache, leadership: leadership.clone(), metrics: metrics.clone(), grace, options }.run());
 
     Server { gates: *gates, gate, mirror, leadership, certificates, metrics, draining, bodies: Default::default() }
 }

@@ -79,7 +79,7 @@ impl Verdict {
 }
 
 /// Replaces a finding's effect with the requests that will fail.
-pub(super) fn with_failing_requests(finding: Finding, referrer: &Referrer, reference: &Reference) -> Finding {
+pub fn with_failing_requests(finding: Finding, referrer: &Referrer, reference: &Reference) -> Finding {
     const FAIL: &str = "these requests will fail";
     let effect = match (referrer.kind, &reference.intercepts) {
         _ if finding.check == Check::ConversionBroken => return finding,
@@ -88,8 +88,8 @@ pub(super) fn with_failing_requests(finding: Finding, referrer: &Referrer, refer
             format!("{FAIL}: reading or writing any object of its API, and deleting any namespace")
         }
         (_, None) => "this webhook will not work once it has rules".into(),
-        (_, Some(rule)) if reference.fails_open => format!("this webhook is not applied when {}", requests(rule)),
-        (_, Some(rule)) => format!("{FAIL}: {}", requests(rule)),
+        (_, Some(rule)) if reference.fails_open => format!("this webhook is not applied when {}", rule.describe()),
+        (_, Some(rule)) => format!("{FAIL}: {}", rule.describe()),
     };
     Finding { effect, ..finding }
 }
@@ -109,37 +109,39 @@ fn one_of(words: Vec<String>) -> String {
     words.join(" or ").replacen(" or ", ", ", words.len().saturating_sub(2))
 }
 
-/// "creating any Pod, in every namespace".
-fn requests(intercepts: &Intercepts) -> String {
-    let verb = |operation: &String| match operation.as_str() {
-        "CREATE" => "creating",
-        "UPDATE" => "updating",
-        "DELETE" => "deleting",
-        "CONNECT" => "connecting to",
-        _ => "writing",
-    };
-    let known = |resource: &str| KINDS.iter().find(|(plural, ..)| *plural == resource);
-    let is_wildcard = |resource: &str| matches!(resource, "*" | "*/*");
-    let noun = |resource: &String| match known(resource) {
-        Some((_, kind, _)) => (*kind).into(),
-        None if is_wildcard(resource) && intercepts.every_group => "object".into(),
-        None if is_wildcard(resource) => "object of its API groups".into(),
-        None => text::name(resource),
-    };
-    // The scope `*` does not tell whether an unknown resource has a namespace.
-    let has_namespace = |resource: &String| is_wildcard(resource) || known(resource).is_some_and(|kind| kind.2);
-    let place = match intercepts.namespaced {
-        Some(false) => "",
-        _ if intercepts.selects_namespaces => ", in the namespaces that it selects",
-        Some(true) => ", in every namespace",
-        None if intercepts.resources.iter().any(has_namespace) => ", in every namespace",
-        None => "",
-    };
-    format!(
-        "{} any {}{}{place}{}",
-        one_of(intercepts.operations.iter().map(verb).map(Into::into).collect()),
-        one_of(intercepts.resources.iter().map(noun).collect()),
-        if intercepts.selects_objects { " that it selects" } else { "" },
-        if intercepts.more { ", among others" } else { "" },
-    )
+impl Intercepts {
+    /// "creating any Pod, in every namespace".
+    pub fn describe(&self) -> String {
+        let verb = |operation: &String| match operation.as_str() {
+            "CREATE" => "creating",
+            "UPDATE" => "updating",
+            "DELETE" => "deleting",
+            "CONNECT" => "connecting to",
+            _ => "writing",
+        };
+        let known = |resource: &str| KINDS.iter().find(|(plural, ..)| *plural == resource);
+        let is_wildcard = |resource: &str| matches!(resource, "*" | "*/*");
+        let noun = |resource: &String| match known(resource) {
+            Some((_, kind, _)) => (*kind).into(),
+            None if is_wildcard(resource) && self.every_group => "object".into(),
+            None if is_wildcard(resource) => "object of its API groups".into(),
+            None => text::name(resource),
+        };
+        // The scope `*` does not tell whether an unknown resource has a namespace.
+        let has_namespace = |resource: &String| is_wildcard(resource) || known(resource).is_some_and(|kind| kind.2);
+        let place = match self.namespaced {
+            Some(false) => "",
+            _ if self.selects_namespaces => ", in the namespaces that it selects",
+            Some(true) => ", in every namespace",
+            None if self.resources.iter().any(has_namespace) => ", in every namespace",
+            None => "",
+        };
+        format!(
+            "{} any {}{}{place}{}",
+            one_of(self.operations.iter().map(verb).map(Into::into).collect()),
+            one_of(self.resources.iter().map(noun).collect()),
+            if self.selects_objects { " that it selects" } else { "" },
+            if self.more { ", among others" } else { "" },
+        )
+    }
 }

@@ -13,6 +13,7 @@ mod write;
 pub use allowance::{Allowance, RESTORE_MANAGER};
 pub use exemption::{Exemption, ServicePattern};
 pub use installer::{DEFAULT_INSTALLERS, Installation, ORDERED_INSTALLERS, UNATTENDED_INSTALLERS};
+pub use message::with_failing_requests;
 pub use mode::{Action, Mode, Rules};
 pub use verdict::{Remark, Shown, Verdict};
 pub use write::{Origin, Write};

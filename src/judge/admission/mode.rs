@@ -84,8 +84,10 @@ impl Rules {
     pub(super) fn action_in(&self, mode: Mode, check: Check) -> Action {
         self.overrides.get(&check).copied().unwrap_or(match mode {
             Mode::Audit => Action::Audit,
-            // Healthy uninstalls delete the Service first.
-            Mode::Enforce | Mode::Strict if check != Check::ServiceInUse => Action::Deny,
+            // Healthy upgrades and uninstalls change the backend first.
+            Mode::Enforce | Mode::Strict if !matches!(check, Check::ServiceInUse | Check::BreaksReference) => {
+                Action::Deny
+            }
             _ => Action::Warn,
         })
     }

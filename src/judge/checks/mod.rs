@@ -50,6 +50,7 @@ registry! {
     HeadlessService => headless_service,
     CertExpiring => cert_expiring,
     LeftUnblocked => left_unblocked,
+    BreaksReference => breaks_reference,
 }
 
 impl fmt::Display for Check {

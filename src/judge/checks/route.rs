@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Check;
+use super::breaks_reference::Loss;
 use super::service_in_use::Deletion;
 use crate::judge::*;
 
@@ -22,6 +23,8 @@ pub struct Route<'a> {
     pub backing: &'a Backing,
     /// What the admission request deletes.
     pub deletion: Option<&'a Deletion>,
+    /// What the change under review does to a backend.
+    pub loss: Option<&'a Loss>,
 }
 
 impl<'a> Route<'a> {
@@ -32,7 +35,7 @@ impl<'a> Route<'a> {
         let workloads = service.zip(evidence.workloads.get(&name.namespace));
         let workloads = workloads.map(|(service, all)| all.selected_by(&service.selector));
         let backing = evidence.backings.get(name).unwrap_or(&Backing::Unknown);
-        Self { referrer, reference, evidence, now, name, service, port, workloads, backing, deletion: None }
+        Self { referrer, reference, evidence, now, name, service, port, workloads, backing, deletion: None, loss: None }
     }
 
     pub(super) fn scope(&self) -> Option<&'a Scope> {
@@ -120,7 +123,7 @@ impl<'a> Route<'a> {
             }
             Kind::Crd => "its objects cannot be converted between versions",
             Kind::ApiService => "its API is unavailable and no namespace can be deleted",
-            _ if reference.fails_open => "the requests that it matches skip it",
+            _ if reference.fails_open => "this webhook is not applied to the requests that it matches",
             _ => "the requests that it matches fail",
         };
         Finding {

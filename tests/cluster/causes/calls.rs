@@ -78,7 +78,7 @@ fn a_hung_webhook_that_fails_open(cluster: &Cluster) {
         let start = Instant::now();
         hook.write().is_success() && start.elapsed() >= Duration::from_secs(5)
     });
-    omits(names(undangle(cluster, &format!("why {object}")).exits(1), &["stalling.lab.test", "5 s"]), "skip it");
+    omits(names(undangle(cluster, &format!("why {object}")).exits(1), &["stalling.lab.test", "5 s"]), "is not applied");
     names(hook.run("why").exits(1), &["5 s"]);
 }
 

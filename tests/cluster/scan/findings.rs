@@ -75,7 +75,7 @@ fn each_kind(cluster: &Cluster) {
 
     let mut open = Kind::Mutating.object("open", &cases[0].0);
     open["webhooks"][0]["failurePolicy"] = json!("Ignore");
-    only(findings(cluster, &[&create(cluster, &open)]), "warning service-missing", "skip it");
+    only(findings(cluster, &[&create(cluster, &open)]), "warning service-missing", "is not applied");
 
     let mut ignored = Kind::Mutating.object("ignored", &cases[0].0);
     ignored["metadata"]["annotations"] = json!({"undangle.dev/ignore": "service-missing"});

@@ -1,0 +1,169 @@
+//! `breaks-reference`: a change to a Service, a workload or a pod takes the last backend from a reference that works.
+
+use jiff::Timestamp;
+
+use crate::judge::*;
+
+pub(super) const CHECK: Definition = Definition {
+    id: "breaks-reference",
+    summary: "A change takes the last backend away from a reference that works",
+    runs_in: &[Stage::Admission, Stage::Lint],
+    severity: None,
+    part: Part::OtherWrite,
+    test,
+    unchecked: |_| None,
+    repair: |_| None,
+    next_command: |_| Program::Undangle.with(&["scan"]),
+};
+
+/// A change after which `backend` has no ready pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Loss {
+    pub backend: Backend,
+    pub change: Change,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    PortRemoved,
+    /// The Service's new selector, which matches no pod.
+    Selector(Labels),
+    Deleted(Workload),
+    ScaledToZero(Workload),
+    /// The workload as it was, while the Service still selected its pods.
+    Relabelled(Workload),
+    Evicted(Workload),
+    /// The evicted pod shares this cordoned node with all other ready pods.
+    Drained(Workload, String),
+}
+
+/// A webhook on the lost backend that intercepts a request which that backend needs in order to come back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Obstacle {
+    pub webhook: Subject,
+    /// "the creation of its own pods".
+    pub request: &'static str,
+    /// False if it depends on a `matchCondition` or on labels that are not known.
+    pub is_certain: bool,
+}
+
+/// Whether requests fail when this reference has no backend.
+pub fn needs_its_backend(referrer: &Referrer, reference: &Reference) -> bool {
+    let is_called = match &referrer.defines {
+        Some(defined) => defined.converts,
+        None => referrer.kind == Kind::ApiService || reference.intercepts.is_some(),
+    };
+    is_called && !reference.fails_open && !referrer.deleting && !reference.backend.is_api_server()
+}
+
+/// `evidence` is the cluster before the change. Only with the scopes of the webhooks in `evidence.referrers` does a
+/// finding say whether the backend can come back.
+pub fn check(referrer: &Referrer, loss: &Loss, evidence: &Evidence) -> Vec<Finding> {
+    let route = |reference| Route { loss: Some(loss), ..Route::new(referrer, reference, evidence, Timestamp::MIN) };
+    let found = referrer.references.iter().filter_map(|reference| Check::BreaksReference.test(&route(reference)));
+    found.filter(|finding| !finding.silenced).collect()
+}
+
+fn test(route: &Route) -> Option<Finding> {
+    let loss = route.loss.filter(|loss| loss.backend == route.reference.backend)?;
+    if route.port?.endpoints != Endpoints::Ready || !needs_its_backend(route.referrer, route.reference) {
+        return None;
+    }
+    let advice = match loss.change {
+        Change::Evicted(_) | Change::Drained(..) => "Run a replica on another node, with a PodDisruptionBudget.",
+        _ => "If you mean to retire the backend, change or remove the reference first.",
+    };
+    let finding = route.finding(Check::BreaksReference, loss.cause(), advice);
+    Some(Finding { hint: loss.recovery(route.evidence), ..finding })
+}
+
+impl Loss {
+    fn cause(&self) -> String {
+        let Backend { service, port } = &self.backend;
+        let last = |workload: &Workload| format!("{workload}, the last workload behind Service {service}");
+        match &self.change {
+            Change::PortRemoved => format!("this change removes port {port} from Service {service}"),
+            Change::Selector(selector) if selector.is_empty() => {
+                format!("this change removes the selector of Service {service}")
+            }
+            Change::Selector(selector) => {
+                let selector = text::printable(&selector_text(selector));
+                format!("the new selector of Service {service} ({selector}) matches no pod")
+            }
+            Change::Deleted(workload) => format!("this deletes {}", last(workload)),
+            Change::ScaledToZero(workload) => format!("this scales {}, to zero", last(workload)),
+            Change::Relabelled(workload) => {
+                format!("the new pod labels of {}, do not match that Service's selector", last(workload))
+            }
+            Change::Evicted(pod) => format!("{pod} is the last ready pod of Service {service}, and is being evicted"),
+            Change::Drained(_, node) => {
+                format!("all ready pods of Service {service} are on node {}, which is being drained", text::name(node))
+            }
+        }
+    }
+
+    /// Whether the backend can come back. `None` if the webhooks on it have not all been read.
+    fn recovery(&self, evidence: &Evidence) -> Option<String> {
+        if let Some(Obstacle { webhook, request, is_certain }) = self.obstacle(evidence) {
+            let (can, does) = if is_certain { ("cannot", "intercepts") } else { ("may not", "may intercept") };
+            let name = text::printable(webhook.webhook.as_deref().unwrap_or_default());
+            return Some(format!("The backend {can} come back, because webhook {name} {does} {request}."));
+        }
+        let are_read = !evidence.referrers.is_empty() && self.webhooks(evidence).all(|(_, scope)| scope.is_some());
+        are_read.then(|| match &self.change {
+            Change::Evicted(pod) | Change::Drained(pod, _) if !pod.derived => {
+                "No Deployment, StatefulSet or DaemonSet will replace this pod.".into()
+            }
+            Change::Evicted(_) | Change::Drained(..) => "The backend comes back when a new pod is ready.".into(),
+            _ => "The backend comes back if you undo this change.".into(),
+        })
+    }
+
+    pub fn obstacle(&self, evidence: &Evidence) -> Option<Obstacle> {
+        let namespace = &self.backend.service.namespace;
+        let around = evidence.namespace_labels.get(namespace);
+        let write = |operation, group, resource| Request {
+            namespace: Some(namespace),
+            namespace_labels: around,
+            ..Request::new(operation, group, resource)
+        };
+        let needed = match &self.change {
+            Change::PortRemoved | Change::Selector(_) => {
+                vec![(write(Operation::Update, "", "services"), "the update that would repair its Service")]
+            }
+            Change::Deleted(workload)
+            | Change::ScaledToZero(workload)
+            | Change::Relabelled(workload)
+            | Change::Evicted(workload)
+            | Change::Drained(workload, _) => {
+                let pod = |resource| Request::for_pod(resource, namespace, &workload.labels, around);
+                let mut needed = vec![(pod("pods"), "the creation of its own pods")];
+                if !workload.names_its_node {
+                    needed.push((pod("pods/binding"), "the scheduling of its own pods"));
+                }
+                let operation = match self.change {
+                    Change::Deleted(_) => Some(Operation::Create),
+                    Change::Relabelled(_) => Some(Operation::Update),
+                    _ => None,
+                };
+                let kind = WorkloadKind::named(&workload.kind).filter(|kind| *kind != WorkloadKind::Pod);
+                let undo = operation.zip(kind).map(|(operation, kind)| write(operation, "apps", kind.plural()));
+                needed.extend(undo.map(|undo| (undo, "the write that would restore its workload")));
+                needed
+            }
+        };
+        let obstacles = self.webhooks(evidence).flat_map(|(webhook, scope)| {
+            needed.iter().filter_map(move |(request, words)| {
+                let matches = Some(scope?.matches(request)).filter(|matches| *matches != Match::No)?;
+                Some(Obstacle { webhook: webhook.clone(), request: words, is_certain: matches == Match::Yes })
+            })
+        });
+        obstacles.min_by_key(|obstacle| !obstacle.is_certain)
+    }
+
+    /// Those that reject requests once the backend is gone.
+    fn webhooks<'a>(&'a self, evidence: &'a Evidence) -> impl Iterator<Item = (Subject, Option<&'a Scope>)> {
+        let on_backend = evidence.references().filter(|(_, it)| it.backend == self.backend && !it.fails_open);
+        on_backend.filter_map(|(of, it)| Some((of.subject(it), of.scopes.get(it.webhook.as_ref()?))))
+    }
+}
