@@ -53,9 +53,11 @@ impl Args {
             })?,
             false => inventory.complete_without_cluster(),
         }
-        let report = Report::new(&inventory.evidence, Stage::Lint, self.grace.clock(), inventory.problems);
-        let text = |report: &Report, _: &_| snippet::render(report, inventory.objects, inventory.files);
-        self.output.print(report, &self.connection.shell(), text)
+        let mut report = Report::new(&inventory.evidence, Stage::Lint, self.grace.clock(), inventory.problems);
+        report.files = Some(inventory.counts);
+        report.skip(&self.output.skip);
+        self.output.show(|| snippet::render(&report))?;
+        self.output.finish(&[(report, self.connection.shell())])
     }
 }
 

@@ -1,7 +1,10 @@
 //! Flags that several commands share.
 
+mod contexts;
+
 use std::path::PathBuf;
 
+pub use contexts::{Answer, ContextArgs};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::cluster::Api;
@@ -15,7 +18,7 @@ pub struct ClusterArgs {
     #[arg(long, value_name = "FILE", env = "UNDANGLE_KUBECONFIG")]
     pub kubeconfig: Option<PathBuf>,
 
-    /// The kubeconfig's context [default: its current one]
+    /// The kubeconfig context to use [default: the current one]
     #[arg(long, value_name = "NAME", env = "UNDANGLE_CONTEXT")]
     pub context: Option<String>,
 }
@@ -38,7 +41,7 @@ pub enum Format {
 
 #[derive(clap::Args, Debug)]
 pub struct GraceArgs {
-    /// How long a new Service or namespace is given to come up
+    /// How long a new Service or namespace may take to become ready before that is an error
     #[arg(long, value_name = "DURATION", env = "UNDANGLE_GRACE", value_parser = duration)]
     #[arg(default_value = format!("{:#}", Clock::DEFAULT_GRACE).leak() as &str)]
     pub grace: SignedDuration,
@@ -58,5 +61,5 @@ pub fn duration(text: &str) -> Result<SignedDuration, String> {
     parsed
         .ok()
         .filter(|duration| sane.contains(duration))
-        .ok_or_else(|| "expected one like 90s, 5m or 1h30m; a day is 24h".into())
+        .ok_or_else(|| "expected a duration like 90s, 5m or 1h30m; a day is 24h".into())
 }

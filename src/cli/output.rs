@@ -27,45 +27,47 @@ enum FailOn {
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct Output {
-    /// The format
+    /// The output format
     #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
     format: Format,
 
-    /// The least severity that makes the exit code 1
+    /// Exit with 1 if a finding has this severity or a higher one
     #[arg(long, value_name = "SEVERITY", default_value = "error")]
     fail_on: FailOn,
 
-    /// Leave out a check's findings (repeat it, or separate with commas)
+    /// Do not report the findings of this check (repeat it, or separate with commas)
     #[arg(long, value_name = "CHECK", value_delimiter = ',')]
-    skip: Vec<Check>,
+    pub(super) skip: Vec<Check>,
 }
 
 impl Output {
-    /// `text` makes the view for people. A report with problems ends as an error: what went unread may hide anything.
-    pub(super) fn print(
-        &self,
-        mut report: Report,
-        shell: &Shell,
-        text: impl FnOnce(&Report, &Shell) -> String,
-    ) -> anyhow::Result<Outcome> {
-        report.skip(&self.skip);
+    /// Prints one report as soon as it is ready, if the format is for people. `text` makes that view.
+    pub(super) fn show(&self, text: impl FnOnce() -> String) -> std::io::Result<()> {
+        if self.format == Format::Text { print(&text()) } else { Ok(()) }
+    }
+
+    /// Prints what needs all the reports. Any problem ends as an error: what went unread may hide a finding.
+    pub(super) fn finish(&self, reports: &[(Report, Shell)]) -> anyhow::Result<Outcome> {
         print(&match self.format {
-            Format::Text => text(&report, shell),
-            Format::Json => json::render(&report, shell),
-            Format::Sarif => sarif::render(&report, shell),
-            Format::Github => github::render(&report, shell),
+            Format::Text => by_service::total(reports),
+            Format::Json => json::render(reports),
+            Format::Sarif => sarif::render(reports),
+            Format::Github => github::render(reports),
         })?;
+        let reports = || reports.iter().map(|(report, _)| report);
         if matches!(self.format, Format::Sarif | Format::Github) {
-            anstream::eprint!("{}", by_service::unchecked(&report));
+            reports().for_each(|report| anstream::eprint!("{}", report.labelled(&by_service::unchecked(report))));
         }
-        if let Some(first) = report.problems.first() {
+        let mut problems =
+            reports().flat_map(|report| report.problems.iter().map(|it| report.labelled(&it.to_string())));
+        if let Some(first) = problems.next() {
             // Whoever sends the report to a program still reads the standard error.
-            anyhow::bail!("the check is incomplete ({}): {first}", style::counted(report.problems.len(), "problem"));
+            anyhow::bail!("the check is incomplete ({}): {first}", style::counted(1 + problems.count(), "problem"));
         }
-        Ok(Outcome::findings_if(match self.fail_on {
+        Ok(Outcome::findings_if(reports().any(|report| match self.fail_on {
             FailOn::Error => report.count(Severity::Error) > 0,
             FailOn::Warning => !report.entries.is_empty(),
             FailOn::Never => false,
-        }))
+        })))
     }
 }

@@ -1,21 +1,21 @@
-use std::time::Duration;
-
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 
 use super::Outcome;
-use super::options::{ClusterArgs, GraceArgs};
+use super::options::{Answer, ContextArgs, GraceArgs};
 use super::output::Output;
+use crate::cluster::Api;
 use crate::diagnose::Report;
 use crate::evidence::live::{Candidates, Loader, PROBE_TIME};
-use crate::judge::ReferrerName;
+use crate::judge::{ReferrerName, ReportLabel};
 use crate::render::by_service;
 
-/// Find what dangles in a live cluster; needs only read permissions
+/// Find broken webhooks, CRD conversions and APIServices in a live cluster; it only reads
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   undangle scan
   undangle scan --probe --fail-on warning -o json
+  undangle scan --all-contexts
   undangle scan crd/widgets.example.com")]
 pub struct Args {
     /// Check only these webhook configurations, CRDs and APIServices [default: all]
@@ -33,23 +33,23 @@ pub struct Args {
     output: Output,
 
     #[command(flatten)]
-    cluster: ClusterArgs,
+    clusters: ContextArgs,
 }
 
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
-        let report = Report::of_cluster(&super::block_on(self.load())?, self.grace.clock());
-        self.output.print(report, &self.cluster.shell(), by_service::render)
+        let show = |Answer { context, shell, result }: Answer<Report>| {
+            let mut report = result.unwrap_or_else(|error| Report::of_failure(&error));
+            report.label = context.map(ReportLabel::Context);
+            report.skip(&self.output.skip);
+            self.output.show(|| by_service::render(&report, &shell))?;
+            Ok((report, shell))
+        };
+        self.output.finish(&self.clusters.read(async |api, progress| self.check(api, progress).await, show)?)
     }
 
-    async fn load(&self) -> anyhow::Result<Loader> {
-        let api = self.cluster.connect().await?;
-        // It shows only on a terminal, and clears itself when dropped.
-        let progress =
-            ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {msg} ({elapsed})")?);
-        progress.set_message("Reading the cluster");
-        progress.enable_steady_tick(Duration::from_millis(100));
-        let mut loader = Loader::load(&api, &self.objects, Candidates::ALL).await;
+    async fn check(&self, api: &Api, progress: &ProgressBar) -> anyhow::Result<Report> {
+        let mut loader = Loader::load(api, &self.objects, Candidates::ALL).await;
         if loader.evidence.referrers.is_empty()
             && let Some(read) = loader.failed.iter().find(|read| !read.is_forbidden())
         {
@@ -60,6 +60,6 @@ impl Args {
             progress.set_message("Calling the backends");
             loader.probe(&api.with_timeout(PROBE_TIME)).await;
         }
-        Ok(loader)
+        Ok(Report::of_cluster(&loader, self.grace.clock()))
     }
 }

@@ -7,6 +7,17 @@ use anyhow::{Context, ensure};
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
+use super::Api;
+
+impl Api {
+    /// The names of the kubeconfig's contexts, in its order. There is at least one.
+    pub fn contexts(file: Option<&Path>) -> anyhow::Result<Vec<String>> {
+        let kubeconfig = read(file)?.context("--all-contexts needs a kubeconfig: set KUBECONFIG or --kubeconfig")?;
+        ensure!(!kubeconfig.contexts.is_empty(), "--all-contexts found no context in the kubeconfig");
+        Ok(kubeconfig.contexts.into_iter().map(|context| context.name).collect())
+    }
+}
+
 /// Only with no kubeconfig at all is it the pod's own cluster: a command must not reach that one by mistake.
 pub async fn find(file: Option<&Path>, context: Option<&str>) -> anyhow::Result<Config> {
     match (read(file)?, context) {

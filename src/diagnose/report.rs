@@ -1,9 +1,11 @@
 //! The result of `scan` and `lint`.
 
 use super::Diagnosis;
-use crate::evidence::files::Problem;
+use crate::evidence::files::{Counts, Problem};
 use crate::evidence::live::Loader;
-use crate::judge::{Check, Clock, Command, Evidence, Finding, InstalledBy, Part, Severity, Stage, Unchecked};
+use crate::judge::{
+    Check, Clock, Command, Evidence, Finding, InstalledBy, Part, ReportLabel, Severity, Stage, Unchecked,
+};
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -15,6 +17,8 @@ pub struct Entry {
 
 #[derive(Clone, Debug, Default)]
 pub struct Report {
+    /// Set if the user asked for several reports.
+    pub label: Option<ReportLabel>,
     pub entries: Vec<Entry>,
     pub problems: Vec<Problem>,
     /// It changes no exit code.
@@ -23,6 +27,12 @@ pub struct Report {
     pub references: usize,
     /// The checks of the findings that an annotation hides.
     pub silenced: Vec<Check>,
+    /// How many findings the baseline hides.
+    pub baselined: usize,
+    /// What the user should know about the input. It changes no exit code.
+    pub notes: Vec<Problem>,
+    /// Only `lint` has them.
+    pub files: Option<Counts>,
 }
 
 impl Report {
@@ -53,6 +63,19 @@ impl Report {
         let problems = loader.failed.iter().map(ToString::to_string).chain(absent);
         let problems = problems.map(|message| Problem { message, location: None }).collect();
         Self::new(&loader.evidence, Stage::Scan, clock, problems)
+    }
+
+    /// Of a cluster that could not be read at all.
+    pub fn of_failure(error: &anyhow::Error) -> Self {
+        Self { problems: vec![Problem::new(&format!("{error:#}"))], ..Self::default() }
+    }
+
+    /// With the label, if there is one, before each line that is not empty.
+    pub fn labelled(&self, text: &str) -> String {
+        let Some(label) = &self.label else { return text.into() };
+        text.split_inclusive('\n')
+            .map(|line| if line == "\n" { line.into() } else { format!("[{label}] {line}") })
+            .collect()
     }
 
     pub fn skip(&mut self, checks: &[Check]) {

@@ -1,19 +1,42 @@
-//! Places in files.
+//! Where a finding is: its context or path, and its place in a file.
 
 use std::fmt;
 use std::ops::Range;
 
-use super::text;
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, text};
 
 /// Lines and columns count from 1, and columns count characters.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Location {
     /// As the user named it, and so not yet printable.
     pub file: String,
     pub line: usize,
     pub column: usize,
+    /// The Helm template or the kustomization from which the text at this place was rendered. Not yet printable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// `file` names a pipe or a command, and nothing that a user can open.
+    #[serde(skip)]
+    pub piped: bool,
     #[serde(skip)]
     pub excerpt: Excerpt,
+}
+
+impl Location {
+    /// The file, line and column to annotate. A rendered line says nothing about the lines of its source.
+    pub fn in_repository(&self) -> (&str, usize, usize) {
+        match &self.source {
+            Some(source) if self.piped => (source, 1, 1),
+            _ => (&self.file, self.line, self.column),
+        }
+    }
+
+    /// A printable clause.
+    pub fn rendered_from(&self) -> Option<String> {
+        self.source.as_ref().map(|source| format!("rendered from {}", text::printable(source)))
+    }
 }
 
 impl fmt::Display for Location {
@@ -37,4 +60,65 @@ pub struct Sites {
     pub port: Location,
     pub bundle: Location,
     pub webhook: Location,
+}
+
+/// Which of several clusters a report is about. Its `Display` is printable.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReportLabel {
+    /// Of a kubeconfig.
+    Context(String),
+    /// Of `lint --each`.
+    Path(String),
+}
+
+impl ReportLabel {
+    pub fn noun(&self) -> &'static str {
+        match self {
+            Self::Context(_) => "context",
+            Self::Path(_) => "path",
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        let (Self::Context(name) | Self::Path(name)) = self;
+        name
+    }
+}
+
+impl fmt::Display for ReportLabel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&text::printable(self.name()))
+    }
+}
+
+/// What makes a finding the same one in a later run: no line, and none of its words.
+///
+/// Baseline files store its fields and SARIF fingerprints hash them, so a change needs a new version of both.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FindingKey {
+    #[serde(flatten)]
+    pub label: Option<ReportLabel>,
+    kind: String,
+    name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    webhook: Option<String>,
+    /// Text, so that a baseline may name a check of another release.
+    pub check: String,
+    service: String,
+    port: u16,
+}
+
+impl FindingKey {
+    pub fn new(Finding { check, subject, backend, .. }: &Finding, label: Option<&ReportLabel>) -> Self {
+        Self {
+            label: label.cloned(),
+            kind: subject.kind.name().into(),
+            name: subject.name.clone(),
+            webhook: subject.webhook.clone(),
+            check: check.id().into(),
+            service: format!("{}/{}", backend.service.namespace, backend.service.name),
+            port: backend.port,
+        }
+    }
 }

@@ -4,8 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
+use super::Shell;
 use super::style::{self, FAINT, STRONG, counted, paint};
-use super::{Shell, tally};
+use super::summary::last_line;
+pub use super::summary::total;
 use crate::diagnose::{Entry, Report};
 use crate::judge::{Command, FixFlag, Subject, text};
 
@@ -30,8 +32,7 @@ pub fn render(report: &Report, shell: &Shell) -> String {
     for problem in &report.problems {
         line(&mut out, 0, format!("{} {problem}", paint(style::ERROR, "unread:")));
     }
-    line(&mut out, 0, format!("Checked {}: {}", counted(report.references, "reference"), tally(report)));
-    out
+    report.labelled(&out) + &last_line(report, &counted(report.references, "reference"))
 }
 
 pub fn unchecked(report: &Report) -> String {

@@ -1,21 +1,35 @@
 //! `-o github`: workflow commands, which GitHub Actions shows as annotations.
 
-use super::{Shell, message, style, tally};
+use super::summary::{last_line, total};
+use super::{Shell, message, style};
 use crate::diagnose::Report;
+use crate::evidence::files::Problem;
 use crate::judge::{Location, text};
 
-pub fn render(report: &Report, shell: &Shell) -> String {
-    let problems = report.problems.iter().map(|one| command("error", "undangle", &one.location, &one.message));
+pub fn render(reports: &[(Report, Shell)]) -> String {
+    reports.iter().map(|(report, shell)| one(report, shell)).chain([total(reports)]).collect()
+}
+
+fn one(report: &Report, shell: &Shell) -> String {
+    let remark = |level, one: &Problem| command(level, "undangle", &one.location, &report.labelled(&one.message));
+    let problems = report.problems.iter().map(|problem| remark("error", problem));
     let findings = report.entries.iter().map(|entry| {
         let title = format!("undangle {}", entry.finding.check);
-        command(entry.finding.severity().id(), &title, &entry.finding.location, &message(entry, shell))
+        command(
+            entry.finding.severity().id(),
+            &title,
+            &entry.finding.location,
+            &report.labelled(&message(entry, shell)),
+        )
     });
-    let summary = format!("Checked {}: {}\n", style::counted(report.references, "reference"), tally(report));
-    problems.chain(findings).chain([summary]).collect()
+    let notes = report.notes.iter().map(|note| remark("notice", note));
+    let summary = last_line(report, &style::counted(report.references, "reference"));
+    problems.chain(findings).chain(notes).chain([summary]).collect()
 }
 
 fn command(level: &str, title: &str, location: &Option<Location>, message: &str) -> String {
-    let place = location.as_ref().map(|Location { file, line, column, .. }| {
+    let place = location.as_ref().map(|location| {
+        let (file, line, column) = location.in_repository();
         let file = escape(file).replace(':', "%3A").replace(',', "%2C");
         format!("file={file},line={line},col={column},")
     });

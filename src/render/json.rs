@@ -6,20 +6,57 @@ use serde_json::{Value, json};
 use super::Shell;
 use super::shell::fix_flag;
 use crate::diagnose::{Diagnosis, Entry, Report};
-use crate::judge::{Backend, Backing, Edit, Finding, Repair, Subject, Unchecked};
+use crate::evidence::files::Problem;
+use crate::judge::{Backend, Backing, Edit, Finding, Repair, Severity, Subject, Unchecked};
 
-pub fn render(report: &Report, shell: &Shell) -> String {
-    let finding = |Entry { finding, command, installed_by }: &Entry| {
-        let fix = command.as_ref().map_or_else(|| finding.whole_advice(), |command| shell.line(command));
-        let installer = installed_by.as_ref().map(|installer| json!({"installer": installer.to_string()}));
-        merged([common(finding), json!({"fix": fix}), json!(installer), json!(finding.location)])
+/// Several reports give the same lists as one does, and each item names its context or path.
+pub fn render(reports: &[(Report, Shell)]) -> String {
+    let list = |items: &dyn Fn(&Report, &Shell) -> Vec<Value>| {
+        let own =
+            reports.iter().flat_map(|(report, shell)| items(report, shell).into_iter().map(move |it| (report, it)));
+        Vec::from_iter(own.map(|(report, item)| merged([label(report), item])))
     };
-    let problems = report.problems.iter().map(|one| merged([json!({"message": one.message}), json!(one.location)]));
+    let sum = |count: fn(&Report) -> usize| reports.iter().map(|(report, _)| count(report)).sum::<usize>();
+    let unless_empty = |key: &str, items: Vec<Value>| json!((!items.is_empty()).then(|| json!({key: items})));
+    let unless_zero = |key: &str, count: usize| json!((count > 0).then(|| json!({key: count})));
+    let labels = reports.first().and_then(|(report, _)| report.label.as_ref());
     pretty(&merged([
-        json!({"findings": Vec::from_iter(report.entries.iter().map(finding)), "problems": Vec::from_iter(problems)}),
-        json!((!report.unchecked.is_empty()).then(|| json!({"unchecked": unchecked(&report.unchecked)}))),
-        json!({"references": report.references, "silenced": report.silenced.len()}),
+        json!({"findings": list(&|report, shell| report.entries.iter().map(|it| finding(it, shell)).collect())}),
+        json!({"problems": list(&|report, _| report.problems.iter().map(problem).collect())}),
+        unless_empty("unchecked", list(&|report, _| report.unchecked.iter().map(one_unchecked).collect())),
+        unless_empty("notes", list(&|report, _| report.notes.iter().map(problem).collect())),
+        json!({"references": sum(|it| it.references), "silenced": sum(|it| it.silenced.len())}),
+        unless_zero("baselined", sum(|it| it.baselined)),
+        unless_zero(
+            "unrendered",
+            sum(|it| it.files.map_or(0, |it| it.unrendered_kustomizations + it.unrendered_charts)),
+        ),
+        json!(labels.map(|label| json!({format!("{}s", label.noun()): list(&|report, _| vec![counts(report)])}))),
     ]))
+}
+
+/// `{"context": NAME}`, `{"path": PATH}` or null.
+pub(super) fn label(report: &Report) -> Value {
+    json!(report.label)
+}
+
+fn counts(report: &Report) -> Value {
+    json!({
+        "references": report.references,
+        "errors": report.count(Severity::Error),
+        "warnings": report.count(Severity::Warning),
+        "problems": report.problems.len(),
+    })
+}
+
+fn finding(Entry { finding, command, installed_by }: &Entry, shell: &Shell) -> Value {
+    let fix = command.as_ref().map_or_else(|| finding.whole_advice(), |command| shell.line(command));
+    let installer = installed_by.as_ref().map(|installer| json!({"installer": installer.to_string()}));
+    merged([common(finding), json!({"fix": fix}), json!(installer), json!(finding.location)])
+}
+
+fn problem(problem: &Problem) -> Value {
+    merged([json!({"message": problem.message}), json!(problem.location)])
 }
 
 pub fn pretty(document: &impl Serialize) -> String {
@@ -46,16 +83,17 @@ fn common(finding: &Finding) -> Value {
 }
 
 pub(super) fn unchecked(all: &[Unchecked]) -> Value {
-    let one = |it: &Unchecked| {
-        merged([
-            json!({"check": it.check}),
-            subject(&it.subject),
-            service(&it.backend),
-            json!({"reason": it.reason}),
-            json!(it.url.as_ref().map(|url| json!({"url": url}))),
-        ])
-    };
-    all.iter().map(one).collect()
+    all.iter().map(one_unchecked).collect()
+}
+
+fn one_unchecked(it: &Unchecked) -> Value {
+    merged([
+        json!({"check": it.check}),
+        subject(&it.subject),
+        service(&it.backend),
+        json!({"reason": it.reason}),
+        json!(it.url.as_ref().map(|url| json!({"url": url}))),
+    ])
 }
 
 /// A broken reference, as `why` and `fix` give it.

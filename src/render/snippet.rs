@@ -5,17 +5,22 @@ use std::collections::HashMap;
 use annotate_snippets::{AnnotationKind, Group, Level, Message, Renderer, Snippet, Title};
 
 use super::style::{STRONG, counted, paint};
+use super::summary::last_line;
 use crate::diagnose::{Entry, Report};
+use crate::evidence::files::{Counts, Problem};
 use crate::judge::{Finding, Location, Severity, text};
 
-pub fn render(report: &Report, objects: usize, files: usize) -> String {
-    let problems = report.problems.iter();
-    let problems = problems.map(|one| draw(Level::ERROR.primary_title(&one.message), &one.location, None, Vec::new()));
-    let findings = alike(&report.entries).into_iter().map(|alike| finding(alike[0], &alike[1..]));
+pub fn render(report: &Report) -> String {
+    let remark = |level: Level<'static>, one: &Problem| {
+        draw(level.primary_title(report.labelled(&one.message)), &one.location, None, Vec::new())
+    };
+    let problems = report.problems.iter().map(|problem| remark(Level::ERROR, problem));
+    let findings = alike(&report.entries).into_iter().map(|alike| finding(report, alike[0], &alike[1..]));
+    let notes = report.notes.iter().map(|note| remark(Level::NOTE, note));
     let references = paint(STRONG, counted(report.references, "reference"));
-    let (objects, files) = (counted(objects, "object"), counted(files, "file"));
-    let summary = format!("Checked {references} among {objects} in {files}: {}\n", super::tally(report));
-    problems.chain(findings).chain([summary]).collect()
+    let Counts { objects, files, .. } = report.files.unwrap_or_default();
+    let checked = format!("{references} among {} in {}", counted(objects, "object"), counted(files, "file"));
+    problems.chain(findings).chain(notes).chain([last_line(report, &checked)]).collect()
 }
 
 /// Forty CRDs behind one missing Service are one mistake.
@@ -30,20 +35,27 @@ fn alike(entries: &[Entry]) -> Vec<Vec<&Finding>> {
     groups
 }
 
-fn finding(finding: &Finding, others: &[&Finding]) -> String {
+fn finding(report: &Report, finding: &Finding, others: &[&Finding]) -> String {
     let level = if finding.severity() == Severity::Error { Level::ERROR } else { Level::WARNING };
-    let title = level.primary_title(format!("{}: {}", finding.subject, finding.cause)).id(finding.check.id());
+    let title =
+        level.primary_title(report.labelled(&format!("{}: {}", finding.subject, finding.cause))).id(finding.check.id());
     // A sentence on each line.
     let help = Level::HELP.message(finding.whole_advice().replace(". ", ".\n").replace("? ", "?\n"));
-    let list = others.iter().filter_map(|other| Some(format!("\n{}: {}", other.location.as_ref()?, other.subject)));
-    let note = Level::NOTE.message(format!("the same holds for {} more:{}", others.len(), String::from_iter(list)));
+    let list = others.iter().filter_map(|other| {
+        let location = other.location.as_ref()?;
+        let source = location.rendered_from().map(|source| format!(" ({source})"));
+        Some(format!("\n{location}: {}{}", other.subject, source.unwrap_or_default()))
+    });
+    let note = Level::NOTE.message(format!("the same applies to {} more:{}", others.len(), String::from_iter(list)));
     let notes = if others.is_empty() { vec![help] } else { vec![help, note] };
     draw(title, &finding.location, Some(format!("so {}", finding.effect)), notes)
 }
 
 fn draw(title: Title, location: &Option<Location>, label: Option<String>, notes: Vec<Message>) -> String {
     let render = |group| Renderer::styled().term_width(u16::MAX.into()).render(&[group]) + "\n\n";
-    let Some(Location { file, line, column, excerpt }) = location else { return render(Group::with_title(title)) };
+    let Some(location) = location else { return render(Group::with_title(title)) };
+    let Location { file, line, column, excerpt, .. } = location;
+    let notes = location.rendered_from().map(|source| Level::NOTE.message(source)).into_iter().chain(notes);
     let word = AnnotationKind::Primary.span(excerpt.word.clone()).label(label);
     let snippet = Snippet::source(&excerpt.text).path(text::printable(file)).line_start(*line).annotation(word);
     // The excerpt may begin in the middle of its line, and the library counts columns from there.

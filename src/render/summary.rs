@@ -1,28 +1,85 @@
 //! The sentences that several formats of a report share.
 
-use super::{Shell, style};
+use std::collections::HashMap;
+
+use super::Shell;
+use super::style::{self, counted, paint};
 use crate::diagnose::{Entry, Report};
-use crate::judge::Severity;
+use crate::judge::{Check, Severity};
 
 /// For a format that has one field for all the words.
 pub(super) fn message(Entry { finding, command, .. }: &Entry, shell: &Shell) -> String {
-    command.as_ref().map_or_else(|| finding.to_string(), |command| format!("{finding} Fix: {}", shell.line(command)))
+    let source = finding.location.as_ref().and_then(|location| location.rendered_from());
+    let fix = command.as_ref().map(|command| format!(" Fix: {}", shell.line(command)));
+    format!(
+        "{finding}{}{}",
+        source.map(|source| format!(" The object is {source}.")).unwrap_or_default(),
+        fix.unwrap_or_default()
+    )
 }
 
 /// "1 error, 2 warnings" or "no findings", in colour, and what that leaves out.
-pub(super) fn tally(report: &Report) -> String {
-    let counts = [Severity::Error, Severity::Warning].map(|severity| (severity, report.count(severity)));
-    let part = |(severity, count)| style::paint(style::of(severity), style::counted(count, severity.id()));
-    let parts: Vec<_> = counts.into_iter().filter(|(_, count)| *count > 0).map(part).collect();
-    let found = match parts.is_empty() {
-        true if report.problems.is_empty() => style::paint(style::GOOD, "no findings"),
-        true => "no findings in what could be read".into(),
-        false => parts.join(", "),
+pub(super) fn tally(reports: &[&Report]) -> String {
+    let sum = |count: fn(&Report) -> usize| reports.iter().map(|report| count(report)).sum::<usize>();
+    let found = match findings(reports) {
+        Some(found) => found,
+        None if sum(|it| it.problems.len()) > 0 => "no findings in what could be read".into(),
+        None if sum(|it| it.baselined) > 0 => paint(style::GOOD, "no new findings"),
+        None => paint(style::GOOD, "no findings"),
     };
-    let urls = report.unchecked.iter().filter(|unchecked| unchecked.url.is_some()).count();
-    let urls = (urls > 0).then(|| format!("; {} unchecked", style::counted(urls, "URL")));
-    let silenced = report.silenced.len();
-    let silenced =
-        (silenced > 0).then(|| format!("; {} silenced by an annotation", style::counted(silenced, "finding")));
-    found + &String::from_iter(urls.into_iter().chain(silenced))
+    let left_out = [
+        (sum(|it| it.unchecked.iter().filter(|unchecked| unchecked.url.is_some()).count()), "URL", "unchecked"),
+        (sum(|it| it.silenced.len()), "finding", "silenced by an annotation"),
+        (sum(|it| it.baselined), "finding", "in the baseline"),
+        (sum(|it| it.files.map_or(0, |files| files.unrendered_kustomizations)), "kustomization", "not rendered"),
+        (sum(|it| it.files.map_or(0, |files| files.unrendered_charts)), "Helm chart", "not rendered"),
+    ];
+    let left_out = left_out.into_iter().filter(|(count, ..)| *count > 0);
+    found + &String::from_iter(left_out.map(|(count, noun, why)| format!("; {} {why}", counted(count, noun))))
+}
+
+/// In files, a missing Service is one mistake however many references it has. It counts as the worst of them.
+fn findings(reports: &[&Report]) -> Option<String> {
+    let (mut severities, mut missing, mut references) = (Vec::new(), HashMap::new(), 0);
+    for (place, report) in reports.iter().enumerate() {
+        for Entry { finding, .. } in &report.entries {
+            if report.files.is_some() && finding.check == Check::ServiceMissing {
+                let worst = missing.entry((place, &finding.backend.service)).or_insert(Severity::Warning);
+                *worst = finding.severity().max(*worst);
+                references += 1;
+            } else {
+                severities.push(finding.severity());
+            }
+        }
+    }
+    severities.extend(missing.values());
+    let part = |severity: Severity| {
+        let count = severities.iter().filter(|own| **own == severity).count();
+        (count > 0).then(|| paint(style::of(severity), counted(count, severity.id())))
+    };
+    let mut text = Vec::from_iter([Severity::Error, Severity::Warning].into_iter().filter_map(part)).join(", ");
+    if references > missing.len() {
+        text += &format!(" ({} with {references} references)", counted(missing.len(), "missing Service"));
+    }
+    (!text.is_empty()).then_some(text)
+}
+
+/// The last line of one report. `checked` is such as "3 references".
+pub(super) fn last_line(report: &Report, checked: &str) -> String {
+    match report.label.is_some() && report.references == 0 && !report.problems.is_empty() {
+        true => report.labelled(&format!("{}\n", paint(style::ERROR, "Could not be checked"))),
+        false => report.labelled(&format!("Checked {checked}: {}\n", super::tally(&[report]))),
+    }
+}
+
+/// The line that sums up the reports of several contexts or paths. A report with no label needs none.
+pub fn total(reports: &[(Report, Shell)]) -> String {
+    let reports = Vec::from_iter(reports.iter().map(|(report, _)| report));
+    let Some(label) = reports.first().and_then(|report| report.label.as_ref()) else { return String::new() };
+    let references = counted(reports.iter().map(|report| report.references).sum(), "reference");
+    let incomplete = reports.iter().filter(|report| !report.problems.is_empty());
+    let incomplete = Vec::from_iter(incomplete.filter_map(|report| Some(report.label.as_ref()?.to_string())));
+    let incomplete = (!incomplete.is_empty()).then(|| format!("; not fully checked: {}", incomplete.join(", ")));
+    let places = counted(reports.len(), label.noun());
+    format!("Checked {references} in {places}: {}{}\n", tally(&reports), incomplete.unwrap_or_default())
 }

@@ -36,7 +36,7 @@ fn text_shows_one_mistake_once() {
     let shown = lint().arg("-").run_with(twins).exits(1).stdout;
     assert_eq!(shown.matches("error[").count(), 1, "{shown}");
     assert_has(&shown, "<stdin>:39: ValidatingWebhookConfiguration twin");
-    assert_has(&shown, "2 errors");
+    assert_has(&shown, "1 error (1 missing Service with 2 references)");
 }
 
 #[test]

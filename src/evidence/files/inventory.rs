@@ -21,8 +21,16 @@ pub struct Inventory {
     has_kustomization: bool,
     /// The namespaces in which NetworkPolicies do not tell the whole story. `None` stands for all.
     unknown_policies: HashSet<Option<String>>,
+    pub counts: Counts,
+}
+
+/// How much was read, and how much was passed over.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
     pub files: usize,
     pub objects: usize,
+    pub unrendered_kustomizations: usize,
+    pub unrendered_charts: usize,
 }
 
 /// Each search for a near miss looks at every Service, so only this many missing ones get one.
@@ -78,8 +86,8 @@ impl Pile {
     }
 
     pub fn add(&mut self, contents: Contents) {
-        self.inventory.files += 1;
-        self.inventory.objects += contents.count;
+        self.inventory.counts.files += 1;
+        self.inventory.counts.objects += contents.count;
         self.inventory.problems.extend(contents.problems);
         self.templates.extend(contents.template);
         for object in contents.objects {
@@ -138,7 +146,7 @@ impl Pile {
             }
             first
         }));
-        if inventory.objects == 0 && inventory.problems.is_empty() {
+        if inventory.counts.objects == 0 && inventory.problems.is_empty() {
             let mut message = "the input holds no Kubernetes object".to_owned();
             if inventory.has_kustomization {
                 message += "; lint what the kustomization builds: kubectl kustomize FOLDER | undangle lint -";

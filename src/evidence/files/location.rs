@@ -7,12 +7,19 @@ use crate::judge::{Excerpt, Location, text};
 /// How many bytes an excerpt keeps on each side of its place. Minified JSON is all one line.
 const CONTEXT: usize = 90;
 
-/// Something that could not be read, and so went unchecked.
+/// Something that could not be read, and so went unchecked. A note on the input has the same shape.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     /// Printable.
     pub message: String,
     pub location: Option<Location>,
+}
+
+impl Problem {
+    /// One that has no place in a file.
+    pub fn new(message: &str) -> Self {
+        Self { message: text::printable(message), location: None }
+    }
 }
 
 impl fmt::Display for Problem {
@@ -63,6 +70,8 @@ impl Source<'_> {
             file: self.name.to_owned(),
             line: mark.line as usize + 1,
             column: mark.column as usize + 1,
+            source: None,
+            piped: false,
             excerpt: Excerpt { text: before + &after, word },
         }
     }

@@ -14,8 +14,8 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use input::{Input, MAX_BYTES};
-pub use inventory::Inventory;
 use inventory::Pile;
+pub use inventory::{Counts, Inventory};
 pub use location::Problem;
 use object::Contents;
 

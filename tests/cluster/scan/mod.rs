@@ -1,5 +1,6 @@
 //! `undangle scan`. Each test shares one control plane among its scenarios, each in a namespace of its own.
 
+mod contexts;
 mod findings;
 mod healthy;
 mod permissions;
