@@ -52,6 +52,10 @@ pub enum Behavior {
     HangUp,
     /// Answers a review with 500, and anything else as a healthy one does.
     ServerError,
+    /// The same, with this status.
+    FailsReviews(&'static str),
+    /// Works, and denies every request with this code.
+    Denies(u16),
 }
 
 impl Cluster {
@@ -180,6 +184,13 @@ impl Server {
             Behavior::Fixed { get, .. } => (get, json!({})),
             Behavior::PostOnly(status) if head.method != "POST" => (status, json!({})),
             Behavior::ServerError if is_review => ("500 Internal Server Error", json!({})),
+            Behavior::FailsReviews(status) if is_review => (status, json!({})),
+            Behavior::Denies(code) if is_review => {
+                let (status, mut review) = healthy;
+                review["response"]["allowed"] = json!(false);
+                review["response"]["status"] = json!({"code": code, "message": "the lab says no"});
+                (status, review)
+            }
             Behavior::Slow(delay) if is_review => {
                 sleep(delay);
                 healthy

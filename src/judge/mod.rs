@@ -5,6 +5,7 @@
 mod admission;
 mod backing;
 pub mod bundle;
+mod calls;
 mod chain;
 pub mod checks;
 mod command;
@@ -34,6 +35,7 @@ mod workload;
 
 pub use admission::*;
 pub use backing::*;
+pub use calls::*;
 pub use checks::{Check, Definition, Part, Route, Stage};
 pub use command::*;
 pub use evidence::*;

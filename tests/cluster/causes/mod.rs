@@ -1,6 +1,7 @@
 //! Faults from real outages: each is provoked on the API server, and must get its true cause.
 
 mod calls;
+mod counters;
 pub mod expect;
 pub mod fault;
 pub mod hook;
@@ -19,6 +20,12 @@ use crate::repair::support::side_by_side;
 fn each_fault_gets_its_true_cause() {
     let scenarios = [calls::SCENARIOS, routes::SCENARIOS, pods::SCENARIOS, parameters::SCENARIOS, urls::SCENARIOS];
     side_by_side(&Cluster::start(), &scenarios.concat());
+}
+
+/// By themselves, because a conversion that fails holds up the deletion of any namespace.
+#[test]
+fn the_api_servers_counts_are_evidence() {
+    side_by_side(&Cluster::start(), counters::SCENARIOS);
 }
 
 /// By itself, because an APIService that fails breaks discovery.
