@@ -1,4 +1,5 @@
-# A CRD whose conversion Service does not exist. It looks fine until the first Widget is stored.
+# A CRD whose conversion webhook points at a Service that does not exist. Kubernetes accepts it. Once a Widget
+# is stored, reading Widgets as v2 fails, and the namespace of that Widget cannot be deleted.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

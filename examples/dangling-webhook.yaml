@@ -1,5 +1,5 @@
-# A webhook whose Service does not exist. Once this is stored, no ConfigMap can be created in
-# the namespace `default`.
+# A webhook that points at a Service that does not exist. Kubernetes accepts it, and then fails every attempt
+# to create a ConfigMap in the namespace `default`.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:

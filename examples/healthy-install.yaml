@@ -1,4 +1,5 @@
-# An ordinary install. Like most, it registers its webhook before its pod is ready.
+# A healthy install. Like most installs, it creates its webhook configuration before the webhook's pod is ready.
+# undangle admits it, even in `enforce` mode.
 apiVersion: v1
 kind: Namespace
 metadata:

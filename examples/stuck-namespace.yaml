@@ -1,4 +1,5 @@
-# A webhook for deletions whose Service is gone, and a namespace that it will keep from being deleted.
+# A webhook that checks deletions of ConfigMaps, and whose Service no longer exists. If you delete the namespace
+# `shop`, its ConfigMap cannot be deleted, so the namespace stays in Terminating.
 apiVersion: v1
 kind: Namespace
 metadata:

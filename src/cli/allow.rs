@@ -8,10 +8,10 @@ use crate::guard::allow::Exemptions;
 use crate::judge::{Command, Exemption, Program, ServicePattern};
 use crate::render;
 
-/// Let references to a Service through for a while, with a warning in place of a rejection
+/// Let a rejected write through: exempt its Service for a while, so that undangle only warns
 ///
-/// It returns once both gates honour the change, and needs only permission to get, create and update ConfigMaps in
-/// undangle's namespace. `scan` and the audit still report such references.
+/// The command returns once the exemption is in effect. It needs permission to get, create and update ConfigMaps in
+/// undangle's namespace. `scan` and the continuous audit still report broken references to an exempt Service.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long = "for", value_name = "DURATION", value_parser = positive)]
     length: Option<SignedDuration>,
 
-    /// Why, for whoever reads --list or `undangle status`
+    /// The reason for the exemption, which --list and `undangle status` show
     #[arg(long, value_name = "TEXT", value_parser = reason)]
     reason: Option<String>,
 
@@ -40,11 +40,11 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["length", "reason"])]
     revoke: bool,
 
-    /// Stop waiting for the gates after this long, with exit code 1
+    /// Exit with 1 if the change has not taken effect after this long
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     timeout: SignedDuration,
 
-    /// The format
+    /// The output format
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
 
@@ -92,12 +92,12 @@ impl Args {
         })
     }
 
-    /// Whether the gates honoured the change in time.
+    /// Whether the change took effect in time.
     async fn wait_for(&self, exemptions: &Exemptions<'_>) -> anyhow::Result<bool> {
         let applied = tokio::time::timeout(self.timeout.unsigned_abs(), exemptions.applied()).await.ok().transpose()?;
         if applied.is_none() {
             anstream::eprintln!(
-                "The change is saved, but no undangle has confirmed within {:#} that its gates honour it. \
+                "The change is saved, but no undangle server has confirmed within {:#} that it is in effect. \
                  Check --name and --namespace, or run `{}`.",
                 self.timeout,
                 self.cluster

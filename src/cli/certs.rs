@@ -12,7 +12,7 @@ use crate::judge::text;
 
 /// Write a CA and a serving certificate, for `serve --tls-cert`
 ///
-/// Few need this: by default the server makes and renews its own.
+/// You rarely need this: by default the server creates and renews its own certificates.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  undangle certs\n  undangle certs --dir /etc/undangle --host guard.example.com")]
 pub struct Args {
@@ -23,7 +23,7 @@ pub struct Args {
     #[command(flatten)]
     install: Install,
 
-    /// A DNS name or IP address to certify besides NAME.NAMESPACE.svc (repeatable)
+    /// Another DNS name or IP address for the certificate, in addition to NAME.NAMESPACE.svc (repeatable)
     #[arg(long)]
     host: Vec<String>,
 
@@ -58,7 +58,7 @@ impl Args {
     }
 }
 
-/// Writes all before it replaces any, so that a full disk does not cost the old set.
+/// Writes every new file before it replaces an old one, so that a full disk cannot destroy the old set.
 fn write(folder: &Path, files: &[(PathBuf, &str)]) -> std::io::Result<()> {
     std::fs::create_dir_all(folder)?;
     let mut staged = Vec::new();

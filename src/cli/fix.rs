@@ -10,7 +10,7 @@ use crate::render::style::counted;
 use crate::render::{self, print};
 use crate::repair::{self, Backup, Plan, Policy};
 
-/// Repair what dangles, with a plan first and a backup that undoes it
+/// Repair broken webhooks, CRD conversions and APIServices; shows a plan and writes a backup first
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -18,7 +18,7 @@ Examples:
   undangle fix apiservice/v1beta1.metrics.k8s.io
   undangle fix mutatingwebhookconfiguration/injector --unblock --yes --backup injector.json
 
-Exit codes: 0 no error is left, 1 some are, 2 could not do the job.")]
+Exit codes: 0 no error is left, 1 errors are left, 2 could not do the job.")]
 pub struct Args {
     /// Repair only these webhook configurations, CRDs and APIServices [default: all]
     #[arg(value_name = "KIND/NAME")]
@@ -36,31 +36,32 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     backup: Option<PathBuf>,
 
-    /// Also call each backend, to find those that are ready and do not answer
+    /// Also call each backend, to find pods that are ready but do not answer
     #[arg(long)]
     probe: bool,
 
-    /// The format; json needs --dry-run or --yes
+    /// The output format; json needs --dry-run or --yes
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
 
     #[command(flatten)]
     grace: GraceArgs,
 
-    /// Point a reference to a missing Service at the one ready Service with a like name
+    /// If the Service is missing and exactly one ready Service has a similar name, point the reference at that one
     #[arg(long, help_heading = "Riskier repairs")]
     retarget: bool,
 
-    /// Take a backend for gone, even if another Service or a workload looks like it
+    /// Treat a backend as uninstalled, even if a similar Service or workload still exists
     #[arg(long, conflicts_with = "retarget", help_heading = "Riskier repairs")]
     ignore_near_misses: bool,
 
-    /// Set a failing webhook to Ignore, or delete the APIService: for named objects at once and whatever the cause,
-    /// otherwise only where the workload exists but is down
+    /// Set a failing webhook's failurePolicy to Ignore, or delete a failing APIService. With KIND/NAME this applies at
+    /// once, whatever the cause. Without it, this applies only where the workload exists but is down
     #[arg(long, help_heading = "Riskier repairs")]
     unblock: bool,
 
-    /// Save a CRD's objects in the backup, and stop converting them; later writes prune the fields that differ, for good
+    /// Save a CRD's objects in the backup, and turn its conversion off. Later writes permanently drop the fields that
+    /// differ between versions
     #[arg(long, help_heading = "Riskier repairs")]
     drop_conversion: bool,
 
@@ -71,7 +72,10 @@ pub struct Args {
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
         ensure!(self.backup.as_deref() != Some(Path::new("-")), "the backup must be a file, not `-`");
-        ensure!(self.output == Format::Text || self.yes || self.dry_run, "-o json cannot ask: add --dry-run or --yes");
+        ensure!(
+            self.output == Format::Text || self.yes || self.dry_run,
+            "-o json cannot ask for confirmation: add --dry-run or --yes"
+        );
         super::block_on(self.fix())
     }
 
@@ -122,7 +126,7 @@ impl Args {
             return Ok(true);
         }
         let (input, mut answer) = (std::io::stdin(), String::new());
-        ensure!(input.is_terminal(), "nothing was changed: there is no terminal to ask on, and no --yes");
+        ensure!(input.is_terminal(), "nothing was changed: there is no terminal to ask for confirmation; pass --yes");
         anstream::eprint!("Change {objects}? [y/N] ");
         input.read_line(&mut answer)?;
         Ok(["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes)))
@@ -137,7 +141,7 @@ fn conclude(mut errors_left: bool, outcomes: &[(ReferrerName, repair::Outcome)])
             Changed | Deleted | Needless => {}
             Outdated | Undone(_) | StillBroken(_) => errors_left = true,
             Failed(_) => failed += 1,
-            Unverified(error) => bail!("cannot tell whether the repair of {name} held: {error:#}"),
+            Unverified(error) => bail!("cannot tell whether the repair of {name} is still in place: {error:#}"),
         }
     }
     ensure!(failed == 0, "{} failed", counted(failed, "change"));

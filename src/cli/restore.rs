@@ -10,7 +10,7 @@ use crate::render::print;
 use crate::render::style::{self, counted, paint};
 use crate::repair::{self, Backup, Restored};
 
-/// Put back what `undangle fix` changed
+/// Undo `undangle fix`, from the backup that it wrote
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  undangle restore undangle-backup-20260114T093000Z.json")]
 pub struct Args {
@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    /// Also overwrite what has changed since the backup, and accept a backup of another cluster
+    /// Also overwrite objects that have changed since the backup, and accept a backup of another cluster
     #[arg(long)]
     force: bool,
 

@@ -4,14 +4,16 @@ use crate::guard::Install;
 use crate::guard::status::Status;
 use crate::render;
 
-/// Test both gates of an installed guard, and show its mode, index and certificate
+/// Test that the undangle installed in the cluster works, and show its mode and certificate
 ///
-/// The tests are dry runs that patch undangle's own Service and fence, and need the right to. The exit code is 1 if
-/// a gate does not fire, or another webhook keeps it from being tested.
+/// undangle checks writes in two places: its admission webhook ("Webhook gate") checks CRDs and APIServices, and its
+/// ValidatingAdmissionPolicy ("Policy gate") checks webhook configurations against an index of Services. This command
+/// tests each with a dry-run patch, so it needs permission to patch undangle's Service and the
+/// ValidatingWebhookConfiguration NAME-fence. It exits with 1 if either does not work or cannot be tested.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  undangle status -o json")]
 pub struct Args {
-    /// The format
+    /// The output format
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
 

@@ -17,11 +17,11 @@ Examples:
   undangle wait validatingwebhookconfiguration/cert-manager-webhook && kubectl apply -f issuer.yaml
   undangle wait --all --timeout 10m")]
 pub struct Args {
-    /// Such as crd/widgets.example.com; an object that does not exist yet is waited for too
+    /// The objects to wait for, such as crd/widgets.example.com; they need not exist yet
     #[arg(value_name = "KIND/NAME", required_unless_present = "all")]
     objects: Vec<ReferrerName>,
 
-    /// Wait for every reference in the cluster
+    /// Wait for every webhook, CRD conversion and APIService in the cluster
     #[arg(long, conflicts_with = "objects")]
     all: bool,
 

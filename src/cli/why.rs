@@ -14,7 +14,7 @@ const MAX_MIB: usize = 16;
 /// Some errors cost requests to explain.
 const MAX_ERRORS: usize = 200;
 
-/// Explain a stuck object or a pasted error, down to its cause; needs only read permissions
+/// Find out why an object is stuck, or what caused an error message; only reads
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -22,7 +22,7 @@ Examples:
   undangle why -n shop deployment/web
   helm upgrade shop ./chart 2>&1 | undangle why -
 
-Exit codes: 0 every suspect is sound, 1 one is to blame, 2 one could not be checked.")]
+Exit codes: 0 no webhook, conversion or APIService is to blame, 1 one is to blame, 2 one could not be checked.")]
 pub struct Args {
     /// An object of any kind, or - to read an error's text from standard input
     #[arg(value_name = "KIND/NAME")]
@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, short)]
     namespace: Option<String>,
 
-    /// The format
+    /// The output format
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
 

@@ -1,4 +1,4 @@
-//! `undangle allow`: changes the exemptions, and waits for the gates. It reads and writes only undangle's namespace.
+//! `undangle allow`: changes the exemptions, and waits until they take effect. It reads and writes only undangle's namespace.
 
 use std::time::Duration;
 
@@ -36,7 +36,7 @@ impl<'a> Exemptions<'a> {
         Ok(Self { api, install, server: unless_forbidden(lease)?.flatten().as_ref().and_then(LeaderStatus::of) })
     }
 
-    /// Those of the server's configuration, and then those that end.
+    /// The permanent exemptions from the server's configuration, and then the temporary ones.
     pub async fn in_force(&self) -> anyhow::Result<Vec<Exemption>> {
         let honoured = self.server.as_ref().is_none_or(LeaderStatus::honours_exemptions);
         Ok(self.lasting().cloned().chain(self.read().await?.1).filter(|_| honoured).collect())
@@ -61,7 +61,7 @@ impl<'a> Exemptions<'a> {
             );
         }
         self.change(|all| {
-            // The policy gate counts whole seconds.
+            // The admission policy counts whole seconds.
             let end = (Timestamp::now() + length.unwrap_or(DEFAULT_LENGTH)).as_second() + 1;
             for service in services {
                 let old = all.extract_if(.., |old| old.service == *service).last();
@@ -91,7 +91,7 @@ impl<'a> Exemptions<'a> {
         .await
     }
 
-    /// Returns once the leader says that both gates honour the ConfigMap. The caller bounds the wait.
+    /// Returns once the leader says that its webhook and its admission policy both use the ConfigMap. The caller bounds the wait.
     pub async fn applied(&self) -> anyhow::Result<()> {
         while !self.read().await?.0.with_context(|| format!("{} was deleted", self.name()))?.is_applied() {
             sleep(POLL).await;
@@ -113,7 +113,7 @@ impl<'a> Exemptions<'a> {
                 stored => return stored.with_context(|| format!("cannot write {}", self.name())),
             }
         }
-        bail!("others keep changing {}; try again", self.name())
+        bail!("other clients keep changing {}; try again", self.name())
     }
 
     async fn read(&self) -> anyhow::Result<(Option<StoredExemptions>, Vec<Exemption>)> {

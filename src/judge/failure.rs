@@ -1,6 +1,6 @@
-//! What is known of real calls to a backend, which a probe is not.
+//! What is known about the API server's own calls to a backend, as opposed to undangle's probes.
 
-/// From an error of the API server.
+/// Why a call failed, read from the API server's error message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Failure {
     NotReady,
@@ -17,7 +17,7 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// The first that `error` names.
+    /// The failure whose words come first in `error`.
     pub fn of(error: &str) -> Self {
         const WORDS: [(&str, Failure); 20] = [
             ("\" not found", Failure::NotReady),

@@ -1,4 +1,4 @@
-//! Workloads that a backend which seems gone may really be.
+//! Finds a workload that may be the backend of a Service which is missing or selects nothing.
 
 use super::near_miss::is_similar;
 use super::{Allowance, Backing, ContainerPort, Service, ServiceName, Workload, WorkloadName};
@@ -29,18 +29,18 @@ pub fn nearly_selected(name: &ServiceName, service: &Service, workloads: &[Workl
     let rate = |workload: &Workload| {
         let differing: Vec<_> = service.selector.iter().filter(|(k, v)| workload.labels.get(*k) != Some(v)).collect();
         let (key, wanted) = *differing.first()?;
-        let is_slip =
+        let is_typo =
             |(k, v): &(&String, &String)| (*k == key && is_similar(v, wanted)) || (*v == wanted && is_similar(k, key));
-        let slip = workload.labels.iter().find(is_slip);
+        let typo = workload.labels.iter().find(is_typo);
         let serves = service.ports.iter().any(|port| workload.declares(&port.target));
-        let all_but_one = differing.len() == 1 && (slip.is_some() || (serves && service.selector.len() > 1));
-        let actual = slip.or(workload.labels.get_key_value(key)).map(|(key, value)| (key.clone(), value.clone()));
+        let all_but_one = differing.len() == 1 && (typo.is_some() || (serves && service.selector.len() > 1));
+        let actual = typo.or(workload.labels.get_key_value(key)).map(|(key, value)| (key.clone(), value.clone()));
         let backing =
             Backing::NearlySelected { workload: workload.into(), wanted: (key.clone(), wanted.clone()), actual };
         let has_values = service.selector.values().all(|wanted| workload.labels.values().any(|own| own == wanted));
         let is_near =
             all_but_one || has_values || workload.name == name.name || (serves && is_named_like(name, workload));
-        is_near.then_some(((differing.len(), slip.is_none(), !serves), backing))
+        is_near.then_some(((differing.len(), typo.is_none(), !serves), backing))
     };
     workloads.iter().filter_map(rate).min_by_key(|(rank, _)| *rank).map(|(_, backing)| backing)
 }
@@ -98,19 +98,20 @@ pub fn has_its_own_service(workload: &Workload, beside: &[Service], port: u16, w
     targets.any(|own| wanted.is_none_or(|wanted| own == wanted))
 }
 
-fn is_telling(word: &&str) -> bool {
+fn is_distinctive(word: &&str) -> bool {
     word.len() > 2 && !word.starts_with("webhook") && !COMMON_WORDS.contains(word)
 }
 
-/// It has only words that unrelated products share.
+/// Whether the name has only words that unrelated products share.
 pub(super) fn is_generic(name: &str) -> bool {
-    !name.split('-').any(|word| is_telling(&word))
+    !name.split('-').any(|word| is_distinctive(&word))
 }
 
 fn is_named_like(service: &ServiceName, workload: &Workload) -> bool {
     let labels = ["app", "k8s-app", "app.kubernetes.io/name"].iter().filter_map(|key| workload.labels.get(*key));
     labels.chain([&workload.name]).any(|own| {
-        let shares_a_word = own.split('-').filter(is_telling).any(|word| service.name.split('-').any(|it| it == word));
+        let shares_a_word =
+            own.split('-').filter(is_distinctive).any(|word| service.name.split('-').any(|it| it == word));
         shares_a_word || is_similar(own, &service.name)
     })
 }
@@ -125,7 +126,7 @@ mod tests {
     }
 
     #[test]
-    fn a_selector_is_near_by_a_slip_by_all_but_one_label_or_by_name() {
+    fn a_selector_is_near_by_a_typo_by_all_but_one_label_or_by_name() {
         for (selector, workload, is_near) in [
             ("app=ledgre", labelled("a", "app=ledger", 1), true),
             ("aap.io/name=ledger", labelled("a", "app.io/name=ledger", 1), true),

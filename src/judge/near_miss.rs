@@ -3,15 +3,15 @@
 use super::look_alike::is_generic;
 use super::{Backend, Service, ServiceName};
 
-/// How alike two names must be, from 0 to 1, for one to pass as a slip for the other.
+/// How alike two names must be, from 0 to 1, for one to count as a typo of the other.
 const SIMILAR: f64 = 0.75;
 
-/// From the strongest.
+/// Ordered from the strongest likeness to the weakest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Likeness {
     /// The same name in another namespace.
     Name,
-    /// In the same namespace, with the port: a prefix or suffix more or less, or a slip.
+    /// In the same namespace, with the port: the name has a prefix or suffix more or less, or a typo.
     Similar,
     /// The reference still has a name from Kubebuilder's scaffold, and this is some webhook's Service with the port.
     /// A guess to show to a person, too weak to act on.
@@ -54,7 +54,7 @@ impl NearMisses {
     ) -> Option<Self> {
         let rate = |(name, service)| Some((likeness(wanted, name, service)?, name));
         let mut rated: Vec<_> = existing.into_iter().filter_map(rate).collect();
-        // Many operators have a `webhook-service`, so one in another namespace says less than a like name in this one.
+        // Many operators have a `webhook-service`, so one in another namespace says less than a similar name in this one.
         if is_generic(&wanted.service.name) && rated.iter().any(|(likeness, _)| *likeness == Likeness::Similar) {
             rated.retain(|(likeness, _)| *likeness == Likeness::Similar);
         }
@@ -104,7 +104,7 @@ mod tests {
     }
 
     #[test]
-    fn the_same_name_elsewhere_beats_a_prefix_a_slip_or_a_scaffold_name() {
+    fn the_same_name_elsewhere_beats_a_prefix_a_typo_or_a_scaffold_name() {
         assert_eq!(found("shop/hook", &["shop/prod-hook", "bank/hook"]), Some((Likeness::Name, "bank/hook".into())));
         let own = found("shop/webhook-service", &["shop/shop-webhook-service", "bank/webhook-service"]);
         assert_eq!(own, Some((Likeness::Similar, "shop/shop-webhook-service".into())));

@@ -8,11 +8,11 @@ use super::{Finding, FixFlag, Kind, Referrer, ServiceName};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Repair {
     pub edit: Edit,
-    /// The flag without which it is not made.
+    /// The flag that the user must pass for this repair.
     pub needs: Option<FixFlag>,
     /// Whole sentences.
     pub risk: &'static str,
-    /// Without evidence for it, it is made if the user asks, but never suggested.
+    /// False if there is no evidence for the repair: `fix` then makes it on request, but never suggests it.
     pub suggested: bool,
 }
 
@@ -56,15 +56,17 @@ pub const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
 
 const API_LOST: &str =
     "Its API is no longer served. A namespace that is deleted meanwhile leaves that API's objects behind.";
-const PRUNES: &str = "Objects are served unconverted, and the next write of each prunes the fields that differ between \
-                      its versions, for good. `undangle restore` does not bring those back.";
+const PRUNES: &str = "Objects are served without conversion. The next write of an object permanently drops the fields \
+                      that differ between its versions, and `undangle restore` cannot bring them back.";
 
 impl Repair {
     /// For a backend that is gone.
     pub fn remove(referrer: &Referrer) -> Self {
         let (edit, risk) = match referrer.kind {
-            Kind::Validating => (Edit::RemoveWebhook, "What it would have refused is admitted."),
-            Kind::Mutating => (Edit::RemoveWebhook, "Objects are stored without the changes that it made."),
+            Kind::Validating => (Edit::RemoveWebhook, "Requests that this webhook would have denied are admitted."),
+            Kind::Mutating => {
+                (Edit::RemoveWebhook, "Objects are stored without the changes that this webhook used to make.")
+            }
             Kind::ApiService => (Edit::DeleteApiService, API_LOST),
             Kind::Crd if referrer.defines.as_ref().is_some_and(|defined| !defined.converts) => {
                 (Edit::DropConversion, "None for the stored objects: with one version, nothing is converted.")
@@ -87,10 +89,13 @@ impl Repair {
     /// For a backend that may come back. A CRD has no such repair.
     pub fn unblock(kind: Kind) -> Option<Self> {
         let (edit, risk) = match kind {
-            Kind::Validating => (Edit::IgnoreFailures, "Until it answers, what it would refuse is admitted."),
-            Kind::Mutating => {
-                (Edit::IgnoreFailures, "Until it answers, objects are stored without the changes that it makes.")
+            Kind::Validating => {
+                (Edit::IgnoreFailures, "While this webhook is down, requests that it would deny are admitted.")
             }
+            Kind::Mutating => (
+                Edit::IgnoreFailures,
+                "While this webhook is down, objects are stored without the changes that it makes.",
+            ),
             Kind::ApiService => (Edit::DeleteApiService, API_LOST),
             Kind::Crd => return None,
         };
@@ -103,7 +108,7 @@ impl Finding {
     pub fn unblock_by_name(&self) -> Option<Repair> {
         let ignore = Repair::unblock(self.subject.kind).filter(|_| self.does_harm())?;
         let slow =
-            "Until it answers within 1 s, writes go on without it. That includes those that it answered in time.";
+            "This webhook is skipped whenever it takes over 1 s, even where it used to answer within its old timeout.";
         match (self.subject.kind.has_webhooks() && self.hangs_for > Some(SHORT_TIMEOUT), self.fails_open) {
             (true, true) => Some(Repair { edit: Edit::ShortenTimeout, risk: slow, ..ignore }),
             (true, false) => Some(Repair { edit: Edit::IgnoreAndShorten, ..ignore }),

@@ -17,7 +17,7 @@ use Row::{Run, Text};
 pub fn plan(plan: &Plan, shell: &Shell) -> String {
     if plan.items.is_empty() {
         let uncounted =
-            " The API server that answered has counted no failed call to a webhook that is not unblocked already.";
+            " Apart from webhooks that are unblocked already, the API server that answered has counted no failed call.";
         let why = if plan.policy.unblocks_by_name() { uncounted } else { "" };
         return format!("Nothing to repair among {}.{why}\n", counted(plan.references, "reference"));
     }
@@ -46,7 +46,7 @@ pub fn plan(plan: &Plan, shell: &Shell) -> String {
     view + &format!("Plan: {} in {objects}, {} left alone.\n", counted(repairs, "repair"), counted(left, "reference"))
 }
 
-/// What concerns the whole object stands with its last repair.
+/// Notes about the whole object are printed with its last repair.
 fn repaired(item: &Item, case: &Case, repair: &Repair) -> Vec<Row> {
     let last = item.repaired().last().is_some_and(|(cause, _)| cause.subject == case.cause.subject);
     let deleted = item.change.as_ref().is_some_and(|change| change.after.is_none());
@@ -80,26 +80,32 @@ fn saved(CustomResources { items, unreadable }: &CustomResources) -> Vec<Row> {
 
 /// How the installer would undo a repair, and the command that prevents it. `None` if only a person would.
 fn puts_back(by: &InstalledBy, takes_a_field: bool) -> Option<(String, Option<Command>)> {
-    const SCALE: &str = "it may put it back. If so, scale that controller to zero first.";
-    let conflict = if takes_a_field { " Restore before that, or Helm 4 may ask for --force-conflicts." } else { "" };
+    const SCALE: &str = "it may undo this repair. If so, scale that controller to zero first.";
+    let conflict = if takes_a_field {
+        " Run `undangle restore` before that, or Helm 4 may ask for --force-conflicts."
+    } else {
+        ""
+    };
     // Helm leaves no mark but its field manager on what it installs from `crds/`, and never upgrades that.
     let is_run_by_hand = |manager: &str| {
         ["kubectl", "undangle-restore", "before-first-apply"].iter().any(|tool| manager.starts_with(tool))
             || matches!(manager, "helm" | "oc")
     };
     Some(match by {
-        InstalledBy::Helm { .. } => (format!("The next upgrade or rollback of {by} puts it back.{conflict}"), None),
+        InstalledBy::Helm { .. } => {
+            (format!("The next upgrade or rollback of {by} undoes this repair.{conflict}"), None)
+        }
         InstalledBy::ArgoCd { application } => (
-            format!("{by} puts it back at its next sync, at once if it heals itself."),
+            format!("{by} undoes this repair at its next sync, or at once if self-heal is on."),
             Some(Program::ArgoCd.with(&["app", "set", application, "--sync-policy", "none"])),
         ),
         InstalledBy::Flux { kind, namespace, name } => (
-            format!("{by} puts it back when it next corrects drift."),
+            format!("{by} undoes this repair when it next corrects drift."),
             Some(Program::Flux.with(&["suspend", &kind.to_ascii_lowercase(), name, "-n", namespace])),
         ),
-        InstalledBy::Olm { .. } => (format!("OLM puts it back for as long as {by} is installed."), None),
+        InstalledBy::Olm { .. } => (format!("OLM undoes this repair for as long as {by} is installed."), None),
         InstalledBy::Addon => {
-            ("The cluster's add-on manager puts it back until the add-on is switched off.".into(), None)
+            ("The cluster's add-on manager undoes this repair until the add-on is switched off.".into(), None)
         }
         InstalledBy::Owner { .. } => (format!("If a controller runs for its {by}, {SCALE}"), None),
         InstalledBy::Writer(manager) if is_run_by_hand(manager) => return None,
@@ -107,7 +113,7 @@ fn puts_back(by: &InstalledBy, takes_a_field: bool) -> Option<(String, Option<Co
     })
 }
 
-/// Why a reference is left alone, and each way on from there.
+/// Why a reference is left alone, and what the user can do next.
 fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> Vec<Row> {
     let kept = plan.policy.flags.iter().filter(|flag| **flag == FixFlag::IgnoreNearMisses);
     let fix = |needs: Option<FixFlag>| {
@@ -132,7 +138,7 @@ fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> V
             ];
         }
         Decision::TooEarly(Grace::Starting) if cause.severity() == Severity::Error => {
-            not_now("it broke a moment ago, and may be put back")
+            not_now("it broke a moment ago, and whoever changed it may be about to repair it")
         }
         Decision::TooEarly(Grace::Starting) => not_now("its Service may still be starting"),
         Decision::TooEarly(Grace::NewNamespace) => {
@@ -143,7 +149,7 @@ fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> V
         }
         Decision::ChangedMeanwhile => return not_now("it changed while the plan was made"),
         Decision::HasFinalizer => {
-            let reason = "No repair is safe. It has a finalizer, so deleting it would neither end it nor be undone.";
+            let reason = "No repair is safe. The object has a finalizer, so a deletion would leave it in force, and could not be undone.";
             return vec![Text("left", reason.into()), by_hand];
         }
         Decision::Needs(FixFlag::DropConversion) => vec![Text("left", reinstall(case))],
@@ -161,12 +167,12 @@ fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> V
         && *decision == Decision::NoSafeRepair
         && plan.policy.has(FixFlag::DropConversion)
     {
-        let limit = "--drop-conversion applies only once the Service or its workload is deleted, because it can cost fields for good.";
+        let limit = "--drop-conversion applies only once the Service or its workload is deleted, because it can lose data permanently.";
         rows.push(Text("note", limit.into()));
     }
     if diagnosis.has_look_alike || *decision == Decision::Unproven {
         rows.extend([
-            Text("or", "If this backend is gone for good all the same:".into()),
+            Text("or", "If you know that this backend is gone for good:".into()),
             fix(Some(FixFlag::IgnoreNearMisses)),
         ]);
     }
@@ -183,7 +189,7 @@ fn reason_to_leave(Case { diagnosis, cause, decision, .. }: &Case) -> String {
             "The reference may only be misspelt. To correct it by hand:".into()
         }
         _ if cause.hint.is_some() && diagnosis.has_look_alike => {
-            "Another Service has a like name, and nothing shows whether it is the one that is meant.".into()
+            "Another Service has a similar name, and nothing shows whether the reference should point at it.".into()
         }
         _ => format!("No repair is safe by default. {}", cause.advice),
     }
@@ -201,9 +207,12 @@ pub fn outcome(name: &ReferrerName, outcome: &Outcome) -> (&'static str, String)
         Outcome::Changed => ("changed", style::GOOD, "Changed", name.to_string()),
         Outcome::Deleted => ("deleted", style::GOOD, "Deleted", name.to_string()),
         Outcome::Needless => ("needless", style::GOOD, "Skipped", format!("{name}: it needs no repair any more")),
-        Outcome::Outdated => {
-            ("outdated", style::WARNING, "Skipped", format!("{name}: it is no longer as planned; run fix again"))
-        }
+        Outcome::Outdated => (
+            "outdated",
+            style::WARNING,
+            "Skipped",
+            format!("{name}: it has changed since the plan was made; run fix again"),
+        ),
         Outcome::Failed(error) => ("failed", style::ERROR, "Failed", format!("to change {name}: {error:#}")),
         Outcome::Undone(by) => {
             ("undone", style::ERROR, "Undone:", format!("{name} was put back by {by}; suspend that, and run fix again"))
@@ -246,7 +255,7 @@ pub fn restored(object: &ReferrerName, restored: &anyhow::Result<Restored>, dry_
         Ok(Restored::Created) => format!("{} {object}\n", good("Created", "Would create")),
         Ok(Restored::Updated) => format!("{} {object}\n", good("Restored", "Would restore")),
         Ok(Restored::UpdatedWithoutBundle) => format!(
-            "{} {object}, less its caBundle: that holds no certificate, so the API server refuses it\n",
+            "{} {object} without its caBundle, which the API server refuses because it holds no certificate\n",
             good("Restored", "Would restore")
         ),
         Ok(Restored::AlreadyThere) => format!("Unchanged {object}: it is as in the backup\n"),

@@ -12,8 +12,8 @@ impl fmt::Display for Status {
             return writeln!(f, "{}", self.problems.concat());
         }
         let gate = |state| match state {
-            GateState::Works => paint(style::GOOD, "fires").to_string(),
-            GateState::DoesNotWork => paint(style::ERROR, "does not fire").to_string(),
+            GateState::Works => paint(style::GOOD, "works").to_string(),
+            GateState::DoesNotWork => paint(style::ERROR, "does not work").to_string(),
             GateState::Off => "not installed".to_owned(),
             GateState::Unknown => paint(style::ERROR, "cannot be tested").to_string(),
         };
@@ -35,7 +35,10 @@ impl fmt::Display for Status {
         }
         let unguarded = self.index.iter().flat_map(|index| &index.summary.unguarded_namespaces);
         let listed = |names: &[String]| Vec::from_iter((!names.is_empty()).then(|| text::printable(&names.join(", "))));
-        let unread = self.exemptions_error.iter().map(|why| format!("those of `undangle allow` cannot be read: {why}"));
+        let unread = self
+            .exemptions_error
+            .iter()
+            .map(|why| format!("the exemptions from `undangle allow` cannot be read: {why}"));
         let refused =
             |name: &String| format!("in namespace {}, where many new Services were refused", text::name(name));
         for (label, lines) in [
@@ -62,17 +65,19 @@ pub fn exemptions(exemptions: &[Exemption]) -> Vec<String> {
     exemptions.iter().map(line).collect()
 }
 
-/// What holds for these Services now, by the exemption that covers them for longest.
+/// Says whether these Services are exempt now, from the exemption that covers them for longest.
 pub fn exemption_of(service: &ServicePattern, all: &[Exemption]) -> String {
     let covering = all.iter().filter(|exemption| exemption.service.includes(service));
     match covering.max_by_key(|exemption| (exemption.until.is_none(), exemption.until)) {
         None => format!("{service} is no longer exempt.\n"),
         Some(Exemption { service: by, until: None, .. }) => {
-            format!("References to {service} only warn: {by} is exempt in the server's configuration.\n")
+            format!(
+                "References to {service} get a warning and are not rejected: {by} is exempt in the server's configuration.\n"
+            )
         }
         Some(Exemption { service: by, until: Some(until), .. }) => {
             let wider = if by == service { String::new() } else { format!(", because {by} is exempt") };
-            format!("References to {service} only warn until {until}{wider}.\n")
+            format!("References to {service} get a warning and are not rejected until {until}{wider}.\n")
         }
     }
 }

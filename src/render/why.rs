@@ -21,7 +21,7 @@ pub fn text(explanation: &Explanation, shell: &Shell) -> String {
         view += &format!("{} {warning}\n", paint(style::WARNING, "warning:"));
     }
     if !explanation.blames() && explanation.incomplete().is_none() {
-        view += &format!("{}\n", paint(style::GOOD, "No dangling reference is to blame."));
+        view += &format!("{}\n", paint(style::GOOD, "No broken webhook, CRD conversion or APIService is to blame."));
     }
     for alike in explanation.steps.chunk_by(|a, b| a.purpose == b.purpose) {
         view += &format!("{}:\n", alike[0].purpose);

@@ -1,4 +1,4 @@
-//! Making the planned changes, unless the reason for one has passed, and looking whether they held.
+//! Applies the planned changes that are still needed, and then checks that nothing has undone them.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -24,7 +24,7 @@ pub enum Outcome {
     /// The object or its backend is no longer what the plan saw.
     Outdated,
     Failed(anyhow::Error),
-    /// By this field manager.
+    /// This field manager put the broken reference back.
     Undone(String),
     /// A repair can bring the next error to light, such as a `caBundle` that does not fit the new Service.
     StillBroken(Box<Finding>),

@@ -80,7 +80,8 @@ impl Backup {
 
     pub fn parse(json: &str) -> anyhow::Result<Self> {
         let damaged = |error: serde_json::Error| anyhow!("it is damaged: {}", text::printable(&error.to_string()));
-        let foreign = "it is no backup of `undangle fix`, which is a JSON object with \"format\": \"undangle-backup\"";
+        let foreign =
+            "it is not a backup from `undangle fix`, which is a JSON object with \"format\": \"undangle-backup\"";
         ensure!(json.trim_start().starts_with('{'), foreign);
         let header: Header = serde_json::from_str(json).map_err(damaged)?;
         ensure!(header.format == FORMAT, foreign);

@@ -37,7 +37,7 @@ pub enum Decision {
     NoSafeRepair,
     /// A list that could show the backend may not be read.
     Unproven,
-    /// Deleting the object would neither end it nor be undone.
+    /// A deletion would leave the object in force until its finalizer goes, and could not be undone.
     HasFinalizer,
     Needs(FixFlag),
     TooEarly(Grace),

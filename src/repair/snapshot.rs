@@ -34,7 +34,7 @@ impl TryFrom<Value> for Snapshot {
     fn try_from(mut json: Value) -> Result<Self, String> {
         let group = json["apiVersion"].as_str().and_then(|version| version.strip_suffix("/v1"));
         let kind = group.zip(json["kind"].as_str()).and_then(|(group, kind)| Kind::find(group, kind));
-        let kind = kind.ok_or("an object is no webhook configuration, CRD or APIService of version v1")?;
+        let kind = kind.ok_or("an object is not a webhook configuration, CRD or APIService of version v1")?;
         let parsed = ReferrerObject::deserialize(&json).map_err(|error| format!("a {kind} is malformed: {error}"))?;
         if json["metadata"]["name"].as_str().is_none_or(str::is_empty) {
             return Err(format!("a {kind} has no name"));

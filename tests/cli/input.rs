@@ -99,7 +99,7 @@ fn what_cannot_be_read_is_named_and_the_rest_is_checked() {
     let finding = &findings(&output)[0];
     assert_eq!(finding["file"], "b.yaml");
     assert_has(text(&finding["fix"]), "Did you mean bank/ledger-webhook?");
-    assert_has(text(&finding["fix"]), "It may be in what could not be read.");
+    assert_has(text(&finding["fix"]), "It may be in a file that could not be read.");
 }
 
 #[test]

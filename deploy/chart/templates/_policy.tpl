@@ -1,5 +1,6 @@
 {{/*
-The policy gate's CEL. It mirrors src/judge/admission, words included, and a differential test holds the two together.
+The CEL of the ValidatingAdmissionPolicy. It gives the same verdicts and messages as src/judge/admission, which the test
+guard::gates_agree checks.
 It runs once for each shard of the index, as `params`, and uses nothing that Kubernetes 1.30 lacks.
 A field that an index of an older release lacks is read with a default.
 
@@ -40,13 +41,13 @@ none. `dyn` lets one map hold values of several types.
   : {{ . }}.findAll('(?s).', 100).map(c, c.matches('[ -~]') ? c : '?').join(''))
 {{- end }}
 
-{{/* A canary is a dry run that asks to be judged as a real write in `enforce`, whatever the settings. */}}
+{{/* A canary is undangle's self-test: a dry run that is checked like a real write in `enforce`, whatever the settings. */}}
 {{- define "undangle.cel.canary" -}}
 request.dryRun && object.metadata.?annotations[?'undangle.dev/canary'].hasValue()
 {{- end }}
 
 {{/*
-Whether the shard has anything to say. This keeps a healthy write from the rest, which is evaluated several times.
+Whether this shard may have a finding. If not, the write skips the other expressions, which are evaluated several times.
 A look-up costs as much as the shard is long, so a large configuration skips this shortcut.
 */}}
 {{- define "undangle.cel.needed" -}}
@@ -151,7 +152,7 @@ finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists
     variables.references.map(reference, {'reference': dyn(reference),
       'found': dyn(reference.key == variables.references[0].key ? variables.firstLookup :
       {{- include "undangle.cel.lookup" "reference" | nindent 6 }})})
-# The look-ups that find no ready port. A pending entry may never come true, so it is never taken for ready.
+# The look-ups that find no ready port. A pending entry is for a Service that may never be created, so it never counts as ready.
 - name: unresolved
   expression: |-
     variables.lookups.map(lookup, {
@@ -185,7 +186,7 @@ finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists
         || size(finding.found.pending) > 0
         && action == variables.actions[size(finding.found.listed) == 0 ? 'service-missing' : 'port-missing'])[0])
     }).filter(case, case.configured != 'off')
-# All that apply, in the order of trying. `installer` and `empty-crd` are for CRDs, which this gate never sees.
+# Every allowance that applies, in order. `installer` and `empty-crd` are for CRDs, which the policy never sees.
 - name: casesWithAllowances
   expression: |-
     variables.cases.map(case, [case.finding].map(finding, {

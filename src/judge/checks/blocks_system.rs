@@ -17,10 +17,10 @@ pub(super) const CHECK: Definition = Definition {
     next_command: |route| route.edit_referrer(),
 };
 
-/// Those whose labels this check looks at.
+/// The namespaces whose labels this check looks at.
 pub const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
 
-/// What is vital, as a message names it: its group, resources and namespaces.
+/// Objects that the cluster must be able to write: their name in a message, their group, resources and namespaces.
 type Vital = (&'static str, &'static str, &'static [&'static str], &'static [Option<&'static str>]);
 
 const LEASES: &str = "the system's Leases";
@@ -57,16 +57,17 @@ fn test(route: &Route) -> Option<Finding> {
         let seconds =
             (matched.contains(&LEASES) && scope.timeout > LEASE_TIMEOUT).then_some(scope.timeout.as_secs())?;
         let cause = format!("it can hold up each write of {LEASES} for {seconds} s");
-        let advice = "Keep it off them with narrower rules or a namespaceSelector, or set timeoutSeconds to 3 or less.";
+        let advice =
+            "Exclude these Leases with narrower rules or a namespaceSelector, or set timeoutSeconds to 3 or less.";
         route
             .finding(Check::BlocksSystem, cause, advice)
-            .risk("if its backend hangs, controllers lose their leadership")
+            .risk("if its backend hangs, controllers lose their leader election")
     } else {
         let cause = (!matched.is_empty()).then(|| format!("it fails closed on {}", matched.join(" and ")))?;
-        let advice = "Keep it off them with narrower rules or a namespaceSelector, or set failurePolicy: Ignore.";
+        let advice = "Exclude these objects with narrower rules or a namespaceSelector, or set failurePolicy: Ignore.";
         route
             .finding(Check::BlocksSystem, cause, advice)
-            .risk("an outage of its backend can keep the cluster from healing")
+            .risk("if its backend goes down, the cluster may be unable to recover by itself")
     };
     Some(Finding { location: route.site(|sites| &sites.webhook), ..finding })
 }

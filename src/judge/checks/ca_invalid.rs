@@ -27,11 +27,17 @@ fn test(route: &Route) -> Option<Finding> {
     let (cause, advice) = match certificates {
         Ok(certificates) => {
             let end = certificates.iter().map(|validity| validity.until).max().filter(|&end| end < route.now)?;
-            (format!("expired at {end}"), "Renew the CA and the serving certificate, and put the new CA there.")
+            (
+                format!("expired at {end}"),
+                "Renew the CA and the serving certificate, and put the new CA in the caBundle.",
+            )
         }
         Err(Fault::Placeholder) => {
             let state = if route.reference.trust == Trust::Empty { "is still empty" } else { "holds no certificate" };
-            (state.into(), "Find out why its injector has not filled it in, or put the backend's CA there.")
+            (
+                state.into(),
+                "Find out why the CA injector has not filled it in, or put the backend's CA in the caBundle.",
+            )
         }
         Err(Fault::NotEncoded) => ("is PEM that is not in base64".into(), "Encode it in base64."),
         Err(Fault::EncodedTwice) => {
@@ -39,10 +45,10 @@ fn test(route: &Route) -> Option<Finding> {
         }
         Err(Fault::PrivateKey) => (
             "holds a private key and no certificate".into(),
-            "Put the CA's certificate there, and replace the key, which others can now read.",
+            "Put the CA's certificate in the caBundle, and replace the private key, which others can now read.",
         ),
         Err(Fault::Unreadable) => {
-            ("holds no certificate".into(), "Put the backend's CA there, as PEM encoded in base64.")
+            ("holds no certificate".into(), "Put the backend's CA in the caBundle, as PEM encoded in base64.")
         }
     };
     let finding = route.finding(Check::CaInvalid, format!("its caBundle {cause}"), advice);

@@ -21,7 +21,7 @@ fn test(route: &Route) -> Option<Finding> {
         return None;
     }
     let cause = format!("Service {} is headless", route.name);
-    let advice = route.with_service_location("Create the Service anew, without `clusterIP: None`.");
+    let advice = route.with_service_location("Delete the Service and create it again, without `clusterIP: None`.");
     let finding = route.finding(Check::HeadlessService, cause, advice);
     let doubt = format!("unless the API server runs with --enable-aggregator-routing, {}", finding.effect);
     let condition = route.referrer.live.not_served.as_ref().and_then(|not_served| not_served.message.as_deref());

@@ -33,5 +33,8 @@ fn test(route: &Route) -> Option<Finding> {
     };
     let finding =
         route.finding(Check::LeftUnblocked, format!("`undangle fix --unblock` changed it at {time}{state}"), advice);
-    Some(Finding { since: Some(*time), ..finding.risk("what it does not answer in time is admitted unchecked") })
+    Some(Finding {
+        since: Some(*time),
+        ..finding.risk("requests that this webhook does not answer in time are admitted unchecked")
+    })
 }

@@ -28,11 +28,13 @@ fn test(route: &Route) -> Option<Finding> {
         }
         Backing::Gone | Backing::Owned(_) => "Bring its workload back, or remove the reference.",
         Backing::NearlySelected { .. } => {
-            "If that is its backend, make the Service's selector and the pods' labels agree."
+            "If that workload is the backend, change the Service's selector or the pods' labels so that they match."
         }
         Backing::InOtherNamespace(_) => "Put the Service and its workload in one namespace.",
         Backing::Restoring(_) => "Wait until the restore has finished.",
-        _ if is_locked_out(route) => "Its pods cannot start until the webhook that blocks them is unblocked.",
+        _ if is_locked_out(route) => {
+            "A failing webhook keeps its pods from starting. Repair or unblock that webhook first."
+        }
         _ => "Start its pods, or find out why they are not ready.",
     };
     let when_new = match route.backing {
@@ -78,7 +80,7 @@ pub(super) fn describe(backing: &Backing) -> Option<String> {
             format!("its selector wants {}, and the pods of {workload} {actual}", label(wanted))
         }
         Backing::InOtherNamespace(workload) => {
-            format!("its selector fits {workload}, but a Service selects only pods of its own namespace")
+            format!("its selector matches {workload}, but a Service selects only pods of its own namespace")
         }
         Backing::Owned(owner) => format!("it selects no pods, but its {owner} may bring them back"),
         Backing::LeftBehind(workload) => format!("{workload} looks like its backend, and is still there"),

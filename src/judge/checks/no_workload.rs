@@ -1,4 +1,4 @@
-//! `no-workload`: nothing in the files stands behind the Service.
+//! `no-workload`: no workload in the files has pods that the Service selects.
 
 use super::route::how_to_silence;
 use crate::judge::*;
@@ -26,10 +26,11 @@ fn test(route: &Route) -> Option<Finding> {
         let selector = text::printable(&service.selector_text());
         (
             format!("no pod template in the files has the labels that Service {name} selects ({selector})"),
-            "Make the selector and the pods' labels agree, in the Service's namespace.",
+            "Make the selector match the pods' labels, and put the workload in the Service's namespace.",
         )
     };
-    let advice = format!("{advice} If its pods or endpoints come at run time, {}.", how_to_silence(Check::NoWorkload));
+    let advice =
+        format!("{advice} If its pods or endpoints are created at run time, {}.", how_to_silence(Check::NoWorkload));
     let advice = route.with_service_location(&advice);
     Some(route.finding(Check::NoWorkload, cause, advice).risk("it may never have an endpoint"))
 }

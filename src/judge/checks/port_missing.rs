@@ -14,7 +14,7 @@ pub(super) const CHECK: Definition = Definition {
     next_command: |route| route.edit_referrer(),
 };
 
-/// How many of the Service's ports a message lists. The policy gate's CEL lists as many.
+/// How many of the Service's ports a message lists. The admission policy's CEL lists as many.
 const LISTED: usize = 8;
 
 fn test(route: &Route) -> Option<Finding> {

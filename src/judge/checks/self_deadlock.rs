@@ -18,7 +18,7 @@ pub(super) const CHECK: Definition = Definition {
 
 /// What a pod needs before it can run, and how a message names it.
 const STEPS: [(&str, &str); 2] = [("pods", "creation"), ("pods/binding", "scheduling")];
-/// Each webhook is compared with so many others at most, which keeps the time in proportion to the input.
+/// Each webhook is compared with at most this many others, which keeps the time in proportion to the input.
 const COMPARED: usize = 2000;
 
 fn test(route: &Route) -> Option<Finding> {
@@ -44,7 +44,8 @@ fn test(route: &Route) -> Option<Finding> {
             )
         }
     };
-    let finding = route.finding(Check::SelfDeadlock, cause, advice).risk("it cannot come back once they are all gone");
+    let finding =
+        route.finding(Check::SelfDeadlock, cause, advice).risk("once all of these pods are gone, no new one can start");
     Some(Finding { location: route.site(|sites| &sites.webhook), ..finding })
 }
 

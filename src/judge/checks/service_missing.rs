@@ -45,14 +45,14 @@ fn unchecked(route: &Route) -> Option<Unchecked> {
 }
 
 fn advice_for_files(name: &ServiceName, files: &Files) -> String {
-    let unbuilt = " These files belong to a kustomization: lint what `kubectl kustomize` makes of them.";
+    let unbuilt = " These files belong to a kustomization: lint the output of `kubectl kustomize`.";
     format!(
-        "{}{} If it is made at run time, pass --assume-service {}, or {}.{}",
-        if files.some_are_unreadable { " It may be in what could not be read." } else { "" },
+        "{}{} If it is created at run time, pass --assume-service {}, or {}.{}",
+        if files.some_are_unreadable { " It may be in a file that could not be read." } else { "" },
         if files.has_kustomization { unbuilt } else { "" },
         text::shell(&name.to_string()),
         how_to_silence(Check::ServiceMissing),
-        if files.with_cluster { "" } else { " If it is installed apart, pass --cluster." },
+        if files.with_cluster { "" } else { " If it is installed separately, pass --cluster." },
     )
 }
 
@@ -70,7 +70,7 @@ fn hint(route: &Route) -> Option<String> {
     let filed = near.services.iter().filter_map(|name| route.evidence.files.as_ref()?.services.get(name));
     if filed.into_iter().any(|filed| !filed.names_namespace) {
         let flag = format!("--namespace {}", text::shell(&text::name(&route.name.namespace)));
-        hint += &format!(" It names no namespace itself: if that is not where you install it, try {flag}.");
+        hint += &format!(" Its manifest sets no namespace: if you install it in another one, try {flag}.");
     }
     Some(hint)
 }
@@ -106,7 +106,7 @@ fn is_meant(route: &Route, service: &ServiceName) -> bool {
 }
 
 fn repair(route: &Route) -> Option<Repair> {
-    let risk = "That Service is sent every object that the reference covers, so be sure that it is the right one. \
+    let risk = "That Service will receive every object that the API server sends through this reference, so be sure that it is the right one. \
                 Calls still fail unless the caBundle trusts its certificate.";
     let Some(service) = candidate(route) else { return route.removal() };
     let suggested = is_meant(route, service);

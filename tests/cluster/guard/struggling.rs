@@ -116,7 +116,12 @@ fn so_does_one_that_takes_the_lease_away() {
     let cluster = Cluster::start();
     let node = node(&cluster, &[]);
     node.install("enforce");
-    survives(&cluster, &node, everywhere("leases", &Target::new("", ""), "leases", 10), "No replica leads");
+    survives(
+        &cluster,
+        &node,
+        everywhere("leases", &Target::new("", ""), "leases", 10),
+        "No undangle replica is the leader",
+    );
 }
 
 #[test]

@@ -117,7 +117,7 @@ fn a_near_miss_needs_retarget(cluster: &Cluster) {
         &["--retarget would point it at Service moved/relocated"],
     );
     fix_and_restore(cluster, "moved", &format!("{names} --retarget"), &all.each_ref(), |output| {
-        says(output, &["point it at Service moved/relocated", "risk", "is sent every object", "Backup:"]);
+        says(output, &["point it at Service moved/relocated", "risk", "will receive every object", "Backup:"]);
         undangle(cluster, &format!("wait {names}")).success();
         wait_admitted(cluster, "moved");
         assert!(real.reviews() > 0);
@@ -174,7 +174,7 @@ fn a_workload_that_is_down_needs_unblock(cluster: &Cluster) {
     let crd = "crd/widgets.down.lab.test --grace 0 --unblock --drop-conversion";
     leaves(cluster, crd, &all[2], 1, &["scaled to zero", "No repair is safe"]);
     fix_and_restore(cluster, "down", &format!("{names} --unblock"), &[&all[0], &all[1]], |output| {
-        says(output, &["Ignore", "what it would refuse is admitted", "Its API is no longer served", "Backup:"]);
+        says(output, &["Ignore", "requests that it would deny are admitted", "Its API is no longer served", "Backup:"]);
         assert_eq!(stored(cluster, &all[0]).unwrap()["webhooks"][0]["failurePolicy"], "Ignore");
         assert_eq!(stored(cluster, &all[1]), None);
         wait_admitted(cluster, "down");
@@ -225,10 +225,10 @@ fn several_versions_need_drop_conversion(cluster: &Cluster) {
         &format!("{name} --grace 0 --unblock"),
         &crd,
         1,
-        &["reinstall", "--drop-conversion would", "for good"],
+        &["reinstall", "--drop-conversion would", "permanently"],
     );
     fix_and_restore(cluster, "several", &format!("{name} --drop-conversion"), &[&crd], |output| {
-        says(output, &["risk", "prunes the fields that differ", "for good", "Backup:"]);
+        says(output, &["risk", "drops the fields that differ", "permanently", "Backup:"]);
         wait_until("the object in v2", || in_v2().into_result());
     });
     assert_eq!(stored(cluster, &object), Some(object));
@@ -262,7 +262,7 @@ fn a_placeholder_for_a_ca_does_not_stop_a_restore(cluster: &Cluster) {
     cluster.kubectl(&["wait", "--for=condition=Established", name, "--timeout=3m"]).success();
     let restored = undangle(cluster, "restore scaffold.json").success();
     if cluster.kubernetes() > lab::Kubernetes::V1_30 {
-        says(restored, &["less its caBundle"]);
+        says(restored, &["without its caBundle"]);
         expected["conversion"]["webhook"]["clientConfig"].as_object_mut().unwrap().remove("caBundle");
     }
     assert_eq!(stored(cluster, &crd).unwrap()["spec"], expected);
@@ -285,6 +285,6 @@ fn anything_else_gets_a_command(cluster: &Cluster) {
     let mut held = Kind::ApiService.object("held", &nowhere);
     held["metadata"]["finalizers"] = json!(["lab.test/keep"]);
     create(cluster, &held);
-    leaves(cluster, "apiservice/v1.held.api.lab.test --grace 0", &held, 1, &["It has a finalizer"]);
+    leaves(cluster, "apiservice/v1.held.api.lab.test --grace 0", &held, 1, &["The object has a finalizer"]);
     says(undangle(cluster, "fix vwc/never-made --yes").exits(2), &["never-made does not exist"]);
 }

@@ -42,7 +42,7 @@ fn it_needs_a_yes(cluster: &Cluster) {
             .current_dir(cluster.folder())
             .run_with(answer)
     };
-    says(command(cluster, line).run_with("y\n").exits(2), &["remove the webhook", "nothing was changed", "no --yes"]);
+    says(command(cluster, line).run_with("y\n").exits(2), &["remove the webhook", "nothing was changed", "pass --yes"]);
     says(
         undangle(cluster, &format!("{line} --dry-run --yes")).exits(1),
         &["remove the webhook", "Nothing was changed"],
@@ -129,7 +129,7 @@ fn another_writer_is_never_overwritten(cluster: &Cluster) {
                 cluster.client().patch(&path(&object), Patch::Merge, &label).success();
             }
         });
-        says(output.exits(1), &["no longer as planned"]);
+        says(output.exits(1), &["changed since the plan was made"]);
         let now = stored(cluster, &object).unwrap();
         assert_eq!((&now["metadata"]["labels"]["came"], &now["webhooks"]), (&json!("first"), &object["webhooks"]));
     }
@@ -145,8 +145,12 @@ fn a_repair_that_is_undone_is_reported(cluster: &Cluster) {
             argo.create(&object).success();
         }
     });
-    let texts =
-        ["Argo CD application shop puts it back", "argocd app set shop", "Deleted", "put back by argocd-controller"];
+    let texts = [
+        "Argo CD application shop undoes this repair",
+        "argocd app set shop",
+        "Deleted",
+        "put back by argocd-controller",
+    ];
     says(output.exits(1), &texts);
 }
 

@@ -125,7 +125,7 @@ fn with_helms_ownership(cluster: &Cluster) {
 
     let names = "vwc/owned mwc/owned crd/widgets.owned.lab.test apiservice/v1.owned.api.lab.test";
     let fix = format!("fix {names} --grace 0 --unblock --drop-conversion --yes --backup owned.json");
-    says(undangle(cluster, &fix).success(), &["Helm release owned/owned puts it back", "--force-conflicts"]);
+    says(undangle(cluster, &fix).success(), &["Helm release owned/owned undoes this repair", "--force-conflicts"]);
     assert_eq!(unchanged(cluster, &objects), 0);
     let as_helm = cluster.client().with_query("fieldManager=helm&dryRun=All");
     assert_eq!(as_helm.patch(&path(&rendered), Patch::Apply, &rendered).status, 409, "the plan's warning is true");
@@ -148,9 +148,9 @@ fn from_version_1(cluster: &Cluster) {
         (text.replace("\"version\": 1", "\"version\": 2"), "use a newer undangle"),
         (text[..text.len() / 2].to_owned(), "damaged"),
         (text.replace("\"after\"", "\"later\""), "missing field `after`"),
-        (text.replace("\"APIService\"", "\"Secret\""), "no webhook configuration, CRD or APIService"),
-        ("apiVersion: v1\nkind: List\n".into(), "no backup"),
-        (String::new(), "no backup"),
+        (text.replace("\"APIService\"", "\"Secret\""), "not a webhook configuration, CRD or APIService"),
+        ("apiVersion: v1\nkind: List\n".into(), "not a backup"),
+        (String::new(), "not a backup"),
     ] {
         says(restore("--force", bad.as_bytes()).exits(2), &["cannot restore", reason]);
     }

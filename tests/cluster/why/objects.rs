@@ -52,7 +52,7 @@ fn a_dead_api_service_holds_a_namespace(cluster: &Cluster) {
     says(why_of(cluster, says(status, &["unable to retrieve", "complete list"]).stdout).exits(1), &chain[1..]);
     follow(cluster, &why, "metrics");
     wait_gone(cluster, &namespace);
-    says(undangle(cluster, "why ns/metered").success(), &["does not exist", "No dangling reference"]);
+    says(undangle(cluster, "why ns/metered").success(), &["does not exist", "No broken webhook"]);
     says(undangle(cluster, "why gauge/a").exits(2), &["lists no kind"]);
 }
 
@@ -97,7 +97,7 @@ fn a_finalizer_alone_holds_a_namespace(cluster: &Cluster) {
     cluster.client().post(roles, &json!({"metadata": metadata})).success();
     let namespace = stuck(cluster, "orphaned", "lab.test/a in 1 resource");
     let chain =
-        ["Role orphaned/a'", "?[2J", "finalizers lab.test/a, lab.test/b", "operator is gone", "No dangling reference"];
+        ["Role orphaned/a'", "?[2J", "finalizers lab.test/a, lab.test/b", "operator is gone", "No broken webhook"];
     let why = says(undangle(cluster, "why namespace/orphaned").success(), &chain);
     paste(cluster, suggested(&why, "kubectl")).success();
     wait_gone(cluster, &namespace);

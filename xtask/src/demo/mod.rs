@@ -1,21 +1,30 @@
 //! `cargo xtask demo`
 
+mod picture;
 mod scenes;
 mod stage;
 mod stuck;
 
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Context;
 use lab::Cluster;
 
 use self::stage::Stage;
 use crate::cargo;
 
-/// Show undangle at work on a throwaway real control plane
+/// Run undangle against a real, temporary Kubernetes control plane
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  cargo xtask demo --shell")]
 pub struct Args {
     /// Afterwards open a shell in the cluster, with kubectl and undangle on its PATH
     #[arg(long)]
     shell: bool,
+
+    /// Also draw the main commands and their output as an SVG file, as the README's docs/demo.svg is drawn
+    #[arg(long, value_name = "FILE")]
+    picture: Option<PathBuf>,
 }
 
 const SCENES: &[fn(&Stage)] =
@@ -28,6 +37,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let stage = Stage::new(&cluster, &binary)?;
     for scene in SCENES {
         scene(&stage);
+    }
+    if let Some(file) = &args.picture {
+        fs::write(file, stage.picture.borrow().svg()).with_context(|| format!("cannot write {}", file.display()))?;
     }
     if args.shell {
         stage.title("Your turn");

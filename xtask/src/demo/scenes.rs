@@ -1,4 +1,4 @@
-//! The guard in each of its modes.
+//! undangle in each of its modes.
 
 use lab::wait_until;
 
@@ -11,7 +11,8 @@ pub fn rejection(stage: &Stage) {
     stage.title("enforce: a reference to a missing Service is rejected");
     stage.install("enforce");
     stage.show("undangle status").success();
-    printed(stage.show(APPLY_DANGLING).exits(1), "service-missing");
+    let webhook = stage.show_in_picture("This webhook points at a Service that does not exist.", APPLY_DANGLING);
+    printed(webhook.exits(1), "service-missing");
     let crd = stage.show("kubectl apply -f examples/dangling-crd.yaml");
     printed(crd.exits(1), "service-missing");
 }
@@ -50,7 +51,7 @@ pub fn warning(stage: &Stage) {
 pub fn audit_only(stage: &Stage) {
     stage.title("audit: the writer sees nothing, and the finding is recorded");
     stage.install("audit");
-    // Those of the scene before would pass for this one's.
+    // Otherwise the Events of the previous scene would satisfy the wait below.
     stage.run("kubectl delete events --all").success();
     let apply = stage.show(APPLY_DANGLING).success();
     assert!(!apply.stdout.contains("Warning"), "{apply}");

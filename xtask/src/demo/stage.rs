@@ -1,21 +1,26 @@
 //! What a scene can do. A command is run exactly as it is shown.
 
+use std::cell::RefCell;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs, io};
 
+use anstream::adapter::strip_str;
 use anstream::{print, println};
 use anstyle::Style;
 use lab::{Cluster, Node, Output, Program, Run, repository};
 
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
+use super::picture::Picture;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
 
 pub struct Stage<'a> {
     pub cluster: &'a Cluster,
     pub node: Node<'a>,
+    pub picture: RefCell<Picture>,
     path: OsString,
 }
 
@@ -33,7 +38,7 @@ impl<'a> Stage<'a> {
         let node = cluster.node(binary);
         // No kube-proxy lags behind here, so a change of mode need not wait for one.
         node.set_env("UNDANGLE_DRAIN", "1s");
-        Ok(Self { cluster, node, path: env::join_paths(path)? })
+        Ok(Self { cluster, node, picture: RefCell::default(), path: env::join_paths(path)? })
     }
 
     pub fn title(&self, title: &str) {
@@ -47,18 +52,30 @@ impl<'a> Stage<'a> {
     /// Shows a shell command and its output. The scene checks the result, so that the demo
     /// fails when it no longer shows what it says.
     pub fn show(&self, line: &str) -> Output {
+        without_colour(self.show_in_colour(line))
+    }
+
+    /// Like [`Self::say`] and [`Self::show`], and also adds both to the README's picture.
+    pub fn show_in_picture(&self, comment: &str, line: &str) -> Output {
+        self.say(comment);
+        let output = self.show_in_colour(line);
+        self.picture.borrow_mut().add(comment, line, &output.stdout);
+        without_colour(output)
+    }
+
+    fn show_in_colour(&self, line: &str) -> Output {
         println!("{BOLD}$ {line}{BOLD:#}");
-        let output = self.run(line);
+        let output = self.run(&format!("export CLICOLOR_FORCE=1\n{line}"));
         print!("{}", output.stdout);
         output
     }
 
-    /// Runs a shell command off stage. Its errors are in `stdout` too, in their order.
+    /// Runs a shell command without showing it. Its errors are in `stdout` too, in their order.
     pub fn run(&self, line: &str) -> Output {
         self.command("sh").arg("-c").arg(format!("exec 2>&1\n{line}")).run()
     }
 
-    /// Installs undangle or changes its mode, and waits until it is armed.
+    /// Installs undangle or changes its mode, and waits until it checks writes.
     pub fn install(&self, mode: &str) {
         let apply = format!("kubectl apply -k deploy/{mode} | grep -v unchanged");
         self.show(&apply).success();
@@ -77,6 +94,11 @@ impl<'a> Stage<'a> {
         command.current_dir(repository("")).env("PATH", &self.path);
         command
     }
+}
+
+fn without_colour(mut output: Output) -> Output {
+    output.stdout = strip_str(&output.stdout).to_string();
+    output
 }
 
 /// Asserts that a command printed this.
