@@ -720,7 +720,7 @@ spec:
             'namespaceCreated': dyn(([int(params.spec.namespaces[?reference.service.namespace].orValue(0))]
               + ids.filter(id, id.contains('/ ')).map(id, int(params.spec.pending[id]))).max())
           })[0])})
-    # The look-ups that find no ready port. A pending entry may never come true, so it is never taken for ready.
+    # The look-ups that find no ready port. A pending entry is for a Service that may never be created, so it never counts as ready.
     - name: unresolved
       expression: |-
         variables.lookups.map(lookup, {
@@ -754,7 +754,7 @@ spec:
             || size(finding.found.pending) > 0
             && action == variables.actions[size(finding.found.listed) == 0 ? 'service-missing' : 'port-missing'])[0])
         }).filter(case, case.configured != 'off')
-    # All that apply, in the order of trying. `installer` and `empty-crd` are for CRDs, which this gate never sees.
+    # Every allowance that applies, in order. `installer` and `empty-crd` are for CRDs, which the policy never sees.
     - name: casesWithAllowances
       expression: |-
         variables.cases.map(case, [case.finding].map(finding, {
@@ -1026,7 +1026,7 @@ spec:
             'namespaceCreated': dyn(([int(params.spec.namespaces[?reference.service.namespace].orValue(0))]
               + ids.filter(id, id.contains('/ ')).map(id, int(params.spec.pending[id]))).max())
           })[0])})
-    # The look-ups that find no ready port. A pending entry may never come true, so it is never taken for ready.
+    # The look-ups that find no ready port. A pending entry is for a Service that may never be created, so it never counts as ready.
     - name: unresolved
       expression: |-
         variables.lookups.map(lookup, {
@@ -1060,7 +1060,7 @@ spec:
             || size(finding.found.pending) > 0
             && action == variables.actions[size(finding.found.listed) == 0 ? 'service-missing' : 'port-missing'])[0])
         }).filter(case, case.configured != 'off')
-    # All that apply, in the order of trying. `installer` and `empty-crd` are for CRDs, which this gate never sees.
+    # Every allowance that applies, in order. `installer` and `empty-crd` are for CRDs, which the policy never sees.
     - name: casesWithAllowances
       expression: |-
         variables.cases.map(case, [case.finding].map(finding, {

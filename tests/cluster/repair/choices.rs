@@ -228,7 +228,7 @@ fn several_versions_need_drop_conversion(cluster: &Cluster) {
         &["reinstall", "--drop-conversion would", "permanently"],
     );
     fix_and_restore(cluster, "several", &format!("{name} --drop-conversion"), &[&crd], |output| {
-        says(output, &["risk", "drops the fields that differ", "permanently", "Backup:"]);
+        says(output, &["risk", "permanently drops the fields that differ", "Backup:"]);
         wait_until("the object in v2", || in_v2().into_result());
     });
     assert_eq!(stored(cluster, &object), Some(object));
