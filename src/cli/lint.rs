@@ -1,42 +1,67 @@
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, ensure};
 
 use super::Outcome;
 use super::options::{ClusterArgs, GraceArgs};
 use super::output::Output;
 use crate::diagnose::Report;
-use crate::evidence::files;
-use crate::judge::{ServiceName, Stage};
-use crate::render::snippet;
+use crate::evidence::files::{self, Baseline, Exclude, Inventory, Options};
+use crate::judge::{ReportLabel, ServiceName, text};
+use crate::render::{snippet, style};
 
-/// Check manifests before they reach a cluster
+/// Check that the webhooks, CRD conversions and APIServices in manifests point at Services that exist
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   undangle lint manifests/
+  undangle lint --build --each overlays/*
   helm template --include-crds --namespace shop . | undangle lint --namespace shop -
+  undangle lint --baseline undangle-baseline.json manifests/
   undangle lint --cluster --output sarif webhooks.yaml")]
 pub struct Args {
-    /// YAML or JSON files, folders of them, or - for the standard input; all are checked together
+    /// YAML or JSON files, folders of them, or - for the standard input; all are checked as one cluster
     #[arg(value_name = "PATH", required = true, value_hint = clap::ValueHint::AnyPath)]
     paths: Vec<PathBuf>,
 
-    /// The namespace of objects that name none
+    /// Check each PATH as a cluster of its own
+    #[arg(long)]
+    each: bool,
+
+    /// Render kustomizations with `kubectl kustomize` and charts with `helm template`, and check the result
+    #[arg(long)]
+    build: bool,
+
+    /// Skip the files and folders whose path ends with this glob, such as 'tests' or '*.tmpl.yaml' (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<Exclude>,
+
+    /// The namespace of objects that have no metadata.namespace
     #[arg(long, short, default_value = "default", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     namespace: String,
 
-    /// A Service that is made at run time (repeat it, or separate with commas)
+    /// Assume that this Service exists, because it is created at run time (repeat it, or separate with commas)
     #[arg(long, value_name = "NAMESPACE/NAME", value_delimiter = ',', value_parser = service)]
     assume_service: Vec<ServiceName>,
 
-    /// Look up in the live cluster what the files do not hold
+    /// Report only the findings that this file does not list
+    #[arg(long, value_name = "FILE", conflicts_with = "write_baseline")]
+    baseline: Option<PathBuf>,
+
+    /// Save the current findings to this file, for --baseline
+    #[arg(long, value_name = "FILE")]
+    write_baseline: Option<PathBuf>,
+
+    /// Also read the live cluster: the Services that the files lack, and the references that the files would break
     #[arg(long)]
     cluster: bool,
 
     #[command(flatten)]
-    connection: ClusterArgs,
+    grace: GraceArgs,
 
     #[command(flatten)]
-    grace: GraceArgs,
+    connection: ClusterArgs,
 
     #[command(flatten)]
     output: Output,
@@ -44,21 +69,87 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
-        let mut inventory = files::read(&self.paths, &self.namespace);
-        inventory.absent.retain(|name| !self.assume_service.contains(name));
-        match self.cluster {
-            true => super::block_on(async {
-                inventory.complete_from_cluster(&self.connection.connect().await?).await;
-                Ok(())
-            })?,
-            false => inventory.complete_without_cluster(),
+        let read = |file| self.read_baseline(file).with_context(|| format!("cannot use the baseline {}", shown(file)));
+        let baseline = self.baseline.as_deref().map(read).transpose()?;
+        let mut reports = self.check()?;
+        let written = self.write_baseline.as_deref().map(|file| write_baseline(file, &reports)).transpose()?;
+        if let Some(mut baseline) = baseline.or(written.flatten()) {
+            reports.iter_mut().for_each(|report| report.hide_known(&mut baseline, &self.output.skip));
         }
-        let mut report = Report::new(&inventory.evidence, Stage::Lint, self.grace.clock(), inventory.problems);
-        report.files = Some(inventory.counts);
-        report.skip(&self.output.skip);
-        self.output.show(|| snippet::render(&report))?;
-        self.output.finish(&[(report, self.connection.shell())])
+        reports.iter().try_for_each(|report| self.output.show(|| snippet::render(report)))?;
+        self.output.finish(&Vec::from_iter(reports.into_iter().map(|report| (report, self.connection.shell()))))
     }
+
+    fn check(&self) -> anyhow::Result<Vec<Report>> {
+        let options = Options { namespace: self.namespace.clone(), exclude: self.exclude.clone(), build: self.build };
+        let read = |(label, paths)| {
+            let mut inventory = files::read(paths, &options);
+            inventory.absent.retain(|name| !self.assume_service.contains(name));
+            (label, inventory)
+        };
+        let inventories = self.clusters(&options)?.into_iter().map(read);
+        let report = |label, inventory: Inventory| {
+            let mut report = Report { label, ..Report::of_files(inventory, self.grace.clock()) };
+            report.skip(&self.output.skip);
+            report
+        };
+        if !self.cluster {
+            let offline = |(label, mut inventory): (_, Inventory)| {
+                inventory.complete_without_cluster();
+                report(label, inventory)
+            };
+            return Ok(inventories.map(offline).collect());
+        }
+        super::block_on(async {
+            let (api, mut reports) = (self.connection.connect().await?, Vec::new());
+            for (label, mut inventory) in inventories {
+                inventory.complete_from_cluster(&api).await;
+                reports.push(report(label, inventory));
+            }
+            Ok(reports)
+        })
+    }
+
+    /// The paths that are checked together.
+    fn clusters(&self, options: &Options) -> anyhow::Result<Vec<(Option<ReportLabel>, &[PathBuf])>> {
+        let paths = Vec::from_iter(self.paths.iter().filter(|path| !options.excludes(path)));
+        ensure!(!paths.is_empty(), "--exclude matches every PATH, so there is nothing to check");
+        if !self.each {
+            return Ok(vec![(None, &self.paths)]);
+        }
+        let mut seen = HashSet::new();
+        let distinct = paths.into_iter().filter(|path| seen.insert(label(path)));
+        Ok(distinct.map(|path| (Some(ReportLabel::Path(label(path))), std::slice::from_ref(path))).collect())
+    }
+
+    fn read_baseline(&self, file: &Path) -> anyhow::Result<Baseline> {
+        let baseline = Baseline::read(file).map_err(|error| anyhow::anyhow!(text::printable(&format!("{error:#}"))))?;
+        let fits = baseline.findings().all(|(key, _)| key.label.is_some() == self.each);
+        ensure!(fits, "it was written {} --each", if self.each { "without" } else { "with" });
+        Ok(baseline)
+    }
+}
+
+/// An incomplete check would drop findings from the file, and so leaves it alone.
+fn write_baseline(file: &Path, reports: &[Report]) -> anyhow::Result<Option<Baseline>> {
+    if reports.iter().any(|report| !report.problems.is_empty()) {
+        anstream::eprintln!("The baseline {} was not written, because some input could not be read", shown(file));
+        return Ok(None);
+    }
+    let baseline: Baseline = reports.iter().flat_map(Report::keys).collect();
+    baseline.write(file).with_context(|| format!("cannot write the baseline {}", shown(file)))?;
+    anstream::eprintln!("Wrote {} to {}", style::counted(baseline.findings().count(), "finding"), shown(file));
+    Ok(Some(baseline))
+}
+
+/// `./prod/` and `prod` are the same path in a baseline.
+fn label(path: &Path) -> String {
+    let plain = PathBuf::from_iter(path.components().filter(|part| *part != Component::CurDir));
+    if plain == *"" { ".".into() } else { plain.display().to_string() }
+}
+
+fn shown(file: &Path) -> String {
+    text::printable(&file.display().to_string())
 }
 
 fn service(text: &str) -> Result<ServiceName, &'static str> {

@@ -1,10 +1,10 @@
 //! The result of `scan` and `lint`.
 
 use super::Diagnosis;
-use crate::evidence::files::{Counts, Problem};
+use crate::evidence::files::{Baseline, Counts, Inventory, Problem};
 use crate::evidence::live::Loader;
 use crate::judge::{
-    Check, Clock, Command, Evidence, Finding, InstalledBy, Part, ReportLabel, Severity, Stage, Unchecked,
+    Check, Clock, Command, Evidence, Finding, FindingKey, InstalledBy, Part, ReportLabel, Severity, Stage, Unchecked,
 };
 
 #[derive(Clone, Debug)]
@@ -65,6 +65,11 @@ impl Report {
         Self::new(&loader.evidence, Stage::Scan, clock, problems)
     }
 
+    pub fn of_files(inventory: Inventory, clock: Clock) -> Self {
+        let report = Self::new(&inventory.evidence, Stage::Lint, clock, inventory.problems);
+        Self { notes: inventory.notes, files: Some(inventory.counts), ..report }
+    }
+
     /// Of a cluster that could not be read at all.
     pub fn of_failure(error: &anyhow::Error) -> Self {
         Self { problems: vec![Problem::new(&format!("{error:#}"))], ..Self::default() }
@@ -82,6 +87,30 @@ impl Report {
         self.entries.retain(|entry| !checks.contains(&entry.finding.check));
         self.silenced.retain(|check| !checks.contains(check));
         self.unchecked.retain(|unchecked| !checks.contains(&unchecked.check));
+    }
+
+    /// Each finding as a baseline stores it.
+    pub fn keys(&self) -> impl Iterator<Item = (FindingKey, Severity)> {
+        self.entries.iter().map(|it| (FindingKey::new(&it.finding, self.label.as_ref()), it.finding.severity()))
+    }
+
+    /// Drops the findings that the baseline lists, and notes those of its entries that no longer come up.
+    pub fn hide_known(&mut self, baseline: &mut Baseline, skipped: &[Check]) {
+        // Errors first, so that no warning uses up the entry of one.
+        for severity in [Severity::Error, Severity::Warning] {
+            let is_known = |Entry { finding, .. }: &mut Entry| {
+                finding.severity() == severity
+                    && baseline.take(&FindingKey::new(finding, self.label.as_ref()), severity)
+            };
+            self.baselined += self.entries.extract_if(.., is_known).count();
+        }
+        let was_sought = |key: &FindingKey| key.label == self.label && !skipped.iter().any(|it| it.id() == key.check);
+        let gone = baseline.findings().filter(|(key, _)| was_sought(key)).count();
+        if gone > 0 && self.problems.is_empty() {
+            let advice = "Run --write-baseline again, so that they fail the check if they come back.";
+            self.notes
+                .push(Problem::new(&format!("this run did not find {gone} of the baseline's findings. {advice}")));
+        }
     }
 
     pub fn count(&self, severity: Severity) -> usize {

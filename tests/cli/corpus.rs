@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use lab::{Corpus, Manifest};
+use undangle::evidence::files;
 use undangle::judge::{left_behind, nearly_selected};
 
 use super::*;
@@ -66,7 +67,8 @@ fn every_real_backend_is_recognised_without_its_service_or_with_a_mistyped_selec
     for (corpus, Manifest { file, namespace, .. }) in
         Corpus::ALL.iter().flat_map(|it| it.manifests().into_iter().map(move |one| (it, one)))
     {
-        let mut inventory = undangle::evidence::files::read(&[corpus.folder().unwrap().join(&file)], &namespace);
+        let options = files::Options { namespace, exclude: Vec::new(), build: false };
+        let mut inventory = files::read(&[corpus.folder().unwrap().join(&file)], &options);
         inventory.complete_without_cluster();
         let (evidence, filed) = (&inventory.evidence, &inventory.evidence.files.as_ref().unwrap().services);
         for (name, service) in evidence.services.iter().filter_map(|(name, service)| Some((name, service.present()?))) {

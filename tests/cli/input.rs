@@ -45,6 +45,21 @@ fn comments_empty_documents_and_repeated_keys_change_nothing() {
 }
 
 #[test]
+fn a_comment_needs_no_space_before_it_as_with_kubectl() {
+    let clean = messages(sample());
+    let separated = format!("---# Source: x\n{}", sample().replace("---\n", "---# Source: x\n"));
+    assert_eq!(messages(&separated), clean);
+    assert_eq!(messages(separated.replace('\n', "\r\n")), clean);
+    for (from, to) in
+        [("bank\n", "\"bank\"# c\n"), ("bank\n", "'bank'#c\n"), ("[v1]\n", "[v1]# c\n"), ("}\n", "}# c\n")]
+    {
+        let tight = edit(&sample(), from, to);
+        assert_eq!(messages(&tight), clean, "{to}");
+        assert_eq!(findings(&check(&[&tight]))[2]["line"], 60);
+    }
+}
+
+#[test]
 fn json_and_lists_give_what_yaml_gives() {
     let clean = messages(sample());
     let objects: Vec<Value> = sample().split("\n---\n").map(|text| serde_saphyr::from_str(text).unwrap()).collect();
@@ -75,7 +90,7 @@ fn a_folder_is_read_once_and_only_for_its_manifests() {
     let folder = folder(&[
         ("hooks/references.YML", REFERENCES),
         ("backend.yaml", BACKEND),
-        ("Chart.yaml", "apiVersion: v2\nname: ledger"),
+        ("other.yaml", "apiVersion: v2\nname: ledger"),
         ("values.yaml", "kind: Deployment\nreplicas: 2"),
         ("patch.json", r#"[{"op": "remove", "path": "/spec"}]"#),
         ("empty.yaml", ""),
@@ -139,7 +154,10 @@ fn input_without_an_object_does_not_pass() {
     }
     assert_has(&lint().args(["backend.yaml", "/dev/null"]).run().exits(2).stderr, "no Kubernetes object");
     let overlay = folder(&[("kustomization.yaml", "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization")]);
-    assert_has(&check_folder(&overlay).exits(2).stderr, "no Kubernetes object; lint what the kustomization builds");
+    assert_has(
+        &check_folder(&overlay).exits(2).stderr,
+        "no Kubernetes object; to check what the kustomization renders",
+    );
 }
 
 #[test]

@@ -1,11 +1,14 @@
 //! Tests of the binary that need no cluster.
 
+mod baseline;
+mod build;
 mod certs;
 mod checks;
 mod corpus;
 mod input;
 mod objects;
 mod output;
+mod repository;
 mod snapshots;
 #[path = "../support/transcript.rs"]
 mod transcript;
@@ -39,6 +42,16 @@ fn check_with(flags: &[&str], documents: &[&str]) -> Output {
 
 fn check_folder(folder: &TempDir) -> Output {
     lint().current_dir(folder).args(["-o", "json", "."]).run()
+}
+
+/// `undangle lint` with these arguments, in this folder.
+fn lint_in(folder: &TempDir, arguments: &str) -> Output {
+    lint().current_dir(folder).args(arguments.split(' ')).run()
+}
+
+/// One field of each item of a list in a JSON report.
+fn column(output: &Output, list: &str, field: &str) -> Vec<String> {
+    output.json()[list].as_array().into_iter().flatten().map(|item| text(&item[field]).into()).collect()
 }
 
 fn folder(files: &[(&str, &str)]) -> TempDir {

@@ -61,11 +61,15 @@ fn what_a_controller_will_do_is_no_mistake() {
 }
 
 #[test]
-fn a_job_that_shares_the_labels_counts_but_a_helm_test_does_not() {
+fn a_job_that_shares_the_labels_counts_but_a_hook_does_not() {
     let job = object("batch/v1", "Job", "migrate", &format!("spec: {{template: {{{}}}}}", edit(POD, "8443", "80")));
     assert_eq!(found(&check(&[webhook(), BACKEND, &job])), ["warning mixed-backends"]);
-    let test = edit(&job, "name: migrate", "annotations: {helm.sh/hook: test}");
-    assert_eq!(found(&check(&[webhook(), BACKEND, &test])), NONE);
+    for hook in ["helm.sh/hook: test", "helm.sh/hook: 'pre-install,pre-upgrade'", "argocd.argoproj.io/hook: PreSync"] {
+        let job = edit(&job, "name: migrate", &format!("annotations: {{{hook}}}"));
+        assert_eq!(found(&check(&[webhook(), BACKEND, &job])), NONE, "{hook}");
+    }
+    let lasting = edit(BACKEND, "  name: ledger\n", "  name: ledger\n  annotations: {helm.sh/hook: pre-install}\n");
+    assert_eq!(found(&check(&[webhook(), &lasting])), NONE, "a Deployment outlives its hook");
 }
 
 #[test]

@@ -80,6 +80,25 @@ fn sarif_names_a_rule_and_a_place() {
 }
 
 #[test]
+fn a_sarif_fingerprint_outlasts_moved_lines_and_no_two_are_alike() {
+    let fingerprints = |input: &str| {
+        let sarif = lint().args(["-o", "sarif", "-"]).run_with(input).exits(1).json();
+        let results = sarif["runs"][0]["results"].as_array().unwrap().iter();
+        Vec::from_iter(results.map(|it| text(&it["partialFingerprints"]["primaryLocationLineHash"]).to_owned()))
+    };
+    let twice = format!("{REFERENCES}---\n{REFERENCES}");
+    assert_eq!(std::collections::HashSet::<String>::from_iter(fingerprints(&twice)).len(), 8);
+    assert_eq!(fingerprints(&format!("# moved\n\n{twice}")), fingerprints(&twice));
+}
+
+#[test]
+fn one_missing_service_is_one_error_in_the_summary() {
+    let shown = lint().arg("references.yaml").run().exits(1).stdout;
+    assert_has(&shown, "in 1 file: 1 error (1 missing Service with 4 references);");
+    assert_eq!(findings(&check(&[REFERENCES])).len(), 4);
+}
+
+#[test]
 fn github_gets_one_command_for_a_finding_whatever_the_file_is_called() {
     let command = format!("::error file=a%2Cb%3A%0A%25.yaml,line=17,col=15,title=undangle port-missing::{MESSAGE}");
     assert_eq!(

@@ -23,9 +23,9 @@ const VALUE_BYTES: usize = 8;
 pub enum Fault {
     #[error("broken YAML: {0}")]
     Syntax(String),
-    #[error(
-        "this is an unrendered Helm template; lint what it renders: helm template --include-crds CHART | undangle lint -"
-    )]
+    #[error("broken YAML: put a space before the `#` of this comment")]
+    TightComment,
+    #[error("this is an unrendered Helm template; pass the chart's folder and --build, or pipe in `helm template`")]
     Template,
     #[error("a second object begins here with no `---` before it, so kubectl would drop the first")]
     Unseparated,
@@ -109,6 +109,7 @@ impl<'a> Documents<'a> {
     fn syntax(&self, error: &ScanError) -> Failure {
         let fault = match error.kind() {
             ErrorKind::RecursionLimitExceeded => Fault::TooDeep,
+            ErrorKind::CommentNotSeparated => Fault::TightComment,
             _ => Fault::Syntax(error.info()),
         };
         (self.mark(error.marker()), fault)

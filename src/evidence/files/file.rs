@@ -1,47 +1,74 @@
 //! One file, from its bytes to its objects.
 
+use std::borrow::Cow;
+
 use serde::de::IgnoredAny;
 
 use super::documents::{self, Documents, Failure, Fault};
 use super::input::{self, Input};
 use super::location::{Mark, Problem, Source};
 use super::object::{Contents, Reader};
+use super::rendered::Rendered;
 
 /// After this many broken documents, a file is given up.
 const MAX_FAILURES: usize = 10;
-const JOINED_MARK: &str = "\n\u{feff}";
+/// What kubectl takes between documents, and YAML does not. Files joined by `cat` keep their byte order marks.
+const SEPARATORS: [(&str, &str); 2] = [("\n\u{feff}", "\n"), ("\n---#", "\n--- #")];
 
-pub fn read(input: &Input, namespace: &str) -> Contents {
+/// `is_patch` tells that a kustomization lists the file as one.
+pub fn read(input: &Input, namespace: &str, is_patch: bool) -> Contents {
     let name = &input.name();
     let bytes = match input.bytes() {
         Ok(bytes) => bytes,
         Err(error) => return input::unreadable(name, &error).into(),
     };
     let text = str::from_utf8(&bytes).unwrap_or_else(|_| bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
-    let source = Source { name, text };
     let end = memchr::memchr(0, text.as_bytes()).unwrap_or(text.len());
     if end < bytes.len() {
         let message = "this is neither UTF-8 nor UTF-16 with a byte order mark; save the file as UTF-8";
+        let source = Source { name, text, rendered: &Rendered::default() };
         return source.problem(Mark::default().after(&text[..end]), message).into();
     }
-    // Files joined by `cat` keep their byte order marks, and kubectl takes one before each document.
-    let unmarked = text.contains(JOINED_MARK).then(|| text.replace(JOINED_MARK, "\n"));
-    let contents = parse(Source { name, text: unmarked.as_deref().unwrap_or(text) }, namespace);
+    let text = with_plain_separators(text);
+    let parse = |text: &str| {
+        let source = Source { name, text, rendered: &Rendered::new(input, text) };
+        parse(Reader { source, namespace, contents: Contents { is_patch, ..Contents::default() } })
+    };
+    let mut contents = parse(&text);
+    if contents.has_tight_comment {
+        contents = parse(&with_spaced_comments(&text));
+    }
     // A command that fails leaves its pipe, or the file that it was to write, empty.
     let is_empty = match input {
         Input::Stdin => contents.count == 0 && contents.problems.is_empty() && contents.template.is_none(),
         Input::Named(_) => text.trim().is_empty(),
-        Input::Found(_) => false,
+        Input::Found(_) | Input::Built(_) => false,
     };
     if is_empty {
-        let message = format!("{name} holds no Kubernetes object; did the command that writes it fail?");
-        return Problem { message: crate::judge::text::printable(&message), location: None }.into();
+        return Problem::new(&format!("{name} holds no Kubernetes object; did the command that writes it fail?"))
+            .into();
     }
     contents
 }
 
-fn parse(source: Source, namespace: &str) -> Contents {
-    let mut reader = Reader { source, namespace, contents: Contents::default() };
+fn with_plain_separators(text: &str) -> Cow<'_, str> {
+    let text = text.strip_prefix("---#").map_or(text.into(), |rest| format!("--- #{rest}").into());
+    SEPARATORS.iter().fold(text, |text, (from, to)| match memchr::memmem::find(text.as_bytes(), from.as_bytes()) {
+        Some(_) => text.replace(from, to).into(),
+        None => text,
+    })
+}
+
+/// kubectl takes `a: "x"# comment`, and the parser does not. A space also goes into strings such as `"#fff"`, but no
+/// name, label or port has a `#`.
+fn with_spaced_comments(text: &str) -> String {
+    let spaced =
+        |piece| [piece, if str::ends_with(piece, ['"', '\'', '[', ']', '{', '}', ',', '|', '>']) { " " } else { "" }];
+    Vec::from_iter(text.split('#').map(|piece| spaced(piece).concat())).join("#")
+}
+
+fn parse(mut reader: Reader) -> Contents {
+    let source = reader.source;
     let mut budget = documents::alias_budget(source.text);
     for (origin, stream) in streams(source.text) {
         for document in Documents::new(stream, origin, &mut budget) {
@@ -53,7 +80,8 @@ fn parse(source: Source, namespace: &str) -> Contents {
                 return Contents { template: Some(problem), ..Contents::default() };
             }
             reader.contents.problems.push(problem);
-            let is_limit = !matches!(fault, Fault::Syntax(_) | Fault::Unseparated);
+            reader.contents.has_tight_comment |= fault == Fault::TightComment;
+            let is_limit = !matches!(fault, Fault::Syntax(_) | Fault::TightComment | Fault::Unseparated);
             if is_limit || reader.contents.problems.len() >= MAX_FAILURES {
                 return reader.contents;
             }
@@ -123,7 +151,9 @@ mod tests {
                 let start = text.floor_char_boundary(place.index(text.len()));
                 text.replace_range(start..text.floor_char_boundary(start + length), piece);
             }
-            for object in parse(Source { name: "damaged", text: &text }, "default").objects {
+            let source = Source { name: "damaged", text: &text, rendered: &Rendered::default() };
+            let reader = Reader { source, namespace: "default", contents: Contents::default() };
+            for object in parse(reader).objects {
                 if let super::super::object::Object::Referrer(referrer) = object {
                     prop_assert!(referrer.references.iter().all(|reference| reference.sites.is_some()));
                 }

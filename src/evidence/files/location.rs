@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::rendered::Rendered;
 use crate::judge::{Excerpt, Location, text};
 
 /// How many bytes an excerpt keeps on each side of its place. Minified JSON is all one line.
@@ -56,6 +57,7 @@ impl Mark {
 pub struct Source<'a> {
     pub name: &'a str,
     pub text: &'a str,
+    pub rendered: &'a Rendered,
 }
 
 impl Source<'_> {
@@ -70,8 +72,8 @@ impl Source<'_> {
             file: self.name.to_owned(),
             line: mark.line as usize + 1,
             column: mark.column as usize + 1,
-            source: None,
-            piped: false,
+            source: self.rendered.source_at(mark.byte as usize),
+            piped: self.rendered.piped,
             excerpt: Excerpt { text: before + &after, word },
         }
     }

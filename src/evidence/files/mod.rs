@@ -1,43 +1,70 @@
 //! YAML and JSON files to objects, with their lines.
 
+mod backend;
+mod baseline;
 mod de;
 mod documents;
+mod exclude;
 mod file;
 mod input;
 mod inventory;
 mod location;
+mod notes;
 mod object;
+mod package;
+mod pile;
+mod rendered;
+mod search;
 mod tree;
 
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+pub use baseline::Baseline;
+pub use exclude::Exclude;
 pub use input::{Input, MAX_BYTES};
-use inventory::Pile;
 pub use inventory::{Counts, Inventory};
 pub use location::Problem;
 use object::Contents;
+use pile::Pile;
+use search::Search;
 
 /// Each thread holds one whole file, so this also bounds the memory.
 const THREADS: usize = 4;
 
-/// Reads files, folders and `-`. An object that names no namespace is put in `namespace`.
-pub fn read(paths: &[PathBuf], namespace: &str) -> Inventory {
-    let (inputs, problems) = input::find(paths);
-    let mut pile = Pile::new(problems);
-    for contents in read_all(&inputs, namespace) {
+pub struct Options {
+    /// For objects that name none.
+    pub namespace: String,
+    pub exclude: Vec<Exclude>,
+    /// Render kustomizations and charts.
+    pub build: bool,
+}
+
+impl Options {
+    pub fn excludes(&self, path: &Path) -> bool {
+        self.exclude.iter().any(|glob| glob.matches(path))
+    }
+}
+
+/// Reads files, folders and `-`.
+pub fn read(paths: &[PathBuf], options: &Options) -> Inventory {
+    let search = Search::new(paths, options);
+    let all = read_all(&search, &options.namespace);
+    let mut pile = Pile::new(search.problems, search.counts);
+    for contents in all {
         pile.add(contents);
     }
     pile.into_inventory()
 }
 
-/// In the order of `inputs`.
-fn read_all(inputs: &[Input], namespace: &str) -> Vec<Contents> {
+/// In the order of the inputs.
+fn read_all(search: &Search, namespace: &str) -> Vec<Contents> {
+    let (inputs, read) = (&search.inputs, |input| file::read(input, namespace, search.is_patch(input)));
     let next = AtomicUsize::new(0);
     let work = || {
         let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        places.map_while(|place| Some((place, file::read(inputs.get(place)?, namespace)))).collect::<Vec<_>>()
+        places.map_while(|place| Some((place, read(inputs.get(place)?)))).collect::<Vec<_>>()
     };
     let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(THREADS).min(inputs.len());
     let mut done = std::thread::scope(|scope| {

@@ -1,13 +1,14 @@
-//! What each kind of object tells about references and their backends.
+//! From a document to its objects, and the references in them.
 
 use super::de;
 use super::documents::{Failure, Fault};
 use super::location::{Problem, Source};
+use super::notes::ObjectName;
 use super::tree::Node;
-use crate::evidence::objects::{
-    Labelled, NetworkPolicyObject, ReferrerObject, ScopesObject, ServiceObject, Slice, SliceObject, WorkloadObject,
+use crate::evidence::objects::{ReferrerObject, ScopesObject, Slice};
+use crate::judge::{
+    FiledService, Kind, Labels, Location, NetworkPolicy, Referrer, ServiceName, Sites, Trust, Workload,
 };
-use crate::judge::{FiledService, Kind, Labels, NetworkPolicy, Referrer, ServiceName, Sites, Trust, Workload};
 
 pub enum Object {
     Referrer(Box<Referrer>),
@@ -29,6 +30,10 @@ pub enum Object {
     /// The name of a CRD whose conversion OLM will point at a Service of its own making.
     Rewritten(String),
     Kustomization,
+    /// Any whole object.
+    Defined(ObjectName, Location),
+    /// A referring object that looks like a patch, though no kustomization lists it as one.
+    Partial(Location),
 }
 
 #[derive(Default)]
@@ -39,6 +44,10 @@ pub struct Contents {
     pub problems: Vec<Problem>,
     /// What shows that it is a template.
     pub template: Option<Problem>,
+    /// Some problem is only a comment with no space before it.
+    pub has_tight_comment: bool,
+    /// A kustomization lists the file as a patch.
+    pub is_patch: bool,
 }
 
 impl From<Problem> for Contents {
@@ -77,8 +86,12 @@ impl Reader<'_> {
             return Ok(());
         }
         refuse_template(node.get("metadata"))?;
-        // To pass over a misspelt referring object would be to call its references sound.
         let referrer = Kind::ALL.into_iter().find(|referrer| referrer.name() == kind);
+        if self.contents.is_patch && referrer.is_some() {
+            self.contents.count += 1;
+            return Ok(());
+        }
+        // To pass over a misspelt referring object would be to call its references sound.
         if let Some(referrer) = referrer.filter(|referrer| *referrer != Kind::ApiService || group.is_none())
             && group != Some(referrer.group())
         {
@@ -87,18 +100,35 @@ impl Reader<'_> {
         }
         let Some(group) = group else { return Ok(()) };
         self.contents.count += 1;
-        match Kind::find(group, kind) {
+        let referrer = Kind::find(group, kind);
+        // What a command prints is about to be applied as it is.
+        if let Some(service) = referrer.filter(|_| !self.source.rendered.piped).and_then(|it| partial_service(node, it))
+        {
+            self.add(Object::Partial(self.source.locate(service.mark)));
+            return Ok(());
+        }
+        self.define(node, group, kind);
+        match referrer {
             Some(kind) => return self.referrer(node, kind),
             None => self.backend(node, group, kind),
         }
         Ok(())
     }
 
-    fn add(&mut self, object: Object) {
+    fn define(&mut self, node: &Node, group: &str, kind: &str) {
+        let Some((at, name)) = node.get("metadata.name").and_then(|name| Some((name.mark, name.text()?))) else {
+            return;
+        };
+        let namespace = node.text_at("metadata.namespace").unwrap_or(self.namespace).into();
+        let name = ObjectName { group: group.into(), kind: kind.into(), namespace, name: name.into() };
+        self.add(Object::Defined(name, self.source.locate(at)));
+    }
+
+    pub fn add(&mut self, object: Object) {
         self.contents.objects.push(object);
     }
 
-    fn problem(&self, node: &Node, kind: &str, error: &de::Error) -> Problem {
+    pub fn problem(&self, node: &Node, kind: &str, error: &de::Error) -> Problem {
         self.source.problem(error.mark.unwrap_or(node.mark), &format!("cannot read this {kind}: {error}"))
     }
 
@@ -135,81 +165,6 @@ impl Reader<'_> {
         }
         Ok(())
     }
-
-    fn backend(&mut self, node: &Node, group: &str, kind: &str) {
-        let written = node.text_at("metadata.namespace").filter(|namespace| !namespace.is_empty());
-        let namespace = written.unwrap_or(self.namespace);
-        let name = ServiceName::new(namespace, node.text_at("metadata.name").unwrap_or_default());
-        match (group, kind) {
-            ("", "Service") => {
-                let filed = |object: ServiceObject| FiledService {
-                    service: object.service(),
-                    location: self.source.locate(node.get("metadata.name").unwrap_or(node).mark),
-                    names_namespace: written.is_some(),
-                };
-                let read = node.read().map(filed).map_err(|error| self.problem(node, kind, &error));
-                self.add(Object::Service(name, read));
-            }
-            ("", "Namespace") => {
-                let read = node.read().map(|object: Labelled| Object::Namespace(name.name, object.metadata.labels));
-                self.contents.objects.extend(read);
-            }
-            ("", "Endpoints") => {
-                let ready = node.items_at("subsets").iter().filter(|subset| !subset.items_at("addresses").is_empty());
-                let ports = ready.flat_map(|subset| subset.items_at("ports"));
-                let slice = Slice::ready_on(ports.map(|port| port.text_at("name").unwrap_or_default()));
-                self.add(Object::Endpoints(name, slice));
-            }
-            ("discovery.k8s.io", "EndpointSlice") => {
-                if let Ok(slice) = node.read::<SliceObject>()
-                    && let Some(owner) = slice.owner()
-                {
-                    self.add(Object::Endpoints(ServiceName::new(namespace, owner.name), slice.slice()));
-                }
-            }
-            ("networking.k8s.io", "NetworkPolicy") => match node.read().map(NetworkPolicyObject::policy) {
-                Ok(policy) => self.contents.objects.extend(policy.map(|it| Object::NetworkPolicy(name.namespace, it))),
-                Err(_) => self.add(Object::UnknownPolicy(Some(name.namespace))),
-            },
-            (_, "NetworkPolicy" | "CiliumNetworkPolicy") => self.add(Object::UnknownPolicy(Some(name.namespace))),
-            (
-                _,
-                "AdminNetworkPolicy"
-                | "ClusterNetworkPolicy"
-                | "CiliumClusterwideNetworkPolicy"
-                | "GlobalNetworkPolicy",
-            ) => self.add(Object::UnknownPolicy(None)),
-            ("serving.knative.dev", "Service" | "Route") => self.add(Object::Promised(name)),
-            ("operators.coreos.com", "ClusterServiceVersion") => {
-                for deployment in node.items_at("spec.install.spec.deployments") {
-                    let name = ServiceName::new(namespace, deployment.text_at("name").unwrap_or_default());
-                    self.workload(deployment, "Deployment", name, true);
-                }
-                let crds = node.items_at("spec.webhookdefinitions").iter().flat_map(|it| it.items_at("conversionCRDs"));
-                self.contents.objects.extend(crds.filter_map(|crd| Some(Object::Rewritten(crd.text()?.into()))));
-            }
-            _ => {
-                // An Argo Rollout that borrows a Deployment's template, and KEDA.
-                let scaled = node.text_at("spec.workloadRef.name");
-                let scaled = scaled.or(node.text_at("spec.scaleTargetRef.name").filter(|_| group == "keda.sh"));
-                self.contents.objects.extend(scaled.map(|name| Object::Scaled(namespace.into(), name.into())));
-                let built_in = matches!(group, "" | "apps" | "batch" | "extensions");
-                let has_pods = node.get("spec.template").or(node.get("spec.jobTemplate")).is_some();
-                if (has_pods || (group, kind) == ("", "Pod")) && !is_helm_test(node) {
-                    self.workload(node, kind, name, built_in);
-                }
-            }
-        }
-    }
-
-    /// A custom kind's `template` may be anything, so only a `known` kind's can be wrong.
-    fn workload(&mut self, node: &Node, kind: &str, ServiceName { namespace, name }: ServiceName, known: bool) {
-        match node.read::<WorkloadObject>().map(|object| object.workload(kind)) {
-            Ok(Some(workload)) => self.add(Object::Workload(Workload { namespace, name, ..workload })),
-            Err(error) if known => self.add(Object::UnreadableWorkload(namespace, self.problem(node, kind, &error))),
-            _ => {}
-        }
-    }
 }
 
 /// Each map that has a `service` or a `url`, with the webhook that it belongs to, in the order of the referring object's references.
@@ -231,8 +186,12 @@ fn refuse_template(named: Option<&Node>) -> Result<(), Failure> {
     action.map_or(Ok(()), |name| Err((name.mark, Fault::Template)))
 }
 
-/// `helm template` prints the pods of `helm test`, but an install does not make them.
-fn is_helm_test(node: &Node) -> bool {
-    let annotations = node.get("metadata.annotations").map_or(&[][..], Node::entries);
-    annotations.iter().any(|(key, hook)| key == "helm.sh/hook" && hook.text().is_some_and(|it| it.starts_with("test")))
+/// The `service` that shows an object to be a patch: it has no name, and no key that could be a mistyped one.
+fn partial_service<'n, 'a>(node: &'n Node<'a>, kind: Kind) -> Option<&'n Node<'a>> {
+    // A whole webhook must have `sideEffects`.
+    let configs = client_configs(node, kind).into_iter().filter(|(owner, _)| owner.get("sideEffects").is_none());
+    let is_other = |key: &str| ["namespace", "port", "path", "$patch"].contains(&key);
+    let is_partial =
+        |service: &&Node| !service.entries().is_empty() && service.entries().iter().all(|(key, _)| is_other(key));
+    configs.filter_map(|(_, config)| config.get("service")).find(is_partial)
 }

@@ -1,0 +1,212 @@
+//! Puts the objects of all the files together.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use jiff::Timestamp;
+
+use super::notes::{self, Definitions};
+use super::object::{Contents, Object};
+use super::{Counts, Inventory, Problem};
+use crate::evidence::objects::Slice;
+use crate::judge::*;
+
+/// The files so far.
+#[derive(Default)]
+pub(super) struct Pile {
+    inventory: Inventory,
+    templates: Vec<Problem>,
+    unreadable_services: BTreeMap<ServiceName, Problem>,
+    unreadable_workloads: BTreeMap<String, Problem>,
+    /// By namespace, name and kind.
+    workloads: BTreeMap<(String, String, String), Workload>,
+    slices: HashMap<ServiceName, Vec<Slice>>,
+    /// By namespace and name.
+    policies: BTreeMap<(String, String), NetworkPolicy>,
+    promised: HashSet<ServiceName>,
+    scaled: HashSet<(String, String)>,
+    rewritten: HashSet<String>,
+    /// The objects of the files that a kustomization lists as patches.
+    patches: Vec<Object>,
+    partial: Vec<Location>,
+    definitions: Definitions,
+}
+
+impl Pile {
+    pub fn new(problems: Vec<Problem>, counts: Counts) -> Self {
+        let has_kustomization = counts.unrendered_kustomizations > 0;
+        Self { inventory: Inventory { problems, counts, has_kustomization, ..Inventory::default() }, ..Self::default() }
+    }
+
+    pub fn add(&mut self, contents: Contents) {
+        self.inventory.counts.files += 1;
+        self.inventory.counts.objects += contents.count;
+        self.inventory.problems.extend(contents.problems);
+        self.templates.extend(contents.template);
+        if contents.is_patch {
+            return self.patches.extend(contents.objects);
+        }
+        for object in contents.objects {
+            match object {
+                Object::Referrer(referrer) => self.inventory.evidence.referrers.push(*referrer),
+                Object::Service(name, Ok(service)) => {
+                    let earlier = self.inventory.services.remove(&name);
+                    self.inventory.services.insert(name, redefine_service(earlier, service));
+                }
+                Object::Service(name, Err(problem)) => _ = self.unreadable_services.insert(name, problem),
+                Object::Workload(workload) => {
+                    let key = key(&workload);
+                    let earlier = self.workloads.remove(&key);
+                    self.workloads.insert(key, redefine_workload(earlier, workload));
+                }
+                Object::UnreadableWorkload(namespace, why) => _ = self.unreadable_workloads.insert(namespace, why),
+                Object::Endpoints(service, slice) => self.slices.entry(service).or_default().push(slice),
+                Object::Namespace(name, labels) => self.namespace(name).extend(labels),
+                Object::NetworkPolicy(namespace, policy) => {
+                    _ = self.policies.insert((namespace, policy.name.clone()), policy)
+                }
+                Object::UnknownPolicy(namespace) => _ = self.inventory.unknown_policies.insert(namespace),
+                Object::Promised(service) => _ = self.promised.insert(service),
+                Object::Scaled(namespace, name) => _ = self.scaled.insert((namespace, name)),
+                Object::Rewritten(crd) => _ = self.rewritten.insert(crd),
+                Object::Kustomization => self.inventory.has_kustomization = true,
+                Object::Defined(name, location) => self.definitions.add(name, location),
+                Object::Partial(location) => self.partial.push(location),
+            }
+        }
+    }
+
+    fn namespace(&mut self, name: String) -> &mut Labels {
+        self.inventory.evidence.namespace_labels.entry(name).or_default()
+    }
+
+    /// A patch adds to a Service or workload that the files define, and is nothing on its own.
+    fn apply_patches(&mut self) {
+        for patch in std::mem::take(&mut self.patches) {
+            match patch {
+                Object::Service(name, Ok(patch)) if let Some(whole) = self.inventory.services.get_mut(&name) => {
+                    patch_service(whole, patch)
+                }
+                Object::Workload(patch) if let Some(whole) = self.workloads.get_mut(&key(&patch)) => {
+                    patch_workload(whole, patch)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn into_inventory(mut self) -> Inventory {
+        self.apply_patches();
+        let referrers = &mut self.inventory.evidence.referrers;
+        referrers.retain(|filed| filed.kind != Kind::Crd || !self.rewritten.contains(&filed.name));
+        let backends = referrers
+            .iter()
+            .flat_map(|filed| &filed.references)
+            .filter(|it| it.names_a_service())
+            .map(|reference| &reference.backend);
+        let referenced: BTreeSet<_> = backends.filter(|it| !it.is_api_server()).map(|it| it.service.clone()).collect();
+        self.place_workloads(&referenced);
+        referenced.into_iter().for_each(|name| self.place_service(name));
+
+        let Self { mut inventory, templates, policies, partial, definitions, .. } = self;
+        for ((namespace, _), policy) in policies {
+            inventory.evidence.network_policies.entry(namespace).or_default().push(policy);
+        }
+        // A chart is dozens of templates, and they all need the same.
+        let others = templates.len().saturating_sub(1);
+        inventory.problems.extend(templates.into_iter().next().map(|mut first| {
+            if others > 0 {
+                first.message += &format!(" (the same applies to {others} more of the files)");
+            }
+            first
+        }));
+        inventory.notes.extend(definitions.note().into_iter().chain(notes::partial(partial)));
+        inventory.notes.extend(notes::unrendered(inventory.counts));
+        if inventory.counts.objects + inventory.counts.unrendered_charts == 0 && inventory.problems.is_empty() {
+            let mut message = "the input holds no Kubernetes object".to_owned();
+            if inventory.has_kustomization {
+                message += "; to check what the kustomization renders, pass its folder and --build";
+            }
+            inventory.problems.push(Problem { message, location: None });
+        }
+        inventory
+    }
+
+    /// Only in the namespaces that matter, and not in one where a workload could not be read.
+    fn place_workloads(&mut self, referenced: &BTreeSet<ServiceName>) {
+        let known = &mut self.inventory.evidence.workloads;
+        for namespace in referenced.iter().map(|service| &service.namespace).collect::<BTreeSet<_>>() {
+            match self.unreadable_workloads.remove(namespace) {
+                Some(problem) => self.inventory.problems.push(problem),
+                None => _ = known.insert(namespace.clone(), Default::default()),
+            }
+        }
+        for ((namespace, name, _), mut workload) in std::mem::take(&mut self.workloads) {
+            if let Some(workloads) = known.get_mut(&namespace) {
+                workload.replicas = workload.replicas.filter(|_| !self.scaled.contains(&(namespace, name)));
+                workloads.add(workload);
+            }
+        }
+    }
+
+    fn place_service(&mut self, name: ServiceName) {
+        let Inventory { services, evidence, absent, problems, .. } = &mut self.inventory;
+        if let Some(problem) = self.unreadable_services.remove(&name) {
+            return problems.push(problem);
+        }
+        let Some(mut service) = services.get(&name).map(|filed| filed.service.clone()) else {
+            return absent.extend(Some(name).filter(|name| !self.promised.contains(name)));
+        };
+        let selected = evidence.workloads.get(&name.namespace).map(|known| known.selected_by(&service.selector));
+        let stopped = selected.is_some_and(|all| !all.is_empty() && all.iter().all(|one| one.is_scaled_to_zero()));
+        // With a selector, the endpoints in a file are only a record of the past.
+        let slices = self.slices.get(&name).filter(|_| service.selector.is_empty());
+        for port in &mut service.ports {
+            if stopped {
+                port.endpoints = Endpoints::NoneReady { since: Timestamp::UNIX_EPOCH, has_unready: false };
+            } else if slices.into_iter().flatten().any(|slice| slice.serves(&port.name)) {
+                port.endpoints = Endpoints::Ready;
+            }
+        }
+        evidence.services.insert(name, Known::Present(service));
+    }
+}
+
+/// A later definition replaces an earlier one, as `kubectl apply` has it. But one with no selector or no ports is
+/// taken for a patch, and adds to the whole one whichever comes first.
+fn redefine_service(earlier: Option<FiledService>, later: FiledService) -> FiledService {
+    let is_patch =
+        |FiledService { service, .. }: &FiledService| service.selector.is_empty() || service.ports.is_empty();
+    let (mut whole, patch) = match earlier {
+        Some(earlier) if is_patch(&later) && !later.service.external => (earlier, later),
+        Some(earlier) if is_patch(&earlier) => (later, earlier),
+        _ => return later,
+    };
+    patch_service(&mut whole, patch);
+    whole
+}
+
+fn patch_service(whole: &mut FiledService, patch: FiledService) {
+    whole.service.selector.extend(patch.service.selector);
+    whole.service.ports.extend(patch.service.ports);
+}
+
+fn key(workload: &Workload) -> (String, String, String) {
+    (workload.namespace.clone(), workload.name.clone(), workload.kind.clone())
+}
+
+/// As for a Service. A patch is one whose pods have no labels.
+fn redefine_workload(earlier: Option<Workload>, later: Workload) -> Workload {
+    let (mut whole, patch) = match earlier {
+        Some(earlier) if later.labels.is_empty() => (earlier, later),
+        Some(earlier) if earlier.labels.is_empty() => (later, earlier),
+        _ => return later,
+    };
+    patch_workload(&mut whole, patch);
+    whole
+}
+
+fn patch_workload(whole: &mut Workload, patch: Workload) {
+    whole.labels.extend(patch.labels);
+    whole.ports.extend(patch.ports);
+    whole.replicas = patch.replicas.or(whole.replicas);
+}
