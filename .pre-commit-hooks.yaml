@@ -6,4 +6,4 @@
   # A reference and its Service are seldom in the same commit, so the folders in `args` are checked whole.
   pass_filenames: false
   args: [.]
-  files: \.(ya?ml|json)$
+  files: (\.(ya?ml|json|tpl)|Kustomization)$

@@ -57,6 +57,7 @@ fn a_comment_needs_no_space_before_it_as_with_kubectl() {
         assert_eq!(messages(&tight), clean, "{to}");
         assert_eq!(findings(&check(&[&tight]))[2]["line"], 60);
     }
+    assert_eq!(messages(format!("a: |-# c\n  text\n---\n{}", sample())), clean);
 }
 
 #[test]

@@ -62,9 +62,16 @@ fn with_plain_separators(text: &str) -> Cow<'_, str> {
 /// kubectl takes `a: "x"# comment`, and the parser does not. A space also goes into strings such as `"#fff"`, but no
 /// name, label or port has a `#`.
 fn with_spaced_comments(text: &str) -> String {
-    let spaced =
-        |piece| [piece, if str::ends_with(piece, ['"', '\'', '[', ']', '{', '}', ',', '|', '>']) { " " } else { "" }];
-    Vec::from_iter(text.split('#').map(|piece| spaced(piece).concat())).join("#")
+    let ends_token = |before: &str| {
+        let is_block_header = before.trim_end_matches(['-', '+']).ends_with(['|', '>']);
+        is_block_header || before.ends_with(['"', '\'', '[', ']', '{', '}', ','])
+    };
+    text.split_inclusive('#')
+        .flat_map(|piece| match piece.strip_suffix('#') {
+            Some(before) if ends_token(before) => [before, " #"],
+            _ => [piece, ""],
+        })
+        .collect()
 }
 
 fn parse(mut reader: Reader) -> Contents {

@@ -35,6 +35,7 @@ fn several_clusters_are_read_at_once_and_one_that_is_down_hides_no_other() {
         ("west", &west, door_address),
         (EAST, &east, east.address()),
         ("silent", &east, silent.local_addr().unwrap()),
+        ("login", &east, closed),
     ];
     let scan = |count: usize, flags: &[&str]| {
         let mut command = east.command(BIN);
@@ -81,16 +82,16 @@ fn several_clusters_are_read_at_once_and_one_that_is_down_hides_no_other() {
     assert_contains(&mistyped, "[typo] Could not be checked\n");
     assert_contains(&mistyped, "1 error; not fully checked: typo\n");
 
-    a_cluster_that_hangs_holds_up_no_other(scan(4, &["--context=silent", "--context=west"]), silent);
+    a_cluster_that_hangs_holds_up_no_other(scan(5, &["--context=silent", "--context=login", "--context=west"]), silent);
 }
 
-/// The first context's server takes connections and never answers.
+/// One context's server takes connections and never answers, and the credential plugin of another waits for input.
 fn a_cluster_that_hangs_holds_up_no_other(mut scan: std::process::Command, silent: TcpListener) {
-    let mut running = scan.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut running = scan.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut lines = BufReader::new(running.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert_eq!(lines.next().unwrap(), "[west] Service shop/gone");
-    drop(silent);
-    assert_contains(&lines.last().unwrap(), "not fully checked: silent");
+    drop((silent, running.stdin.take()));
+    assert_contains(&lines.last().unwrap(), "not fully checked: silent, login");
     assert_eq!(running.wait().unwrap().code(), Some(2));
 }
 
@@ -103,7 +104,8 @@ fn kubeconfig(home: &Cluster, contexts: &[(&str, &Cluster, SocketAddr)]) -> Path
         server["server"] = json!(format!("https://{address}"));
         server["tls-server-name"] = json!(cluster.address().ip());
         clusters.push(json!({"name": name, "cluster": server}));
-        users.push(json!({"name": name, "user": own["users"][0]["user"]}));
+        let plugin = json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "cat"}});
+        users.push(json!({"name": name, "user": if *name == "login" { &plugin } else { &own["users"][0]["user"] }}));
         named.push(json!({"name": name, "context": {"cluster": name, "user": name}}));
     }
     let file = home.folder().join("contexts");
