@@ -38,8 +38,10 @@ pub fn render(reports: &[(Report, Shell)]) -> String {
     super::json::pretty(&document)
 }
 
+/// GitHub documents all three texts as required.
 fn rule(check: &Check) -> Value {
-    json!({"id": check, "shortDescription": {"text": check.definition().summary}})
+    let (summary, help) = (message(check.definition().summary), format!("See {check} in undangle's docs/checks.md."));
+    json!({"id": check, "shortDescription": summary, "fullDescription": summary, "help": message(&help)})
 }
 
 fn result(entry: &Entry, report: &Report, shell: &Shell, fingerprints: &mut Fingerprints) -> Value {

@@ -38,13 +38,20 @@ fn the_cluster_supplies_what_the_files_lack(cluster: &Cluster) {
     let elsewhere = lint(cluster, &["--cluster"], &[hook(&Target::new("bank", "hook"))]).exits(1);
     assert!(elsewhere.stdout.contains("A Service of this name is in `shop`"), "{elsewhere}");
 
+    // With --each, the Service in one path is no answer to the reference in another.
+    let (new, file) = (Target::new("shop", "new"), cluster.folder().join("other.json"));
+    std::fs::write(&file, json!([hook(&new), objects::service(&new), objects::deployment(&new)]).to_string()).unwrap();
+    let each =
+        lint(cluster, &[file.to_str().unwrap(), "--each", "--cluster"], &[hook(&new), Kind::Crd.object("b", &ready)]);
+    assert_eq!(found(&each), ["error service-missing"]);
+    assert_eq!(each.json()["findings"][0]["path"], "-");
+
     // The files count first: they are about to be applied.
     assert_eq!(live(&[hook(&down), objects::deployment(&down)]), [""; 0]);
     assert_eq!(live(&[hook(&ready), objects::service(&ready.clone().port(1))]), ["error port-missing"]);
     let without_pods = [hook(&ready), objects::service(&ready)];
     assert_eq!(found(&lint(cluster, &[], &without_pods)), ["warning no-workload"]);
     assert_eq!(live(&without_pods), [""; 0]);
-    let new = Target::new("shop", "new");
     assert_eq!(live(&[hook(&new), objects::service(&new)]), ["warning no-workload"]);
 }
 

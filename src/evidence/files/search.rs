@@ -24,18 +24,19 @@ pub struct Search {
 
 impl Search {
     pub fn new(paths: &[PathBuf], options: &Options) -> Self {
-        let mut search = Self::default();
+        let (mut search, mut parents) = (Self::default(), HashSet::new());
         for path in paths.iter().filter(|path| !options.excludes(path)) {
             if path == "-" {
                 search.inputs.extend(search.seen.insert(path.clone()).then_some(Input::Stdin));
                 continue;
             }
             // A patch is in or below the folder of its kustomization.
-            let above = Vec::from_iter(canonical(path).ancestors().skip(1).filter_map(Kustomization::of));
-            search.patches.extend(above.into_iter().flat_map(|kustomization| kustomization.patches));
+            let real = canonical(path);
+            let above = real.ancestors().skip(1).take_while(|folder| parents.insert(folder.to_path_buf()));
+            search.patches.extend(above.filter_map(Kustomization::of).flat_map(|kustomization| kustomization.patches));
             if path.is_dir() {
                 search.walk(path, options);
-            } else if search.seen.insert(canonical(path)) {
+            } else if search.seen.insert(real) {
                 search.inputs.push(Input::Named(path.clone()));
             }
         }
