@@ -223,11 +223,31 @@ impl Api {
     pub async fn pages<T: DeserializeOwned>(
         &self,
         from: &Collection,
+        params: ListParams,
+        take: impl FnMut(T),
+    ) -> Result<String, Error> {
+        self.each_item(|params| from.requests().list(params), params, take).await
+    }
+
+    /// Hands over only the `metadata` of each object that has the `labels`.
+    pub async fn each_metadata<T: DeserializeOwned>(
+        &self,
+        from: &Collection,
+        labels: &str,
+        take: impl FnMut(T),
+    ) -> Result<(), Error> {
+        let params = ListParams::default().labels(labels).limit(from.page_size());
+        self.each_item(|params| from.requests().list_metadata(params), params, take).await.map(drop)
+    }
+
+    async fn each_item<T: DeserializeOwned>(
+        &self,
+        request: impl Fn(&ListParams) -> Result<http::Request<Vec<u8>>, kube::core::request::Error>,
         mut params: ListParams,
         mut take: impl FnMut(T),
     ) -> Result<String, Error> {
         loop {
-            let page: Page<T> = self.send(from.requests().list(&params)?).await?;
+            let page: Page<T> = self.send(request(&params)?).await?;
             params.continue_token = page.continue_token();
             page.items.into_iter().for_each(&mut take);
             if params.continue_token.is_none() {

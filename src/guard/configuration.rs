@@ -21,6 +21,10 @@ impl Object for Configuration {
 }
 
 impl Configuration {
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
     /// Writes `webhooks` with that sort of patch. Fails with a conflict if the object has changed since it was read.
     pub async fn write(&self, api: &Api, sort: fn(Value) -> Patch<Value>, webhooks: Vec<Value>) -> Result<(), Error> {
         let Meta { name, resource_version, .. } = &self.metadata;

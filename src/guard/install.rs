@@ -25,6 +25,16 @@ impl Install {
         format!("{}-fence", self.name)
     }
 
+    /// The webhook configuration of `breaks-reference`.
+    pub fn backends(&self) -> String {
+        format!("{}-backends", self.name)
+    }
+
+    /// The names of all its ValidatingWebhookConfigurations.
+    pub fn configurations(&self) -> [String; 3] {
+        [self.name.clone(), self.fence(), self.backends()]
+    }
+
     pub fn secret(&self) -> String {
         format!("{}-tls", self.name)
     }

@@ -96,6 +96,12 @@ pub fn is_dns_label(text: &str) -> bool {
     (1..=63).contains(&text.len()) && text.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
+/// Whether a pod, a workload or a node could have this name. If not, it must not reach a URL or a CEL expression.
+pub fn is_object_name(text: &str) -> bool {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
+    text.len() <= 253 && text.starts_with(char::is_alphanumeric) && text.bytes().all(is_allowed)
+}
+
 impl fmt::Display for ServiceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", text::name(&self.namespace), text::name(&self.name))

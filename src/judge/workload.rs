@@ -17,7 +17,9 @@ const ADDED_LABELS: [&str; 7] = [
 ];
 
 /// The built-in kinds that keep a backend running.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::EnumString)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::EnumString, strum::VariantArray,
+)]
 pub enum WorkloadKind {
     Deployment,
     StatefulSet,
@@ -37,6 +39,10 @@ impl WorkloadKind {
 
     pub fn group(self) -> &'static str {
         if self == Self::Pod { "" } else { "apps" }
+    }
+
+    pub fn of_resource(group: &str, plural: &str) -> Option<Self> {
+        <Self as strum::VariantArray>::VARIANTS.iter().copied().find(|it| (it.group(), it.plural()) == (group, plural))
     }
 
     pub fn plural(self) -> &'static str {

@@ -1,5 +1,6 @@
 //! The cluster as its watches show it.
 
+mod serving_pods;
 mod tables;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -50,6 +51,12 @@ impl View {
 
     pub fn service(&self, key: &str) -> Option<Service> {
         self.services.table.0.get(key).map(|row| row.service(key, &self.slices.table))
+    }
+
+    /// Another after each write to the Service's ready EndpointSlices. `None` if it has none, or is missing.
+    pub fn ready_slices_version(&self, key: &str) -> Option<u64> {
+        let ready = self.slices.table.of(key).filter(|slice| slice.ready && self.services.table.0.contains_key(key));
+        ready.map(|slice| slice.version).reduce(u64::wrapping_add)
     }
 
     pub fn namespace_created(&self, name: &str) -> Option<Timestamp> {

@@ -70,7 +70,7 @@ pub struct Slices {
 }
 
 impl Slices {
-    fn of(&self, service: &str) -> impl Iterator<Item = &Slice> + Clone + use<'_> {
+    pub fn of(&self, service: &str) -> impl Iterator<Item = &Slice> + Clone + use<'_> {
         let (from, to) = (format!("{service} "), format!("{service}!"));
         self.rows.range::<str, _>((Bound::Included(&*from), Bound::Excluded(&*to))).map(|(_, slice)| slice)
     }

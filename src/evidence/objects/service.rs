@@ -1,10 +1,13 @@
 //! Services and their EndpointSlices.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::cluster::{Meta, Object, nullable};
-use crate::judge::{Endpoints, Labels, Port, Service, ServiceName, TargetPort};
+use crate::judge::{Endpoints, Labels, Port, ReadyPod, Service, ServiceName, TargetPort};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -99,9 +102,17 @@ pub struct SliceObject {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Endpoint {
     conditions: Conditions,
+    node_name: String,
+    target_ref: Option<TargetRef>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct TargetRef {
+    name: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -129,6 +140,17 @@ impl SliceObject {
         Some(ServiceName::new(&self.metadata.namespace, self.metadata.labels.service.as_ref()?))
     }
 
+    /// Their workloads are not known yet. An endpoint that names no pod has an empty name.
+    pub fn ready_pods(&self) -> impl Iterator<Item = ReadyPod> {
+        let ports: Arc<[_]> = self.ports.iter().map(|port| port.name.clone()).collect();
+        self.endpoints.iter().filter(|endpoint| endpoint.conditions.ready != Some(false)).map(move |it| ReadyPod {
+            name: it.target_ref.as_ref().map(|pod| pod.name.clone()).unwrap_or_default(),
+            node: it.node_name.clone(),
+            ports: ports.clone(),
+            workload: None,
+        })
+    }
+
     pub fn slice(&self) -> Slice {
         let ready = self.endpoints.iter().any(|endpoint| endpoint.conditions.ready != Some(false));
         let staying = || self.endpoints.iter().any(|endpoint| endpoint.conditions.terminating != Some(true));
@@ -137,6 +159,7 @@ impl SliceObject {
             ports: self.ports.iter().filter(|_| has_endpoints).map(|port| port.name.as_str().into()).collect(),
             ready: ready && !self.ports.is_empty(),
             changed: self.metadata.written().unwrap_or_default(),
+            version: BuildHasherDefault::<DefaultHasher>::default().hash_one(&self.metadata.resource_version),
         }
     }
 }
@@ -146,15 +169,17 @@ impl SliceObject {
 pub struct Slice {
     /// The names of its ports, if it has an endpoint that is ready or may yet become so.
     ports: Box<[Box<str>]>,
-    ready: bool,
+    pub ready: bool,
     changed: Timestamp,
+    /// Another after each write.
+    pub version: u64,
 }
 
 impl Slice {
     /// One that serves the ports of these names.
     pub fn ready_on<'a>(ports: impl IntoIterator<Item = &'a str>) -> Self {
         let ports: Box<[_]> = ports.into_iter().map(Into::into).collect();
-        Self { ready: !ports.is_empty(), ports, changed: Timestamp::default() }
+        Self { ready: !ports.is_empty(), ports, changed: Timestamp::default(), version: 0 }
     }
 
     pub fn serves(&self, port: &str) -> bool {

@@ -28,9 +28,11 @@ use crate::guard::index::{
 };
 use crate::guard::metrics::Metrics;
 use crate::guard::tls::Certificates;
-use crate::guard::webhook::{Fence, Gate, PlainTextSwitch, ShownNotices};
+use crate::guard::webhook::{
+    Backends, Gate, PlainTextSwitch, Registration, ShownNotices, backends_webhook, fence_webhook,
+};
 use crate::guard::{Budget, Candidate, Install, Leadership};
-use crate::judge::{Action, Allowance, Check, Kind, Rules};
+use crate::judge::{Action, Allowance, Check, Kind, Known, Rules};
 
 /// Changes of referring objects that may wait to be judged; an install that brings more goes partly unrecorded.
 const WRITES_QUEUE: usize = 1024;
@@ -147,6 +149,7 @@ fn start(
         rules: rules.clone(),
         api: api.clone(),
         cache: cache.clone(),
+        backends: Arc::<Backends>::default(),
         budget: Budget::default(),
         index_writer,
         install: gates.webhook().then(|| install.clone()),
@@ -159,7 +162,7 @@ fn start(
         parts.spawn(canaries.run(gates.policy(), heartbeat));
         parts.spawn(certificates.clone().reconcile(api.clone(), install.clone()));
 
-        let [main, fence] = [install.name.clone(), install.fence()].map(|name| {
+        let [main, fence, for_backends] = install.configurations().map(|name| {
             let watched = Arc::<Store<_>>::default();
             parts.spawn(watched.clone().follow(api.clone(), Collection::of(Kind::Validating), Only::Named(name)));
             watched
@@ -174,9 +177,23 @@ fn start(
             parts.spawn(ExemptionsReconciler { api, install, stored, cache, mirror, leadership }.run());
         }
         parts.spawn(exemptions.follow(api.clone(), install.config_maps(), Only::Named(install.exemptions())));
-        let ((api, leadership), cache) = (shared(), cache.clone());
-        let enabled = rules.action(Check::ConversionBroken) != Action::Off;
-        parts.spawn(Fence { api, cache, leadership, main, fence, enabled }.run());
+        let registration =
+            |own| Registration { api: api.clone(), leadership: leadership.clone(), main: main.clone(), own };
+        let (cached, is_on) = (cache.clone(), rules.action(Check::ConversionBroken) != Action::Off);
+        let wanted = move || if is_on { fence_webhook(&cached) } else { Known::Missing };
+        parts.spawn(registration(fence).run(cache.changes(), wanted));
+
+        let (backends, is_on) =
+            (gate.backends.clone(), config.backends && rules.action(Check::BreaksReference) != Action::Off);
+        if is_on {
+            parts.spawn(backends.clone().follow(api.clone(), cache.clone(), for_backends.clone()));
+        }
+        let wanted = move || match backends.all() {
+            Some(all) => backends_webhook(&all).into(),
+            None if is_on => Known::Unknown,
+            None => Known::Missing,
+        };
+        parts.spawn(registration(for_backends).run(gate.backends.changes(), wanted));
     }
     let api = api.clone();
     let writes = Writes {

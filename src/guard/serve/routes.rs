@@ -1,4 +1,4 @@
-//! `POST /validate` over HTTPS; `/healthz`, `/readyz` and `/metrics` over HTTP.
+//! `POST /validate` and `/validate/backends` over HTTPS; `/healthz`, `/readyz` and `/metrics` over HTTP.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -20,7 +20,7 @@ use crate::guard::audit::record;
 use crate::guard::index::Mirror;
 use crate::guard::metrics::Metrics;
 use crate::guard::tls::Certificates;
-use crate::guard::webhook::{AdmissionRequest, Gate, Invalid};
+use crate::guard::webhook::{AdmissionRequest, BACKENDS_PATH, Called, Gate, Invalid};
 use crate::judge::text;
 
 /// A parser's error quotes the input, which may be long.
@@ -76,8 +76,11 @@ impl Server {
 
 pub fn admission(server: Arc<Server>) -> Router {
     let only = |status| move || async move { (status, "only POST /validate is served here\n") };
-    let validate = post(validate).fallback(only(StatusCode::METHOD_NOT_ALLOWED));
-    Router::new().route("/validate", validate).fallback(only(StatusCode::NOT_FOUND)).with_state(server)
+    let review = |called| {
+        post(move |server, request| validate(server, request, called)).fallback(only(StatusCode::METHOD_NOT_ALLOWED))
+    };
+    let router = Router::new().route("/validate", review(Called::Main)).route(BACKENDS_PATH, review(Called::Backends));
+    router.fallback(only(StatusCode::NOT_FOUND)).with_state(server)
 }
 
 pub fn health(server: Arc<Server>) -> Router {
@@ -85,9 +88,9 @@ pub fn health(server: Arc<Server>) -> Router {
     router.route("/readyz", get(ready)).route("/metrics", get(metrics)).with_state(server)
 }
 
-async fn validate(State(server): State<Arc<Server>>, request: Request) -> Response {
+async fn validate(State(server): State<Arc<Server>>, request: Request, called: Called) -> Response {
     let began = Instant::now();
-    let parse = |body: Body| Ok((AdmissionRequest::parse(&body.review).map_err(refusal)?, body.share));
+    let parse = |body: Body| Ok((AdmissionRequest::parse(&body.review, called).map_err(refusal)?, body.share));
     // A parsed request can be as large as its body, and may have to wait for the API server.
     let (request, _share) = match server.bodies.read(request).await.and_then(parse) {
         Ok(parsed) => parsed,

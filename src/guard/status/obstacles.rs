@@ -65,7 +65,7 @@ async fn intercepting(api: &Api, install: &Install) -> Result<Vec<Suspect>, Erro
     let mut suspects = Vec::new();
     for kind in [Kind::Mutating, Kind::Validating] {
         for referrer in api.referrers(kind).await? {
-            let is_own = kind == Kind::Validating && [&install.name, &install.fence()].contains(&&referrer.name);
+            let is_own = kind == Kind::Validating && install.configurations().contains(&referrer.name);
             for (name, scope) in &referrer.scopes {
                 if !is_own && [index, lease, canary].iter().any(|own| scope.matches(own) != Match::No) {
                     let subject = Subject { kind, name: referrer.name.clone(), webhook: Some(name.clone()) };

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::notices::ShownNotices;
 use super::request::RequestSubject;
-use super::{AdmissionRequest, Decision};
+use super::{AdmissionRequest, Backends, Decision};
 use crate::cluster::{Api, Error};
 use crate::evidence::cache::Cache;
 use crate::evidence::live;
@@ -24,12 +24,13 @@ use crate::judge::{Action, Check, Evidence, Exemption, Finding, Kind, Origin, Re
 const TIMEOUT: Duration = Duration::from_millis(1500);
 pub(super) const SHORT_TIMEOUT: Duration = Duration::from_millis(850);
 /// Of the referring objects that a deletion leaves behind, so many are read live. The rest only add to the count.
-const REFERRERS_CONFIRMED: usize = 4;
+pub(super) const REFERRERS_CONFIRMED: usize = 4;
 
 pub struct Gate {
     pub rules: Rules,
     pub api: Api,
     pub cache: Arc<Cache>,
+    pub backends: Arc<Backends>,
     pub budget: Budget,
     /// None without the policy gate.
     pub index_writer: Option<IndexWriter>,
@@ -44,6 +45,7 @@ impl Gate {
         let write = Write { user, manager, dry_run: *dry_run, ..Write::new(Origin::Admission, Timestamp::now()) };
         let mut verdicts = match subject {
             RequestSubject::Canary => return Decision::Canary,
+            RequestSubject::Backend(change) => return Decision::Verdicts(self.backend_change(change, write).await),
             RequestSubject::Referrer { referrer, before, by_velero } => {
                 let (creates, before) = (before.is_none(), before.as_deref());
                 self.referrer(referrer, Write { creates, before, by_velero: *by_velero, ..write }).await
@@ -171,7 +173,7 @@ impl Gate {
         result.inspect_err(|error| tracing::warn!(%error, "cannot confirm with a live read")).ok()
     }
 
-    fn is_on(&self, check: Check) -> bool {
+    pub(super) fn is_on(&self, check: Check) -> bool {
         self.rules.action(check) != Action::Off
     }
 
@@ -186,6 +188,6 @@ impl Gate {
     }
 }
 
-fn confirmed<'a, T>(write: Write<'a>, live: &'a Option<(T, Vec<Exemption>)>) -> Write<'a> {
+pub(super) fn confirmed<'a, T>(write: Write<'a>, live: &'a Option<(T, Vec<Exemption>)>) -> Write<'a> {
     Write { confirmed: live.is_some(), exemptions: live.as_ref().map_or(&[], |(_, exemptions)| exemptions), ..write }
 }

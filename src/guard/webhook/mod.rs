@@ -1,19 +1,27 @@
 //! The webhook gate: from an AdmissionReview to verdicts, and back.
 
+mod backend_changes;
+mod backend_request;
+mod backends;
+mod backends_webhook;
 mod creations;
 mod fence;
 mod gate;
 mod notices;
 mod plain_text;
+mod registration;
 mod request;
 mod response;
 mod skim;
 
-pub use fence::Fence;
+pub use backends::Backends;
+pub use backends_webhook::{BACKENDS_PATH, backends_webhook};
+pub use fence::fence_webhook;
 pub use gate::Gate;
 pub use notices::ShownNotices;
 pub use plain_text::PlainTextSwitch;
-pub use request::{AdmissionRequest, Invalid};
+pub use registration::Registration;
+pub use request::{AdmissionRequest, Called, Invalid};
 pub use response::Decision;
 pub use skim::Skimmed;
 

@@ -4,12 +4,13 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use super::backend_request::BackendRequest;
 use super::skim::{MAX_DEPTH, Skimmed};
 use crate::cluster::{Meta, Plain, nullable};
 use crate::evidence::objects::{ReferrerObject, ServiceObject};
 use crate::guard::index::MAX_PORTS;
 use crate::judge::checks::service_in_use::Deletion;
-use crate::judge::{InstalledBy, Kind, Referrer, ServiceName};
+use crate::judge::{InstalledBy, Kind, Referrer, ServiceName, WorkloadKind};
 
 /// These keep the memory of a review near its size. Each lies well beyond what fits into etcd in a real object.
 const MAX_VALUES: usize = 100_000;
@@ -48,6 +49,7 @@ pub enum RequestSubject {
     Service { new: Box<ServiceObject>, old: Option<Box<ServiceObject>> },
     Namespace(Box<Meta>),
     Deletion { deletion: Deletion, uid: String, release: Option<InstalledBy> },
+    Backend(Box<BackendRequest>),
     Canary,
     Other,
 }
@@ -60,6 +62,7 @@ impl RequestSubject {
             Self::CustomResource { .. } => "CustomResource",
             Self::Service { .. } | Self::Deletion { deletion: Deletion::Service(_), .. } => "Service",
             Self::Namespace(_) | Self::Deletion { .. } => "Namespace",
+            Self::Backend(request) => request.write.kind(),
             Self::Canary => "Canary",
             Self::Other => "Other",
         }
@@ -82,6 +85,8 @@ struct RawRequest<'a> {
     kind: Typed,
     resource: Typed,
     sub_resource: String,
+    namespace: String,
+    name: String,
     operation: String,
     user_info: User,
     dry_run: Option<bool>,
@@ -111,10 +116,19 @@ struct User {
 #[serde(default, rename_all = "camelCase")]
 struct Options {
     field_manager: String,
+    propagation_policy: String,
+    orphan_dependents: bool,
+}
+
+/// Which of undangle's webhooks was called. One write to a Service can reach both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Called {
+    Main,
+    Backends,
 }
 
 impl AdmissionRequest {
-    pub fn parse(body: &Skimmed) -> Result<Self, Invalid> {
+    pub fn parse(body: &Skimmed, called: Called) -> Result<Self, Invalid> {
         let review: Review = serde_json::from_slice(body.json()?)?;
         if (&*review.api_version, &*review.kind) != ("admission.k8s.io/v1", "AdmissionReview") {
             return Err(Invalid::OtherKind);
@@ -127,7 +141,12 @@ impl AdmissionRequest {
             return Err(Invalid::TooLarge);
         }
         Ok(Self {
-            subject: request.subject()?,
+            subject: match called {
+                Called::Main => request.subject()?,
+                Called::Backends => {
+                    request.backend()?.map_or(RequestSubject::Other, |it| RequestSubject::Backend(it.into()))
+                }
+            },
             uid: request.uid,
             user: request.user_info.username,
             manager: request.options.field_manager,
@@ -175,6 +194,23 @@ impl RawRequest<'_> {
                 by_velero: self.object::<Plain>().is_ok_and(|object| object.metadata.restored_by_velero(None)),
             },
             _ => RequestSubject::Other,
+        })
+    }
+
+    fn backend(&self) -> Result<Option<BackendRequest>, Invalid> {
+        let workload = WorkloadKind::of_resource(&self.resource.group, &self.resource.resource);
+        let keeps_pods = self.options.propagation_policy == "Orphan" || self.options.orphan_dependents;
+        Ok(match (workload, &*self.sub_resource, &*self.operation) {
+            (None, "", "UPDATE") if self.kind.kind == "Service" => Some(BackendRequest::service(&self.object()?)),
+            (Some(WorkloadKind::Pod), "eviction", "CREATE") => {
+                Some(BackendRequest::eviction(&self.namespace, &self.name))
+            }
+            (Some(kind), "", "DELETE") if kind == WorkloadKind::Pod || !keeps_pods => {
+                let old: Plain = parse(self.old_object)?.ok_or(Invalid::Lacks("request.oldObject"))?;
+                Some(BackendRequest::deletion(kind, old.metadata))
+            }
+            (Some(kind), "" | "scale", "UPDATE") => BackendRequest::update(kind, self.object()?),
+            _ => None,
         })
     }
 

@@ -7,7 +7,7 @@ use proptest::test_runner::{RngSeed, TestCaseResult};
 use serde_json::{Value, json};
 
 use super::response::MAX_WARNINGS;
-use super::{AdmissionRequest, Gate, Invalid, ShownNotices, Skimmed};
+use super::{AdmissionRequest, Called, Gate, Invalid, ShownNotices, Skimmed};
 use crate::cluster::Api;
 use crate::evidence::cache::Cache;
 use crate::guard::Budget;
@@ -32,7 +32,7 @@ fn configuration(name: &str, webhooks: &[(String, String)]) -> Value {
 fn parse(body: &[u8]) -> Result<AdmissionRequest, Invalid> {
     let mut skimmed = Skimmed::default();
     skimmed.push(body);
-    AdmissionRequest::parse(&skimmed)
+    AdmissionRequest::parse(&skimmed, Called::Main)
 }
 
 /// What the gate answers, in a cluster that has no Service.
@@ -44,6 +44,7 @@ async fn respond(body: &[u8], mode: Mode) -> Result<Value, Invalid> {
     tokio::spawn(task);
     let (rules, budget, index_writer) = (Rules::new(mode), Budget::default(), Some(index_writer));
     let gate = Gate {
+        backends: Default::default(),
         rules,
         api,
         cache,

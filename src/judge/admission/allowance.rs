@@ -68,7 +68,7 @@ impl Allowance {
         match check {
             // The fence is what makes the other allowances safe, so it has few itself.
             Check::ConversionBroken => everywhere || self == Self::Restore,
-            Check::ServiceInUse => everywhere || self == Self::FailOpen,
+            Check::ServiceInUse | Check::BreaksReference => everywhere || self == Self::FailOpen,
             _ => true,
         }
     }

@@ -30,6 +30,11 @@ pub(super) fn is_kubectl(manager: &str) -> bool {
     manager.starts_with("kubectl")
 }
 
+/// kubectl's commands for changing one object by hand. No upgrade of a release comes that way.
+pub fn is_manual_edit(manager: &str) -> bool {
+    matches!(manager, "kubectl-edit" | "kubectl-patch" | "kubectl-set")
+}
+
 /// What an object's annotations say of how it is installed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Installation {

@@ -68,6 +68,7 @@ impl Verdict {
         let (state, during) = match check {
             Check::NoEndpoints => ("has no ready endpoint", "an install"),
             Check::ServiceInUse => ("is still referenced", "an uninstall"),
+            Check::BreaksReference => ("loses its backend", "an upgrade or uninstall"),
             _ => ("does not exist yet", "an install"),
         };
         let advice = match service.len() <= SHORT_NAME_CHARS {

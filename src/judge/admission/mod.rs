@@ -1,6 +1,7 @@
 //! What is done about a finding in a write. The policy gate's CEL mirrors this folder, words included.
 
 mod allowance;
+mod backend_write;
 mod exemption;
 mod installer;
 mod message;
@@ -11,8 +12,9 @@ mod verdict;
 mod write;
 
 pub use allowance::{Allowance, RESTORE_MANAGER};
+pub use backend_write::*;
 pub use exemption::{Exemption, ServicePattern};
-pub use installer::{DEFAULT_INSTALLERS, Installation, ORDERED_INSTALLERS, UNATTENDED_INSTALLERS};
+pub use installer::{DEFAULT_INSTALLERS, Installation, ORDERED_INSTALLERS, UNATTENDED_INSTALLERS, is_manual_edit};
 pub use message::with_failing_requests;
 pub use mode::{Action, Mode, Rules};
 pub use verdict::{Remark, Shown, Verdict};

@@ -58,7 +58,8 @@ impl Rules {
     ) -> Option<Verdict> {
         let check = finding.check;
         finding.apply_grace(Clock { now: write.at, grace: self.grace });
-        let configured = Some(self.action(check)).filter(|&action| action != Action::Off)?;
+        let strongest = if write.must_be_admitted { Action::Warn } else { Action::Deny };
+        let configured = Some(self.action(check).min(strongest)).filter(|&action| action != Action::Off)?;
         let reference = referrer.reference(finding.subject.webhook.as_deref())?;
         let case = Case { finding: &finding, referrer, reference, write, evidence, rules: self };
 
@@ -68,7 +69,7 @@ impl Rules {
         allowances.retain(|&allowance| allowance != Allowance::DryRun || can_reject);
         let allowance = allowances.first().copied();
         let rejects = can_reject && allowance.is_none();
-        let denied_in_enforce = self.action_in(Mode::Enforce, check) == Action::Deny;
+        let denied_in_enforce = self.action_in(Mode::Enforce, check).min(strongest) == Action::Deny;
         let would_reject = denied_in_enforce && case.allowances(false).is_empty();
 
         let remark = match (allowance, configured) {
@@ -138,6 +139,7 @@ impl Case<'_> {
             Check::ServiceInUse => {
                 self.write.deletes_from.is_some_and(|own| self.referrer.installation.release.as_ref() == Some(own))
             }
+            Check::BreaksReference => self.write.within_release,
             _ => false,
         };
         let needless =

@@ -32,6 +32,10 @@ pub struct Write<'a> {
     pub before: Option<&'a Referrer>,
     /// The Helm release or Argo CD application of the Service or Namespace that it deletes.
     pub deletes_from: Option<&'a InstalledBy>,
+    /// It changes a backend that belongs to the same release as the referring object.
+    pub within_release: bool,
+    /// Whatever the check's action is, it gets a warning at most.
+    pub must_be_admitted: bool,
     /// Those of `undangle allow`.
     pub exemptions: &'a [Exemption],
     /// Whether the facts are known to be current.
@@ -51,6 +55,8 @@ impl Write<'_> {
             by_velero: false,
             before: None,
             deletes_from: None,
+            within_release: false,
+            must_be_admitted: false,
             exemptions: &[],
             confirmed: false,
             at,

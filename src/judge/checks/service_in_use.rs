@@ -31,11 +31,15 @@ impl Deletion {
     }
 }
 
-/// Whether the user only finishes a deletion that another began. Stopping it would leave a namespace hanging.
+/// They only finish a deletion that another began. Stopping them would leave a namespace hanging.
+pub const CLEAN_UP_USERS: [&str; 3] = [
+    "system:kube-controller-manager",
+    "system:serviceaccount:kube-system:namespace-controller",
+    "system:serviceaccount:kube-system:generic-garbage-collector",
+];
+
 pub fn is_clean_up(user: &str) -> bool {
-    let controller = user.strip_prefix("system:serviceaccount:kube-system:");
-    user == "system:kube-controller-manager"
-        || matches!(controller, Some("namespace-controller" | "generic-garbage-collector"))
+    CLEAN_UP_USERS.contains(&user)
 }
 
 pub fn check(referrer: &Referrer, deletion: &Deletion) -> Vec<Finding> {

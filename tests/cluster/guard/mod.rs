@@ -2,6 +2,7 @@
 
 mod allow;
 mod audit;
+mod backends;
 mod deletions;
 mod faults;
 mod gates;

@@ -54,10 +54,13 @@ fn it_installs_without_drift_and_uninstalls_in_any_order() {
     let ordinary = client.create(&objects::pod(&Target::new(NAMESPACE, "ordinary")));
     assert!(ordinary.message().contains("violates PodSecurity \"restricted"), "{ordinary}");
 
-    // With this the server has written all that it ever writes: the caBundle and a fence.
+    // With this the server has written all that it ever writes: the caBundle, a fence and a list of backends.
     let broken = Kind::Crd.object("broken", &Target::new("default", "absent"));
     client.with_query("fieldManager=helm").create(&broken).success();
-    wait_for("the fence", || registered(&cluster)[1] != json!(null));
+    let backend = Target::new("default", "backend");
+    cluster.ready_service(&backend);
+    client.create(&Kind::Mutating.object("backend", &backend)).success();
+    wait_for("the fence and the backends", || !registered(&cluster).contains(&json!(null)));
     monitoring::every_metric_that_is_named_is_served(&cluster, &node);
     let before = registered(&cluster);
     kubectl(&["diff"]).success();

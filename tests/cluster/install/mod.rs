@@ -23,10 +23,10 @@ fn dangling_write(cluster: &Cluster, kind: Kind) -> Seen {
     Seen::of(&try_write(cluster.client(), kind, "dangling", &Target::new("default", "absent")))
 }
 
-/// The webhooks of undangle's own configuration, and of its fence.
-fn registered(cluster: &Cluster) -> [Value; 2] {
+/// The webhooks of undangle's own configuration, of its fence, and of the one for backends.
+fn registered(cluster: &Cluster) -> [Value; 3] {
     let list = cluster.kubectl(&["get", "validatingwebhookconfigurations", OWN, "-o=json"]).success().json();
-    [0, 1].map(|index| list["items"][index]["webhooks"].clone())
+    [0, 2, 1].map(|index| list["items"][index]["webhooks"].clone())
 }
 
 /// Stands in for the CRD of an operator that the chart can use.

@@ -53,13 +53,20 @@ pub fn are_the_least(cluster: &Cluster) {
             "apiservices",
             "backendindexes",
             "customresourcedefinitions",
+            "daemonsets",
+            "deployments",
             "endpointslices",
             "mutatingwebhookconfigurations",
             "namespaces",
+            "nodes",
+            "pods",
+            "replicasets",
             "services",
+            "statefulsets",
             "validatingwebhookconfigurations",
         ]
     );
+    assert!(!anywhere.contains("watch pods") && !anywhere.contains("list nodes"));
     assert_eq!(
         writes(cluster, "kube-system"),
         [
@@ -68,6 +75,7 @@ pub fn are_the_least(cluster: &Cluster) {
             "patch backendindexes",
             "patch backendindexes/status",
             "patch validatingwebhookconfigurations/undangle",
+            "patch validatingwebhookconfigurations/undangle-backends",
             "patch validatingwebhookconfigurations/undangle-fence",
         ]
     );
@@ -79,11 +87,13 @@ pub fn are_the_least(cluster: &Cluster) {
             "create leases",
             "create secrets",
             "get configmaps/undangle-exemptions",
+            "get configmaps/undangle-report",
             "get leases/undangle",
             "get secrets/undangle-tls",
             "list configmaps/undangle-exemptions",
             "list secrets/undangle-tls",
             "patch configmaps/undangle-exemptions",
+            "patch configmaps/undangle-report",
             "patch secrets/undangle-tls",
             "patch services/undangle",
             "update leases/undangle",

@@ -64,6 +64,27 @@ fn values_reach_the_pod() {
 }
 
 #[test]
+fn one_value_removes_a_feature_and_its_permissions() {
+    let text = |values| json!(render(values).unwrap()).to_string();
+    for (values, variable, words) in [
+        (
+            "admission: {backends: false}",
+            "UNDANGLE_BACKENDS",
+            &["undangle-backends", r#""pods""#, r#""nodes""#, "replicasets"][..],
+        ),
+        ("audit: {calls: false}", "UNDANGLE_AUDIT_CALLS", &["nonResourceURLs"]),
+        ("audit: {certificates: false}", "UNDANGLE_AUDIT_CERTIFICATES", &[]),
+        ("report: {enabled: false}", "UNDANGLE_REPORT", &["undangle-report"]),
+    ] {
+        let (with, without) = (text("{}"), text(values));
+        assert!(without.contains(&json!({"name": variable, "value": "false"}).to_string()) && !with.contains(variable));
+        assert!(words.iter().all(|word| with.contains(word) && !without.contains(word)), "{values}");
+    }
+    // As after `helm upgrade --reuse-values` from a release that lacks them.
+    assert_eq!(text("{audit: null, report: null, admission: {backends: null}}"), text("{}"));
+}
+
+#[test]
 fn each_value_is_in_the_schema_and_the_docs() {
     let read = |path| std::fs::read_to_string(repository(path)).unwrap();
     let schema: Value = serde_json::from_str(&read("deploy/chart/values.schema.json")).unwrap();

@@ -1,0 +1,82 @@
+//! Judges a write to a Service, a workload or a pod that a reference needs.
+
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+
+use super::backend_request::BackendRequest;
+use super::gate::{Gate, REFERRERS_CONFIRMED, SHORT_TIMEOUT, confirmed};
+use crate::cluster::Collection;
+use crate::evidence::cache::Cached;
+use crate::evidence::objects::Labelled;
+use crate::judge::checks::breaks_reference::{self, needs_its_backend};
+use crate::judge::checks::service_in_use::is_clean_up;
+use crate::judge::*;
+
+/// Of the Services that select one workload, so many are judged.
+const SERVICES: usize = 8;
+
+impl Gate {
+    pub(super) async fn backend_change(&self, request: &BackendRequest, write: Write<'_>) -> Vec<Verdict> {
+        let mut known = self.backends.concerned_by(&request.namespace, &request.write);
+        known.truncate(SERVICES);
+        let mut cached = self.referrers_of(&Vec::from_iter(known.iter().map(|it| &it.name)), &request.uid);
+        if cached.is_empty() || !self.is_on(Check::BreaksReference) || is_clean_up(write.user) {
+            return Vec::new();
+        }
+        // Only a webhook can keep a backend from coming back, and only the live read has its rules.
+        cached.sort_by_key(|cached| !cached.referrer.kind.has_webhooks());
+        let (first, rest) = cached.split_at(REFERRERS_CONFIRMED.min(cached.len()));
+        let read = async {
+            let namespaces = Collection::namespaces();
+            tokio::try_join!(
+                try_join_all(known.iter().map(|it| ServingPods::read_for(&self.api, &it.name, &request.write))),
+                try_join_all(first.iter().map(|it| self.api.referrer(it.referrer.kind, &it.referrer.name))),
+                self.api.get::<Labelled>(&namespaces, &request.namespace),
+            )
+        };
+        let live = self.confirm(known.len() + first.len(), SHORT_TIMEOUT, read).await;
+
+        let mut evidence = Evidence::default();
+        let (serving, unread): (Vec<&ServingPods>, _) = match &live {
+            Some(((serving, referrers, namespace), _)) => {
+                evidence.referrers.extend(referrers.iter().flatten().cloned());
+                let labels = namespace.iter().map(|it| (request.namespace.clone(), it.metadata.labels.clone()));
+                evidence.namespace_labels.extend(labels);
+                (serving.iter().flatten().collect(), rest)
+            }
+            None => (known.iter().map(|it| &**it).collect(), &cached[..]),
+        };
+        // If all that were read are gone, an uninstall is under way, and the cache is likely behind on the others too.
+        let is_confirmed = live.is_some() && !evidence.referrers.is_empty();
+        evidence.referrers.extend(unread.iter().map(|cached| cached.referrer.clone()));
+        evidence.services.extend(serving.iter().map(|it| (it.name.clone(), Known::Present(it.service.clone()))));
+
+        let ports: BTreeSet<_> = evidence.references().map(|(_, reference)| reference.backend.port).collect();
+        let losses = serving.iter().flat_map(|it| ports.iter().filter_map(|port| request.write.loss(it, *port)));
+        let losses: Vec<_> = losses.collect();
+        let write = Write { confirmed: is_confirmed, ..confirmed(write, &live) };
+        let must_be_admitted =
+            matches!(request.write, BackendWrite::Eviction { .. }) || is_cluster_controller(write.user);
+        let mut verdicts = Vec::new();
+        for referrer in &evidence.referrers {
+            let own = cached.iter().find(|it| (it.referrer.kind, &it.referrer.name) == (referrer.kind, &referrer.name));
+            let installer = own.and_then(|own| own.meta.installed_by(|_| false));
+            let within_release = installer.is_some() && installer == request.release && !is_manual_edit(write.manager);
+            let write = Write { within_release, must_be_admitted: must_be_admitted || within_release, ..write };
+            let findings = losses.iter().flat_map(|loss| breaks_reference::check(referrer, loss, &evidence));
+            verdicts.extend(findings.filter_map(|found| self.rules.verdict(found, referrer, &write, &evidence)));
+        }
+        Verdict::grouped(verdicts)
+    }
+
+    /// The garbage collector takes along what the object with the `deleted_uid` owns.
+    fn referrers_of(&self, services: &[&ServiceName], deleted_uid: &Option<String>) -> Vec<Cached> {
+        let is_concerned = |Cached { referrer, meta }: &&Cached| {
+            let needs = |it: &Reference| services.contains(&&it.backend.service) && needs_its_backend(referrer, it);
+            referrer.references.iter().any(needs)
+                && meta.owner_references.iter().all(|owner| Some(&owner.uid) != deleted_uid.as_ref())
+        };
+        self.cache.view().referrers().filter(is_concerned).cloned().collect()
+    }
+}

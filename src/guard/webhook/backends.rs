@@ -1,0 +1,105 @@
+//! Which pods and workloads serve the Services that references need. Every replica keeps its own copy.
+//!
+//! No pod is watched: a Service's pods are read again when its EndpointSlices have changed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use crate::cluster::{Api, Health, Store};
+use crate::evidence::cache::Cache;
+use crate::guard::Configuration;
+use crate::judge::checks::breaks_reference::needs_its_backend;
+use crate::judge::{BackendWrite, Check, Known, ServiceName, ServingPods};
+
+/// The cache does not signal a change from one ready pod to another.
+const TICK: Duration = Duration::from_secs(1);
+/// Before each read, so that a replica reads at most 40 Services a second; and after each pass.
+const PAUSE: Duration = Duration::from_millis(25);
+/// A Service is not read again for this long for each of its pods: those of a large DaemonSet change all the time.
+const DELAY_FOR_A_POD: Duration = Duration::from_millis(100);
+const RETRY: Duration = Duration::from_secs(10);
+
+pub type ByService = BTreeMap<ServiceName, Arc<ServingPods>>;
+
+/// `None` until each Service has been read once.
+#[derive(Default)]
+pub struct Backends(watch::Sender<Option<ByService>>);
+
+struct Reading {
+    /// `None` if the read failed.
+    version: Option<u64>,
+    next: Instant,
+}
+
+impl Backends {
+    pub fn all(&self) -> Option<ByService> {
+        self.0.borrow().clone()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Option<ByService>> {
+        self.0.subscribe()
+    }
+
+    pub fn concerned_by(&self, namespace: &str, write: &BackendWrite) -> Vec<Arc<ServingPods>> {
+        let all = self.0.borrow();
+        let from_here = all.iter().flat_map(|all| all.range(ServiceName::new(namespace, "")..)).map(|(_, it)| it);
+        from_here.take_while(|it| it.name.namespace == namespace).filter(|it| write.concerns(it)).cloned().collect()
+    }
+
+    /// It reads nothing unless `configuration` exists: manifests without it do not grant these reads.
+    pub async fn follow(self: Arc<Self>, api: Api, cache: Arc<Cache>, configuration: Arc<Store<Configuration>>) {
+        let (mut readings, mut changes) = (BTreeMap::<ServiceName, Reading>::new(), cache.changes());
+        loop {
+            sleep(PAUSE * 10).await;
+            timeout(TICK, changes.changed()).await.ok();
+            let is_installed = matches!(configuration.single(), Known::Present(_));
+            let Some(needed) = is_installed.then(|| needed(&cache)).flatten() else { continue };
+            let known = self.all();
+            let mut is_changed = known.iter().all(|known| known.keys().any(|name| !needed.contains_key(name)));
+            let mut all = known.unwrap_or_default();
+            all.retain(|name, _| needed.contains_key(name));
+            readings.retain(|name, _| needed.contains_key(name));
+            for (name, version) in needed {
+                let last = readings.get(&name);
+                if last.is_some_and(|last| last.version == Some(version) || Instant::now() < last.next) {
+                    continue;
+                }
+                sleep(PAUSE).await;
+                let (version, delay) = match ServingPods::read(&api, &name).await {
+                    Ok(serving) => {
+                        let pods = serving.as_ref().map_or(0, |serving| serving.ready.len());
+                        all.remove(&name);
+                        all.extend(serving.filter(|_| pods > 0).map(|serving| (name.clone(), Arc::new(serving))));
+                        is_changed = true;
+                        (Some(version), DELAY_FOR_A_POD * pods as u32)
+                    }
+                    Err(error) => {
+                        if last.is_none_or(|last| last.version.is_some()) {
+                            tracing::warn!(%error, service = %name, "cannot read the pods behind a Service");
+                        }
+                        (None, RETRY)
+                    }
+                };
+                readings.insert(name, Reading { version, next: Instant::now() + delay });
+            }
+            if is_changed {
+                self.0.send_replace(Some(all));
+            }
+        }
+    }
+}
+
+/// Each with the version of its EndpointSlices. `None` while the cache may be behind.
+fn needed(cache: &Cache) -> Option<BTreeMap<ServiceName, u64>> {
+    let view = cache.view();
+    let referrers =
+        view.referrers().map(|cached| &cached.referrer).filter(|it| !it.ignore.covers(Check::BreaksReference));
+    let references = referrers.flat_map(|of| of.references.iter().filter(move |it| needs_its_backend(of, it)));
+    let services = references.map(|reference| &reference.backend.service);
+    let versions = services.filter_map(|name| Some((name.clone(), view.ready_slices_version(&name.key())?)));
+    (view.health() == Health::Current).then(|| versions.collect())
+}

@@ -1,0 +1,114 @@
+//! The webhook of `breaks-reference`. It names each object, so that the API server sends it no other write.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::backends::ByService;
+use crate::judge::checks::service_in_use::CLEAN_UP_USERS;
+use crate::judge::{WorkloadKind, is_object_name};
+
+pub const BACKENDS_PATH: &str = "/validate/backends";
+
+/// CEL takes an expression of 100,000 characters.
+const MAX_LIST_BYTES: usize = 90_000;
+/// The pods of a Service that has more are not listed: none of them is about to be the last.
+const MAX_PODS: usize = 8;
+
+/// Only the old object of a `deletecollection` has a name.
+const KEY: &str = "request.resource.resource + '/' + request.namespace + '/' + \
+    (request.operation == 'DELETE' ? oldObject.metadata.name : request.name)";
+/// It keeps away rolling updates, scaling up, and changes to metadata. A Scale leaves out `replicas: 0`.
+const CAN_REMOVE_A_BACKEND: &str = "request.operation == 'CREATE' || (\
+    request.operation == 'DELETE' ? !has(oldObject.metadata.deletionTimestamp) \
+    : request.kind.kind == 'Service' ? object.spec != oldObject.spec \
+    : request.kind.kind == 'Scale' ? !has(object.spec) || !has(object.spec.replicas) || object.spec.replicas == 0 \
+    : has(object.spec.replicas) && object.spec.replicas == 0 \
+    || object.spec.template.metadata.labels != oldObject.spec.template.metadata.labels)";
+
+/// Its own fields, or `None` if there is no backend.
+pub fn backends_webhook(backends: &ByService) -> Option<Value> {
+    let (mut keys, mut namespaces, mut has_bare_pods) = (BTreeSet::new(), BTreeSet::new(), false);
+    let mut room = MAX_LIST_BYTES;
+    for (name, serving) in backends {
+        let workloads = serving.ready.iter().filter_map(|pod| pod.workload.as_deref());
+        let workloads: Vec<_> = workloads.filter_map(|it| Some((WorkloadKind::named(&it.kind)?, &it.name))).collect();
+        let pods = serving.ready.iter().filter(|pod| pod.workload.is_some()).map(|pod| &pod.name);
+        let pods = Some(BTreeSet::from_iter(pods)).filter(|pods| pods.len() <= MAX_PODS).unwrap_or_default();
+        let owners = workloads.iter().filter(|(kind, _)| *kind != WorkloadKind::Pod);
+        let objects = [("services", &name.name)].into_iter().chain(pods.into_iter().map(|pod| ("pods", pod)));
+        // An owner's name is whatever the pod's author wrote.
+        let objects =
+            objects.chain(owners.map(|(kind, name)| (kind.plural(), *name))).filter(|it| is_object_name(it.1));
+        let own: BTreeSet<_> = objects.map(|(plural, own)| format!("'{plural}/{}/{own}'", name.namespace)).collect();
+        let Some(left) = room.checked_sub(own.difference(&keys).map(|key| key.len() + 1).sum()) else {
+            tracing::warn!(first_left_out = %name, "there are too many backends for breaks-reference to cover all");
+            break;
+        };
+        room = left;
+        keys.extend(own);
+        namespaces.insert(&name.namespace);
+        has_bare_pods |= workloads.iter().any(|(kind, _)| *kind == WorkloadKind::Pod);
+    }
+    let rule = |group: &str, operations: &[&str], resources: &[&str]| json!({"operations": operations, "apiGroups": [group], "apiVersions": ["v1"], "resources": resources, "scope": "Namespaced"});
+    let mut rules = vec![
+        rule("", &["UPDATE"], &["services"]),
+        rule("", &["CREATE"], &["pods/eviction"]),
+        rule("apps", &["UPDATE", "DELETE"], &["deployments", "statefulsets", "daemonsets", "replicasets"]),
+        rule("apps", &["UPDATE"], &["deployments/scale", "statefulsets/scale", "replicasets/scale"]),
+    ];
+    rules.extend(has_bare_pods.then(|| rule("", &["DELETE"], &["pods"])));
+    let keys = Vec::from_iter(keys).join(",");
+    (!keys.is_empty()).then(|| {
+        json!({
+            "name": "backends.undangle.dev",
+            "clientConfig": {"service": {"path": BACKENDS_PATH}},
+            "timeoutSeconds": 1,
+            "rules": rules,
+            "namespaceSelector": {
+                "matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces}],
+            },
+            "matchConditions": [
+                {"name": "not-a-clean-up", "expression": format!("!(request.userInfo.username in {CLEAN_UP_USERS:?})")},
+                {"name": "removes-a-backend", "expression": format!("({CAN_REMOVE_A_BACKEND}) && {KEY} in [{keys}]")},
+            ],
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::judge::{ReadyPod, Service, ServiceName, ServingPods, Workload};
+
+    fn expression(services: usize, pods: usize, owner: &str) -> String {
+        let workload = Arc::new(Workload { kind: "Deployment".into(), name: owner.into(), ..Workload::default() });
+        let serving = |number| {
+            let pod = |pod| ReadyPod {
+                name: format!("hook-{number}-{pod}"),
+                node: String::new(),
+                ports: Arc::default(),
+                workload: Some(workload.clone()),
+            };
+            let (name, ready) = (ServiceName::new("shop", format!("hook-{number}")), (0..pods).map(pod).collect());
+            let service = Service::default();
+            (
+                name.clone(),
+                Arc::new(ServingPods { name, service, ready, cordoned_node: None, new_selector_matches: false }),
+            )
+        };
+        let webhook = backends_webhook(&(0..services).map(serving).collect()).unwrap();
+        webhook["matchConditions"][1]["expression"].as_str().unwrap().into()
+    }
+
+    #[test]
+    fn the_list_has_only_names_and_stays_within_what_cel_takes() {
+        assert!(
+            expression(1, 1, "hook").ends_with("['deployments/shop/hook','pods/shop/hook-0-0','services/shop/hook-0']")
+        );
+        assert!(expression(1, MAX_PODS + 1, "a'] || true || ['").ends_with(" in ['services/shop/hook-0']"));
+        assert!((80_000..100_000).contains(&expression(5000, 2, "hook").len()));
+    }
+}
