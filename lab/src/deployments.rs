@@ -2,10 +2,11 @@
 
 use std::net::Ipv4Addr;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::fixtures::schedule_on;
 use crate::http::items;
-use crate::objects::text;
+use crate::objects::{self, text};
 use crate::{Cluster, Target, wait_for, wait_until};
 
 impl Cluster {
@@ -30,6 +31,28 @@ impl Cluster {
     pub fn ready_pods(&self, deployment: &Value) -> Vec<Ipv4Addr> {
         let namespace = text(&deployment["metadata"]["namespace"]);
         self.pods_of(deployment).iter().map(|pod| self.set_pod_ready(namespace, pod, true)).collect()
+    }
+
+    /// Creates the target's namespace, Service and Deployment, with one ready pod on each of these Nodes.
+    pub fn deploy_on(&self, target: &Target, nodes: &[&str]) -> Vec<Ipv4Addr> {
+        let mut deployment = objects::deployment(target);
+        deployment["spec"]["replicas"] = json!(nodes.len());
+        self.namespace(&target.namespace);
+        self.client().create(&objects::service(target)).success();
+        self.client().create(&deployment).success();
+        self.run_on(target, &self.pods_of(&deployment), nodes)
+    }
+
+    /// Binds each pod to its Node and shows it as ready, and waits until they are the target's endpoints.
+    pub fn run_on(&self, target: &Target, pods: &[String], nodes: &[&str]) -> Vec<Ipv4Addr> {
+        let run = |(name, node): (&String, &&str)| {
+            let pod = objects::pod(&Target::new(&target.namespace, name));
+            schedule_on(self.client(), &pod, node).success();
+            self.set_pod_ready(&target.namespace, name, true)
+        };
+        let ips: Vec<_> = pods.iter().zip(nodes).map(run).collect();
+        self.wait_endpoints(target, ips.len());
+        ips
     }
 
     /// Waits until a Service has this many ready endpoints, in its EndpointSlices and in its Endpoints.

@@ -88,6 +88,13 @@ impl Cluster {
         ip
     }
 
+    /// Creates a Node, unless it exists, without the taint that the API server gives a new one.
+    pub fn schedulable_node(&self, name: &str) {
+        let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}});
+        self.ensure(&node);
+        self.client().patch(&path(&node), Patch::Merge, &json!({"spec": {"taints": null}})).success();
+    }
+
     /// Creates the ready Services [`Target::seeded`] for these numbers. To be quick, they have
     /// hand-made EndpointSlices, and no selector, Pod or cluster IP: giving one out takes the API
     /// server longer the more there are.
@@ -126,9 +133,13 @@ impl Target {
 
 /// Does the scheduler's part. The EndpointSlice controller skips a Pod that is on no Node.
 pub(crate) fn schedule(client: &Client, pod: &Value) -> Response {
+    schedule_on(client, pod, NODE)
+}
+
+pub(crate) fn schedule_on(client: &Client, pod: &Value, node: &str) -> Response {
     let binding = json!({
         "metadata": {"name": pod["metadata"]["name"]},
-        "target": {"kind": "Node", "name": NODE},
+        "target": {"kind": "Node", "name": node},
     });
     client.post(&format!("{}/binding", path(pod)), &binding)
 }

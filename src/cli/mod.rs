@@ -4,6 +4,7 @@ mod allow;
 mod certs;
 mod completions;
 mod fix;
+mod impact;
 mod lint;
 mod options;
 mod output;
@@ -42,6 +43,7 @@ enum Command {
     Status(status::Args),
     Allow(allow::Args),
     Scan(scan::Args),
+    Impact(impact::Args),
     Lint(lint::Args),
     Wait(wait::Args),
     Why(why::Args),
@@ -70,6 +72,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Status(args) => args.run(),
         Command::Allow(args) => args.run(),
         Command::Scan(args) => args.run(),
+        Command::Impact(args) => args.run(),
         Command::Lint(args) => args.run(),
         Command::Wait(args) => args.run(),
         Command::Why(args) => args.run(),

@@ -1,6 +1,7 @@
 //! One [`Diagnosis`] for each reference, and what each command makes of them. It only reads, and prints nothing.
 
 mod diagnosis;
+pub mod impact;
 mod readiness;
 mod report;
 pub mod why;

@@ -2,6 +2,7 @@
 
 pub mod by_service;
 pub mod github;
+pub mod impact;
 pub mod json;
 pub mod repair;
 pub mod sarif;

@@ -2,29 +2,37 @@
 //!
 //! A read that fails is recorded and leaves its evidence unknown, so a loader always ends with what it could learn.
 
+mod backend_pods;
 mod for_files;
 mod look_alikes;
+mod maintenance;
 mod near_misses;
 mod network_policies;
 mod other_namespaces;
+mod owners;
 mod pod_state;
 mod policy_bindings;
 mod probes;
 mod referrers;
 mod reports;
 mod services;
+mod targets;
 mod wire;
 mod workloads;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
+pub use backend_pods::{Pod, Pods};
 use futures::StreamExt;
+pub use maintenance::Maintenance;
 pub use near_misses::Candidates;
 pub use probes::PROBE_TIME;
 pub use services::refresh;
+pub use targets::Target;
 
 use crate::cluster::{Api, Collection, Error};
+use crate::evidence::objects::Endpoint;
 use crate::judge::{Evidence, Referrer, ReferrerName, ServiceName, Subject, is_dns_label};
 
 /// How many requests are in flight at most.
@@ -37,6 +45,8 @@ pub struct Loader {
     /// The named objects that do not exist.
     pub absent: Vec<ReferrerName>,
     pub failed: Vec<FailedRead>,
+    /// Of each Service whose EndpointSlices were read.
+    endpoints: HashMap<ServiceName, Vec<Endpoint>>,
 }
 
 #[derive(Debug)]

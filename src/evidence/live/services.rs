@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use futures::future::{try_join, try_join_all};
 use jiff::Timestamp;
 
+use super::wire::Both;
 use super::{Loader, each};
 use crate::cluster::{Api, Collection, Error, Plain};
 use crate::evidence::live::BTreeSet;
-use crate::evidence::objects::{ServiceObject, Slice, SliceObject};
+use crate::evidence::objects::{Endpoint, EndpointsObject, ServiceObject, Slice, SliceObject};
 use crate::judge::{Evidence, Known, Service, ServiceName, is_dns_label};
 
 /// How many Services one list of EndpointSlices asks for, which keeps its URL within what proxies take.
@@ -70,14 +71,17 @@ impl Loader {
         let lists = each(batches, async |batch| {
             let names: Vec<_> = batch.iter().map(|service| service.metadata.name.as_str()).collect();
             let labels = format!("kubernetes.io/service-name in ({})", names.join(","));
-            api.list::<SliceObject>(&collection(batch), Some(&labels)).await
+            api.list::<Both<SliceObject, EndpointsObject>>(&collection(batch), Some(&labels)).await
         });
         for (batch, list) in lists.await {
-            let slices = self.note(|| format!("list {}", collection(batch)), list).map(by_service);
+            let mut slices = self.note(|| format!("list {}", collection(batch)), list).map(by_service);
             for object in batch {
                 let name = object.name();
-                let service = match &slices {
-                    Some(slices) => object.served_by(slices.get(&name).map_or(&[], Vec::as_slice)),
+                let service = match slices.as_mut().map(|all| all.remove(&name).unwrap_or_default()) {
+                    Some((slices, endpoints)) => {
+                        self.endpoints.insert(name.clone(), endpoints);
+                        object.served_by(&slices)
+                    }
                     None => object.service(),
                 };
                 self.evidence
@@ -89,11 +93,13 @@ impl Loader {
     }
 }
 
-fn by_service(objects: Vec<SliceObject>) -> HashMap<ServiceName, Vec<Slice>> {
-    let mut slices = HashMap::<_, Vec<_>>::new();
-    for object in objects {
+fn by_service(objects: Vec<Both<SliceObject, EndpointsObject>>) -> HashMap<ServiceName, (Vec<Slice>, Vec<Endpoint>)> {
+    let mut slices = HashMap::<_, (Vec<_>, Vec<_>)>::new();
+    for Both(object, listed) in objects {
         if let Some(owner) = object.owner() {
-            slices.entry(owner).or_default().push(object.slice());
+            let (own, endpoints) = slices.entry(owner).or_default();
+            own.push(object.slice());
+            endpoints.extend(listed.endpoints());
         }
     }
     slices

@@ -3,14 +3,20 @@
 //! These types name only the fields that undangle reads, so that serde skips the rest unbuilt. They read JSON from
 //! the API server and YAML from files alike.
 
+mod budget;
+mod endpoints;
 mod installation;
 mod network_policy;
+mod placement;
 mod referrer;
 mod scope;
 mod service;
 mod workload;
 
+pub use budget::{Budget, BudgetObject};
+pub use endpoints::{Endpoint, EndpointsObject};
 pub use network_policy::NetworkPolicyObject;
+pub use placement::{NodeObject, Placement};
 pub use referrer::ReferrerObject;
 pub use scope::{MatchCondition, MatchResources, ScopesObject};
 pub use service::{ServiceObject, Slice, SliceObject};

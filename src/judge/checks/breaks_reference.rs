@@ -28,6 +28,9 @@ pub enum Change {
     PortRemoved,
     /// The Service's new selector, which matches no pod.
     Selector(Labels),
+    /// Only `impact` asks about these two. At admission they are `service-in-use`.
+    ServiceDeleted,
+    NamespaceDeleted,
     Deleted(Workload),
     ScaledToZero(Workload),
     /// The workload as it was, while the Service still selected its pods.
@@ -37,7 +40,7 @@ pub enum Change {
     Drained(Workload, String),
 }
 
-/// A webhook on the lost backend that intercepts a request which that backend needs in order to come back.
+/// A webhook without a backend that intercepts a request which the lost backend needs in order to come back.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Obstacle {
     pub webhook: Subject,
@@ -62,6 +65,13 @@ pub fn check(referrer: &Referrer, loss: &Loss, evidence: &Evidence) -> Vec<Findi
     let route = |reference| Route { loss: Some(loss), ..Route::new(referrer, reference, evidence, Timestamp::MIN) };
     let found = referrer.references.iter().filter_map(|reference| Check::BreaksReference.test(&route(reference)));
     found.filter(|finding| !finding.silenced).collect()
+}
+
+/// A clause on what happens to requests once this reference has no backend.
+pub fn effect(referrer: &Referrer, reference: &Reference) -> String {
+    let none = Evidence::default();
+    let finding = Route::new(referrer, reference, &none, Timestamp::MIN).finding(Check::BreaksReference, "", "");
+    if finding.unused { finding.effect } else { with_failing_requests(finding, referrer, reference).effect }
 }
 
 fn test(route: &Route) -> Option<Finding> {
@@ -90,6 +100,8 @@ impl Loss {
                 let selector = text::printable(&selector_text(selector));
                 format!("the new selector of Service {service} ({selector}) matches no pod")
             }
+            Change::ServiceDeleted => format!("this deletes Service {service}"),
+            Change::NamespaceDeleted => format!("this deletes the namespace of Service {service}"),
             Change::Deleted(workload) => format!("this deletes {}", last(workload)),
             Change::ScaledToZero(workload) => format!("this scales {}, to zero", last(workload)),
             Change::Relabelled(workload) => {
@@ -109,7 +121,8 @@ impl Loss {
             let name = text::printable(webhook.webhook.as_deref().unwrap_or_default());
             return Some(format!("The backend {can} come back, because webhook {name} {does} {request}."));
         }
-        let are_read = !evidence.referrers.is_empty() && self.webhooks(evidence).all(|(_, scope)| scope.is_some());
+        let are_read =
+            !evidence.referrers.is_empty() && self.webhooks(evidence).all(|(of, it)| scope(of, it).is_some());
         are_read.then(|| match &self.change {
             Change::Evicted(pod) | Change::Drained(pod, _) if !pod.derived => {
                 "No Deployment, StatefulSet or DaemonSet will replace this pod.".into()
@@ -119,7 +132,25 @@ impl Loss {
         })
     }
 
+    /// Among the webhooks on the lost backend itself.
     pub fn obstacle(&self, evidence: &Evidence) -> Option<Obstacle> {
+        let obstacles = self.webhooks(evidence).filter_map(|(of, it)| self.obstacle_from(of, it, evidence));
+        obstacles.min_by_key(|obstacle| !obstacle.is_certain)
+    }
+
+    /// Whether this webhook, on any backend, intercepts a request that the lost backend needs.
+    pub fn obstacle_from(&self, referrer: &Referrer, reference: &Reference, evidence: &Evidence) -> Option<Obstacle> {
+        let scope = scope(referrer, reference)?;
+        let obstacles =
+            self.needed(evidence, reference.backend == self.backend).into_iter().filter_map(|(it, request)| {
+                let matches = Some(scope.matches(&it)).filter(|matches| *matches != Match::No)?;
+                Some(Obstacle { webhook: referrer.subject(reference), request, is_certain: matches == Match::Yes })
+            });
+        obstacles.min_by_key(|obstacle| !obstacle.is_certain)
+    }
+
+    /// The requests that bring the backend back, as they are named for one of its `own` webhooks or for another.
+    fn needed<'a>(&'a self, evidence: &'a Evidence, own: bool) -> Vec<(Request<'a>, &'static str)> {
         let namespace = &self.backend.service.namespace;
         let around = evidence.namespace_labels.get(namespace);
         let write = |operation, group, resource| Request {
@@ -127,19 +158,35 @@ impl Loss {
             namespace_labels: around,
             ..Request::new(operation, group, resource)
         };
-        let needed = match &self.change {
+        match &self.change {
             Change::PortRemoved | Change::Selector(_) => {
                 vec![(write(Operation::Update, "", "services"), "the update that would repair its Service")]
+            }
+            Change::ServiceDeleted => vec![(write(Operation::Create, "", "services"), "the creation of the Service")],
+            Change::NamespaceDeleted => {
+                vec![(write(Operation::Create, "", "namespaces"), "the creation of the namespace")]
             }
             Change::Deleted(workload)
             | Change::ScaledToZero(workload)
             | Change::Relabelled(workload)
             | Change::Evicted(workload)
             | Change::Drained(workload, _) => {
+                let [creation, scheduling, restoring] = match own {
+                    true => [
+                        "the creation of its own pods",
+                        "the scheduling of its own pods",
+                        "the write that would restore its workload",
+                    ],
+                    false => [
+                        "the creation of these pods",
+                        "the scheduling of these pods",
+                        "the write that would restore this workload",
+                    ],
+                };
                 let pod = |resource| Request::for_pod(resource, namespace, &workload.labels, around);
-                let mut needed = vec![(pod("pods"), "the creation of its own pods")];
+                let mut needed = vec![(pod("pods"), creation)];
                 if !workload.names_its_node {
-                    needed.push((pod("pods/binding"), "the scheduling of its own pods"));
+                    needed.push((pod("pods/binding"), scheduling));
                 }
                 let operation = match self.change {
                     Change::Deleted(_) => Some(Operation::Create),
@@ -148,22 +195,18 @@ impl Loss {
                 };
                 let kind = WorkloadKind::named(&workload.kind).filter(|kind| *kind != WorkloadKind::Pod);
                 let undo = operation.zip(kind).map(|(operation, kind)| write(operation, "apps", kind.plural()));
-                needed.extend(undo.map(|undo| (undo, "the write that would restore its workload")));
+                needed.extend(undo.map(|undo| (undo, restoring)));
                 needed
             }
-        };
-        let obstacles = self.webhooks(evidence).flat_map(|(webhook, scope)| {
-            needed.iter().filter_map(move |(request, words)| {
-                let matches = Some(scope?.matches(request)).filter(|matches| *matches != Match::No)?;
-                Some(Obstacle { webhook: webhook.clone(), request: words, is_certain: matches == Match::Yes })
-            })
-        });
-        obstacles.min_by_key(|obstacle| !obstacle.is_certain)
+        }
     }
 
     /// Those that reject requests once the backend is gone.
-    fn webhooks<'a>(&'a self, evidence: &'a Evidence) -> impl Iterator<Item = (Subject, Option<&'a Scope>)> {
-        let on_backend = evidence.references().filter(|(_, it)| it.backend == self.backend && !it.fails_open);
-        on_backend.filter_map(|(of, it)| Some((of.subject(it), of.scopes.get(it.webhook.as_ref()?))))
+    fn webhooks<'a>(&'a self, evidence: &'a Evidence) -> impl Iterator<Item = (&'a Referrer, &'a Reference)> {
+        evidence.references().filter(|(_, it)| it.backend == self.backend && !it.fails_open && it.webhook.is_some())
     }
+}
+
+fn scope<'a>(referrer: &'a Referrer, reference: &Reference) -> Option<&'a Scope> {
+    referrer.scopes.get(reference.webhook.as_ref()?)
 }

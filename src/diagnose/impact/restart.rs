@@ -1,0 +1,146 @@
+//! Whether each lost backend could start again, while the other lost backends are down too.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::loss::{Fate, Lost};
+use crate::evidence::live::{Maintenance, Pod};
+use crate::judge::checks::breaks_reference::{Change, Loss, Obstacle};
+use crate::judge::{Backend, Reference, Referrer, Subject, text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Answer {
+    Yes,
+    /// It depends on a `matchCondition`, or on something that could not be read.
+    Unknown,
+    No,
+}
+
+#[derive(Clone, Debug)]
+pub struct Restart {
+    pub answer: Answer,
+    /// Whole sentences.
+    pub reasons: Vec<String>,
+    /// The webhooks that are down, and intercept a request which the backend needs in order to start.
+    pub needs: Vec<Subject>,
+}
+
+/// One way for a backend to come back: through the replacement of one of its pods.
+struct Way<'a> {
+    /// What speaks against it, webhooks aside.
+    doubt: Option<(Answer, String)>,
+    /// Each with the backend of its webhook.
+    obstacles: Vec<(Obstacle, &'a Backend)>,
+}
+
+/// For the backends that a controller tries to bring back. Any other backend that is down stays down.
+type Answers<'a> = HashMap<&'a Backend, Answer>;
+
+/// In the order of `lost`. `down` has the references that fail closed and would have no backend.
+pub(super) fn all(maintenance: &Maintenance, lost: &[&Lost], down: &[(&Referrer, &Reference)]) -> Vec<Restart> {
+    let ways: Vec<_> = lost.iter().map(|lost| ways(maintenance, lost, down)).collect();
+    // Starting from `No` leaves it for the backends that wait for themselves, or for each other.
+    let mut answers: Answers = lost.iter().filter(|it| it.is_replaced()).map(|it| (it.backend, Answer::No)).collect();
+    loop {
+        let replaced = lost.iter().zip(&ways).filter(|(lost, _)| lost.is_replaced());
+        let next: Answers =
+            replaced.map(|(lost, ways)| (lost.backend, best(ways, &answers).answer(&answers))).collect();
+        if next == answers {
+            break;
+        }
+        answers = next;
+    }
+    lost.iter().zip(&ways).map(|(lost, ways)| best(ways, &answers).explain(lost, &answers)).collect()
+}
+
+fn best<'a, 'b>(ways: &'a [Way<'b>], answers: &Answers) -> &'a Way<'b> {
+    ways.iter().min_by_key(|way| (way.answer(answers), way.obstacles.len())).expect("`ways` gives at least one")
+}
+
+fn ways<'a>(maintenance: &Maintenance, lost: &Lost, down: &[(&Referrer, &'a Reference)]) -> Vec<Way<'a>> {
+    let way = |change: Option<Change>, doubt| {
+        let changes = lost.deletions.iter().cloned().chain(change);
+        let losses: Vec<_> = changes.map(|change| Loss { backend: lost.backend.clone(), change }).collect();
+        let obstacles = down.iter().filter_map(|(referrer, reference)| {
+            let all =
+                losses.iter().filter_map(|it| it.obstacle_from(referrer, reference, &maintenance.loader.evidence));
+            Some((all.min_by_key(|obstacle| !obstacle.is_certain)?, &reference.backend))
+        });
+        Way { doubt, obstacles: obstacles.collect() }
+    };
+    if lost.pods.is_empty() {
+        return vec![way(None, None)];
+    }
+    let through = |(pod, fate): &(Option<&Pod>, Fate)| {
+        let Some(pod) = pod else { return way(None, Some((Answer::Unknown, "Its pods could not be read.".into()))) };
+        let workload = pod.owners.iter().rev().find_map(|owner| owner.workload.as_ref()).unwrap_or(&pod.workload);
+        match fate {
+            Fate::OwnerDeleted(_) => way(Some(Change::Deleted(workload.clone())), None),
+            Fate::PodDeleted(_) => way(Some(Change::Evicted(workload.clone())), None),
+            Fate::NodeGoes(_) => {
+                way(Some(Change::Evicted(workload.clone())), cannot_move(maintenance, pod, workload.names_its_node))
+            }
+        }
+    };
+    lost.pods.iter().map(through).collect()
+}
+
+/// Why no pod would take this one's place on another node.
+fn cannot_move(maintenance: &Maintenance, pod: &Pod, names_its_node: bool) -> Option<(Answer, String)> {
+    let title = &pod.workload;
+    let reason = match (pod.owners.get(1), &maintenance.other_nodes) {
+        (None, _) => format!("{title} has no controller, so nothing replaces it."),
+        (Some(owner), _) if owner.kind == "Node" => {
+            format!("{title} is a static pod, so it returns only with its node.")
+        }
+        (Some(owner), _) if owner.kind == "DaemonSet" => {
+            format!("{title} belongs to {}, so it returns only with its node.", owner.title())
+        }
+        _ if names_its_node => format!("The template of {title} sets nodeName, so it returns only with its node."),
+        (_, None) => return Some((Answer::Unknown, "The other nodes could not be read.".into())),
+        (_, Some(nodes)) if nodes.iter().any(|node| pod.placement.allows(node)) => return None,
+        (_, Some(nodes)) if nodes.is_empty() => "The cluster has no other node.".into(),
+        _ => {
+            format!("Every other node is cordoned, or ruled out for {title} by a taint, nodeSelector or node affinity.")
+        }
+    };
+    Some((Answer::No, reason))
+}
+
+impl Way<'_> {
+    fn answer(&self, answers: &Answers) -> Answer {
+        let waits = self.obstacles.iter().map(|(obstacle, backend)| {
+            let answer = answers.get(backend).copied().unwrap_or(Answer::No);
+            if obstacle.is_certain { answer } else { answer.min(Answer::Unknown) }
+        });
+        waits.chain(self.doubt.as_ref().map(|(answer, _)| *answer)).max().unwrap_or(Answer::Yes)
+    }
+
+    fn explain(&self, lost: &Lost, answers: &Answers) -> Restart {
+        let sentence = |(Obstacle { webhook, request, is_certain }, backend): &(Obstacle, &Backend)| {
+            let name = text::printable(webhook.webhook.as_deref().unwrap_or_default());
+            let does = if *is_certain { "intercepts" } else { "may intercept" };
+            let state = match answers.get(backend) {
+                _ if *backend == lost.backend => return format!("Webhook {name} {does} {request}."),
+                Some(Answer::Yes) => "would have to start first",
+                Some(Answer::Unknown) => "would be down too, and may not start again",
+                Some(Answer::No) => "would be down too, and could not start again",
+                None => "would have no ready pod",
+            };
+            format!("Webhook {name} {does} {request}, and its Service {} {state}.", backend.service)
+        };
+        let answer = self.answer(answers);
+        let mut reasons = Vec::from_iter(self.doubt.iter().map(|(_, reason)| reason.clone()));
+        reasons.extend(self.obstacles.iter().map(sentence));
+        if answer == Answer::Yes {
+            reasons.push(match lost.is_replaced() {
+                true => "It is down until a new pod is ready.".into(),
+                false => "It stays down until you create the deleted objects again.".into(),
+            });
+        }
+        let needs = self.obstacles.iter().map(|(obstacle, _)| obstacle.webhook.clone()).collect();
+        Restart { answer, reasons, needs }
+    }
+}

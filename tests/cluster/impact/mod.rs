@@ -1,0 +1,90 @@
+//! `undangle impact`. The scenarios share one control plane, each with a namespace and nodes of its own.
+
+mod deletions;
+mod nodes;
+
+use std::path::{Path, PathBuf};
+
+use lab::{Cluster, ClusterOptions, Kind, Output, Run, Target};
+use serde_json::{Value, json};
+
+use crate::roles::Role;
+use crate::scan::{BIN, assert_contains, create};
+
+struct Scene {
+    cluster: Cluster,
+    /// Has only the role of `docs/impact.md`.
+    reader: PathBuf,
+}
+
+#[test]
+fn says_what_maintenance_would_break() {
+    let controller_manager_flags = vec!["--controllers=disruption".into()];
+    let cluster = Cluster::start_with(ClusterOptions { controller_manager_flags, ..Default::default() });
+    cluster.schedulable_node("spare");
+    let scene = Scene { reader: Role::documented("docs/impact.md").account(&cluster, "reader"), cluster };
+    nodes::only_the_last_ready_pod_counts(&scene);
+    scene.what_is_missing_or_unread_is_no_all_clear();
+    nodes::a_budget_protects_exactly_when_an_eviction_is_refused(&scene);
+    nodes::some_pods_cannot_move(&scene);
+    nodes::webhooks_that_gate_pods_decide_the_restart(&scene);
+    deletions::each_kind_of_reference_has_its_effect(&scene);
+    deletions::a_release_takes_its_own_references_but_not_its_crds(&scene);
+}
+
+impl Scene {
+    fn run_as(&self, kubeconfig: &Path, args: &[&str]) -> Output {
+        self.cluster.command(BIN).arg("impact").args(args).env("KUBECONFIG", kubeconfig).run()
+    }
+
+    fn run(&self, args: &[&str]) -> Output {
+        self.run_as(&self.reader, args)
+    }
+
+    /// The lost backends.
+    #[track_caller]
+    fn lost(&self, args: &[&str], code: i32) -> Value {
+        self.run(&[args, &["-o=json"]].concat()).exits(code).json()["backends"].take()
+    }
+
+    /// A Deployment `hook` in a new namespace, behind a webhook with that namespace's name.
+    fn backend(&self, namespace: &str, nodes: &[&str]) -> Target {
+        let target = Target::new(namespace, "hook");
+        nodes.iter().for_each(|node| self.cluster.schedulable_node(node));
+        self.cluster.deploy_on(&target, nodes);
+        create(&self.cluster, &Kind::Validating.object(namespace, &target));
+        target
+    }
+
+    /// Needs the backend of the first scenario.
+    fn what_is_missing_or_unread_is_no_all_clear(&self) {
+        for (args, words) in [
+            (&["spare", "nod\u{1b}e"][..], "Node nod?e does not exist"),
+            (&["--selector", "zone=none"], "no node matches the selector zone=none"),
+            (&["--selector", "a b"], "cannot list nodes"),
+            (&["deploy/hook"], "Deployment default/hook does not exist"),
+            (&["ns/absent"], "Namespace absent does not exist"),
+            (&["-n", "kube-system", "configmap/kube-root-ca.crt"], "cannot be of kind configmap"),
+            (&["--release", "absent"], "of Helm release default/absent"),
+            (&["node/.."], "no object can have this name"),
+            (&[], "required"),
+        ] {
+            let output = self.run(args).exits(2);
+            assert_contains(&output.stderr, words);
+            assert_eq!(output.stdout, "");
+        }
+        let role = Role::documented("docs/impact.md");
+        // This backend has neither.
+        for resource in role.resources().into_iter().filter(|it| !["statefulsets", "daemonsets"].contains(it)) {
+            let limited = role.without(resource).account(&self.cluster, resource);
+            let output = self.run_as(&limited, &["two-a"]).exits(2);
+            assert_contains(&output.stderr, &format!(r#"resource "{resource}""#));
+            assert!(!output.stdout.contains("none would break\n"), "{output}");
+            if resource == "pods" {
+                let lost = self.run_as(&limited, &["two-a", "two-b", "-o=json"]).exits(2).json()["backends"][0].take();
+                assert_eq!(lost["restart"]["possible"], "unknown");
+                assert_eq!(lost["disruptionBudget"]["protects"], json!(null));
+            }
+        }
+    }
+}
