@@ -6,6 +6,7 @@ mod completions;
 mod fix;
 mod impact;
 mod lint;
+mod list;
 mod options;
 mod output;
 mod restore;
@@ -31,7 +32,9 @@ struct Cli {
 
 const AFTER_HELP: &str = "\
 Examples:
+  undangle list
   undangle scan
+  undangle impact worker-1
   helm template --include-crds . | undangle lint -
   undangle why namespace/shop
 
@@ -42,6 +45,7 @@ enum Command {
     Serve(Box<serve::Args>),
     Status(status::Args),
     Allow(allow::Args),
+    List(list::Args),
     Scan(scan::Args),
     Impact(impact::Args),
     Lint(lint::Args),
@@ -71,6 +75,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Serve(args) => args.run(),
         Command::Status(args) => args.run(),
         Command::Allow(args) => args.run(),
+        Command::List(args) => args.run(),
         Command::Scan(args) => args.run(),
         Command::Impact(args) => args.run(),
         Command::Lint(args) => args.run(),

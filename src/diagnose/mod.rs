@@ -2,10 +2,12 @@
 
 mod diagnosis;
 pub mod impact;
+mod listing;
 mod readiness;
 mod report;
 pub mod why;
 
 pub use diagnosis::Diagnosis;
+pub use listing::{Listing, Row, Wanted};
 pub use readiness::{Readiness, Reasons};
 pub use report::{Entry, Report};

@@ -4,6 +4,7 @@ pub mod by_service;
 pub mod github;
 pub mod impact;
 pub mod json;
+pub mod list;
 pub mod repair;
 pub mod sarif;
 mod shell;

@@ -10,6 +10,7 @@ mod install;
 mod lab;
 mod limits;
 mod lint;
+mod list;
 mod operators;
 mod raw_request;
 mod repair;

@@ -52,23 +52,26 @@ impl Loader {
             api.pods::<Both<Both<WorkloadObject, Placed>, Both<Plain, Links>>>(&name.namespace, service).await
         });
         let mut pods = Pods::new();
-        for ((name, _), list) in lists.await {
-            let list = self.note(|| format!("list the pods of Service {name}"), list);
+        for ((name, service), list) in lists.await {
+            let Some(list) = self.note(|| format!("list the pods of Service {name}"), list) else { continue };
             let serving: BTreeSet<_> = self.endpoints[name].iter().map(|endpoint| &endpoint.name).collect();
-            for Both(Both(object, placed), Both(plain, links)) in list.into_iter().flatten() {
+            for Both(Both(object, placed), Both(plain, links)) in list {
                 let Some(workload) = object.workload("Pod").filter(|pod| serving.contains(&pod.name)) else { continue };
                 let owners = vec![Owner::new("Pod", &plain.metadata, None)];
                 let key = (name.namespace.clone(), workload.name.clone());
                 pods.insert(key, Pod { workload, placement: placed.spec, owners, links });
             }
+            // A pod that has gone since the EndpointSlice was written must not pass for one that stays.
+            if let Some(endpoints) = self.endpoints.get_mut(name).filter(|_| !service.selector.is_empty()) {
+                endpoints.retain(|it| !it.is_pod || pods.contains_key(&(name.namespace.clone(), it.name.clone())));
+            }
         }
         pods
     }
 
-    /// By namespace, of the namespaces that these pods are in. It leaves out one whose list failed.
-    pub async fn read_budgets(&mut self, api: &Api, pods: &Pods) -> HashMap<String, Vec<Budget>> {
+    /// By namespace. It leaves out one whose list failed.
+    pub async fn read_budgets(&mut self, api: &Api, namespaces: BTreeSet<String>) -> HashMap<String, Vec<Budget>> {
         let collection = |namespace: &str| Collection::new("policy/v1", "poddisruptionbudgets").within(namespace);
-        let namespaces: BTreeSet<_> = pods.keys().map(|(namespace, _)| namespace.clone()).collect();
         let lists = each(namespaces, async |name| api.list::<BudgetObject>(&collection(name), None).await).await;
         let read = lists.into_iter().filter_map(|(namespace, list)| {
             let objects = self.note(|| format!("list {}", collection(&namespace)), list)?;

@@ -43,7 +43,7 @@ impl Maintenance {
 
         let (mut budgets, mut other_nodes) = (HashMap::new(), None);
         if !targets.nodes.is_empty() && !pods.is_empty() {
-            budgets = loader.read_budgets(api, &pods).await;
+            budgets = loader.read_budgets(api, pods.keys().map(|(namespace, _)| namespace.clone()).collect()).await;
             other_nodes = loader.note(|| "list nodes".into(), api.list::<NodeObject>(&targets::nodes(), None).await);
             other_nodes.iter_mut().for_each(|all| all.retain(|node| !targets.nodes.contains(&node.metadata.name)));
         }

@@ -3,6 +3,7 @@
 //! A read that fails is recorded and leaves its evidence unknown, so a loader always ends with what it could learn.
 
 mod backend_pods;
+mod details;
 mod for_files;
 mod look_alikes;
 mod maintenance;
@@ -24,6 +25,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 pub use backend_pods::{Pod, Pods};
+pub use details::Details;
 use futures::StreamExt;
 pub use maintenance::Maintenance;
 pub use near_misses::Candidates;

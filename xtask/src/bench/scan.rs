@@ -1,4 +1,4 @@
-//! `scan` beside `kubectl get`, in the cluster without undangle.
+//! `scan` beside `kubectl get`, and `list` beside `scan`, in the cluster without undangle.
 
 use anyhow::ensure;
 use lab::{Authority, Cluster, Kind, Patch, Run, Target, objects, wait_for};
@@ -38,12 +38,19 @@ pub fn measure(bench: &mut Bench, stage: &Stage) -> anyhow::Result<()> {
     // The plain table is kubectl's quickest output. The first run fills its cache of the API's discovery.
     let get = || cluster.kubectl(&["get", "--all-namespaces", KINDS]).success();
     get();
-    let runs = [(); RUNS].map(|()| [seconds(|| scan().run().success()), seconds(get)]);
-    let [own, peer] = [0, 1].map(|side| median(runs.map(|run| run[side])));
+    let list = || cluster.command(&bench.binary).arg("list").run().success();
+    let listed = list();
+    ensure!(listed.stdout.contains(&format!("\n{references} references")), "it did not list every reference: {listed}");
+    let runs = [(); RUNS].map(|()| [seconds(|| scan().run().success()), seconds(get), seconds(list)]);
+    let [own, peer, listing] = [0, 1, 2].map(|side| median(runs.map(|run| run[side])));
     let memory = process::peak_memory_of(&mut scan())?;
     let row = Row::new("`scan`", stage.services, format!("{}, {memory:.1} MiB ({references} references)", time(own)))
         .beside(format!("`kubectl get` {} ({:.1}×)", time(peer), peer / own))
         .goal("under 2 s, and no slower", own < 2.0 && own <= peer);
+    bench.table.add(Group::Scan, row);
+    let row = Row::new("`list`", stage.services, format!("{} ({references} references)", time(listing)))
+        .beside(format!("`scan` {} ({:.1}×)", time(own), own / listing))
+        .goal("no slower", listing <= own);
     bench.table.add(Group::Scan, row);
     referrers.iter().for_each(|referrer| drop(cluster.client().delete(&objects::path(referrer)).success()));
     Ok(())

@@ -1,0 +1,152 @@
+//! The result of `list`: one row for each reference, whether it is sound or not.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Diagnosis;
+use crate::cluster::{Api, CallStats};
+use crate::evidence::live::{Details, Loader};
+use crate::evidence::objects::{Budget, Endpoint};
+use crate::judge::checks::breaks_reference::needs_its_backend;
+use crate::judge::*;
+
+#[derive(Debug, Default)]
+pub struct Listing {
+    pub rows: Vec<Row>,
+    /// How many of undangle's own webhooks were left out.
+    pub hidden: usize,
+    /// The reads that failed.
+    pub problems: Vec<String>,
+    /// When the API server began to count calls, or why its counts are unknown. `None` if they were not asked for.
+    pub counted_since: Option<Result<Timestamp, String>>,
+}
+
+#[derive(Debug)]
+pub struct Row {
+    pub subject: Subject,
+    pub reference: Reference,
+    pub installed_by: Option<InstalledBy>,
+    pub timeout: Option<Duration>,
+    /// `None` if they are not known.
+    pub endpoints: Option<Vec<Endpoint>>,
+    pub single_point: Option<SinglePoint>,
+    /// The first fault that a call meets, or else a risk.
+    pub finding: Option<Finding>,
+    pub ca_expires: Option<Timestamp>,
+    /// `None` if they are not known.
+    pub budgets: Option<Vec<Budget>>,
+    /// `None` if they are not known or not counted.
+    pub calls: Option<CallStats>,
+}
+
+/// The one thing whose loss makes requests fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SinglePoint {
+    Pod,
+    Node,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    pub own_webhooks: bool,
+    /// The disruption budgets and the counts of calls.
+    pub details: bool,
+}
+
+impl Listing {
+    /// It reads no workload, and so leaves the checks of workloads to `scan`.
+    pub async fn read(api: &Api, wanted: Wanted) -> anyhow::Result<Self> {
+        let (mut loader, mut hidden) = (Loader::of_referrers(api, &[]).await, 0);
+        if loader.evidence.referrers.is_empty()
+            && let Some(read) = loader.failed.iter().find(|read| !read.is_forbidden())
+        {
+            anyhow::bail!("{read}");
+        }
+        for referrer in loader.evidence.referrers.iter_mut().filter(|_| !wanted.own_webhooks) {
+            hidden += referrer.references.extract_if(.., |reference| is_own(reference)).count();
+        }
+        loader.read_services(api).await;
+        let details = if wanted.details { Some(Details::read(api, &mut loader).await) } else { None };
+
+        let clock = Clock { now: Timestamp::now(), grace: Clock::DEFAULT_GRACE };
+        let diagnosed = loader.evidence.references().zip(Diagnosis::all(&loader.evidence, Stage::Scan, clock));
+        let rows = diagnosed.map(|((of, it), diagnosis)| Row::new(&loader, details.as_ref(), of, it, diagnosis));
+        Ok(Self {
+            rows: rows.collect(),
+            hidden,
+            problems: loader.failed.iter().map(ToString::to_string).collect(),
+            counted_since: details.map(|it| it.counters.map(|it| it.started).map_err(|read| read.to_string())),
+        })
+    }
+}
+
+/// All of undangle's webhooks fail open. One that does not could block writes, and so is never hidden.
+fn is_own(reference: &Reference) -> bool {
+    reference.fails_open && reference.webhook.as_ref().is_some_and(|name| name.ends_with(".undangle.dev"))
+}
+
+impl Row {
+    fn new(
+        loader: &Loader,
+        details: Option<&Details>,
+        referrer: &Referrer,
+        reference: &Reference,
+        Diagnosis { subject, installed_by, findings, .. }: Diagnosis,
+    ) -> Self {
+        let endpoints = loader.endpoints_of(&reference.backend);
+        let shown = findings.into_iter().filter(|it| it.part != Part::Scope && (it.calls_fail || !it.silenced));
+        let certificates = match &reference.trust {
+            Trust::Bundle(bundle) => bundle::certificates(bundle).unwrap_or_default(),
+            Trust::Empty | Trust::Unchecked => Vec::new(),
+        };
+        let counters = details.and_then(|it| it.counters.as_ref().ok()).filter(|_| Callee::of(&subject).is_some());
+        Self {
+            reference: reference.clone(),
+            installed_by,
+            timeout: reference.webhook.as_ref().and_then(|name| referrer.scopes.get(name)).map(|scope| scope.timeout),
+            single_point: endpoints
+                .as_deref()
+                .filter(|_| needs_its_backend(referrer, reference))
+                .and_then(single_point),
+            endpoints: endpoints.map(|all| all.into_iter().cloned().collect()),
+            finding: shown.min_by_key(|finding| (!finding.calls_fail, finding.part)),
+            ca_expires: certificates.iter().map(|validity| validity.until).max(),
+            budgets: details.and_then(|details| details.budgets_of(loader, &reference.backend)),
+            calls: counters.map(|counters| counters.of(&subject).cloned().unwrap_or_default()),
+            subject,
+        }
+    }
+
+    /// A check's id, `ready` or `unchecked`.
+    pub fn state(&self) -> &'static str {
+        match &self.finding {
+            Some(finding) => finding.check.id(),
+            None if self.ready().next().is_some() => "ready",
+            None => "unchecked",
+        }
+    }
+
+    pub fn ready(&self) -> impl Iterator<Item = &Endpoint> {
+        self.endpoints.iter().flatten().filter(|endpoint| endpoint.ready)
+    }
+
+    /// Those of its ready pods.
+    pub fn nodes(&self) -> BTreeSet<&str> {
+        self.ready().filter_map(|endpoint| endpoint.node.as_deref()).collect()
+    }
+}
+
+/// An endpoint that is no pod may be a load balancer with many servers behind it.
+fn single_point(endpoints: &[&Endpoint]) -> Option<SinglePoint> {
+    match &Vec::from_iter(endpoints.iter().filter(|endpoint| endpoint.ready))[..] {
+        [only] => only.is_pod.then_some(SinglePoint::Pod),
+        [first, others @ ..] if first.node.is_some() => {
+            others.iter().all(|other| other.node == first.node).then_some(SinglePoint::Node)
+        }
+        _ => None,
+    }
+}
