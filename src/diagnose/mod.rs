@@ -1,6 +1,7 @@
 //! One [`Diagnosis`] for each reference, and what each command makes of them. It only reads, and prints nothing.
 
 mod diagnosis;
+mod filed_changes;
 pub mod impact;
 mod listing;
 mod readiness;

@@ -1,6 +1,6 @@
 //! The views of `list`. The fields of its JSON are a promise: add, but never rename or remove.
 
-use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
+use comfy_table::{ColumnConstraint, ContentArrangement, Table, Width, presets};
 use serde_json::{Value, json};
 
 use super::json::{merged, pretty, subject};
@@ -87,10 +87,15 @@ fn table(context: Option<String>, rows: &[Row], wide: bool) -> String {
     if !wide {
         table.set_content_arrangement(ContentArrangement::Dynamic).set_width(WIDTH);
     }
+    // People search for a name, so the other cells wrap first.
+    let longest = table.column_max_content_widths()[usize::from(context.is_some()) + 1];
+    let name_width = Width::Fixed(longest.min(if context.is_some() { 30 } else { 40 }) + 2);
     for (column, header) in table.column_iter_mut().zip(headers) {
         column.set_padding((0, if header == "STATE" && !wide { 0 } else { 2 }));
         if matches!(header, "TYPE" | "POLICY" | "READY" | "STATE") {
             column.set_constraint(ColumnConstraint::ContentWidth);
+        } else if header == "NAME" {
+            column.set_constraint(ColumnConstraint::LowerBoundary(name_width));
         }
     }
     let drawn = table.trim_fmt();

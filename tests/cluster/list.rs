@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::{fs, io, thread};
 
-use lab::{Cluster, ClusterOptions, Kind, Output, Run, Target, objects, wait_for};
+use lab::{Cluster, ClusterOptions, Kind, Output, Patch, Run, Target, objects, wait_for};
 use serde_json::{Value, json};
 
 use crate::roles::Role;
@@ -36,6 +36,7 @@ fn lists_every_reference_with_the_documented_role() {
     let [spread, packed, single] = ["spread", "packed", "single"].map(|name| Target::new("shop", name));
     let mut backend =
         cluster.backend_for_pods(&spread, &cluster.deploy_on(&spread, &["lab", "other"]), objects::POD_PORT);
+    backend.start();
     cluster.deploy_on(&packed, &["lab", "lab"]);
     cluster.deploy_on(&single, &["lab"]);
     let trusting = |target: &Target| Target { ca_bundle: backend.target.ca_bundle.clone(), ..target.clone() };
@@ -127,6 +128,10 @@ fn long_names_fit_and_own_webhooks_are_left_out(cluster: &Cluster) {
     assert!(table.lines().all(|line| line.len() <= 120) && !table.contains('\u{1b}'), "{table}");
     assert!(!table.contains("undangle.dev") && table.contains("\n7 references"), "{table}");
     assert_contains(&table, "--include-own adds");
+    let usual = "mpod.elbv2.a-long-but-usual.lab.test";
+    long["webhooks"][0]["name"] = json!(usual);
+    cluster.client().patch(&objects::path(&long), Patch::Merge, &long).success();
+    assert_contains(&list(cluster, cluster.kubeconfig(), &[]).stdout, usual);
     let all = list(cluster, cluster.kubeconfig(), &["--include-own", "-o=wide"]).success().stdout;
     assert_contains(&row(&all, "references.undangle.dev"), "Ignore 2s");
 }

@@ -4,6 +4,7 @@
 
 mod backend_pods;
 mod details;
+mod filed_changes;
 mod for_files;
 mod look_alikes;
 mod maintenance;
@@ -26,6 +27,7 @@ use std::fmt;
 
 pub use backend_pods::{Pod, Pods};
 pub use details::Details;
+pub use filed_changes::{Before, FiledChanges, LivePod, WorkloadKey};
 use futures::StreamExt;
 pub use maintenance::Maintenance;
 pub use near_misses::Candidates;

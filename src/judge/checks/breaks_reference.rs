@@ -62,9 +62,14 @@ pub fn needs_its_backend(referrer: &Referrer, reference: &Reference) -> bool {
 /// `evidence` is the cluster before the change. Only with the scopes of the webhooks in `evidence.referrers` does a
 /// finding say whether the backend can come back.
 pub fn check(referrer: &Referrer, loss: &Loss, evidence: &Evidence) -> Vec<Finding> {
-    let route = |reference| Route { loss: Some(loss), ..Route::new(referrer, reference, evidence, Timestamp::MIN) };
-    let found = referrer.references.iter().filter_map(|reference| Check::BreaksReference.test(&route(reference)));
+    let found = referrer.references.iter().filter_map(|reference| check_one(referrer, reference, loss, evidence));
     found.filter(|finding| !finding.silenced).collect()
+}
+
+/// The same for one reference, also if an annotation silences it.
+pub fn check_one(referrer: &Referrer, reference: &Reference, loss: &Loss, evidence: &Evidence) -> Option<Finding> {
+    Check::BreaksReference
+        .test(&Route { loss: Some(loss), ..Route::new(referrer, reference, evidence, Timestamp::MIN) })
 }
 
 /// A clause on what happens to requests once this reference has no backend.

@@ -1,0 +1,90 @@
+//! `lint --cluster`: the references that are only in the cluster, and that applying the files would break.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{Entry, Report};
+use crate::evidence::live::{FiledChanges, LivePod, WorkloadKey};
+use crate::judge::checks::breaks_reference::{self, Change, Loss};
+use crate::judge::*;
+
+impl Report {
+    /// Also counts each of those references whose Service or workload is in the files.
+    pub fn add_changes(&mut self, changes: &FiledChanges, services: &BTreeMap<ServiceName, FiledService>) {
+        let evidence = &changes.before.evidence;
+        let mut losses = HashMap::new();
+        for (referrer, reference) in evidence.references() {
+            let backend = &reference.backend;
+            let filed = services.get(&backend.service);
+            let mut pods = changes.before.pods.get(&backend.service).into_iter().flatten();
+            if filed.is_none() && !pods.any(|pod| changes.locations.contains_key(&pod.owner)) {
+                continue;
+            }
+            self.references += 1;
+            let Some((change, location)) = losses.entry(backend).or_insert_with(|| loss(changes, backend, filed))
+            else {
+                continue;
+            };
+            let loss = Loss { backend: backend.clone(), change: change.clone() };
+            let finding = breaks_reference::check_one(referrer, reference, &loss, evidence);
+            let Some(finding) = finding.map(|finding| with_failing_requests(finding, referrer, reference)) else {
+                continue;
+            };
+            if finding.silenced {
+                self.silenced.push(finding.check);
+            } else {
+                let finding = Finding { location: Some((*location).clone()), ..finding };
+                self.entries.push(Entry { finding, command: None, installed_by: referrer.live.installed_by.clone() });
+            }
+        }
+    }
+}
+
+/// The change after which no pod serves the backend, and the object that makes it.
+fn loss<'a>(
+    changes: &'a FiledChanges,
+    Backend { service: name, port }: &Backend,
+    filed: Option<&'a FiledService>,
+) -> Option<(Change, &'a Location)> {
+    let live = changes.before.evidence.service(name).present()?;
+    match filed {
+        Some(filed) if filed.service.external => return None,
+        // One with no ports at all is a patch: the API server would reject it.
+        Some(FiledService { service, .. }) if service.ports.is_empty() && service.other_protocols.is_empty() => {}
+        Some(filed) if filed.service.port(*port).is_none() => return Some((Change::PortRemoved, &filed.location)),
+        _ => {}
+    }
+    let reselecting = filed.filter(|it| !it.service.selector.is_empty() && it.service.selector != live.selector);
+    let selector = &reselecting.map_or(live, |filed| &filed.service).selector;
+    let (pods, running) = (changes.before.pods.get(name)?, changes.before.evidence.workloads.get(&name.namespace)?);
+    let before = |(_, kind, name): &WorkloadKey| running.all().iter().find(|it| it.kind == *kind && it.name == *name);
+
+    let in_namespace = changes.workloads.range((name.namespace.clone(), String::new(), String::new())..);
+    let mut in_namespace = in_namespace.take_while(|((namespace, ..), _)| *namespace == name.namespace);
+    let brings_pods = |(key, after): (&WorkloadKey, &Workload)| {
+        after.is_selected_by(selector)
+            && !matches!(after.kind.as_str(), "Job" | "CronJob")
+            && after.replicas.or_else(|| before(key)?.replicas) != Some(0)
+    };
+    if in_namespace.any(brings_pods) {
+        return None;
+    }
+    let ends = |pod: &LivePod| {
+        let change = change_of(pod, before(&pod.owner)?, changes.workloads.get(&pod.owner)?, selector)?;
+        Some((change, changes.locations.get(&pod.owner)?))
+    };
+    let first = pods.iter().map(ends).collect::<Option<Vec<_>>>()?.into_iter().next();
+    first.or_else(|| Some((Change::Selector(selector.clone()), &reselecting?.location)))
+}
+
+/// `None` if the Service still selects this pod, or its replacement, once its workload is as in the files.
+fn change_of(pod: &LivePod, before: &Workload, after: &Workload, selector: &Labels) -> Option<Change> {
+    if after.is_scaled_to_zero() {
+        return Some(Change::ScaledToZero(before.clone()));
+    }
+    // A label that the template never had, such as a leader's, will be added to the next pod too.
+    let added = pod.labels.iter().filter(|(key, _)| !before.labels.contains_key(*key));
+    let labels = added.chain(&after.labels).map(|(key, value)| (key.clone(), value.clone())).collect();
+    // A template without labels is a patch.
+    let stays = after.labels.is_empty() || Workload { labels, ..after.clone() }.is_selected_by(selector);
+    (!stays).then(|| Change::Relabelled(before.clone()))
+}
