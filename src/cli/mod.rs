@@ -9,6 +9,7 @@ mod lint;
 mod list;
 mod options;
 mod output;
+mod report;
 mod restore;
 mod scan;
 mod serve;
@@ -46,6 +47,7 @@ enum Command {
     Status(status::Args),
     Allow(allow::Args),
     List(list::Args),
+    Report(report::Args),
     Scan(scan::Args),
     Impact(impact::Args),
     Lint(lint::Args),
@@ -76,6 +78,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Status(args) => args.run(),
         Command::Allow(args) => args.run(),
         Command::List(args) => args.run(),
+        Command::Report(args) => args.run(),
         Command::Scan(args) => args.run(),
         Command::Impact(args) => args.run(),
         Command::Lint(args) => args.run(),

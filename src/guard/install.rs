@@ -39,6 +39,11 @@ impl Install {
         format!("{}-tls", self.name)
     }
 
+    /// The ConfigMap of `undangle report`.
+    pub fn report(&self) -> String {
+        format!("{}-report", self.name)
+    }
+
     /// The ConfigMap of `undangle allow`.
     pub fn exemptions(&self) -> String {
         format!("{}-exemptions", self.name)

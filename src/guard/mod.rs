@@ -1,4 +1,4 @@
-//! The server that runs in the cluster, and the two commands that talk to it: `status` and `allow`.
+//! The server that runs in the cluster, and the commands that talk to it: `status`, `allow` and `report`.
 
 pub mod allow;
 pub mod audit;
@@ -10,6 +10,7 @@ pub mod index;
 mod install;
 mod lease;
 pub mod metrics;
+pub mod report;
 pub mod serve;
 pub mod status;
 pub mod tls;

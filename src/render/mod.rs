@@ -6,6 +6,7 @@ pub mod impact;
 pub mod json;
 pub mod list;
 pub mod repair;
+mod report;
 pub mod sarif;
 mod shell;
 pub mod snippet;

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::{mpsc, watch};
 
-pub use self::tables::{Cached, Key, Rewritten};
+pub use self::tables::{Cached, Created, Key, Rewritten};
 use self::tables::{Namespaces, Referrers, Services, Slices};
 use crate::cluster::{Api, Change, Collection, Folded, Health, Object, Only, Synced};
 use crate::judge::{Evidence, Kind, Known, PLAIN_TEXT_PORTS, Referrer, Service};
@@ -60,7 +60,15 @@ impl View {
     }
 
     pub fn namespace_created(&self, name: &str) -> Option<Timestamp> {
-        self.namespaces.table.0.get(name).map(|row| row.created)
+        self.namespaces.table.0.get(name).map(|row| row.created.at)
+    }
+
+    /// That of the Service or namespace with this key.
+    pub fn created(&self, key: &str) -> Option<Created> {
+        match key.strip_suffix('/') {
+            Some(namespace) => self.namespaces.table.0.get(namespace).map(|row| row.created),
+            None => self.services.table.0.get(key).map(|row| row.created),
+        }
     }
 
     /// The uid of the Service or namespace with this key.

@@ -12,9 +12,28 @@ use crate::judge::{Endpoints, Kind, Port, Referrer, Service, TargetPort};
 /// `NAMESPACE/NAME` for a Service, `NAMESPACE/` for a namespace.
 pub type Key = Box<str>;
 
+/// When an object was created.
+#[derive(Clone, Copy, Debug)]
+pub struct Created {
+    pub at: Timestamp,
+    /// The first `resourceVersion` that was seen.
+    version: u64,
+}
+
+impl Created {
+    pub fn of(meta: &Meta) -> Self {
+        Self { at: meta.creation_timestamp.unwrap_or_default(), version: meta.resource_version.parse().unwrap_or(0) }
+    }
+
+    /// Whether that was after the write that stored `other`. Times are whole seconds, so etcd's revisions break a tie.
+    pub fn is_after(self, other: &Meta) -> bool {
+        (Some(self.at), self.version) > (other.written(), Self::of(other).version)
+    }
+}
+
 pub struct ServiceRow {
     pub uid: Box<str>,
-    created: Timestamp,
+    pub created: Created,
     written: Timestamp,
     external: bool,
     ports: Box<[(u16, Box<str>)]>,
@@ -31,7 +50,7 @@ impl ServiceRow {
         };
         let ports = self.ports.iter().map(port).collect();
         let mut service = Service { external: self.external, ports, ..Service::default() };
-        Slice::serve(slices.of(key), &mut service, self.created, self.written);
+        Slice::serve(slices.of(key), &mut service, self.created.at, self.written);
         service
     }
 }
@@ -47,7 +66,7 @@ impl Table for Services {
         let (key, service, meta) = (Key::from(object.name().key()), object.service(), object.metadata);
         let row = ServiceRow {
             uid: meta.uid.as_str().into(),
-            created: meta.creation_timestamp.unwrap_or_default(),
+            created: self.0.get(&key).filter(|row| *row.uid == meta.uid).map_or(Created::of(&meta), |row| row.created),
             written: meta.written().unwrap_or_default(),
             external: service.external,
             ports: service.ports.into_iter().map(|port| (port.number, port.name.into())).collect(),
@@ -105,7 +124,7 @@ impl Table for Slices {
 
 pub struct NamespaceRow {
     pub uid: Box<str>,
-    pub created: Timestamp,
+    pub created: Created,
 }
 
 #[derive(Default)]
@@ -116,7 +135,9 @@ impl Table for Namespaces {
     type Effect = Key;
 
     fn put(&mut self, Plain { metadata }: Plain) -> Option<Key> {
-        let row = NamespaceRow { uid: metadata.uid.into(), created: metadata.creation_timestamp.unwrap_or_default() };
+        let known = self.0.get(metadata.name.as_str()).filter(|row| *row.uid == metadata.uid);
+        let row =
+            NamespaceRow { created: known.map_or(Created::of(&metadata), |row| row.created), uid: metadata.uid.into() };
         self.0.insert(metadata.name.as_str().into(), row);
         Some(format!("{}/", metadata.name).into())
     }

@@ -9,10 +9,11 @@ use super::events::{Event, Reason};
 use crate::evidence::cache::{Cached, Rewritten};
 use crate::guard::Leadership;
 use crate::guard::metrics::Metrics;
+use crate::guard::report::{Entry, Recorder, Writer};
 use crate::guard::webhook::Gate;
-use crate::judge::{Action, Allowance, Origin, Verdict, Write, text};
+use crate::judge::{Action, Allowance, Finding, Origin, Verdict, Write, text};
 
-const WRITER_UNKNOWN: &str = " A watch does not name the writer, so self-registration may apply.";
+const WRITER_UNKNOWN: &str = " undangle does not know the user, so the allowance self-registration may apply.";
 /// Of one write's verdicts, so many are logged.
 const LOGGED: usize = 20;
 
@@ -48,24 +49,34 @@ pub struct Writes {
     pub gate: Arc<Gate>,
     pub leadership: Leadership,
     pub metrics: Arc<Metrics>,
+    pub recorder: Arc<Recorder>,
     pub has_webhook_gate: bool,
     pub has_policy_gate: bool,
 }
 
 impl Writes {
+    /// Events come from the watch alone: a forged request must not be able to cause one.
     pub async fn run(self, mut changes: mpsc::Receiver<Rewritten>) {
         while let Some(Rewritten { before, after }) = changes.recv().await {
-            if let Some(after) = after.filter(|_| self.leadership.leads()) {
+            let Some(after) = after else { continue };
+            let referrer = &after.referrer;
+            if before.as_ref().is_some_and(|before| before.referrer.references == referrer.references) {
+                continue;
+            }
+            if self.has_webhook_gate && !referrer.kind.has_webhooks() {
+                // Only the replica that the API server asked knows the user. If none answered, enforce admits it too.
+                if let Some(review) = self.recorder.reviews.confirm(referrer) {
+                    self.report(&referrer.uid, &review.finding, review.entry).await;
+                }
+            } else if self.leadership.leads() {
                 self.judge(before.as_ref(), &after).await;
             }
         }
     }
 
-    async fn judge(&self, before: Option<&Cached>, Cached { referrer, meta }: &Cached) {
-        if before.is_some_and(|before| before.referrer.references == referrer.references) {
-            return;
-        }
-        let gated = if referrer.kind.has_webhooks() { self.has_policy_gate } else { self.has_webhook_gate };
+    async fn judge(&self, before: Option<&Cached>, after: &Cached) {
+        let Cached { referrer, meta } = after;
+        let gated = referrer.kind.has_webhooks() && self.has_policy_gate;
         let origin = if gated { Origin::WatchBehindGate } else { Origin::WatchWithoutGate };
         let write = Write {
             manager: meta.manager(),
@@ -74,16 +85,18 @@ impl Writes {
             before: before.map(|before| &before.referrer),
             ..Write::new(origin, Timestamp::now())
         };
-        let verdicts = self.gate.referrer(referrer, write).await;
-        // The webhook gate records what it judges itself.
-        if referrer.kind.has_webhooks() || !gated {
-            record(&self.metrics, referrer.kind.name(), None, false, &verdicts);
+        let verdicts = self.gate.stored_referrer(after, write).await;
+        record(&self.metrics, referrer.kind.name(), None, false, &verdicts);
+        let entry = Entry::of(&verdicts, Writer::FieldManager(write.manager.into()), true, write.at);
+        if let Some((entry, verdict)) = entry.zip(verdicts.iter().find(|verdict| verdict.would_reject)) {
+            self.report(&referrer.uid, &verdict.finding, entry).await;
         }
-        // Events come from the watch alone: a forged request must not be able to cause one.
-        if let Some(verdict) = verdicts.iter().find(|verdict| verdict.would_reject) {
-            let message = format!("{}{WRITER_UNKNOWN}", verdict.finding);
-            let event = Event { uid: &referrer.uid, finding: &verdict.finding, reason: Reason::WouldReject, message };
-            event.send(&self.gate.api).await;
-        }
+    }
+
+    async fn report(&self, uid: &str, finding: &Finding, entry: Entry) {
+        let doubt = if matches!(entry.writer, Writer::User(_)) { "" } else { WRITER_UNKNOWN };
+        let message = format!("{finding} It was written by {}.{doubt}", entry.writer);
+        self.recorder.add(entry);
+        Event { uid, finding, reason: Reason::WouldReject, message }.send(&self.gate.api).await;
     }
 }

@@ -27,6 +27,7 @@ use crate::guard::index::{
     ExemptionsReconciler, Heartbeat, IndexWriter, Mirror, Publisher, Settings, Shard, WriteMonitor,
 };
 use crate::guard::metrics::Metrics;
+use crate::guard::report::Recorder;
 use crate::guard::tls::Certificates;
 use crate::guard::webhook::{
     Backends, Gate, PlainTextSwitch, Registration, ShownNotices, backends_webhook, fence_webhook,
@@ -195,8 +196,12 @@ fn start(
         };
         parts.spawn(registration(for_backends).run(gate.backends.changes(), wanted));
     }
-    let api = api.clone();
+    let (api, recorder) = (api.clone(), Arc::<Recorder>::default());
+    if config.report {
+        parts.spawn(recorder.clone().run(api.clone(), install.clone(), cache.clone(), rules.grace));
+    }
     let writes = Writes {
+        recorder: recorder.clone(),
         gate: gate.clone(),
         leadership: leadership.clone(),
         metrics: metrics.clone(),
@@ -207,5 +212,15 @@ fn start(
     let (grace, options) = (rules.grace, config.audit.clone());
     parts.spawn(Audit { api, cache, leadership: leadership.clone(), metrics: metrics.clone(), grace, options }.run());
 
-    Server { gates: *gates, gate, mirror, leadership, certificates, metrics, draining, bodies: Default::default() }
+    Server {
+        gates: *gates,
+        gate,
+        mirror,
+        leadership,
+        certificates,
+        metrics,
+        recorder,
+        draining,
+        bodies: Default::default(),
+    }
 }

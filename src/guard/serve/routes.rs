@@ -19,6 +19,7 @@ use crate::guard::Leadership;
 use crate::guard::audit::record;
 use crate::guard::index::Mirror;
 use crate::guard::metrics::Metrics;
+use crate::guard::report::Recorder;
 use crate::guard::tls::Certificates;
 use crate::guard::webhook::{AdmissionRequest, BACKENDS_PATH, Called, Gate, Invalid};
 use crate::judge::text;
@@ -33,6 +34,7 @@ pub struct Server {
     pub leadership: Leadership,
     pub certificates: Certificates,
     pub metrics: Arc<Metrics>,
+    pub recorder: Arc<Recorder>,
     pub draining: CancellationToken,
     pub bodies: Bodies,
 }
@@ -102,6 +104,7 @@ async fn validate(State(server): State<Arc<Server>>, request: Request, called: C
     let decision = server.gate.decide(&request).await;
     let kind = request.subject.kind();
     record(&server.metrics, kind, Some(&request.user), request.dry_run, decision.verdicts());
+    server.recorder.reviewed(&request, decision.verdicts());
     server.metrics.review(kind, decision.outcome(), began.elapsed());
     ([(CONTENT_TYPE, "application/json")], decision.response(&request.uid)).into_response()
 }

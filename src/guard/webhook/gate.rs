@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use tokio::time::timeout;
 
@@ -12,13 +12,13 @@ use super::notices::ShownNotices;
 use super::request::RequestSubject;
 use super::{AdmissionRequest, Backends, Decision};
 use crate::cluster::{Api, Error};
-use crate::evidence::cache::Cache;
+use crate::evidence::cache::{Cache, Cached, Created};
 use crate::evidence::live;
 use crate::guard::index::IndexWriter;
 use crate::guard::{Budget, Install};
 use crate::judge::checks::service_in_use::{self, Deletion};
 use crate::judge::checks::{self, conversion_broken};
-use crate::judge::{Action, Check, Evidence, Exemption, Finding, Kind, Origin, Referrer, Rules, Verdict, Write};
+use crate::judge::*;
 
 /// The API server waits 2 s for referring objects and the fence, and 1 s for Services and namespaces.
 const TIMEOUT: Duration = Duration::from_millis(1500);
@@ -48,7 +48,7 @@ impl Gate {
             RequestSubject::Backend(change) => return Decision::Verdicts(self.backend_change(change, write).await),
             RequestSubject::Referrer { referrer, before, by_velero } => {
                 let (creates, before) = (before.is_none(), before.as_deref());
-                self.referrer(referrer, Write { creates, before, by_velero: *by_velero, ..write }).await
+                self.referrer(referrer, Write { creates, before, by_velero: *by_velero, ..write }, |_| ()).await
             }
             RequestSubject::CustomResource { crd, by_velero } => {
                 self.custom_resource(crd, Write { by_velero: *by_velero, ..write }).await
@@ -69,9 +69,35 @@ impl Gate {
         Decision::Verdicts(verdicts)
     }
 
-    /// For a write in an admission request and for one in a watch alike.
-    pub async fn referrer(&self, referrer: &Referrer, write: Write<'_>) -> Vec<Verdict> {
+    /// For a write that a watch shows. By now its Service may exist, though it did not when the write was admitted.
+    pub async fn stored_referrer(&self, Cached { referrer, meta }: &Cached, write: Write<'_>) -> Vec<Verdict> {
+        let names: BTreeSet<_> = referrer.references.iter().map(|reference| &reference.backend.service).collect();
+        let known = |key: &str| self.cache.view().created(key);
+        let created = async |name: &ServiceName| match known(&name.key()) {
+            Some(created) => Some(Some(created)),
+            None => {
+                Some(self.live(1, TIMEOUT, self.api.service_object(name)).await?.map(|it| Created::of(&it.metadata)))
+            }
+        };
+        let all = join_all(names.iter().map(|name| created(name))).await;
+        let came_later = |(_, created): &(_, Option<Option<Created>>)| {
+            created.is_some_and(|it| it.is_none_or(|it| it.is_after(meta)))
+        };
+        let missing: Vec<_> = names.into_iter().zip(all).filter(came_later).map(|(name, _)| name).collect();
+        let as_it_was = |evidence: &mut Evidence| {
+            for &name in &missing {
+                evidence.services.insert(name.clone(), Known::Missing);
+                if known(&format!("{}/", name.namespace)).is_some_and(|created| created.is_after(meta)) {
+                    evidence.namespaces_created.insert(name.namespace.clone(), None);
+                }
+            }
+        };
+        self.referrer(referrer, write, as_it_was).await
+    }
+
+    async fn referrer(&self, referrer: &Referrer, write: Write<'_>, adjust: impl Fn(&mut Evidence)) -> Vec<Verdict> {
         let mut evidence = self.cache.view().evidence_of(write.before.into_iter().chain([referrer]));
+        adjust(&mut evidence);
         let mut services = BTreeSet::new();
         for found in checks::dangling(referrer, &evidence).into_iter().filter(|found| self.is_on(found.check)) {
             let old = write.before.and_then(|before| before.reference(found.subject.webhook.as_deref()));
@@ -82,6 +108,7 @@ impl Gate {
             return Vec::new();
         }
         let live = self.confirm(services.len(), TIMEOUT, live::refresh(&self.api, &mut evidence, &services)).await;
+        adjust(&mut evidence);
         let write = confirmed(write, &live);
         self.verdicts(
             checks::dangling(referrer, &evidence).into_iter().map(|found| (referrer, found)),

@@ -21,7 +21,7 @@ pub use gate::Gate;
 pub use notices::ShownNotices;
 pub use plain_text::PlainTextSwitch;
 pub use registration::Registration;
-pub use request::{AdmissionRequest, Called, Invalid};
+pub use request::{AdmissionRequest, Called, Invalid, RequestSubject};
 pub use response::Decision;
 pub use skim::Skimmed;
 

@@ -10,6 +10,7 @@ mod gates_agree;
 mod index;
 mod notices;
 mod race;
+mod report;
 pub mod stream;
 mod struggling;
 

@@ -1,0 +1,11 @@
+//! The record of the writes that `enforce` rejected or would have, and what `undangle report` makes of it.
+
+mod record;
+mod recorder;
+mod reviews;
+mod store;
+mod summary;
+
+pub use record::{Entry, Fault, Outcome, Record, Writer};
+pub use recorder::Recorder;
+pub use summary::Report;

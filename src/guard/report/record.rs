@@ -1,0 +1,235 @@
+//! The record and its limits. This is a stored format: a field may be added, but none changed.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::judge::{Action, Check, Kind, ServiceName, Verdict, text};
+
+/// With these, and names of bounded length, the record stays well under the 1 MiB of a ConfigMap.
+const MAX_CONFIRMED: usize = 200;
+const MAX_UNCONFIRMED: usize = 50;
+const MAX_FAULTS: usize = 4;
+const MAX_NAME_BYTES: usize = 253;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// It has every confirmed entry from this time on.
+    pub complete_since: Timestamp,
+    /// The oldest first.
+    pub entries: Vec<Entry>,
+}
+
+/// Writes of one object by one writer on one day, which had the same faults and ended in the same way.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub kind: Kind,
+    pub name: String,
+    pub faults: Vec<Fault>,
+    #[serde(flatten)]
+    pub writer: Writer,
+    /// Otherwise it was admitted, because the mode was not `enforce`.
+    pub rejected: bool,
+    /// A watch showed the write. Any pod can send a request that causes an entry without that.
+    pub confirmed: bool,
+    pub first: Timestamp,
+    pub last: Timestamp,
+    pub count: u64,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    pub check: Check,
+    pub namespace: String,
+    pub service: String,
+    pub port: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Writer {
+    User(String),
+    /// A watch shows no more than this.
+    FieldManager(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "outcome", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Outcome {
+    Dangling,
+    /// What was missing came. If that took no longer than the grace, the write was `healthy`, and only early.
+    Resolved {
+        after_seconds: i64,
+        healthy: bool,
+    },
+    /// The reference was pointed elsewhere.
+    Changed,
+    Deleted,
+}
+
+impl Fault {
+    pub fn service_name(&self) -> ServiceName {
+        ServiceName::new(&self.namespace, &self.service)
+    }
+}
+
+impl std::fmt::Display for Writer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::User(name) => write!(f, "user {}", text::name(name)),
+            Self::FieldManager(name) => write!(f, "field manager {}", text::name(name)),
+        }
+    }
+}
+
+impl Outcome {
+    pub fn resolved(after: SignedDuration, grace: SignedDuration) -> Self {
+        Self::Resolved { after_seconds: after.as_secs().max(0), healthy: after <= grace }
+    }
+
+    pub fn is_healthy(self) -> bool {
+        matches!(self, Self::Resolved { healthy: true, .. })
+    }
+}
+
+impl Entry {
+    /// `None` unless `enforce` rejects the write that got these verdicts.
+    pub fn of(verdicts: &[Verdict], writer: Writer, confirmed: bool, at: Timestamp) -> Option<Self> {
+        let findings = || verdicts.iter().filter(|verdict| verdict.would_reject).map(|verdict| &verdict.finding);
+        let subject = &findings().next()?.subject;
+        let faults =
+            findings().filter(|finding| (finding.subject.kind, &finding.subject.name) == (subject.kind, &subject.name));
+        let faults = faults.take(MAX_FAULTS).map(|finding| Fault {
+            check: finding.check,
+            namespace: text::name(&finding.backend.service.namespace),
+            service: text::name(&finding.backend.service.name),
+            port: finding.backend.port,
+        });
+        Some(Self {
+            kind: subject.kind,
+            name: text::printable(&subject.name[..subject.name.floor_char_boundary(MAX_NAME_BYTES)]),
+            faults: faults.collect(),
+            writer: match writer {
+                Writer::User(name) => Writer::User(text::name(&name)),
+                Writer::FieldManager(name) => Writer::FieldManager(text::name(&name)),
+            },
+            rejected: verdicts.iter().any(|verdict| verdict.action == Action::Deny),
+            confirmed,
+            first: at,
+            last: at,
+            count: 1,
+            outcome: Outcome::Dangling,
+        })
+    }
+
+    fn is_repeated_by(&self, later: &Self) -> bool {
+        let day = |entry: &Self| entry.last.as_second() / 86_400;
+        let ending = |entry: &Self| (std::mem::discriminant(&entry.outcome), entry.outcome.is_healthy());
+        (self.kind, self.rejected, self.confirmed, day(self))
+            == (later.kind, later.rejected, later.confirmed, day(later))
+            && (&self.name, &self.faults, &self.writer) == (&later.name, &later.faults, &later.writer)
+            && ending(self) == ending(later)
+    }
+}
+
+impl Record {
+    pub fn new(now: Timestamp) -> Self {
+        Self { complete_since: now, entries: Vec::new() }
+    }
+
+    /// Past its quota, the oldest entry of the same sort makes room.
+    pub fn add(&mut self, mut entry: Entry) {
+        if let Some(place) = self.entries.iter().position(|known| known.is_repeated_by(&entry)) {
+            let known = self.entries.remove(place);
+            (entry.first, entry.last) = (known.first.min(entry.first), known.last.max(entry.last));
+            entry.count = entry.count.saturating_add(known.count);
+        }
+        let (confirmed, place) = (entry.confirmed, self.entries.partition_point(|known| known.last <= entry.last));
+        self.entries.insert(place, entry);
+        let places: Vec<_> = (0..self.entries.len()).filter(|&at| self.entries[at].confirmed == confirmed).collect();
+        if places.len() > if confirmed { MAX_CONFIRMED } else { MAX_UNCONFIRMED } {
+            let dropped = self.entries.remove(places[0]);
+            if confirmed {
+                self.complete_since = self.complete_since.max(dropped.last);
+            }
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.complete_since = self.complete_since.max(other.complete_since);
+        other.entries.iter().for_each(|entry| self.add(entry.clone()));
+    }
+
+    /// Gives each entry that is still dangling the outcome that it has now.
+    pub fn settle(&mut self, outcome: impl Fn(&Entry) -> Outcome) {
+        let ended = self.entries.extract_if(.., |entry| {
+            let was_open = entry.outcome == Outcome::Dangling;
+            if was_open {
+                entry.outcome = outcome(entry);
+            }
+            was_open && entry.outcome != Outcome::Dangling
+        });
+        Vec::from_iter(ended).into_iter().for_each(|entry| self.add(entry));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(name: impl ToString, confirmed: bool, second: i64) -> Entry {
+        let at = Timestamp::from_second(second).unwrap();
+        // The longest names, in characters that JSON escapes.
+        let long = "\"".repeat(100);
+        let fault = Fault { check: Check::ServiceMissing, namespace: long.clone(), service: long.clone(), port: 443 };
+        Entry {
+            kind: Kind::Validating,
+            name: format!("{:\">MAX_NAME_BYTES$}", name.to_string()),
+            faults: vec![fault; MAX_FAULTS],
+            writer: Writer::User(long),
+            rejected: false,
+            confirmed,
+            first: at,
+            last: at,
+            count: 1,
+            outcome: Outcome::Dangling,
+        }
+    }
+
+    #[test]
+    fn forged_entries_push_out_only_each_other_and_the_whole_fits_into_a_config_map() {
+        let mut record = Record::new(Timestamp::UNIX_EPOCH);
+        (0..300).for_each(|number| record.add(entry(number, true, number)));
+        (300..1000).for_each(|number| record.add(entry(number, false, number)));
+        let confirmed = record.entries.iter().filter(|entry| entry.confirmed).count();
+        assert_eq!((confirmed, record.entries.len()), (MAX_CONFIRMED, MAX_CONFIRMED + MAX_UNCONFIRMED));
+        assert_eq!(record.complete_since.as_second(), 99);
+        assert!(serde_json::to_string(&record).unwrap().len() < 800_000);
+    }
+
+    #[test]
+    fn repeats_are_counted_for_each_day_and_outcome() {
+        let mut record = Record::new(Timestamp::UNIX_EPOCH);
+        let healthy = Outcome::Resolved { after_seconds: 2, healthy: true };
+        for second in [1, 2, 86_401] {
+            record.add(entry("a", true, second));
+            record.settle(|_| healthy);
+        }
+        record.add(entry("a", true, 86_402));
+        let counts: Vec<_> = record.entries.iter().map(|entry| (entry.count, entry.outcome)).collect();
+        assert_eq!(counts, [(2, healthy), (1, healthy), (1, Outcome::Dangling)]);
+    }
+
+    #[test]
+    fn format_1_stays_readable() {
+        let stored = r#"{"completeSince":"2026-01-01T00:00:00Z","entries":[{"kind":"APIService","name":"v1.a.example",
+            "faults":[{"check":"service-missing","namespace":"shop","service":"api","port":443}],"fieldManager":"helm",
+            "rejected":false,"confirmed":true,"first":"2026-01-02T00:00:00Z","last":"2026-01-02T00:01:00Z","count":2,
+            "outcome":"resolved","afterSeconds":2,"healthy":true}]}"#;
+        let record: Record = serde_json::from_str(stored).unwrap();
+        assert_eq!(serde_json::to_string(&record).unwrap(), String::from_iter(stored.split_whitespace()));
+    }
+}

@@ -1,0 +1,94 @@
+//! `undangle report`: whether `enforce` would have been safe.
+
+use std::collections::BTreeSet;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Entry;
+use super::store::Stored;
+use crate::cluster::Api;
+use crate::guard::serve::{Gates, LeaderStatus};
+use crate::guard::{Install, is_held};
+use crate::judge::{Mode, ServicePattern};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// The start of the time that it covers.
+    pub since: Timestamp,
+    /// `None` if the Lease cannot be read.
+    pub mode: Option<Mode>,
+    pub entries: Vec<Entry>,
+    pub verdict: Verdict,
+}
+
+/// The numbers count writes.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Verdict {
+    pub would_reject: u64,
+    /// Of those, the ones that were rejected.
+    pub rejected: u64,
+    pub unconfirmed: u64,
+    /// Of the confirmed ones.
+    pub healthy: u64,
+    /// For the chart's `exemptions`, without those that it has already.
+    pub exemptions: Vec<Suggestion>,
+    /// Phrases that follow "It can miss".
+    pub can_miss: Vec<&'static str>,
+}
+
+#[derive(Serialize)]
+pub struct Suggestion {
+    pub service: ServicePattern,
+    pub reason: &'static str,
+}
+
+impl Report {
+    pub async fn read(api: &Api, install: &Install, since: Option<Timestamp>) -> anyhow::Result<Self> {
+        let (stored, lease) = tokio::join!(Stored::read(api, install), install.lease(api));
+        let record =
+            stored?.record.context("undangle has not begun its record yet. Run `undangle status` to see why.")?;
+        let lease = lease.ok().flatten();
+        let server = lease.as_ref().and_then(LeaderStatus::of);
+        let entries: Vec<_> = record.entries.into_iter().filter(|entry| Some(entry.last) >= since).collect();
+
+        let writes = |counts: fn(&Entry) -> bool| {
+            entries.iter().filter(|entry| counts(entry)).fold(0, |sum: u64, entry| sum.saturating_add(entry.count))
+        };
+        let is_healthy = |entry: &Entry| entry.confirmed && entry.outcome.is_healthy();
+        let services = entries.iter().filter(|entry| is_healthy(entry)).flat_map(|entry| &entry.faults);
+        let is_exempt = |service: &_| server.iter().flat_map(|it| &it.exemptions).any(|it| it.service.covers(service));
+        let services = services.map(|fault| fault.service_name()).filter(|it| it.is_possible() && !is_exempt(it));
+        let reason = "its installer sends the reference before the Service is ready";
+        let suggestion = |service| Suggestion { service: ServicePattern::covering(&service), reason };
+        let verdict = Verdict {
+            would_reject: writes(|_| true),
+            rejected: writes(|entry| entry.rejected),
+            unconfirmed: writes(|entry| !entry.confirmed),
+            healthy: writes(is_healthy),
+            exemptions: BTreeSet::from_iter(services).into_iter().map(suggestion).collect(),
+            can_miss: can_miss(server.as_ref(), lease.is_some_and(|lease| !is_held(&lease))),
+        };
+        let since = since.map_or(record.complete_since, |since| since.max(record.complete_since));
+        Ok(Self { since, mode: server.map(|server| server.mode), entries, verdict })
+    }
+}
+
+fn can_miss(server: Option<&LeaderStatus>, is_down: bool) -> Vec<&'static str> {
+    let has_policy = server.is_none_or(|server| server.gates == Gates::Both);
+    let all = [
+        (
+            has_policy,
+            "webhook configurations that the admission policy itself rejected, in enforce or strict: only the API \
+             server's audit log has those",
+        ),
+        (is_down, "everything since undangle stopped: no replica is running now"),
+        (true, "writes while undangle was down, and installs that did not happen in this time"),
+        (true, "a webhook configuration that came just before its Service got the port or a ready pod"),
+        (true, "dry runs, and what only strict rejects"),
+    ];
+    all.into_iter().filter_map(|(holds, phrase)| holds.then_some(phrase)).collect()
+}
