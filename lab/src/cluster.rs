@@ -184,6 +184,16 @@ impl Cluster {
         self.site.spawn(name, command)
     }
 
+    /// How often the first API server has called the admission webhook of this name, whether or not it answered.
+    pub fn webhook_calls(&self, name: &str) -> u64 {
+        let (metrics, label) = (self.client().get("/metrics").success().text, format!("name=\"{name}\""));
+        let counts = metrics.lines().filter(|line| line.starts_with("apiserver_admission_webhook_request_total{"));
+        counts
+            .filter(|line| line.contains(&label))
+            .filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok())
+            .sum()
+    }
+
     pub fn kubectl_command(&self) -> Command {
         self.command(Program::Kubectl(self.kubernetes()).path())
     }

@@ -17,7 +17,7 @@ const REPAIRED_AT_RUN_TIME: [&str; 2] = ["dapr", "security-profiles-operator"];
 
 static HEALTHY: LazyLock<Vec<Install>> = LazyLock::new(|| installs(true));
 
-fn installs(healthy: bool) -> Vec<Install> {
+pub fn installs(healthy: bool) -> Vec<Install> {
     let manifests = Corpus::ALL.into_iter().flat_map(Corpus::manifests);
     manifests.filter(|manifest| manifest.healthy == healthy).filter_map(|manifest| Install::of(&manifest)).collect()
 }

@@ -7,3 +7,4 @@ mod orders;
 mod outcome;
 mod table;
 mod target_cluster;
+mod uninstalls;

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`. `docs/performance.md` has the method.
 
 mod admission_review;
+mod backends;
 mod configurations;
 mod corpus;
 mod etcd;
@@ -78,6 +79,8 @@ enum Group {
     Bursts,
     /// Creating a Service while undangle hangs
     Hang,
+    /// Scaling and evicting backends and other workloads, also while undangle hangs
+    Backends,
     /// The bytes that undangle puts into etcd while Services change readiness
     Etcd,
     /// Writing a webhook configuration through the API server
@@ -134,6 +137,7 @@ const STEPS: &[(Group, Settings, Measure)] = &[
     (Group::Bursts, ENFORCE, services::in_bursts),
     (Group::Services, ENFORCE, services::after_a_configuration),
     (Group::Fence, ENFORCE, fence::measure),
+    (Group::Backends, ENFORCE, backends::measure),
     (Group::Scan, ENFORCE, scan::measure),
     (Group::Memory, Settings::NO_GRACE, memory::measure),
     (Group::Limit, Settings::NO_GRACE, limit::measure),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
-use lab::{Authority, Cluster, Kind, Patch, Signal, Target, objects, wait_for};
+use lab::{Authority, Cluster, Kind, Target, objects, wait_for};
 use serde_json::{Value, json};
 
 use super::stage::Stage;
@@ -73,21 +73,7 @@ pub fn in_bursts(bench: &mut Bench, stage: &Stage) -> anyhow::Result<()> {
 pub fn while_undangle_hangs(bench: &mut Bench, stage: &Stage) -> anyhow::Result<()> {
     let services = services(stage.spread(1), WHILE_HUNG, 80);
     let creation = |cluster| median(services.iter().map(|service| seconds(|| create(cluster, service))));
-    let signal = |signal| stage.node.replicas().iter().for_each(|replica| replica.signal(signal));
-    // The API server then goes on calling the pods after their readiness probes have failed.
-    let keep_endpoints_ready = |keep: bool| {
-        let path = "/api/v1/namespaces/undangle-system/services/undangle";
-        let patch = json!({"spec": {"publishNotReadyAddresses": keep}});
-        stage.guarded.client().patch(path, Patch::Merge, &patch).success();
-    };
-
-    let without = creation(stage.bare);
-    keep_endpoints_ready(true);
-    signal(Signal::Stop);
-    let with = creation(stage.guarded);
-    signal(Signal::Cont);
-    keep_endpoints_ready(false);
-    stage.node.wait_armed();
+    let (without, with) = (creation(stage.bare), stage.while_stopped(|| creation(stage.guarded)));
     clean_up(stage, &services);
 
     let row = Row::new(format!("One Service while undangle hangs: `{}`", stage.mode()), stage.services, time(with))

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
-use lab::{Cluster, ClusterOptions, Node, Replica, Signal, Target, objects, repository, wait_for, wait_until};
+use lab::{Cluster, ClusterOptions, Node, Patch, Replica, Signal, Target, objects, repository, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use super::process;
@@ -78,6 +78,23 @@ impl Stage<'_> {
     pub fn peak_memory(&self) -> f64 {
         let peak = |replica: &Replica| replica.pid().and_then(process::peak_memory).expect("the replica runs");
         self.node.replicas().iter().map(peak).fold(0.0, f64::max)
+    }
+
+    /// Does the `work` while both replicas hang.
+    pub fn while_stopped<T>(&self, work: impl FnOnce() -> T) -> T {
+        let stop = |stopped: bool| {
+            // The API server then goes on calling the pods after their readiness probes have failed.
+            let patch = json!({"spec": {"publishNotReadyAddresses": stopped}});
+            let path = "/api/v1/namespaces/undangle-system/services/undangle";
+            self.guarded.client().patch(path, Patch::Merge, &patch).success();
+            let signal = if stopped { Signal::Stop } else { Signal::Cont };
+            self.node.replicas().iter().for_each(|replica| replica.signal(signal));
+        };
+        stop(true);
+        let result = work();
+        stop(false);
+        self.node.wait_armed();
+        result
     }
 
     /// Gives each replica a new process, and waits until one of them leads.

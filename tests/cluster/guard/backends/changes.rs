@@ -62,7 +62,8 @@ fn a_change_that_takes_the_last_backend_gets_a_warning_and_a_healthy_one_none() 
     Seen::of(&evict(&dry_run, &pair_pods[0])).silent();
 
     // These do not reach it, so they cannot wait for it.
-    let before = calls(&cluster);
+    let calls = || cluster.webhook_calls("backends.undangle.dev");
+    let before = calls();
     node.replicas().iter().for_each(|replica| replica.signal(Signal::Stop));
     for line in [
         "set image deployment/hook main=new",
@@ -76,9 +77,9 @@ fn a_change_that_takes_the_last_backend_gets_a_warning_and_a_healthy_one_none() 
         is_quiet(line);
     }
     Seen::of(&evict(&dry_run, &other_pod)).silent();
-    assert_eq!(calls(&cluster), before);
+    assert_eq!(calls(), before);
     is_quiet("delete deployment hook");
-    assert_eq!(calls(&cluster), before + 1.0, "it fails open");
+    assert_eq!(calls(), before + 1, "it fails open");
     node.replicas().iter().for_each(|replica| replica.signal(Signal::Cont));
 
     kubectl(&cluster, "cordon lab").success();

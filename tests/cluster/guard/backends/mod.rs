@@ -67,12 +67,3 @@ fn quiet(cluster: &Cluster, line: &str) {
 fn says(message: &str, words: &[&str]) {
     assert!(message.starts_with("breaks-reference: ") && words.iter().all(|it| message.contains(it)), "{message}");
 }
-
-/// How often the API server has called the webhook for backends, whether or not it answered.
-fn calls(cluster: &Cluster) -> f64 {
-    let metrics = cluster.client().get("/metrics").text;
-    let is_own = |line: &&str| {
-        line.starts_with("apiserver_admission_webhook_request_total") && line.contains("backends.undangle.dev")
-    };
-    metrics.lines().filter(is_own).map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
-}
