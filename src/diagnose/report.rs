@@ -66,7 +66,10 @@ impl Report {
     }
 
     pub fn of_files(inventory: Inventory, clock: Clock) -> Self {
-        let report = Self::new(&inventory.evidence, Stage::Lint, clock, inventory.problems);
+        let mut report = Self::new(&inventory.evidence, Stage::Lint, clock, inventory.problems);
+        if let Some(files) = &inventory.evidence.files {
+            report.add_changes(&inventory.changes, &files.services);
+        }
         Self { notes: inventory.notes, files: Some(inventory.counts), ..report }
     }
 

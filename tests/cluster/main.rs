@@ -10,6 +10,7 @@ mod install;
 mod lab;
 mod limits;
 mod lint;
+mod lint_changes;
 mod list;
 mod operators;
 mod raw_request;

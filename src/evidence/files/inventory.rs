@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::Problem;
+use crate::evidence::live::FiledChanges;
 use crate::judge::*;
 
 /// What the files say, once each object's definitions are put together.
@@ -19,6 +20,8 @@ pub struct Inventory {
     /// The namespaces in which NetworkPolicies do not tell the whole story. `None` stands for all.
     pub(super) unknown_policies: HashSet<Option<String>>,
     pub counts: Counts,
+    /// For `lint --cluster`.
+    pub changes: FiledChanges,
 }
 
 /// How much was read, and how much was passed over.

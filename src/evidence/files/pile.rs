@@ -69,7 +69,10 @@ impl Pile {
                 Object::Scaled(namespace, name) => _ = self.scaled.insert((namespace, name)),
                 Object::Rewritten(crd) => _ = self.rewritten.insert(crd),
                 Object::Kustomization => self.inventory.has_kustomization = true,
-                Object::Defined(name, location) => self.definitions.add(name, location),
+                Object::Defined(name, location) => {
+                    self.inventory.changes.define(&name.group, &name.kind, &name.namespace, &name.name, &location);
+                    self.definitions.add(name, location)
+                }
                 Object::Partial(location) => self.partial.push(location),
             }
         }
@@ -140,11 +143,12 @@ impl Pile {
                 None => _ = known.insert(namespace.clone(), Default::default()),
             }
         }
-        for ((namespace, name, _), mut workload) in std::mem::take(&mut self.workloads) {
+        for ((namespace, name, kind), mut workload) in std::mem::take(&mut self.workloads) {
+            workload.replicas = workload.replicas.filter(|_| !self.scaled.contains(&(namespace.clone(), name.clone())));
             if let Some(workloads) = known.get_mut(&namespace) {
-                workload.replicas = workload.replicas.filter(|_| !self.scaled.contains(&(namespace, name)));
-                workloads.add(workload);
+                workloads.add(workload.clone());
             }
+            self.inventory.changes.workloads.insert((namespace, kind, name), workload);
         }
     }
 

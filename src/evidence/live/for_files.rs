@@ -29,9 +29,24 @@ impl Inventory {
             // Only a hint depends on this list, so a user who may not read it loses no finding.
             candidates = api.list::<ServiceObject>(&Collection::services(), None).await.unwrap_or_default();
         }
+        let is_reachable = is_reachable(&loader);
         self.evidence = loader.evidence;
         self.problems.extend(loader.failed.iter().map(|read| Problem { message: read.to_string(), location: None }));
         self.finish(Some(&Vec::from_iter(candidates.iter().map(|object| (object.name(), object.service())))));
+        if is_reachable {
+            self.read_what_the_files_change(api).await;
+        }
+    }
+
+    /// A role that is enough for the references in the files may lack these reads, and must not make `lint` fail.
+    async fn read_what_the_files_change(&mut self, api: &Api) {
+        let Some(files) = &self.evidence.files else { return };
+        let failed = self.changes.read_before(api, &files.services).await;
+        let (forbidden, others): (Vec<_>, Vec<_>) = failed.iter().partition(|read| read.is_forbidden());
+        self.problems.extend(others.iter().map(|read| Problem::new(&read.to_string())));
+        let note =
+            |read| Problem::new(&format!("references that are only in the cluster were not fully checked: {read}"));
+        self.notes.extend(forbidden.first().map(note));
     }
 }
 
