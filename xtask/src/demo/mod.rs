@@ -1,5 +1,6 @@
 //! `cargo xtask demo`
 
+mod maintenance;
 mod picture;
 mod scenes;
 mod stage;
@@ -27,8 +28,14 @@ pub struct Args {
     picture: Option<PathBuf>,
 }
 
-const SCENES: &[fn(&Stage)] =
-    &[scenes::rejection, scenes::healthy_install, scenes::warning, scenes::audit_only, stuck::namespace];
+const SCENES: &[fn(&Stage)] = &[
+    scenes::rejection,
+    scenes::healthy_install,
+    maintenance::working_webhook,
+    scenes::warning,
+    scenes::audit_only,
+    stuck::namespace,
+];
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let binary = cargo::debug()?;

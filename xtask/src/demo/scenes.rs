@@ -31,7 +31,6 @@ pub fn healthy_install(stage: &Stage) {
     let scan = "undangle scan --fail-on warning";
     wait_until("the pod's endpoint", || stage.run(scan).into_result());
     stage.show(scan).success();
-    stage.run("kubectl delete mutatingwebhookconfiguration labeller").success();
 }
 
 pub fn warning(stage: &Stage) {
