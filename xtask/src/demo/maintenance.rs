@@ -6,7 +6,8 @@ use super::stage::{Stage, printed};
 
 pub fn working_webhook(stage: &Stage) {
     stage.title("A webhook that works: see what would break it");
-    let impact = stage.show_in_picture("What would break if the node `lab` were drained?", "undangle impact lab");
+    let impact = stage
+        .show_in_picture("Another webhook works. What would a drain of its node break?", "undangle impact worker-1");
     printed(impact.exits(1), "creating any Job");
 
     let typo = "kubectl -n labeller set selector service/labeller app=labeler";

@@ -1,6 +1,6 @@
 //! undangle in each of its modes.
 
-use lab::wait_until;
+use lab::{Target, wait_until};
 
 use super::stage::{Stage, printed};
 
@@ -22,14 +22,16 @@ pub fn healthy_install(stage: &Stage) {
     let install = stage.show("kubectl apply -f examples/healthy-install.yaml");
     printed(install.success(), "created");
 
-    stage.say("The pod starts.");
+    stage.say("The pod starts on worker-1.");
     let pod = wait_until("the Deployment's pod", || {
         let name = "kubectl get pods -n labeller -o 'jsonpath={.items[0].metadata.name}'";
         stage.run(name).into_result()
     });
-    stage.cluster.set_pod_ready("labeller", &pod.stdout, true);
+    stage.cluster.schedulable_node("worker-1");
+    stage.cluster.schedulable_node("worker-2");
+    stage.cluster.run_on(&Target::new("labeller", "labeller"), &[pod.stdout], &["worker-1"]);
     let scan = "undangle scan --fail-on warning";
-    wait_until("the pod's endpoint", || stage.run(scan).into_result());
+    wait_until("a clean scan", || stage.run(scan).into_result());
     stage.show(scan).success();
 }
 
