@@ -15,7 +15,7 @@ use lab::{Cluster, Node, Output, Program, Run, repository};
 use super::picture::Picture;
 
 pub const BOLD: Style = Style::new().bold();
-pub const DIM: Style = Style::new().dimmed();
+const DIM: Style = Style::new().dimmed();
 
 pub struct Stage<'a> {
     pub cluster: &'a Cluster,
