@@ -26,7 +26,14 @@ pub struct Backend {
     network: Network,
     pods: Vec<(SocketAddr, Option<Listener>)>,
     keep_alive: bool,
-    reviews: Arc<AtomicUsize>,
+    received: Arc<Received>,
+}
+
+#[derive(Default)]
+struct Received {
+    connections: AtomicUsize,
+    requests: AtomicUsize,
+    reviews: AtomicUsize,
 }
 
 /// How a pod treats its callers.
@@ -82,7 +89,7 @@ impl Cluster {
             network: self.network().clone(),
             pods: ips.iter().map(|&ip| ((ip, port).into(), None)).collect(),
             keep_alive: false,
-            reviews: Arc::default(),
+            received: Arc::default(),
         }
     }
 }
@@ -120,12 +127,26 @@ impl Backend {
 
     /// How many admission and conversion reviews it has been sent.
     pub fn reviews(&self) -> usize {
-        self.reviews.load(Ordering::SeqCst)
+        self.received.reviews.load(Ordering::SeqCst)
+    }
+
+    /// How many HTTP requests of any kind it has been sent.
+    pub fn requests(&self) -> usize {
+        self.received.requests.load(Ordering::SeqCst)
+    }
+
+    /// How many connections it has accepted.
+    pub fn connections(&self) -> usize {
+        self.received.connections.load(Ordering::SeqCst)
     }
 
     fn listen(&mut self, pod: usize, pair: &KeyPair, behavior: Behavior) {
-        let server =
-            Server { tls: pair.server_config(), behavior, keep_alive: self.keep_alive, reviews: self.reviews.clone() };
+        let server = Server {
+            tls: pair.server_config(),
+            behavior,
+            keep_alive: self.keep_alive,
+            received: self.received.clone(),
+        };
         let (address, listener) = &mut self.pods[pod];
         // The old one holds the port.
         *listener = None;
@@ -138,11 +159,12 @@ struct Server {
     tls: Arc<ServerConfig>,
     behavior: Behavior,
     keep_alive: bool,
-    reviews: Arc<AtomicUsize>,
+    received: Arc<Received>,
 }
 
 impl Server {
     fn serve(&self, mut stream: &TcpStream) -> io::Result<()> {
+        self.received.connections.fetch_add(1, Ordering::SeqCst);
         match self.behavior {
             Behavior::Silent => io::copy(&mut stream, &mut io::sink()).map(drop),
             // Closing with the caller's greeting unread would be a reset, not an EOF.
@@ -177,7 +199,8 @@ impl Server {
     fn respond(&self, head: &Head, body: &Value) -> (&'static str, Value) {
         let healthy = answer(&head.path, body);
         let is_review = healthy.1["response"].is_object();
-        self.reviews.fetch_add(is_review.into(), Ordering::SeqCst);
+        self.received.requests.fetch_add(1, Ordering::SeqCst);
+        self.received.reviews.fetch_add(is_review.into(), Ordering::SeqCst);
         match self.behavior {
             Behavior::NotFound => ("404 Not Found", json!({})),
             Behavior::Fixed { post, .. } if head.method == "POST" => (post, json!({})),

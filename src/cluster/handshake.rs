@@ -31,6 +31,12 @@ impl Server {
     pub fn pod_port(&self) -> PodPort {
         PodPort { pod: self.pod.clone(), port: self.address.port() }
     }
+
+    /// For a caller inside the cluster, where the pod's address is surely the pod's.
+    pub async fn certificates(&self, service: &ServiceName) -> Result<Presented, String> {
+        let chain = attempt(async { shake_hands(TcpStream::connect(self.address).await?, &service.host()).await });
+        Ok(Presented { pod: self.pod.clone(), chain: chain.await?, direct: false })
+    }
 }
 
 impl Api {
@@ -61,8 +67,8 @@ impl Api {
             Ok(chain) => return Ok(Presented { pod, chain, direct: false }),
             Err(error) => error,
         };
-        match attempt(async { shake_hands(TcpStream::connect(server.address).await?, &host).await }).await {
-            Ok(chain) => Ok(Presented { pod, chain, direct: true }),
+        match server.certificates(service).await {
+            Ok(presented) => Ok(Presented { direct: true, ..presented }),
             Err(direct) => Err(NoCertificate::NoConnection { forwarded, direct }),
         }
     }

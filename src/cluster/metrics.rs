@@ -7,14 +7,16 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use jiff::Timestamp;
+use tokio::time::{Instant, sleep};
 
+use super::retry::{Failure, READ_RETRIES};
 use super::{Api, Error};
-use crate::judge::{Callee, Counts, Kind, Subject};
+use crate::judge::{Callee, Counts, Kind, SHORT_TIMEOUT, Subject, Tally};
 
 /// No line of interest is this long, so the rest of a longer one is dropped.
 const LINE_BYTES: usize = 4096;
 /// An API server remembers the names of deleted webhooks until it restarts.
-const MAX_CALLEES: usize = 10_000;
+const MAX_CALLEES: usize = 5000;
 const MAX_BUCKETS: usize = 32;
 
 /// One reading of one API server.
@@ -24,6 +26,8 @@ pub struct CallCounters {
     pub started: Timestamp,
     /// What it has never called is absent.
     pub callees: BTreeMap<Callee, CallStats>,
+    /// As in a [`Tally`], for the callees that have any.
+    pub statuses: BTreeMap<Callee, BTreeMap<u16, u64>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,9 +45,26 @@ pub struct Latency {
     pub buckets: Vec<(Duration, u64)>,
 }
 
+/// The outcome of a reading, and its time.
+pub struct Reading {
+    pub at: Instant,
+    pub counters: Result<CallCounters, Error>,
+}
+
 impl CallCounters {
     pub fn of(&self, subject: &Subject) -> Option<&CallStats> {
         self.callees.get(&Callee::of(subject)?)
+    }
+
+    pub fn tally(&self, callee: &Callee) -> Tally {
+        let Some(CallStats { counts, latency }) = self.callees.get(callee) else { return Tally::default() };
+        let quick = latency.buckets.iter().find(|(bound, _)| *bound >= SHORT_TIMEOUT);
+        Tally {
+            counts: *counts,
+            statuses: self.statuses.get(callee).cloned().unwrap_or_default(),
+            slow: quick.map_or(0, |(_, calls)| latency.count.saturating_sub(*calls)),
+            time: latency.sum,
+        }
     }
 }
 
@@ -73,7 +94,12 @@ impl Api {
         self.read_counters(http::Request::get("/metrics")).await
     }
 
-    /// The same, and closes the connection, so that over time a load balancer leads to every API server.
+    /// The counts are optional for a command, so they do not hold it up for long.
+    pub async fn timed_reading(&self) -> Reading {
+        Reading { counters: self.with_timeout(Duration::from_secs(10)).call_counters().await, at: Instant::now() }
+    }
+
+    /// As [`Self::call_counters`], and closes the connection, so that over time a load balancer leads to every API server.
     pub async fn call_counters_in_turn(&self) -> Result<CallCounters, Error> {
         self.read_counters(http::Request::get("/metrics").header(http::header::CONNECTION, "close")).await
     }
@@ -81,7 +107,13 @@ impl Api {
     async fn read_counters(&self, request: http::request::Builder) -> Result<CallCounters, Error> {
         let request = request.body(Vec::new()).expect("it is made of constants");
         let read = async {
-            let mut body = self.open(request).await.map_err(|failure| failure.error)?;
+            let mut retries = 0..READ_RETRIES;
+            let mut body = loop {
+                match self.open(request.clone()).await {
+                    Err(Failure { retry_after: Some(delay), .. }) if retries.next().is_some() => sleep(delay).await,
+                    opened => break opened.map_err(|failure| failure.error)?,
+                }
+            };
             let mut parser = Parser::default();
             while let Some(frame) = body.frame().await {
                 parser.feed(&frame?.into_data().unwrap_or_default())?;
@@ -98,6 +130,7 @@ struct Parser {
     line: Vec<u8>,
     started: Option<Timestamp>,
     callees: BTreeMap<Callee, CallStats>,
+    statuses: BTreeMap<Callee, BTreeMap<u16, u64>>,
 }
 
 impl Parser {
@@ -125,7 +158,7 @@ impl Parser {
     fn finish(self) -> Result<CallCounters, Error> {
         let started =
             self.started.ok_or_else(|| Error::Failed("the answer has no process_start_time_seconds".into()))?;
-        Ok(CallCounters { started, callees: self.callees })
+        Ok(CallCounters { started, callees: self.callees, statuses: self.statuses })
     }
 
     /// `None` for a line of no interest.
@@ -145,8 +178,13 @@ impl Parser {
             _ => (Kind::Crd, label("crd_name")?),
         };
         let value = value.parse::<f64>().ok()?;
-        let CallStats { counts, latency } = self.callees.entry(Callee { kind, name: name.into() }).or_default();
+        let callee = || Callee { kind, name: name.into() };
+        let CallStats { counts, latency } = self.callees.entry(callee()).or_default();
         let add = |total: &mut u64| *total = total.saturating_add(value as u64);
+        let mut add_status = |code: &str| {
+            let status = code.parse().ok().filter(|status| (100..600).contains(status) && *status != 503);
+            status.map(|status| add(self.statuses.entry(callee()).or_default().entry(status).or_default()))
+        };
         match metric.strip_prefix("admission_").unwrap_or(metric) {
             "duration_seconds_bucket" => latency.add_to_bucket(seconds(label("le")?.parse().ok()?)?, value as u64),
             "duration_seconds_sum" => latency.sum = latency.sum.saturating_add(seconds(value)?),
@@ -155,10 +193,14 @@ impl Parser {
                 add(&mut counts.calls);
                 add(if label("succeeded")? == "true" { &mut counts.answered } else { &mut counts.failed });
             }
-            // Another code may be a denial's or a failure's, and only the next two metrics tell which.
+            // Another code may be a denial's or a failure's, and only the other metrics tell which.
             "request_total" if label("code")? == "200" && label("rejected")? == "false" => add(&mut counts.answered),
             "rejection_count" if label("error_type")? == "no_error" => add(&mut counts.answered),
-            "rejection_count" => add(&mut counts.failed),
+            "request_total" if label("rejected")? == "false" => add_status(label("code")?)?,
+            "rejection_count" => {
+                add(&mut counts.failed);
+                add_status(label("rejection_code")?)?;
+            }
             "fail_open_count" => {
                 add(&mut counts.failed);
                 add(&mut counts.failed_open);
@@ -215,6 +257,6 @@ process_start_time_seconds 1.76722560025e+09
         assert!(parse([&b"<html>Sign in</html>\n"[..]].into_iter()).is_err());
         let line = |n| format!("apiserver_admission_webhook_fail_open_count{{name=\"w{n}\",type=\"admit\"}} 1\n");
         let page = String::from_iter((0..=MAX_CALLEES).map(line)) + PAGE;
-        assert!(parse(page.as_bytes().chunks(4096)).unwrap_err().to_string().contains("over 10000"));
+        assert!(parse(page.as_bytes().chunks(4096)).unwrap_err().to_string().contains("over 5000"));
     }
 }

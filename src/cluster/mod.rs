@@ -18,7 +18,7 @@ pub use collection::Collection;
 pub use discovery::{Discovery, Resource};
 pub use handshake::{Server, crypto};
 pub use meta::{CANARY_ANNOTATION, IGNORE_ANNOTATION, Meta, Object, Owner, Plain, nullable};
-pub use metrics::{CallCounters, CallStats, Latency};
+pub use metrics::{CallCounters, CallStats, Latency, Reading};
 pub use probe::ProbeKind;
 pub use store::Store;
 pub use synced::{Folded, Health, Synced, Table};

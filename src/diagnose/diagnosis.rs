@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::cluster::{Api, Error};
 use crate::evidence::live;
-use crate::judge::checks::self_deadlock;
+use crate::judge::checks::{calls_failing, self_deadlock};
 use crate::judge::*;
 
 #[derive(Clone, Debug)]
@@ -23,6 +23,8 @@ pub struct Diagnosis {
     /// Also those that an annotation or the grace hides.
     pub findings: Vec<Finding>,
     pub unchecked: Vec<Unchecked>,
+    /// A clause on failed calls that the API server has counted, and that may be old.
+    pub undated_failures: Option<String>,
     grace: SignedDuration,
 }
 
@@ -49,6 +51,7 @@ impl Diagnosis {
                 pods_need: needed.iter().map(|(referrer, reference)| referrer.subject(reference)).collect(),
                 findings,
                 unchecked: Check::of(stage).filter_map(|check| (check.definition().unchecked)(&route)).collect(),
+                undated_failures: calls_failing::undated(&route),
                 grace: clock.grace,
             }
         })

@@ -119,9 +119,10 @@ impl Readiness {
             {
                 let service = &backend.service;
                 let (reasons, reason) = match (gap, check.definition().part) {
-                    (_, Part::Certificate) => {
-                        (&mut self.doubts, format!("the certificate of Service {service} went unchecked: {reason}"))
-                    }
+                    (_, Part::Certificate) => (
+                        &mut self.doubts,
+                        format!("the certificate of Service {service} could not be checked: {reason}"),
+                    ),
                     (Gap::CannotCall, _) if url.is_some() => (&mut self.unknowable, reason.clone()),
                     (Gap::CannotCall, _) => {
                         (&mut self.unknowable, format!("Service {service} cannot be called: {reason}"))

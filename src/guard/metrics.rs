@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -25,6 +26,35 @@ pub struct Gauges {
     pub index_pending: Gauge,
 }
 
+/// What the audit learns of the backends. Only the leader has these, and only while that part is on.
+pub struct BackendGauges {
+    pub call_counters_readable: Family<Labels<0>, Gauge>,
+    pods: Family<Labels<1>, Gauge>,
+    first_expiry: Family<Labels<0>, Gauge>,
+}
+
+pub struct CertificateSummary {
+    pub checked_pods: usize,
+    pub unchecked_pods: usize,
+    pub first_expiry: Option<Timestamp>,
+}
+
+impl BackendGauges {
+    pub fn certificates(&self, summary: Option<CertificateSummary>) {
+        match &summary {
+            Some(summary) => {
+                self.pods.get_or_create(&[("certificate", "checked")]).set(summary.checked_pods as i64);
+                self.pods.get_or_create(&[("certificate", "unchecked")]).set(summary.unchecked_pods as i64);
+            }
+            None => self.pods.clear(),
+        }
+        match summary.and_then(|summary| summary.first_expiry) {
+            Some(time) => _ = self.first_expiry.get_or_create(&[]).set(time.as_second()),
+            None => self.first_expiry.clear(),
+        }
+    }
+}
+
 pub struct Metrics {
     registry: Registry,
     reviews: Family<Labels<2>, Counter>,
@@ -37,6 +67,7 @@ pub struct Metrics {
     index_writes: Family<Labels<2>, Counter>,
     canary: Family<Labels<1>, Gauge>,
     pub gauges: Gauges,
+    pub backends: BackendGauges,
 }
 
 impl Metrics {
@@ -60,7 +91,7 @@ impl Metrics {
             refill: Default::default(),
             dangling: add(r, "dangling_references", "Findings that have outlasted the grace", Family::default()),
             index_writes: add(r, "index_writes", "Writes to the index", Family::default()),
-            canary: add(r, "canary_success", "Whether the gate fired on its last canary", Family::default()),
+            canary: add(r, "canary_success", "Whether the gate worked on its last dry-run test", Family::default()),
             gauges: Gauges {
                 leader: add(r, "leader", "Whether this replica holds the Lease", Gauge::default()),
                 watches_healthy: add(r, "watches_healthy", "Whether every watch is current", Gauge::default()),
@@ -78,7 +109,27 @@ impl Metrics {
                     "Shards that reject nothing, because they are full or cannot be written in time",
                     Gauge::default(),
                 ),
-                index_pending: add(r, "index_pending_entries", "Announcements not yet confirmed", Gauge::default()),
+                index_pending: add(
+                    r,
+                    "index_pending_entries",
+                    "Pre-registered Services that no watch has shown yet",
+                    Gauge::default(),
+                ),
+            },
+            backends: BackendGauges {
+                call_counters_readable: add(
+                    r,
+                    "call_counters_readable",
+                    "Whether the API server's counts of failed calls could be read at the last try",
+                    Family::default(),
+                ),
+                pods: add(r, "backend_pods", "Ready pods of backends, by certificate check", Family::default()),
+                first_expiry: add(
+                    r,
+                    "backend_certificate_expiry_timestamp_seconds",
+                    "When the first of the backends' serving certificates expires",
+                    Family::default(),
+                ),
             },
             registry,
         };

@@ -1,6 +1,7 @@
 //! What is known around the references, as data without sentences. Only `crate::evidence` fills it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -54,6 +55,11 @@ pub struct Evidence {
     /// The same, for a resource that is so unlikely to hold it that a removal goes ahead.
     pub not_searched: HashMap<ServiceName, BTreeSet<String>>,
     pub probes: HashMap<Subject, Probe>,
+    /// From the audit's handshakes. A probe holds its own.
+    pub certificates: HashMap<Backend, Arc<Vec<Presented>>>,
+    pub failed_calls: HashMap<Subject, FailedCalls>,
+    /// A clause on why those could not be read, and the one reference with which it is reported.
+    pub failed_calls_unread: Option<(Subject, String)>,
     pub near_miss_certificates: HashMap<ServiceName, Presented>,
     /// The containers of a Service's pods, injected ones included. They are read only if a call was hung up on.
     pub containers: HashMap<ServiceName, BTreeSet<String>>,
@@ -92,6 +98,12 @@ impl Evidence {
 
     pub fn service(&self, name: &ServiceName) -> &Known<Service> {
         self.services.get(name).unwrap_or(&Known::Unknown)
+    }
+
+    /// The referenced port, if it has a ready endpoint whose certificate the API server verifies.
+    pub fn verified_port(&self, Reference { backend, trust, .. }: &Reference) -> Option<&Port> {
+        let port = self.service(&backend.service).present()?.port(backend.port)?;
+        (port.endpoints == Endpoints::Ready && *trust != Trust::Unchecked && !backend.is_api_server()).then_some(port)
     }
 
     pub fn namespace_created(&self, name: &str) -> Option<Timestamp> {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::bundle::Validity;
+
 #[derive(Clone, Debug, Default)]
 pub struct Probe {
     /// At least one, with the pod that was called if that is known.
@@ -76,6 +78,13 @@ pub struct Presented {
     pub chain: Vec<Vec<u8>>,
     /// Fetched from the pod's address, which outside the cluster's network may be another machine's.
     pub direct: bool,
+}
+
+impl Presented {
+    /// That of the server's own certificate.
+    pub fn validity(&self) -> Option<Validity> {
+        Some(Validity::of(&x509_parser::parse_x509_certificate(self.chain.first()?).ok()?.1))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -10,16 +10,43 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.kind }}: {{ $value }} with {{ $labels.check }}"
-          description: The API server calls a backend that cannot answer. `undangle scan` names it; `undangle fix` repairs it.
+          description: The API server calls a backend that cannot answer. `undangle scan --probe` and the Dangling Events name it.
 
       - alert: UndangleDoubtfulReference
         expr: >-
-          max by (cluster, namespace, check, kind) (undangle_dangling_references{severity="warning"}) > 0
+          max by (cluster, namespace, check, kind) (
+          undangle_dangling_references{severity="warning",check!~"calls-failing|cert-expiring"}) > 0
           and on (cluster, namespace, kind) undangle_dangling_references{severity="warning"} offset 15m > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.kind }}: {{ $value }} with {{ $labels.check }}"
           description: A webhook that fails open is being skipped, or a CA is about to expire. `undangle scan` names it.
+
+      # Failed calls that make requests fail or wait are errors, and fire UndangleBrokenReference.
+      - alert: UndangleCallsFailing
+        expr: >-
+          max by (cluster, namespace, kind) (undangle_dangling_references{check="calls-failing",severity="warning"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }}: calls keep failing for {{ $value }}"
+          description: Most likely a webhook fails open, so writes are admitted without it. The Dangling Events name it.
+
+      - alert: UndangleBackendCertificateExpiring
+        expr: max by (cluster, namespace) (undangle_dangling_references{check="cert-expiring"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A backend's serving certificate is about to expire
+          description: Every call to it will fail from then on. `undangle scan --probe` names the pod and the time.
+
+      - alert: UndangleCallCountersUnreadable
+        expr: max by (cluster, namespace) (undangle_call_counters_readable) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: undangle cannot read the API server's metrics
+          description: Failed calls go unreported. Allow it `get` on /metrics, or set the chart's audit.calls to false.
 
       - alert: UndangleWouldReject
         expr: sum by (cluster, namespace, kind) (increase(undangle_would_reject_total[15m])) > 0
@@ -42,8 +69,8 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The {{ $labels.gate }} gate misses its canaries"
-          description: Writes pass it unchecked. `undangle status` says what to do.
+          summary: "The {{ $labels.gate }} gate fails its regular dry-run test"
+          description: Writes are admitted without this check. `undangle status` says what to do.
 
       - alert: UndangleNoLeader
         expr: max by (cluster, namespace) (undangle_leader) == 0
@@ -51,7 +78,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No replica of undangle holds the Lease
-          description: The audit, the fence and the index stand still. The replicas' logs say why.
+          description: Nothing is audited, and the index is not renewed. The replicas' logs say why.
 
       - alert: UndangleWatchesBroken
         expr: undangle_watches_healthy == 0

@@ -67,7 +67,11 @@ impl Member {
 
 impl Search<'_> {
     pub(super) async fn namespace_contents(&mut self, namespace: Place<'_>, symptom: &mut Symptom) {
-        symptom.suspects.extend(self.of_kind(Kind::ApiService, "emptying it needs every API, also that of", |_| true));
+        symptom.suspects.extend(self.of_kind(
+            Kind::ApiService,
+            "deleting its contents needs every API, including that of",
+            |_| true,
+        ));
         for resource in ["namespaces/status", "namespaces/finalize"] {
             let request = Request { resource, ..namespace.request(Operation::Update) };
             symptom.suspects.extend(self.admission(&request, "finishing its deletion calls"));
@@ -157,7 +161,8 @@ impl Search<'_> {
         let some = members.iter().take(MOST_COMMANDS);
         let custom = self.crd_of(resource).is_some();
         if first.is_deleting() && !finalizers.iter().all(|name| is_built_in(name, custom)) {
-            let reason = "only its operator removes a finalizer; if the operator is gone, nothing ever will";
+            let reason =
+                "only the operator that added a finalizer removes it; if that operator is gone, the finalizer stays";
             symptom.notes.push(reason.into());
             let purpose = "If the operator is gone for good, to remove its finalizer and skip its clean-up";
             symptom.steps.extend(some.map(|member| Step { purpose, command: member.release(resource, custom) }));
@@ -165,7 +170,7 @@ impl Search<'_> {
             let reason = if finalizers.is_empty() && resource.is("", "pods") {
                 "it waits for its node's kubelet to stop it"
             } else {
-                "it waits for Kubernetes itself, as while something still uses it or depends on it"
+                "it waits for a Kubernetes controller, usually because something still uses it or depends on it"
             };
             symptom.notes.push(reason.into());
             symptom

@@ -1,15 +1,19 @@
 //! Diagnoses the suspects, and keeps the chains from each symptom to its cause.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Clue, Step, Suspect, Symptom, Target, clues, steps};
-use crate::cluster::Api;
+use crate::cluster::{Api, Reading};
 use crate::diagnose::Diagnosis;
 use crate::evidence::live::{Candidates, FailedRead, Loader, PROBE_TIME};
 use crate::judge::checks::self_deadlock;
 use crate::judge::*;
+
+/// The least time between the two readings of the API server's counts, which are made if a suspect has had failures.
+const WATCH_CALLS: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default)]
 pub struct Explanation {
@@ -34,10 +38,20 @@ pub struct Culprit {
 }
 
 impl Explanation {
-    pub(super) async fn find(api: &Api, mut symptoms: Vec<Symptom>, grace: SignedDuration, all: Loader) -> Self {
+    pub(super) async fn find(
+        api: &Api,
+        mut symptoms: Vec<Symptom>,
+        grace: SignedDuration,
+        all: Loader,
+        counted: Reading,
+    ) -> Self {
         let suspects: Vec<_> = symptoms.iter().flat_map(Symptom::all_suspects).collect();
         let subjects: BTreeSet<_> = suspects.iter().filter_map(|suspect| suspect.subject()).cloned().collect();
-        let (mut diagnoses, failed) = diagnose(api, &all, &subjects, &suspects, grace).await;
+        let mut loader = examine(api, &all, &subjects, &suspects).await;
+        loader.add_failed_calls(api, counted, WATCH_CALLS).await;
+        let (Loader { evidence, failed, .. }, clock) = (loader, Clock { now: Timestamp::now(), grace });
+        let mut diagnoses: BTreeMap<_, _> =
+            Diagnosis::all(&evidence, Stage::Scan, clock).map(|one| (one.subject.clone(), one)).collect();
         let mut found = Self { failed: all.failed.into_iter().chain(failed).collect(), ..Self::default() };
 
         let must_be_checked: BTreeSet<_> =
@@ -51,9 +65,13 @@ impl Explanation {
             } else {
                 let counts = |it: &Unchecked| it.gap != Gap::Minor && must_be_checked.contains(&subject);
                 found.unchecked.extend(diagnosis.unchecked.into_iter().filter(counts));
+                warnings.extend(diagnosis.undated_failures.map(|it| format!("{subject} may still be failing: {it}")));
                 let of_backend = diagnosis.findings.iter().filter(|it| it.part != Part::Scope && it.is_reported());
+                let cause = |it: &Finding| {
+                    if it.check == Check::CallsFailing { it.explained_cause() } else { it.cause.clone() }
+                };
                 warnings
-                    .extend(of_backend.map(|it| format!("{}: {subject}: {}, so {}", it.check, it.cause, it.effect)));
+                    .extend(of_backend.map(|it| format!("{}: {subject}: {}, so {}", it.check, cause(it), it.effect)));
             }
         }
         found.unchecked.reverse();
@@ -64,6 +82,7 @@ impl Explanation {
         if !found.blames() {
             found.warnings = warnings;
         }
+        found.warnings.extend(evidence.failed_calls_unread.map(|(_, reason)| reason));
         found
     }
 
@@ -116,14 +135,8 @@ impl Explanation {
     }
 }
 
-/// If a backend lacks pods, the webhooks that may be keeping them from starting are diagnosed too.
-async fn diagnose(
-    api: &Api,
-    all: &Loader,
-    subjects: &BTreeSet<Subject>,
-    suspects: &[&Suspect],
-    grace: SignedDuration,
-) -> (BTreeMap<Subject, Diagnosis>, Vec<FailedRead>) {
+/// If a backend lacks pods, the webhooks that may be keeping them from starting are examined too.
+async fn examine(api: &Api, all: &Loader, subjects: &BTreeSet<Subject>, suspects: &[&Suspect]) -> Loader {
     let mut loader = all.narrowed_to(subjects);
     loader.read_backends(api, Candidates::ALL).await;
     if loader.evidence.backings.values().any(Backing::lacks_pods) {
@@ -136,8 +149,7 @@ async fn diagnose(
         loader.add_error(subject.clone(), failure);
     }
     loader.probe_only(&api.with_timeout(PROBE_TIME), |_| true).await;
-    let diagnoses = Diagnosis::all(&loader.evidence, Stage::Scan, Clock { now: Timestamp::now(), grace });
-    (diagnoses.map(|diagnosis| (diagnosis.subject.clone(), diagnosis)).collect(), loader.failed)
+    loader
 }
 
 impl Culprit {

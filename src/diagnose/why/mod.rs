@@ -44,7 +44,8 @@ struct Search<'a> {
 
 /// It only reads. The `grace` changes no result, only the command that is suggested.
 pub async fn explain(api: &Api, query: &Query, grace: SignedDuration) -> anyhow::Result<Explanation> {
-    let (discovery, mut loader) = tokio::join!(Discovery::read(api), Loader::of_referrers(api, &[]));
+    let (discovery, mut loader, counted) =
+        tokio::join!(Discovery::read(api), Loader::of_referrers(api, &[]), api.timed_reading());
     if let (true, Some(read)) = (loader.evidence.referrers.is_empty(), loader.failed.first()) {
         bail!("{read}");
     }
@@ -58,7 +59,7 @@ pub async fn explain(api: &Api, query: &Query, grace: SignedDuration) -> anyhow:
     let is_reviewer = |it: &Suspect| it.subject().is_some_and(|subject| subject.kind != Kind::ApiService);
     let only_probes =
         matches!(query, Query::Object { .. }) && symptoms.iter().flat_map(Symptom::all_suspects).any(is_reviewer);
-    let mut explanation = Explanation::find(api, symptoms, grace, search.loader).await;
+    let mut explanation = Explanation::find(api, symptoms, grace, search.loader, counted).await;
     if only_probes && !explanation.blames() && explanation.incomplete().is_none() {
         let purpose =
             "A probe cannot show a handler that is slow or fails. If a request still fails, pipe its error into";

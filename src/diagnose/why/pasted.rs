@@ -48,7 +48,7 @@ impl Search<'_> {
             Clue::Policy { name, binding } => return self.broken_policy(name, binding.as_deref()),
             Clue::PolicyError(name) => return policies::with_an_error(name),
             Clue::Denied { name } => {
-                let notes = vec!["so it works: its message says what it wants changed".into()];
+                let notes = vec!["so it is working, and its message says what to change in the request".into()];
                 return Symptom { notes, ..Symptom::new(format!("{} answered, and refused", text::name(name))) };
             }
             Clue::Guarded(check) => {
@@ -79,17 +79,22 @@ impl Search<'_> {
             Clue::SomeConversion => {
                 let crds = self.loader.evidence.referrers.iter().filter(|referrer| referrer.kind == Kind::Crd);
                 let suspects = crds.flat_map(|referrer| self.conversion(&referrer.name, unavailable)).collect();
-                ("A cache of some kind could not be filled".into(), maybe(suspects, "which kind was asked for"))
+                (
+                    "The API server could not fill its cache for some kind of object".into(),
+                    maybe(suspects, "which kind was asked for"),
+                )
             }
             Clue::SlowRequest => {
                 let webhooks = self.loader.evidence.references().filter(|(_, it)| it.webhook.is_some());
                 let suspects = webhooks.map(|(referrer, own)| Suspect::new(referrer, own, "it may have waited for"));
                 ("A request timed out".into(), maybe(suspects.collect(), "what was asked for"))
             }
-            Clue::Fragment { words, failure } => ("A part of an error".into(), self.named_in(words, *failure)),
+            Clue::Fragment { words, failure } => {
+                ("The text is only a part of an error".into(), self.named_in(words, *failure))
+            }
             Clue::TerminatingNamespace(_) | Clue::TerminatingCrd => {
                 let notes = vec!["no CRD is being deleted now: try again".into()];
-                return Symptom { notes, ..Symptom::new("The request met a deletion that had not finished") };
+                return Symptom { notes, ..Symptom::new("The request failed because a deletion had not finished") };
             }
         };
         self.if_sound(text, suspects)
@@ -177,7 +182,7 @@ impl Search<'_> {
             |subject: &Subject| self.loader.referrer(&subject.into())?.reference(subject.webhook.as_deref());
         let note = match first.failure {
             _ if first.unsure.is_none() && first.subject().and_then(reference).is_some_and(|it| it.fails_open) => {
-                "its failurePolicy is Ignore now, and it does not hang, so it holds up no request"
+                "its failurePolicy is Ignore now, and it does not hang, so it does not block or delay requests"
             }
             Some(Failure::NotReady) => "nothing is found wrong with its backend now; it was not ready then: try again",
             Some(Failure::Certificate) => {

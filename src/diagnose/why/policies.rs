@@ -18,7 +18,9 @@ impl Search<'_> {
         Symptom {
             suspects: self
                 .bindings("it is applied by", |it| it.policy == policy && binding.is_none_or(|name| it.name == name)),
-            notes: vec!["it lacks no parameter now; a new kind can take the API server 30 s to load: try again".into()],
+            notes: vec![
+                "its parameters all exist now; a new kind can take the API server 30 s to load: try again".into(),
+            ],
             claims_recovery: true,
             ..not_evaluated(policy)
         }
@@ -75,6 +77,6 @@ fn fault(binding: &PolicyBinding, namespace: Option<&str>) -> Option<Target> {
         ParameterState::Exists => return None,
     };
     let command = Program::Kubectl.with(&["delete", &format!("{}/{}", KIND.to_ascii_lowercase(), binding.name)]);
-    let cause = format!("{cause}, so it rejects all that it matches");
+    let cause = format!("{cause}, so it rejects every request that it matches");
     Some(Target::Broken { kind: KIND, name: binding.name.clone(), cause, step: Step { purpose, command } })
 }

@@ -13,7 +13,7 @@ pub fn for_culprits<'a>(culprits: impl Iterator<Item = &'a Culprit>) -> Vec<Step
     for culprit @ Culprit { diagnosis, cause } in culprits {
         let (object, repair) = (ReferrerName::from(&cause.subject), culprit.repair());
         if repair.as_ref().is_none_or(|it| it.needs == Some(FixFlag::Unblock)) && culprit.locked_out().is_none() {
-            step("To get at the cause", cause.next_command.clone());
+            step("To find or repair the cause", cause.next_command.clone());
         }
         let has_pod = matches!(diagnosis.backing, Backing::Exists { trouble: Some(Trouble::Pod { .. }), .. });
         if has_pod && cause.severity() == Severity::Warning {
@@ -25,16 +25,16 @@ pub fn for_culprits<'a>(culprits: impl Iterator<Item = &'a Culprit>) -> Vec<Step
         let Some(Repair { edit, needs, .. }) = repair else { continue };
         if cause.silenced {
             let command = Program::Kubectl.with(&["annotate", &object.argument(), &format!("{IGNORE_ANNOTATION}-")]);
-            step("To let fix see it, which its annotation prevents", command);
+            step("To remove the annotation that makes fix skip it", command);
         }
         let purpose = match (needs, edit) {
             (None, _) if cause.grace.is_some() => "To repair it, if no install is under way (fix asks first)",
             (None, _) => "To repair it (fix shows its plan, and asks first)",
             (_, Edit::Retarget(_)) => "To point it at that Service (fix states the risk, and asks first)",
             (_, Edit::DropConversion) => {
-                "Reinstall what served the conversion. If that cannot be, at the risk of losing fields (fix asks first)"
+                "Reinstall what served the conversion. If you cannot, this stops the conversion, and may lose fields (fix asks first)"
             }
-            _ => "To get past it meanwhile (fix states the risk, and asks first)",
+            _ => "To let requests through until it is repaired (fix states the risk, and asks first)",
         };
         fixes.entry((needs, purpose, diagnosis.fix_flags(cause, needs))).or_default().insert(object);
     }

@@ -1,25 +1,34 @@
 //! The continuous audit: what dangles for longer than the grace, and what was written that `enforce` would reject.
 
+mod call_history;
+mod calls;
+mod certificates;
 mod events;
 mod options;
+mod state;
+#[cfg(test)]
+mod state_tests;
 mod tracker;
 mod writes;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::future::OptionFuture;
 use jiff::{SignedDuration, Timestamp};
+use tokio::sync::{mpsc, watch};
 
+use self::certificates::{Plan, Seen};
 use self::events::{Event, Reason};
 pub use self::options::Options;
-use self::tracker::{DueEvent, Tracker};
+use self::state::State;
+use self::tracker::DueEvent;
 pub use self::writes::{Writes, record};
-use crate::cluster::{Api, Health};
-use crate::diagnose::Diagnosis;
+use crate::cluster::{Api, CallCounters, Health};
 use crate::evidence::cache::Cache;
 use crate::guard::Leadership;
 use crate::guard::metrics::Metrics;
-use crate::judge::{Clock, Finding, Stage};
+use crate::judge::{Backend, Clock};
 
 const TICK: Duration = Duration::from_secs(1);
 /// Certificates expire with no change in the cluster.
@@ -36,22 +45,46 @@ pub struct Audit {
     pub options: Options,
 }
 
+/// What the leader learns besides the watches.
+enum Observation {
+    Counters(CallCounters),
+    Certificates(Backend, Seen),
+}
+
 impl Audit {
-    /// Every replica tracks the findings, so that a new leader knows how long each finding has lasted. Only the leader
-    /// reports.
     pub async fn run(self) {
-        let (mut tracker, mut changes, mut checked) = (Tracker::default(), self.cache.changes(), Instant::now());
+        let ((observe, observations), (plan, planned)) = (mpsc::channel(4), watch::channel(Plan::new()));
+        let calls = self.options.audit_calls.then(|| self.read_counters(observe.clone()));
+        let certificates = self.options.audit_certificates.then(|| self.shake_hands(planned, observe));
+        tokio::join!(self.track(observations, plan), OptionFuture::from(calls), OptionFuture::from(certificates));
+    }
+
+    /// Every replica tracks what its watches show, so that a new leader knows how long those findings have lasted.
+    /// Only the leader reports.
+    async fn track(&self, mut observations: mpsc::Receiver<Observation>, plan: watch::Sender<Plan>) {
+        let (mut state, mut changes) = (State::new(self.options.audit_interval), self.cache.changes());
+        let (mut checked, mut led) = (Instant::now(), false);
         loop {
             tokio::time::sleep(TICK).await;
-            let clock = Clock { now: Timestamp::now(), grace: self.grace };
-            let due = changes.has_changed().unwrap_or_default() || checked.elapsed() >= RECHECK;
+            let (clock, leads) = (Clock { now: Timestamp::now(), grace: self.grace }, self.leadership.leads());
+            let mut due = changes.has_changed().unwrap_or_default() || checked.elapsed() >= RECHECK;
+            due |= std::mem::replace(&mut led, leads) != leads;
+            while let Ok(observation) = observations.try_recv() {
+                state.observe(observation, clock);
+                due = true;
+            }
             if due && self.cache.view().health() == Health::Current {
                 changes.mark_unchanged();
                 checked = Instant::now();
-                tracker.update(self.findings(clock), clock);
+                let mut evidence = self.cache.view().all_evidence();
+                state.check(&mut evidence, clock);
+                let shakes_hands = leads && self.options.audit_certificates;
+                plan.send_replace(if shakes_hands { state.plan(&evidence, clock.now) } else { Plan::new() });
+                state.certificates.keep_only(|backend| leads && evidence.service(&backend.service).present().is_some());
+                self.metrics.backends.certificates(shakes_hands.then(|| state.certificates.summary(&plan.borrow())));
             }
+            let tracker = &mut state.tracker;
             tracker.apply_grace(clock);
-            let leads = self.leadership.leads();
             self.metrics.dangling(tracker.lasting().filter(|_| leads));
             if !leads {
                 tracker.forget_reports();
@@ -63,22 +96,12 @@ impl Audit {
         }
     }
 
-    /// Each with the uid of its referring object.
-    fn findings(&self, clock: Clock) -> Vec<(String, Finding)> {
-        let evidence = &self.cache.view().all_evidence();
-        let found = evidence.referrers.iter().flat_map(|referrer| {
-            let findings = Diagnosis::of(referrer, evidence, Stage::Audit, clock).flat_map(|one| one.findings);
-            findings.filter(|finding| !finding.silenced).map(|finding| (referrer.uid.clone(), finding))
-        });
-        found.collect()
-    }
-
     async fn report(&self, event: DueEvent) {
         let DueEvent { uid, finding, reason, again } = event;
         let (check, subject, service) = (finding.check.id(), &finding.subject, &finding.backend.service);
         let (kind, name, webhook) = (subject.kind.name(), &subject.name, subject.webhook.as_deref());
         let message = match reason {
-            Reason::Repaired => format!("{check}: {subject}: no longer holds."),
+            Reason::Repaired => format!("{check}: {subject}: this problem is no longer found."),
             _ => finding.to_string(),
         };
         match reason {

@@ -1,5 +1,12 @@
 //! The flags of the continuous audit.
 
+use std::time::Duration;
+
+use jiff::SignedDuration;
+
+/// Two of these and the time for a reading fit into two minutes, which is how long after the grace an Event may come.
+pub(super) const DEFAULT_INTERVAL: &str = "50s";
+
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "audit")]
 pub struct Options {
@@ -10,4 +17,20 @@ pub struct Options {
     /// Check each backend's serving certificate with a TLS handshake (the checks cert-expiring and tls-mismatch)
     #[arg(long, env = "UNDANGLE_AUDIT_CERTIFICATES", value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
     pub audit_certificates: bool,
+
+    /// How often to read those counts, from 1s to 5m; certificates are checked once in six such intervals
+    #[arg(long, env = "UNDANGLE_AUDIT_INTERVAL", value_name = "DURATION", value_parser = interval)]
+    #[arg(default_value = DEFAULT_INTERVAL)]
+    pub audit_interval: SignedDuration,
+}
+
+impl Options {
+    pub(super) fn interval(&self) -> Duration {
+        self.audit_interval.unsigned_abs()
+    }
+}
+
+fn interval(text: &str) -> Result<SignedDuration, &'static str> {
+    let parsed = text.trim().parse::<SignedDuration>().ok();
+    parsed.filter(|interval| (1..=300).contains(&interval.as_secs())).ok_or("expected 1s to 5m")
 }

@@ -22,9 +22,16 @@ impl Problem {
         if check.definition().part == Part::Service { Self::NoBackend } else { Self::Other(check) }
     }
 
-    /// The outage that it warns of.
-    fn leads_to(self) -> Option<Self> {
-        (self == Self::Other(Check::CaExpiring)).then_some(Self::Other(Check::CaInvalid))
+    /// The outages that take its place, because it warned of them or because they hide it.
+    fn leads_to(self) -> &'static [Self] {
+        use Check::*;
+        match self {
+            Self::Other(CaExpiring) => &[Self::Other(CaInvalid)],
+            Self::Other(TlsMismatch) => &[Self::NoBackend, Self::Other(CaInvalid)],
+            Self::Other(CertExpiring) => &[Self::NoBackend, Self::Other(TlsMismatch)],
+            Self::Other(CallsFailing) => &[Self::NoBackend, Self::Other(CaInvalid), Self::Other(TlsMismatch)],
+            _ => &[],
+        }
     }
 }
 
@@ -89,8 +96,10 @@ impl Tracker {
         self.apply_grace(clock);
         for ((subject, problem), entry) in before {
             // A warning that came true is no repair. It stays until the outage is reported in its place.
-            match problem.leads_to().and_then(|outage| self.open.get(&(subject.clone(), outage))) {
-                Some(outage) if !outage.has_lasted() => _ = self.open.insert((subject, problem), entry),
+            match problem.leads_to().iter().find_map(|&outage| self.open.get(&(subject.clone(), outage))) {
+                Some(outage) if entry.has_lasted() && !outage.has_lasted() => {
+                    _ = self.open.insert((subject, problem), entry)
+                }
                 None if entry.reported.is_some() => self.repaired.push(entry),
                 _ => {}
             }
@@ -99,6 +108,10 @@ impl Tracker {
 
     pub fn apply_grace(&mut self, clock: Clock) {
         self.open.values_mut().for_each(|entry| entry.finding.apply_grace(clock));
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Finding> {
+        self.open.values().map(|entry| &entry.finding)
     }
 
     pub fn lasting(&self) -> impl Iterator<Item = &Finding> {

@@ -3,13 +3,12 @@
 use jiff::Timestamp;
 
 use super::tls_mismatch;
-use crate::judge::bundle::Validity;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
     id: "cert-expiring",
     summary: "The backend's certificate is about to expire",
-    runs_in: &[Stage::Probe],
+    runs_in: &[Stage::Audit, Stage::Probe],
     severity: Some(Severity::Warning),
     part: Part::Certificate,
     test,
@@ -23,14 +22,14 @@ fn test(route: &Route) -> Option<Finding> {
     let (end, pod) = first_to_expire(route)?;
     let cause =
         format!("the certificate that Pod {} serves for Service {} expires at {end}", text::name(pod), route.name);
-    let advice = "If it has been renewed, restart the pods so that they load the new one. If not, find out why.";
+    let advice = "If it has been renewed, restart the pods so that they load the new one. If not, renew it.";
     let finding = route.finding(Check::CertExpiring, cause, advice);
     Some(Finding { probed: true, ..finding.risk("from then on the API server cannot call its backend") })
 }
 
 fn first_to_expire<'a>(route: &Route<'a>) -> Option<(Timestamp, &'a str)> {
-    let ending = route.probe()?.certificates.iter().flatten().filter_map(|shown| {
-        let validity = Validity::of(&x509_parser::parse_x509_certificate(shown.chain.first()?).ok()?.1);
+    let ending = route.presented().filter_map(|shown| {
+        let validity = shown.validity()?;
         (route.now <= validity.until && validity.is_ending(route.now)).then_some((validity.until, shown.pod.as_str()))
     });
     ending.min()

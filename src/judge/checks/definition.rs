@@ -53,6 +53,11 @@ impl Check {
         Self::ALL.iter().copied().filter(move |check| check.definition().runs_in.iter().any(runs))
     }
 
+    /// Whether a finding of this check can be the cause of the failed calls that the API server counts.
+    pub fn can_explain_failed_calls(self) -> bool {
+        self != Self::CallsFailing && self.definition().part <= Part::Certificate
+    }
+
     pub fn test(self, route: &Route) -> Option<Finding> {
         let Definition { test, part, runs_in, .. } = self.definition();
         match &route.reference.url {
@@ -62,7 +67,10 @@ impl Check {
             }
             None if route.service.is_none_or(|service| !service.external) => test(route),
             // Only a call can tell anything else about a `url` or an ExternalName Service.
-            _ => (runs_in.contains(&Stage::Probe) || *part == Part::Settings).then(|| test(route))?,
+            _ if runs_in.contains(&Stage::Probe) || self == Self::CallsFailing || *part == Part::Settings => {
+                test(route)
+            }
+            _ => None,
         }
     }
 }

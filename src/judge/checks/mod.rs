@@ -51,6 +51,7 @@ registry! {
     CertExpiring => cert_expiring,
     LeftUnblocked => left_unblocked,
     BreaksReference => breaks_reference,
+    CallsFailing => calls_failing,
 }
 
 impl fmt::Display for Check {

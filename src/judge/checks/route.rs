@@ -53,6 +53,16 @@ impl<'a> Route<'a> {
         self.evidence.probes.get(&self.referrer.subject(self.reference))
     }
 
+    /// The certificates that its pods showed to a probe, or to the audit.
+    pub(super) fn presented(&self) -> impl Iterator<Item = &'a Presented> + use<'a> {
+        let to_probe = self.probe().into_iter().flat_map(|probe| probe.certificates.iter().flatten());
+        let to_audit = self
+            .evidence
+            .verified_port(self.reference)
+            .and_then(|_| self.evidence.certificates.get(&self.reference.backend));
+        to_probe.chain(to_audit.into_iter().flat_map(|all| all.iter()))
+    }
+
     pub(super) fn reported(&self) -> Option<Reported> {
         self.evidence.reported.get(&self.referrer.subject(self.reference)).copied()
     }

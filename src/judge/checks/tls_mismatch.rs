@@ -7,7 +7,7 @@ use crate::judge::*;
 pub(super) const CHECK: Definition = Definition {
     id: "tls-mismatch",
     summary: "The API server cannot trust the backend's certificate",
-    runs_in: &[Stage::Probe],
+    runs_in: &[Stage::Audit, Stage::Probe],
     severity: Some(Severity::Error),
     part: Part::Certificate,
     test,
@@ -17,10 +17,14 @@ pub(super) const CHECK: Definition = Definition {
 };
 
 fn test(route: &Route) -> Option<Finding> {
-    let (service, probe, bundle) = (route.name, route.probe()?, Check::CaInvalid.test(route));
-    let (cause, advice) = match probe.replies.iter().find_map(|(_, reply)| refusal(reply)) {
+    let refused = route.probe().and_then(|probe| probe.replies.iter().find_map(|(_, reply)| refusal(reply)));
+    let (service, has_certificates) = (route.name, route.presented().next().is_some());
+    let (cause, advice) = match refused {
+        None if !has_certificates => return None,
         // `ca-invalid` is the cause then.
-        _ if bundle.is_some_and(|bundle| bundle.since.is_none() || probe.certificates.is_empty()) => return None,
+        _ if Check::CaInvalid.test(route).is_some_and(|bundle| bundle.since.is_none() || !has_certificates) => {
+            return None;
+        }
         Some(error) => (
             format!("the API server refuses the certificate of Service {service} ({error})"),
             "Renew the certificate, or put its CA in the caBundle.",
@@ -40,8 +44,10 @@ pub(super) fn refusal(reply: &Reply) -> Option<&str> {
 }
 
 fn first_faulty<'a>(route: &Route<'a>) -> Option<(&'a Presented, Vec<Fault>)> {
-    let presented = route.probe()?.certificates.iter().flatten();
-    presented.map(|one| (one, chain::faults(route.reference, &one.chain, route.now))).find(|(_, all)| !all.is_empty())
+    route
+        .presented()
+        .map(|one| (one, chain::faults(route.reference, &one.chain, route.now)))
+        .find(|(_, all)| !all.is_empty())
 }
 
 fn is_doubtful(presented: &Presented, faults: &[Fault]) -> bool {

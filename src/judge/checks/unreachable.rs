@@ -1,5 +1,7 @@
 //! `unreachable`: the backend has a ready endpoint, and still calls to it fail.
 
+use std::time::Duration;
+
 use super::{no_endpoints, resolve, tls_mismatch};
 use crate::judge::*;
 
@@ -109,7 +111,7 @@ fn not_found(route: &Route, who: &str, reply: &Reply) -> Finding {
     if *reply != Reply::NotFound || route.reported() == Some(Reported::Error(Failure::Path)) {
         return finding("Correct the path, or remove the webhook if this version of the backend no longer has it.");
     }
-    let finding = finding("Correct the path, unless the backend hides it from all but POST.");
+    let finding = finding("Correct the path, unless the backend answers 404 there to every method but POST.");
     let effect = format!("it may be that {}", finding.effect);
     finding.risk(effect)
 }
@@ -135,9 +137,12 @@ fn reported(route: &Route) -> Option<Finding> {
             };
             Some(Finding { hint, ..hanging(route, finding(cause, slow)) })
         }
-        Reported::Error(Failure::HangUp) if sidecar(route).is_some() => {
-            Some(blocked(route, format!("Service {service} hung up on the API server"), "", Failure::HangUp))
-        }
+        Reported::Error(Failure::HangUp) if sidecar(route).is_some() => Some(blocked(
+            route,
+            format!("Service {service} closed the API server's connection without an answer"),
+            "",
+            Failure::HangUp,
+        )),
         Reported::Error(Failure::ExternalName) if route.service?.external => {
             let cause = format!("this API server cannot call Service {service}, which is an ExternalName");
             Some(Finding { next_command: route.edit_referrer(), ..finding(cause, "Use a `url` in its place.") })
@@ -151,7 +156,7 @@ fn reported(route: &Route) -> Option<Finding> {
             Some(hanging(route, finding(cause, slow)))
         }
         Reported::Claimed => {
-            Some(finding("no fault is found, and the API server's metrics cannot be read".into(), slow))
+            Some(finding("undangle finds no fault, and the API server's metrics cannot be read".into(), slow))
         }
     }
 }
@@ -203,11 +208,14 @@ fn sidecar(route: &Route) -> Option<(&'static str, &'static str)> {
 }
 
 fn hanging(route: &Route, finding: Finding) -> Finding {
-    let stall =
-        format!("each write that it matches waits {} s, and then goes on without it", route.timeout().as_secs());
+    hanging_for(route.timeout(), finding)
+}
+
+pub(super) fn hanging_for(time: Duration, finding: Finding) -> Finding {
+    let stall = format!("each write that it matches waits {} s, and then goes on without it", time.as_secs());
     match finding.fails_open {
-        true => Finding { hangs_for: Some(route.timeout()), effect: stall, repair: None, ..finding },
-        false => Finding { hangs_for: Some(route.timeout()), ..finding },
+        true => Finding { hangs_for: Some(time), effect: stall, repair: None, ..finding },
+        false => Finding { hangs_for: Some(time), ..finding },
     }
 }
 

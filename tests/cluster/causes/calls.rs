@@ -103,7 +103,7 @@ fn a_server_that_is_slow_for_probes_too(cluster: &Cluster) {
     let mut hook = Manifest::new("tardy").with("timeoutSeconds", json!(1)).install(cluster);
     hook.backend.start_as(Behavior::SlowToAccept(Duration::from_millis(1500)));
     let error = hook.refused("failed calling webhook");
-    names(hook.run("why").exits(2), &["longer"]);
+    names(hook.run("why").exits(1), &["calls-failing", "timing out"]);
     hook.run("wait --timeout 9s").exits(1);
     assert_ne!(why_of(cluster, error).code, 0);
 }
@@ -111,19 +111,17 @@ fn a_server_that_is_slow_for_probes_too(cluster: &Cluster) {
 fn a_handler_that_fails(cluster: &Cluster) {
     let mut hook = Manifest::new("crashing").install(cluster);
     let why = why_of(cluster, Fault::ServerError.provoke(&mut hook));
-    assert!(matches!(why.code, 1 | 2), "{why}");
-    names(why, &["crashing.lab.test"]);
-    names(hook.run("why").success(), &["undangle why -"]);
+    names(why.exits(1), &["crashing.lab.test", "status 500"]);
 }
 
 /// A healthy backend may answer a probe so too, and must not hold up an install.
 fn a_server_that_fails_probes_too(cluster: &Cluster) {
     let mut hook = Manifest::new("erring").install(cluster);
     hook.backend.start_as(Behavior::Fixed { get: "404 Not Found", post: "500 Internal Server Error" });
-    hook.refused(Fault::ServerError.words());
     names(hook.run("why").exits(2), &["status 500"]);
-    names(hook.run("wait --timeout 0").success(), &["status 500"]);
     hook.run("scan --probe").success();
+    hook.refused(Fault::ServerError.words());
+    names(hook.run("wait --timeout 0").success(), &["status 500"]);
 }
 
 fn a_certificate_near_its_end(cluster: &Cluster) {

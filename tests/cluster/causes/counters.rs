@@ -1,14 +1,24 @@
-//! What the API server counts for each kind of call, as undangle reads it.
+//! What the API server counts for each kind of call, and what `scan` and `why` make of it.
+
+use std::thread;
 
 use lab::{Behavior, Cluster, Kind, Target, objects, wait_for};
 use serde_json::json;
 use undangle::cluster::{Api, CallStats};
 use undangle::judge::{self, Callee, Counts};
 
-use super::hook::Manifest;
-use crate::repair::support::create;
+use super::expect::*;
+use super::fault::Fault;
+use super::hook::{Hook, Manifest};
+use crate::repair::support::*;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[a_denial_is_no_failed_call, conversions_are_counted_by_crd];
+pub const SCENARIOS: &[fn(&Cluster)] = &[
+    a_denial_is_no_failed_call,
+    conversions_are_counted_by_crd,
+    a_handler_that_never_answered,
+    a_handler_that_worked_before,
+    two_webhooks_of_one_name,
+];
 
 fn stats(cluster: &Cluster, kind: judge::Kind, name: &str) -> CallStats {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
@@ -57,4 +67,73 @@ fn conversions_are_counted_by_crd(cluster: &Cluster) {
     let was_written = write();
     backend.start();
     assert!(!was_written && read().failed > before.failed);
+}
+
+/// A probe is answered in each case, so only the counts show the fault.
+fn a_handler_that_never_answered(cluster: &Cluster) {
+    let statuses = ["401 Unauthorized", "403 Forbidden", "308 Permanent Redirect"];
+    for (place, status) in statuses.map(Some).into_iter().chain([None]).enumerate() {
+        let mut hook = Manifest::new(&format!("never-{place}")).install(cluster);
+        let words = match status {
+            Some(status) => {
+                hook.backend.start_as(Behavior::FailsReviews(status));
+                hook.refused("failed calling webhook");
+                &format!("status {}", &status[..3])
+            }
+            None => {
+                Fault::SlowHandler.provoke(&mut hook);
+                "timing out"
+            }
+        };
+        names(hook.run("why").exits(1), &["calls-failing", words]);
+        if status.is_none() {
+            finds(&hook.run("scan -o json").exits(1), "error calls-failing", &[words]);
+            hook.backend.start();
+            hook.wait_called();
+            finds_no(&hook.run("scan -o json --fail-on warning").success(), "calls-failing");
+        }
+    }
+}
+
+fn a_handler_that_worked_before(cluster: &Cluster) {
+    let mut hook = Manifest::new("relapsed").install(cluster);
+    hook.wait_called();
+    let why = format!("why {}", hook.matched_object());
+    omits(undangle(cluster, &why).success(), "failed calls");
+    hook.backend.start_as(Behavior::ServerError);
+    hook.refused(Fault::ServerError.words());
+
+    // With no call in between, two readings cannot tell this from a webhook that has recovered.
+    names(undangle(cluster, &why).success(), &["may still be failing", "status 500"]);
+    names(hook.run("scan --fail-on warning").success(), &["unchecked: calls-failing", "status 500"]);
+
+    let (why, scan) = while_writing(&hook, || (undangle(cluster, &why), hook.run("scan -o json")));
+    names(why.exits(1), &["are failing", "status 500"]);
+    finds(&scan.exits(1), "error calls-failing", &["are failing"]);
+
+    hook.backend.start();
+    hook.wait_called();
+    omits(while_writing(&hook, || hook.run("scan --fail-on warning")).success(), "calls-failing");
+}
+
+fn two_webhooks_of_one_name(cluster: &Cluster) {
+    let [mut broken, sound] =
+        ["twin-a", "twin-b"].map(|id| Manifest::new(id).with("name", json!("twin.lab.test")).install(cluster));
+    Fault::ServerError.provoke(&mut broken);
+    finds(&sound.run("scan -o json").success(), "warning calls-failing", &["twin-a"]);
+
+    broken.scale_to_zero();
+    let both = undangle(cluster, "scan -o json vwc/twin-a vwc/twin-b").exits(1);
+    assert_eq!(each(&both, "check"), ["no-endpoints"]);
+}
+
+fn while_writing<T: Send>(hook: &Hook, run: impl FnOnce() -> T + Send) -> T {
+    thread::scope(|scope| {
+        let running = scope.spawn(run);
+        wait_for("the commands to end", || {
+            hook.write();
+            running.is_finished()
+        });
+        running.join().unwrap()
+    })
 }

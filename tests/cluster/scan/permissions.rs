@@ -15,7 +15,10 @@ fn needs_only_the_documented_permissions_and_names_each_that_is_missing() {
     cluster.ready_service(&Target::new("bystander", "web"));
     create(&cluster, &Kind::Validating.object("shop", &backend.target));
     create(&cluster, &Kind::Crd.object("shop", &backend.target));
-    let role = documented_role();
+    let mut role = documented_role();
+    role["rules"].as_array_mut().unwrap().retain(|rule| rule["nonResourceURLs"].is_null());
+    says_once_that_it_cannot_read_metrics(&cluster, &account(&cluster, "no-metrics", &role));
+    role["rules"].as_array_mut().unwrap().push(json!({"nonResourceURLs": ["/metrics"], "verbs": ["get"]}));
 
     let reader = account(&cluster, "reader", &role);
     let healthy =
@@ -24,14 +27,17 @@ fn needs_only_the_documented_permissions_and_names_each_that_is_missing() {
     run(&cluster, &reader, &["wait", "--all"]).success();
     reads_only_what_is_referenced(&cluster);
 
-    let resources = role["rules"].as_array().unwrap().iter().flat_map(|rule| rule["resources"].as_array().unwrap());
+    let resources = role["rules"].as_array().unwrap().iter().filter_map(|rule| rule["resources"].as_array()).flatten();
     // A healthy backend with one pod needs none of these.
     let rare = ["events", "pods/portforward", "pods/proxy", "replicasets", "replicationcontrollers"];
     let is_needed = |resource: &&str| !rare.contains(resource) && !resource.starts_with("validatingadmissionpolic");
     for resource in std::collections::BTreeSet::from_iter(resources.map(text).filter(is_needed)) {
         let mut less = role.clone();
         for rule in less["rules"].as_array_mut().unwrap() {
-            rule["resources"].as_array_mut().unwrap().retain(|kept| kept != resource);
+            rule.get_mut("resources")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .for_each(|all| all.retain(|kept| kept != resource));
         }
         less["rules"].as_array_mut().unwrap().retain(|rule| rule["resources"] != json!([]));
         let limited = account(&cluster, &resource.replace('/', "-"), &less);
@@ -50,6 +56,13 @@ fn needs_only_the_documented_permissions_and_names_each_that_is_missing() {
         if resource == "pods" {
             a_forbidden_pod_is_not_gone(&cluster, &limited, &backend.target);
         }
+    }
+}
+
+fn says_once_that_it_cannot_read_metrics(cluster: &Cluster, kubeconfig: &Path) {
+    for args in [&["scan", "--grace=0", "--fail-on=warning"][..], &["why", "vwc/shop"]] {
+        let output = wait_until("a clean result", || run(cluster, kubeconfig, args).into_result());
+        assert_eq!(output.stdout.matches("needs `get` on /metrics").count(), 1, "{output}");
     }
 }
 
@@ -92,7 +105,8 @@ fn reads_only_what_is_referenced(cluster: &Cluster) {
     for (verb, url) in requests {
         let paged_list = verb == "list" && url.contains("limit=") && !url.contains("/services");
         let global = url.contains("k8s.io/v1/") && !url.contains("discovery");
-        let related = global || url.contains("/namespaces/shop") || url.contains("/namespaces/kube-");
+        let related =
+            global || url == "/metrics" || url.contains("/namespaces/shop") || url.contains("/namespaces/kube-");
         assert!((verb == "get" || paged_list) && related, "{verb} {url}");
     }
 }

@@ -1,5 +1,8 @@
 //! Signs that real calls fail, which a probe cannot give.
 
+mod audited;
+mod counters;
+
 use super::Loader;
 use crate::cluster::Api;
 use crate::judge::{Failure, ReferrerName, Reported, Subject};

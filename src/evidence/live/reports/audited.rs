@@ -1,0 +1,27 @@
+//! What the audit has read over time, added to the evidence of the watch cache.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::judge::*;
+
+impl Evidence {
+    /// `failing` gives the figures of a callee whose calls keep failing.
+    pub fn add_audited(
+        &mut self,
+        certificates: HashMap<Backend, Arc<Vec<Presented>>>,
+        failing: impl Fn(&Callee) -> Option<(Tally, Period)>,
+    ) {
+        self.certificates = certificates;
+        let subjects = self.references().map(|(referrer, reference)| referrer.subject(reference));
+        let failing: Vec<_> = subjects.filter_map(|it| Some((failing(&Callee::of(&it)?)?, it))).collect();
+        if failing.is_empty() {
+            return;
+        }
+        let namesakes = Namesakes::among(&self.referrers);
+        for ((tally, period), subject) in failing {
+            let calls = FailedCalls { tally, period, namesakes: namesakes.of(&subject) };
+            self.failed_calls.insert(subject, calls);
+        }
+    }
+}

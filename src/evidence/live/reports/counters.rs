@@ -1,0 +1,89 @@
+//! The API server's counts of failed calls, for a command that runs once.
+//!
+//! They are totals since that API server started. Only a second reading shows whether calls fail now.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::time::sleep_until;
+
+use crate::cluster::{Api, Error, Reading};
+use crate::evidence::live::{Candidates, Loader};
+use crate::judge::*;
+
+/// The least time between the two readings of `scan`.
+const SCAN_GAP: Duration = Duration::from_secs(1);
+/// Beside successes, fewer failures than this between two readings may be chance.
+const REPEATED: u64 = 3;
+
+impl Loader {
+    /// [`Self::load`], with the counts of failed calls read meanwhile.
+    pub async fn load_with_calls(api: &Api, names: &[ReferrerName], candidates: Candidates<'_>) -> Self {
+        let (mut loader, first) = tokio::join!(Self::load(api, names, candidates), api.timed_reading());
+        loader.add_failed_calls(api, first, SCAN_GAP).await;
+        loader
+    }
+
+    /// Reads the counts again, `gap` after the `first` reading, but only if a ready backend has had a failed call.
+    pub async fn add_failed_calls(&mut self, api: &Api, first: Reading, gap: Duration) {
+        let mut subjects = self.counted_references();
+        let before = match first.counters {
+            Ok(counters) => counters,
+            Err(error) => {
+                self.evidence.failed_calls_unread = subjects.into_iter().next().map(|one| (one, unread(&error)));
+                return;
+            }
+        };
+        subjects.retain(|subject| before.of(subject).is_some_and(|stats| stats.counts.failed > 0));
+        if subjects.is_empty() {
+            return;
+        }
+        let again = async {
+            sleep_until(first.at + gap).await;
+            // Another API server's counts cannot be compared.
+            api.timed_reading().await.counters.ok().filter(|after| after.started == before.started)
+        };
+        let (after, namesakes) = tokio::join!(again, self.namesakes(api));
+        let length = first.at.elapsed().try_into().unwrap_or_default();
+        for subject in subjects {
+            let Some(callee) = Callee::of(&subject) else { continue };
+            let total = after.as_ref().unwrap_or(&before).tally(&callee);
+            let recent = total.since(&before.tally(&callee));
+            let (tally, period) = match recent.counts {
+                Counts { failed: 0, answered: 1.., .. } => continue,
+                Counts { failed, answered, .. } if recent.is_failing() && (answered == 0 || failed >= REPEATED) => {
+                    (recent, Period::Recent { length, failing_since: None })
+                }
+                _ => (total, Period::SinceStart(before.started)),
+            };
+            let calls = FailedCalls { tally, period, namesakes: namesakes.of(&subject) };
+            self.evidence.failed_calls.insert(subject, calls);
+        }
+    }
+
+    /// Those whose calls the API server counts, and could succeed.
+    fn counted_references(&self) -> Vec<Subject> {
+        let is_ready = |reference: &Reference| {
+            self.evidence.service(&reference.backend.service).present().is_some_and(|service| {
+                service.external
+                    || service.port(reference.backend.port).is_some_and(|it| it.endpoints == Endpoints::Ready)
+            })
+        };
+        let ready = self.evidence.references().filter(|(of, it)| of.kind != Kind::ApiService && is_ready(it));
+        ready.map(|(referrer, reference)| referrer.subject(reference)).collect()
+    }
+
+    /// This loader may hold only some of the configurations, so they are listed anew where that is allowed.
+    async fn namesakes(&self, api: &Api) -> Namesakes {
+        let of_kind = async |kind| match api.referrers(kind).await {
+            Ok(all) => all,
+            Err(_) => self.evidence.referrers.iter().filter(|referrer| referrer.kind == kind).cloned().collect(),
+        };
+        Namesakes::among(join_all([Kind::Validating, Kind::Mutating].map(of_kind)).await.iter().flatten())
+    }
+}
+
+fn unread(error: &Error) -> String {
+    let reason = if error.code() == Some(403) { "that needs `get` on /metrics".into() } else { error.to_string() };
+    format!("the API server's counts of failed calls cannot be read, for this or any other backend ({reason})")
+}

@@ -1,0 +1,127 @@
+//! The leader's TLS handshakes with the backends' pods, and the certificates that they showed.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep};
+
+use super::{Audit, Observation};
+use crate::guard::metrics::CertificateSummary;
+use crate::judge::{Backend, Presented, Probe};
+
+/// Handshakes are made one at a time, with this pause after each.
+const PAUSE: Duration = Duration::from_secs(1);
+/// A backend that looks sound is visited once in so many intervals, and any other in each.
+const INTERVALS_IF_SOUND: u32 = 6;
+/// A backend chooses how long its chain is. One that is longer, or does not fit, leaves its pod unchecked.
+const CHAIN_BYTES: usize = 16 << 10;
+const TOTAL_BYTES: usize = 4 << 20;
+
+/// The backends to visit.
+pub type Plan = BTreeMap<Backend, Visit>;
+
+#[derive(Default)]
+pub struct Visit {
+    pub port_name: String,
+    /// Its calls fail, or its certificate has a finding.
+    pub is_suspect: bool,
+}
+
+/// What the ready pods of one backend showed.
+#[derive(Default)]
+pub struct Seen {
+    /// Each chain once, with the first pod that serves it.
+    chains: Arc<Vec<Presented>>,
+    checked: usize,
+    unchecked: usize,
+}
+
+impl Seen {
+    fn bytes(&self) -> usize {
+        self.chains.iter().map(bytes).sum()
+    }
+}
+
+fn bytes(presented: &Presented) -> usize {
+    presented.chain.iter().map(|der| der.len() + size_of::<Vec<u8>>()).sum()
+}
+
+#[derive(Default)]
+pub struct Certificates(HashMap<Backend, Seen>);
+
+impl Certificates {
+    pub fn add(&mut self, backend: Backend, mut seen: Seen) {
+        self.0.remove(&backend);
+        if self.0.values().chain([&seen]).map(Seen::bytes).sum::<usize>() > TOTAL_BYTES {
+            seen = Seen { unchecked: seen.checked + seen.unchecked, ..Seen::default() };
+        }
+        self.0.insert(backend, seen);
+    }
+
+    /// A backend that has lost its pods keeps its certificates until the next visit, so that a restart is no repair.
+    pub fn keep_only(&mut self, is_wanted: impl Fn(&Backend) -> bool) {
+        self.0.retain(|backend, _| is_wanted(backend));
+    }
+
+    pub fn chains(&self) -> HashMap<Backend, Arc<Vec<Presented>>> {
+        self.0.iter().map(|(backend, seen)| (backend.clone(), seen.chains.clone())).collect()
+    }
+
+    pub fn summary(&self, plan: &Plan) -> CertificateSummary {
+        let all = || plan.keys().filter_map(|backend| self.0.get(backend));
+        CertificateSummary {
+            checked_pods: all().map(|seen| seen.checked).sum(),
+            unchecked_pods: all().map(|seen| seen.unchecked).sum(),
+            first_expiry: all().flat_map(|seen| seen.chains.iter()).filter_map(|it| Some(it.validity()?.until)).min(),
+        }
+    }
+}
+
+impl Audit {
+    pub(super) async fn shake_hands(&self, plan: watch::Receiver<Plan>, observations: mpsc::Sender<Observation>) {
+        let mut visited = HashMap::<Backend, Instant>::new();
+        loop {
+            sleep(PAUSE).await;
+            let next = {
+                let plan = plan.borrow();
+                visited.retain(|backend, _| plan.contains_key(backend));
+                let due = plan.iter().map(|(backend, visit)| {
+                    let wait = self.options.interval() * if visit.is_suspect { 1 } else { INTERVALS_IF_SOUND };
+                    (visited.get(backend).map(|&last| last + wait), backend, &visit.port_name)
+                });
+                let first = due.min().filter(|(due, ..)| *due <= Some(Instant::now()));
+                first.map(|(_, backend, port_name)| (backend.clone(), port_name.clone()))
+            };
+            let Some((backend, port_name)) = next else { continue };
+            visited.insert(backend.clone(), Instant::now());
+            if let Some(seen) = self.visit(&backend, &port_name).await {
+                observations.send(Observation::Certificates(backend, seen)).await.ok();
+            }
+        }
+    }
+
+    /// `None` if its endpoints cannot be read.
+    async fn visit(&self, Backend { service, .. }: &Backend, port_name: &str) -> Option<Seen> {
+        let servers = self.api.servers(service, port_name).await;
+        let servers = servers.inspect_err(|error| tracing::debug!(%service, %error, "cannot list endpoints")).ok()?;
+        let (mut chains, mut checked) = (Vec::<Presented>::new(), 0);
+        for (place, server) in servers.iter().take(Probe::MAX_PODS).enumerate() {
+            if place > 0 {
+                sleep(PAUSE).await;
+            }
+            match server.certificates(service).await {
+                Ok(shown) if bytes(&shown) <= CHAIN_BYTES => {
+                    checked += 1;
+                    chains.extend(chains.iter().all(|known| known.chain != shown.chain).then_some(shown));
+                }
+                failed => {
+                    let error = failed.err().unwrap_or_else(|| "its certificate chain is too long".into());
+                    tracing::debug!(%service, pod = server.pod, error, "a pod's certificate is unchecked");
+                }
+            }
+        }
+        Some(Seen { chains: chains.into(), checked, unchecked: servers.len() - checked })
+    }
+}

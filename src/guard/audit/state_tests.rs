@@ -1,0 +1,144 @@
+//! `calls-failing` over simulated time, with the default grace and interval.
+
+use std::ops::Range;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::events::Reason::{self, Dangling, Repaired};
+use super::options::DEFAULT_INTERVAL;
+use super::state::State;
+use super::{Observation, TICK};
+use crate::cluster::{CallCounters, CallStats};
+use crate::judge::Check::{CallsFailing, NoEndpoints};
+use crate::judge::*;
+
+const HOUR: i64 = 3600;
+const GRACE: i64 = Clock::DEFAULT_GRACE.as_secs();
+const INTERVAL: i64 = 50;
+
+/// One webhook, at each second.
+struct World {
+    /// For the API server that started at some second: whether it makes a call, and whether that is answered.
+    call: Box<dyn Fn(i64, i64) -> Option<bool>>,
+    /// The start of the API server that answers a reading.
+    read_from: fn(i64) -> i64,
+    unready: Range<i64>,
+    /// When the counters go back to zero.
+    reset: i64,
+}
+
+fn failing(during: Range<i64>) -> World {
+    World { call: Box::new(move |_, now| Some(!during.contains(&now))), read_from: |_| -HOUR, unready: 0..0, reset: -1 }
+}
+
+fn time(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+impl World {
+    /// The Events of one hour, without reminders.
+    fn events(&self) -> Vec<(i64, Reason, Check)> {
+        let interval: SignedDuration = DEFAULT_INTERVAL.parse().unwrap();
+        assert_eq!(interval.as_secs(), INTERVAL, "the simulation must use the default");
+        let (mut state, mut events) = (State::new(interval), Vec::new());
+        for second in (0..HOUR).step_by(TICK.as_secs() as usize) {
+            let clock = Clock { now: time(second), grace: Clock::DEFAULT_GRACE };
+            // A reading reaches the audit at its next tick, so some are a second late.
+            if second % INTERVAL == (second / INTERVAL + 1) % 2 {
+                state.observe(Observation::Counters(self.reading(second)), clock);
+            }
+            state.check(&mut self.evidence(second), clock);
+            let due = state.tracker.due_events(clock, 10).into_iter().filter(|event| !event.again);
+            events.extend(due.map(|event| (second, event.reason, event.finding.check)));
+        }
+        events
+    }
+
+    fn reading(&self, now: i64) -> CallCounters {
+        let started = (self.read_from)(now);
+        let from = if (0..=now).contains(&self.reset) { self.reset } else { started };
+        let calls: Vec<_> = (from..=now).filter_map(|second| (self.call)(started, second)).collect();
+        let (calls, answered) = (calls.len() as u64, calls.iter().filter(|answered| **answered).count() as u64);
+        let counts = Counts { calls, answered, failed: calls - answered, failed_open: 0 };
+        let callee = Callee::of(&sample::referrer().subject(&sample::reference())).unwrap();
+        let callees = [(callee, CallStats { counts, ..CallStats::default() })].into();
+        CallCounters { started: time(started), callees, ..CallCounters::default() }
+    }
+
+    fn evidence(&self, now: i64) -> Evidence {
+        let endpoints = match self.unready.contains(&now) {
+            true => Endpoints::NoneReady { since: time(self.unready.start), has_unready: true },
+            false => Endpoints::Ready,
+        };
+        let service = Service { ports: vec![Port { endpoints, ..sample::port() }], ..sample::service() };
+        Evidence { referrers: vec![sample::referrer()], ..sample::evidence(&service, &[]) }
+    }
+
+    /// When the one finding was reported, and when it was cleared.
+    #[track_caller]
+    fn reported(&self, check: Check) -> (i64, i64) {
+        match self.events()[..] {
+            [(from, Dangling, first), (until, Repaired, second)] if [first, second] == [check; 2] => (from, until),
+            ref other => panic!("expected {check} once, and got {other:?}"),
+        }
+    }
+}
+
+#[test]
+fn the_event_comes_after_the_grace_and_within_two_more_minutes() {
+    for start in (100..100 + 2 * INTERVAL).step_by(7).chain([102, 151]) {
+        let (from, until) = failing(start..1000).reported(CallsFailing);
+        // That leaves ten seconds to read the counters and send the Event.
+        assert!((GRACE..=GRACE + 110).contains(&(from - start)), "from {start}: {from}");
+        assert!((1000..=1002 + 2 * INTERVAL).contains(&until), "{until}");
+    }
+}
+
+#[test]
+fn old_failures_a_rollout_and_a_rare_failure_raise_nothing() {
+    let then_no_calls = World { call: Box::new(|_, now| (now < 200).then_some(now < 100)), ..failing(0..0) };
+    let rare = World { call: Box::new(|_, now| Some(now % 170 != 0)), ..failing(0..0) };
+    for world in [failing(-HOUR..0), failing(100..100 + GRACE - INTERVAL), then_no_calls, rare] {
+        assert_eq!(world.events(), []);
+    }
+}
+
+#[test]
+fn without_calls_the_finding_ends_after_fifteen_minutes() {
+    let world = World { call: Box::new(|_, now| (now < 1000).then_some(false)), ..failing(0..0) };
+    assert!((900..=901 + INTERVAL).contains(&(world.reported(CallsFailing).1 - 1000)));
+}
+
+#[test]
+fn a_reset_or_a_restart_is_neither_a_failure_nor_a_repair() {
+    let restart = |now: i64| if now < 700 { -HOUR } else { 700 };
+    for (read_from, reset) in [(restart as fn(i64) -> i64, -1), (|_| -HOUR, 700)] {
+        assert_eq!(World { read_from, reset, ..failing(-HOUR..-1) }.events(), []);
+        for end in [800, 2000] {
+            let (_, until) = World { read_from, reset, ..failing(100..end) }.reported(CallsFailing);
+            assert!((end..=end + 2 + 2 * INTERVAL).contains(&until), "{until}");
+        }
+    }
+}
+
+#[test]
+fn api_servers_behind_one_address_are_not_compared_with_each_other() {
+    let read_from = |now| -HOUR - now / INTERVAL % 3;
+    let of_one = |during: Range<i64>| World {
+        call: Box::new(move |started, now| Some(started != -HOUR || !during.contains(&now))),
+        read_from,
+        ..failing(0..0)
+    };
+    assert_eq!(of_one(-HOUR..0).events(), []);
+    assert_eq!(World { read_from, ..failing(200..400) }.events(), []);
+    assert!(of_one(100..2000).reported(CallsFailing).1 >= 2000);
+}
+
+#[test]
+fn failures_that_another_finding_explains_are_not_reported_during_it_or_after_it() {
+    assert_eq!(World { unready: 100..990, ..failing(100..1010) }.reported(NoEndpoints), (100 + GRACE, 990));
+    // A restart that does not help is no repair.
+    assert!(World { unready: 800..830, ..failing(100..2000) }.reported(CallsFailing).1 >= 2000);
+    let events = World { unready: 800..2000, ..failing(100..2000) }.events();
+    assert_eq!(events[1..], [(800 + GRACE, Dangling, NoEndpoints), (2000, Repaired, NoEndpoints)]);
+}
