@@ -49,7 +49,7 @@ impl Args {
     }
 
     async fn check(&self, api: &Api, progress: &ProgressBar) -> anyhow::Result<Report> {
-        let mut loader = Loader::load(api, &self.objects, Candidates::ALL).await;
+        let mut loader = Loader::load_with_calls(api, &self.objects, Candidates::ALL).await;
         if loader.evidence.referrers.is_empty()
             && let Some(read) = loader.failed.iter().find(|read| !read.is_forbidden())
         {
