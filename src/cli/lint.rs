@@ -72,6 +72,7 @@ impl Args {
         let read = |file| self.read_baseline(file).with_context(|| format!("cannot use the baseline {}", shown(file)));
         let baseline = self.baseline.as_deref().map(read).transpose()?;
         let mut reports = self.check()?;
+        excuse_empty_paths(&mut reports);
         let written = self.write_baseline.as_deref().map(|file| write_baseline(file, &reports)).transpose()?;
         if let Some(mut baseline) = baseline.or(written.flatten()) {
             reports.iter_mut().for_each(|report| report.hide_known(&mut baseline, &self.output.skip));
@@ -81,7 +82,12 @@ impl Args {
     }
 
     fn check(&self) -> anyhow::Result<Vec<Report>> {
-        let options = Options { namespace: self.namespace.clone(), exclude: self.exclude.clone(), build: self.build };
+        let options = Options {
+            namespace: self.namespace.clone(),
+            exclude: self.exclude.clone(),
+            build: self.build,
+            each: self.each,
+        };
         let read = |(label, paths)| {
             let mut inventory = files::read(paths, &options);
             inventory.absent.retain(|name| !self.assume_service.contains(name));
@@ -127,6 +133,14 @@ impl Args {
         let fits = baseline.findings().all(|(key, _)| key.label.is_some() == self.each);
         ensure!(fits, "it was written {} --each", if self.each { "without" } else { "with" });
         Ok(baseline)
+    }
+}
+
+/// `--each clusters/*` also matches what is no cluster. That is a problem only if no path has anything to check.
+fn excuse_empty_paths(reports: &mut [Report]) {
+    let is_empty = |report: &Report| report.files.is_some_and(|files| files.is_empty);
+    if !reports.iter().all(is_empty) {
+        reports.iter_mut().filter(|it| is_empty(it)).for_each(|report| report.notes.push(report.problems.remove(0)));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::Outcome;
 use crate::diagnose::Report;
+use crate::evidence::files::Problem;
 use crate::judge::{Check, Severity};
 use crate::render::{Shell, by_service, github, json, print, sarif, style};
 
@@ -58,8 +59,10 @@ impl Output {
         if matches!(self.format, Format::Sarif | Format::Github) {
             reports().for_each(|report| anstream::eprint!("{}", report.labelled(&by_service::unchecked(report))));
         }
-        let mut problems =
-            reports().flat_map(|report| report.problems.iter().map(|it| report.labelled(&it.to_string())));
+        // A log has both streams, and needs the long error of kubectl or helm only once.
+        let is_shown = matches!(self.format, Format::Text | Format::Github);
+        let words = |problem: &Problem| if is_shown { problem.brief().to_string() } else { problem.to_string() };
+        let mut problems = reports().flat_map(|report| report.problems.iter().map(|it| report.labelled(&words(it))));
         if let Some(first) = problems.next() {
             // Whoever sends the report to a program still reads the standard error.
             anyhow::bail!("the check is incomplete ({}): {first}", style::counted(1 + problems.count(), "problem"));

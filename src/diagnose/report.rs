@@ -110,7 +110,12 @@ impl Report {
         let was_sought = |key: &FindingKey| key.label == self.label && !skipped.iter().any(|it| it.id() == key.check);
         let gone = baseline.findings().filter(|(key, _)| was_sought(key)).count();
         if gone > 0 && self.problems.is_empty() {
-            let advice = "Run --write-baseline again, so that they fail the check if they come back.";
+            let advice = match self.files.is_some_and(|it| it.unrendered_charts + it.unrendered_kustomizations > 0) {
+                true => {
+                    "They may be in what was not rendered: if the baseline was written with --build, pass it here too."
+                }
+                false => "Run --write-baseline again, so that they fail the check if they come back.",
+            };
             self.notes
                 .push(Problem::new(&format!("this run did not find {gone} of the baseline's findings. {advice}")));
         }

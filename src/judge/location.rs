@@ -17,6 +17,9 @@ pub struct Location {
     /// The Helm template or the kustomization from which the text at this place was rendered. Not yet printable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// The Chart.yaml that was rendered, if `source` is no file, because its subchart is packaged or has an alias.
+    #[serde(skip)]
+    pub parent_chart: Option<String>,
     /// `file` names a pipe or a command, and nothing that a user can open.
     #[serde(skip)]
     pub piped: bool,
@@ -28,7 +31,7 @@ impl Location {
     /// The file, line and column to annotate. A rendered line says nothing about the lines of its source.
     pub fn in_repository(&self) -> (&str, usize, usize) {
         match &self.source {
-            Some(source) if self.piped => (source, 1, 1),
+            Some(source) if self.piped => (self.parent_chart.as_ref().unwrap_or(source), 1, 1),
             _ => (&self.file, self.line, self.column),
         }
     }

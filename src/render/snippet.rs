@@ -18,8 +18,13 @@ pub fn render(report: &Report) -> String {
     let findings = alike(&report.entries).into_iter().map(|alike| finding(report, alike[0], &alike[1..]));
     let notes = report.notes.iter().map(|note| remark(Level::NOTE, note));
     let references = paint(STRONG, counted(report.references, "reference"));
-    let Counts { objects, files, .. } = report.files.unwrap_or_default();
-    let checked = format!("{references} among {} in {}", counted(objects, "object"), counted(files, "file"));
+    let Counts { objects, files, rendered_folders, .. } = report.files.unwrap_or_default();
+    let places = match (counted(files, "file"), counted(rendered_folders, "rendered folder")) {
+        (files, _) if rendered_folders == 0 => files,
+        (_, folders) if files == 0 => folders,
+        (files, folders) => format!("{files} and {folders}"),
+    };
+    let checked = format!("{references} among {} in {places}", counted(objects, "object"));
     problems.chain(findings).chain(notes).chain([last_line(report, &checked)]).collect()
 }
 

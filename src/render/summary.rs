@@ -33,6 +33,7 @@ pub(super) fn tally(reports: &[&Report]) -> String {
         (sum(|it| it.baselined), "finding", "in the baseline"),
         (sum(|it| it.files.map_or(0, |files| files.unrendered_kustomizations)), "kustomization", "not rendered"),
         (sum(|it| it.files.map_or(0, |files| files.unrendered_charts)), "Helm chart", "not rendered"),
+        (sum(|it| it.files.map_or(0, |files| files.unchecked_files)), "file", "not checked"),
     ];
     let left_out = left_out.into_iter().filter(|(count, ..)| *count > 0);
     found + &String::from_iter(left_out.map(|(count, noun, why)| format!("; {} {why}", counted(count, noun))))
@@ -40,27 +41,31 @@ pub(super) fn tally(reports: &[&Report]) -> String {
 
 /// In files, a missing Service is one mistake however many references it has. It counts as the worst of them.
 fn findings(reports: &[&Report]) -> Option<String> {
-    let (mut severities, mut missing, mut references) = (Vec::new(), HashMap::new(), 0);
+    let (mut severities, mut missing) = (Vec::new(), HashMap::new());
     for (place, report) in reports.iter().enumerate() {
         for Entry { finding, .. } in &report.entries {
             if report.files.is_some() && finding.check == Check::ServiceMissing {
-                let worst = missing.entry((place, &finding.backend.service)).or_insert(Severity::Warning);
+                let (worst, references) =
+                    missing.entry((place, &finding.backend.service)).or_insert((Severity::Warning, 0));
                 *worst = finding.severity().max(*worst);
-                references += 1;
+                *references += 1;
             } else {
                 severities.push(finding.severity());
             }
         }
     }
-    severities.extend(missing.values());
     let part = |severity: Severity| {
-        let count = severities.iter().filter(|own| **own == severity).count();
-        (count > 0).then(|| paint(style::of(severity), counted(count, severity.id())))
+        let services = Vec::from_iter(missing.values().filter(|(worst, _)| *worst == severity));
+        let references: usize = services.iter().map(|(_, references)| references).sum();
+        let count = severities.iter().filter(|own| **own == severity).count() + services.len();
+        let mut text = paint(style::of(severity), counted(count, severity.id()));
+        if references > services.len() {
+            let some = if count > services.len() { "including " } else { "" };
+            text += &format!(" ({some}{} with {references} references)", counted(services.len(), "missing Service"));
+        }
+        (count > 0).then_some(text)
     };
-    let mut text = Vec::from_iter([Severity::Error, Severity::Warning].into_iter().filter_map(part)).join(", ");
-    if references > missing.len() {
-        text += &format!(" ({} with {references} references)", counted(missing.len(), "missing Service"));
-    }
+    let text = Vec::from_iter([Severity::Error, Severity::Warning].into_iter().filter_map(part)).join(", ");
     (!text.is_empty()).then_some(text)
 }
 

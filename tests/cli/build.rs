@@ -5,7 +5,7 @@ use lab::{Kubernetes, Program};
 use super::repository::PORT_PATCH;
 use super::*;
 
-fn build(tree: &TempDir, helm: Program, arguments: &str) -> Output {
+pub fn build(tree: &TempDir, helm: Program, arguments: &str) -> Output {
     let programs = TempDir::new().unwrap();
     for (name, program) in [("kubectl", Program::Kubectl(Kubernetes::selected())), ("helm", helm)] {
         std::os::unix::fs::symlink(program.path(), programs.path().join(name)).unwrap();

@@ -9,6 +9,7 @@ mod input;
 mod objects;
 mod output;
 mod repository;
+mod skipped;
 mod snapshots;
 #[path = "../support/transcript.rs"]
 mod transcript;

@@ -92,7 +92,7 @@ fn a_patch_is_never_judged_as_a_whole_object() {
         let report = check_folder(&tree);
         assert_eq!(found(&report), NONE);
         let notes = column(&report, "notes", "message");
-        assert!(notes.len() == 1 && notes[0].starts_with("1 kustomization was not rendered"), "{notes:?}");
+        assert!(notes.len() == 2 && notes[1].starts_with("1 kustomization was not rendered"), "{notes:?}");
         assert_eq!(found(&lint_in(&tree, "-o json base prod/p/hook.yaml prod/p/service.yaml")), NONE);
     }
 

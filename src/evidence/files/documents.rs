@@ -25,7 +25,10 @@ pub enum Fault {
     Syntax(String),
     #[error("broken YAML: put a space before the `#` of this comment")]
     TightComment,
-    #[error("this is an unrendered Helm template; pass the chart's folder and --build, or pipe in `helm template`")]
+    #[error(
+        "this is an unrendered Helm template or other template; skip it with --exclude or, if it is part of a chart, \
+         pass the chart's folder and --build"
+    )]
     Template,
     #[error("a second object begins here with no `---` before it, so kubectl would drop the first")]
     Unseparated,
@@ -47,14 +50,14 @@ struct Anchor<'a> {
 }
 
 /// The documents of one YAML stream. It goes on after a broken one.
-pub struct Documents<'a> {
+pub struct Documents<'a, 'b> {
     parser: Parser<'a, StrInput<'a>>,
     text: &'a str,
     /// Where `text` begins in its file.
     origin: Mark,
     anchors: HashMap<usize, Anchor<'a>>,
     /// What aliases may still add.
-    budget: &'a mut usize,
+    budget: &'b mut usize,
     /// Of all that was read so far, with aliases expanded.
     weight: usize,
     /// The deepest level reached within the current anchor.
@@ -67,7 +70,7 @@ pub fn alias_budget(text: &str) -> usize {
     ALIAS_BYTES + 4 * text.len()
 }
 
-impl<'a> Iterator for Documents<'a> {
+impl<'a> Iterator for Documents<'a, '_> {
     type Item = Result<Node<'a>, Failure>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -79,8 +82,8 @@ impl<'a> Iterator for Documents<'a> {
     }
 }
 
-impl<'a> Documents<'a> {
-    pub fn new(text: &'a str, origin: Mark, budget: &'a mut usize) -> Self {
+impl<'a, 'b> Documents<'a, 'b> {
+    pub fn new(text: &'a str, origin: Mark, budget: &'b mut usize) -> Self {
         let parser = Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false });
         Self { parser, text, origin, anchors: HashMap::new(), budget, weight: 0, deepest: 0, values: 0 }
     }

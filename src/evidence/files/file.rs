@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::de::IgnoredAny;
 
 use super::documents::{self, Documents, Failure, Fault};
-use super::input::{self, Input};
+use super::input::{self, Input, Role};
 use super::location::{Mark, Problem, Source};
 use super::object::{Contents, Reader};
 use super::rendered::Rendered;
@@ -15,8 +15,11 @@ const MAX_FAILURES: usize = 10;
 /// What kubectl takes between documents, and YAML does not. Files joined by `cat` keep their byte order marks.
 const SEPARATORS: [(&str, &str); 2] = [("\n\u{feff}", "\n"), ("\n---#", "\n--- #")];
 
-/// `is_patch` tells that a kustomization lists the file as one.
-pub fn read(input: &Input, namespace: &str, is_patch: bool) -> Contents {
+pub fn read(input: &Input, namespace: &str, role: Role) -> Contents {
+    Contents { role, ..contents(input, namespace, role) }
+}
+
+fn contents(input: &Input, namespace: &str, role: Role) -> Contents {
     let name = &input.name();
     let bytes = match input.bytes() {
         Ok(bytes) => bytes,
@@ -32,7 +35,7 @@ pub fn read(input: &Input, namespace: &str, is_patch: bool) -> Contents {
     let text = with_plain_separators(text);
     let parse = |text: &str| {
         let source = Source { name, text, rendered: &Rendered::new(input, text) };
-        parse(Reader { source, namespace, contents: Contents { is_patch, ..Contents::default() } })
+        parse(Reader { source, namespace, contents: Contents { role, ..Contents::default() } })
     };
     let mut contents = parse(&text);
     if contents.has_tight_comment {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::Problem;
-use super::package::Build;
+use super::build::Build;
 
 const MAX_MIB: u64 = 128;
 pub const MAX_BYTES: u64 = MAX_MIB << 20;
@@ -18,7 +18,22 @@ pub enum Input {
     Named(PathBuf),
     /// Found in a folder.
     Found(PathBuf),
-    Built(Build),
+    Built(Box<Build>),
+}
+
+/// What the kustomizations and charts around a file say about it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Manifest,
+    /// A kustomization lists it as a patch, and none as a resource.
+    Patch,
+    /// Below a kustomization that does not list it, so it may be a patch that is commented out.
+    Unlisted,
+    /// Below a chart, whose templates may read it as a template.
+    InChart,
+    /// Below a rendered folder, but not in its output. A Service in it must not hide that the output lacks one.
+    NotRendered,
 }
 
 impl Input {

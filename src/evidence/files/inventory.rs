@@ -28,9 +28,14 @@ pub struct Inventory {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
     pub files: usize,
+    pub rendered_folders: usize,
     pub objects: usize,
     pub unrendered_kustomizations: usize,
     pub unrendered_charts: usize,
+    /// Manifests and templates in the folder of a kustomization or a chart.
+    pub unchecked_files: usize,
+    /// There was nothing to check. The first problem says so.
+    pub is_empty: bool,
 }
 
 /// Each search for a near miss looks at every Service, so only this many missing ones get one.

@@ -8,6 +8,9 @@ use crate::judge::{Excerpt, Location, text};
 /// How many bytes an excerpt keeps on each side of its place. Minified JSON is all one line.
 const CONTEXT: usize = 90;
 
+/// In a message, it comes before the standard error of a command.
+pub(super) const TOOL_SAID: &str = " with this message: ";
+
 /// Something that could not be read, and so went unchecked. A note on the input has the same shape.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
@@ -20,6 +23,11 @@ impl Problem {
     /// One that has no place in a file.
     pub fn new(message: &str) -> Self {
         Self { message: text::printable(message), location: None }
+    }
+
+    /// Without what kubectl or helm printed.
+    pub fn brief(&self) -> Self {
+        Self { location: self.location.clone(), ..Self::new(self.message.split(TOOL_SAID).next().unwrap_or_default()) }
     }
 }
 
@@ -68,11 +76,13 @@ impl Source<'_> {
         let after = &after[..after.floor_char_boundary(CONTEXT)];
         let after = text::printable(after.split(['\n', '\r']).next().unwrap_or_default());
         let word = before.len()..before.len() + after.find([' ', ',', '}', ']']).unwrap_or(after.len());
+        let source = self.rendered.source_at(mark.byte as usize);
         Location {
             file: self.name.to_owned(),
             line: mark.line as usize + 1,
             column: mark.column as usize + 1,
-            source: self.rendered.source_at(mark.byte as usize),
+            parent_chart: source.as_deref().and_then(|source| self.rendered.parent_chart(source)),
+            source,
             piped: self.rendered.piped,
             excerpt: Excerpt { text: before + &after, word },
         }

@@ -2,6 +2,7 @@
 
 mod backend;
 mod baseline;
+mod build;
 mod de;
 mod documents;
 mod exclude;
@@ -9,13 +10,15 @@ mod file;
 mod input;
 mod inventory;
 mod location;
+mod merge;
 mod notes;
 mod object;
 mod package;
-mod pile;
+mod patch;
 mod rendered;
 mod search;
 mod tree;
+mod walk;
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
@@ -26,8 +29,8 @@ pub use exclude::Exclude;
 pub use input::{Input, MAX_BYTES};
 pub use inventory::{Counts, Inventory};
 pub use location::Problem;
+use merge::Merge;
 use object::Contents;
-use pile::Pile;
 use search::Search;
 
 /// Each thread holds one whole file, so this also bounds the memory.
@@ -39,6 +42,8 @@ pub struct Options {
     pub exclude: Vec<Exclude>,
     /// Render kustomizations and charts.
     pub build: bool,
+    /// The paths are those of one cluster among several.
+    pub each: bool,
 }
 
 impl Options {
@@ -51,16 +56,16 @@ impl Options {
 pub fn read(paths: &[PathBuf], options: &Options) -> Inventory {
     let search = Search::new(paths, options);
     let all = read_all(&search, &options.namespace);
-    let mut pile = Pile::new(search.problems, search.counts);
-    for contents in all {
-        pile.add(contents);
+    let mut merge = Merge::new(search.problems, search.counts, search.skipped);
+    for ((input, _), contents) in search.inputs.iter().zip(all) {
+        merge.add(input, contents);
     }
-    pile.into_inventory()
+    merge.into_inventory(options)
 }
 
 /// In the order of the inputs.
 fn read_all(search: &Search, namespace: &str) -> Vec<Contents> {
-    let (inputs, read) = (&search.inputs, |input| file::read(input, namespace, search.is_patch(input)));
+    let (inputs, read) = (&search.inputs, |(input, role): &_| file::read(input, namespace, *role));
     let next = AtomicUsize::new(0);
     let work = || {
         let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));

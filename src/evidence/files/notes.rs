@@ -1,7 +1,7 @@
 //! What a user should know about the input, though it changes no exit code.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 
 use super::{Counts, Problem};
 use crate::judge::{Location, text};
@@ -30,24 +30,87 @@ impl Definitions {
             Entry::Occupied(mut known) => {
                 let Some(first) = known.get_mut().take() else { return };
                 self.repeated += 1;
+                // Two files say more than one, because they may be for two clusters.
+                self.example.take_if(|(_, one, other)| one.file == other.file && first.file != location.file);
                 self.example.get_or_insert_with(|| (known.key().clone(), first, location));
             }
         }
     }
 
-    pub fn note(self) -> Option<Problem> {
+    pub fn note(self, each: bool) -> Option<Problem> {
         let (ObjectName { kind, name, .. }, first, second) = self.example?;
         let others = match self.repeated - 1 {
             0 => String::new(),
             1 => " So is 1 other object.".into(),
             others => format!(" So are {others} other objects."),
         };
+        let advice = match each {
+            _ if first.file == second.file => "",
+            true => " If they are for different clusters, pass each cluster's folder, and not the folder above them.",
+            false => {
+                " If they are for different clusters, check each folder on its own: undangle lint --each FOLDER..."
+            }
+        };
         Some(Problem::new(&format!(
-            "{} {} is defined twice, at {first} and {second}.{others} One definition can hide an error in the other. \
-             If they are for different clusters, check each folder on its own: undangle lint --each FOLDER...",
+            "{} {} is defined twice, at {first} and {second}.{others} One definition can hide an error in the \
+             other.{advice}",
             text::name(&kind),
             text::name(&name),
         )))
+    }
+}
+
+/// Why something was not checked, or not on its own.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Skip {
+    NotRendered,
+    Template,
+    Patch,
+    Included,
+    Incomplete,
+    HookService,
+}
+
+/// The names of what was skipped.
+#[derive(Default)]
+pub struct Skipped(BTreeMap<Skip, Vec<String>>);
+
+impl Skipped {
+    const SHOWN: usize = 3;
+
+    pub fn add(&mut self, why: Skip, name: String) {
+        self.0.entry(why).or_default().push(name);
+    }
+
+    pub fn notes(self) -> impl Iterator<Item = Problem> {
+        self.0.into_iter().map(|(why, names)| {
+            let (what, advice) = match why {
+                Skip::NotRendered => (
+                    "not checked, because the kustomization or chart around it does not list it as a resource or \
+                     template",
+                    " To check such a file as written, name it or its subfolder as a PATH.",
+                ),
+                Skip::Template => ("not checked, because it is a template in a chart's folder", ""),
+                Skip::Patch => (
+                    "not checked as a whole object, because a kustomization lists it as a patch",
+                    " To check the patched objects, pass the kustomization's folder and --build.",
+                ),
+                Skip::Included => (
+                    "checked only as part of the kustomization or chart that includes it",
+                    " If it is also installed on its own, name it as a PATH and pass --each.",
+                ),
+                Skip::Incomplete => {
+                    ("not rendered, because a Component or a library chart cannot be rendered on its own", "")
+                }
+                Skip::HookService => (
+                    "not counted as a Service, because it is a Helm or Argo CD hook that does not exist after an install",
+                    "",
+                ),
+            };
+            let (shown, rest) = names.split_at(names.len().min(Self::SHOWN));
+            let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            Problem::new(&format!("{what}: {}{more}.{advice}", shown.join(", ")))
+        })
     }
 }
 
@@ -74,7 +137,7 @@ pub fn unrendered(counts: Counts) -> impl Iterator<Item = Problem> {
 pub fn partial(mut all: Vec<Location>) -> Option<Problem> {
     let others = if all.len() > 1 { format!(" The same applies to {} more.", all.len() - 1) } else { String::new() };
     let message =
-        format!("this `service` has no name, so the object was taken for a patch and was not checked.{others}");
+        format!("this object lacks required fields, so it was taken for a patch and was not checked.{others}");
     all.truncate(1);
     Some(Problem { message, location: Some(all.pop()?) })
 }

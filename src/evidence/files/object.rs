@@ -1,7 +1,9 @@
 //! From a document to its objects, and the references in them.
 
+use super::backend::is_temporary;
 use super::de;
 use super::documents::{Failure, Fault};
+use super::input::Role;
 use super::location::{Problem, Source};
 use super::notes::ObjectName;
 use super::tree::Node;
@@ -12,6 +14,8 @@ use crate::judge::{
 
 pub enum Object {
     Referrer(Box<Referrer>),
+    /// A referring object or a Service that is a hook, and is not there while the release is installed.
+    Temporary(Box<Object>),
     /// One that cannot be read is a problem only if something refers to it.
     Service(ServiceName, Result<FiledService, Problem>),
     Workload(Workload),
@@ -46,8 +50,7 @@ pub struct Contents {
     pub template: Option<Problem>,
     /// Some problem is only a comment with no space before it.
     pub has_tight_comment: bool,
-    /// A kustomization lists the file as a patch.
-    pub is_patch: bool,
+    pub role: Role,
 }
 
 impl From<Problem> for Contents {
@@ -87,7 +90,7 @@ impl Reader<'_> {
         }
         refuse_template(node.get("metadata"))?;
         let referrer = Kind::ALL.into_iter().find(|referrer| referrer.name() == kind);
-        if self.contents.is_patch && referrer.is_some() {
+        if self.contents.role == Role::Patch && referrer.is_some() {
             self.contents.count += 1;
             return Ok(());
         }
@@ -102,7 +105,9 @@ impl Reader<'_> {
         self.contents.count += 1;
         let referrer = Kind::find(group, kind);
         // What a command prints is about to be applied as it is.
-        if let Some(service) = referrer.filter(|_| !self.source.rendered.piped).and_then(|it| partial_service(node, it))
+        let is_unlisted = self.contents.role == Role::Unlisted;
+        if let Some(service) =
+            referrer.filter(|_| !self.source.rendered.piped).and_then(|it| partial_service(node, it, is_unlisted))
         {
             self.add(Object::Partial(self.source.locate(service.mark)));
             return Ok(());
@@ -126,6 +131,10 @@ impl Reader<'_> {
 
     pub fn add(&mut self, object: Object) {
         self.contents.objects.push(object);
+    }
+
+    pub fn add_with_lifetime(&mut self, node: &Node, object: Object) {
+        self.add(if is_temporary(node) { Object::Temporary(object.into()) } else { object });
     }
 
     pub fn problem(&self, node: &Node, kind: &str, error: &de::Error) -> Problem {
@@ -161,7 +170,7 @@ impl Reader<'_> {
                 Some(Box::new(Sites { service: site(None), port, bundle, webhook: site(owner.get("name")) }));
         }
         if !referrer.references.is_empty() {
-            self.add(Object::Referrer(referrer.into()));
+            self.add_with_lifetime(node, Object::Referrer(referrer.into()));
         }
         Ok(())
     }
@@ -186,12 +195,16 @@ fn refuse_template(named: Option<&Node>) -> Result<(), Failure> {
     action.map_or(Ok(()), |name| Err((name.mark, Fault::Template)))
 }
 
-/// The `service` that shows an object to be a patch: it has no name, and no key that could be a mistyped one.
-fn partial_service<'n, 'a>(node: &'n Node<'a>, kind: Kind) -> Option<&'n Node<'a>> {
-    // A whole webhook must have `sideEffects`.
-    let configs = client_configs(node, kind).into_iter().filter(|(owner, _)| owner.get("sideEffects").is_none());
+/// The `service` that shows an object to be a patch: it has no name, and no key that could be a mistyped one. In a
+/// file that a kustomization could list and does not, it is enough that the object lacks what a whole one has.
+fn partial_service<'n, 'a>(node: &'n Node<'a>, kind: Kind, is_unlisted: bool) -> Option<&'n Node<'a>> {
     let is_other = |key: &str| ["namespace", "port", "path", "$patch"].contains(&key);
-    let is_partial =
-        |service: &&Node| !service.entries().is_empty() && service.entries().iter().all(|(key, _)| is_other(key));
-    configs.filter_map(|(_, config)| config.get("service")).find(is_partial)
+    let is_nameless =
+        |service: &Node| !service.entries().is_empty() && service.entries().iter().all(|(key, _)| is_other(key));
+    let is_fragment = |owner: &Node| ["rules", "spec.group"].iter().all(|key| owner.get(key).is_none());
+    // A whole webhook must have `sideEffects`.
+    let mut configs = client_configs(node, kind).into_iter().filter(|(owner, _)| owner.get("sideEffects").is_none());
+    configs.find_map(|(owner, config)| {
+        config.get("service").filter(|service| is_nameless(service) || (is_unlisted && is_fragment(owner)))
+    })
 }

@@ -1,128 +1,105 @@
 //! Kustomizations and Helm charts: folders whose files are not yet the objects that a cluster gets.
 
-use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use super::documents::{self, Documents};
-use super::input::{self, Input};
+use super::input::Input;
 use super::location::Mark;
 use super::tree::Node;
 
-/// How much of a failed command's standard error is shown.
-const ERROR_BYTES: u64 = 2000;
+/// The folders of a chart that Helm renders together.
+pub const CHART_FOLDERS: [&str; 3] = ["templates", "crds", "charts"];
 
-pub struct Kustomization {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tool {
+    Kustomize,
+    Helm,
+}
+
+impl Tool {
+    /// The file that makes a folder one for this tool.
+    pub fn file_in(self, folder: &Path) -> Option<PathBuf> {
+        let names: &[_] = match self {
+            Self::Kustomize => &["kustomization.yaml", "kustomization.yml", "Kustomization"],
+            Self::Helm => &["Chart.yaml"],
+        };
+        names.iter().map(|name| folder.join(name)).find(|file| file.is_file())
+    }
+
+    /// The canonical path of a file, or the `id` of the package in a folder.
+    fn id(self, path: &Path) -> Option<PathBuf> {
+        let real = path.canonicalize().ok()?;
+        self.file_in(&real).or(Some(real))
+    }
+}
+
+/// A kustomization or a chart.
+#[derive(Clone)]
+pub struct Package {
+    pub tool: Tool,
+    pub folder: PathBuf,
     pub file: PathBuf,
-    /// A component cannot be rendered on its own.
-    pub is_component: bool,
-    /// Its resources, bases and components, as canonical paths.
+    /// Its file, in its canonical folder.
+    pub id: PathBuf,
+    /// A component or a library chart cannot be rendered on its own.
+    pub stands_alone: bool,
+    /// The files and the other packages that it renders or is configured by.
     pub includes: Vec<PathBuf>,
     /// Canonical paths.
     pub patches: Vec<PathBuf>,
 }
 
-impl Kustomization {
-    pub fn of(folder: &Path) -> Option<Self> {
-        let names = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-        let file = names.into_iter().map(|name| folder.join(name)).find(|file| file.is_file())?;
-        with_document(&file, |root| {
+impl Package {
+    pub fn all_in(folder: &Path) -> impl Iterator<Item = Self> {
+        [Tool::Kustomize, Tool::Helm].into_iter().filter_map(|tool| Self::of(tool, folder))
+    }
+
+    pub fn of(tool: Tool, folder: &Path) -> Option<Self> {
+        let (file, id) = (tool.file_in(folder)?, tool.id(folder)?);
+        let text = text_of(&file);
+        let root = documents_of(&text).into_iter().next();
+        let field = |key| root.as_ref().and_then(|root| root.text_at(key));
+        let items = |keys: &'static [&str]| keys.iter().flat_map(|key| root.iter().flat_map(|it| it.items_at(key)));
+        let names = |keys| items(keys).filter_map(|item| item.text().or(item.text_at("path")));
+        let resolve = |name: &str| tool.id(&folder.join(name));
+        let (stands_alone, includes, patches) = match tool {
             // Flux has a kind of this name too.
-            let version = root.and_then(|root| root.text_at("apiVersion"));
-            if version.is_some_and(|version| !version.starts_with("kustomize.config.k8s.io/")) {
+            Tool::Kustomize if field("apiVersion").is_some_and(|it| !it.starts_with("kustomize.config.k8s.io/")) => {
                 return None;
             }
-            let paths = |keys: [&str; 3]| {
-                let items = keys.into_iter().flat_map(|key| root.map_or(&[][..], |root| root.items_at(key)));
-                let names = items.filter_map(|item| item.text().or(item.text_at("path")));
-                names.filter_map(|name| folder.join(name).canonicalize().ok()).collect()
-            };
-            Some(Self {
-                file: file.clone(),
-                is_component: root.and_then(|root| root.text_at("kind")) == Some("Component"),
-                includes: paths(["resources", "bases", "components"]),
-                patches: paths(["patches", "patchesStrategicMerge", "patchesJson6902"]),
-            })
-        })
-    }
-}
-
-pub struct Chart {
-    /// A library chart cannot be rendered on its own.
-    pub is_library: bool,
-}
-
-impl Chart {
-    const FILE: &str = "Chart.yaml";
-    /// The folders that Helm renders together.
-    pub const FOLDERS: [&str; 3] = ["templates", "crds", "charts"];
-
-    pub fn of(folder: &Path) -> Option<Self> {
-        let file = Some(folder.join(Self::FILE)).filter(|file| file.is_file())?;
-        Some(with_document(&file, |root| Self {
-            is_library: root.and_then(|it| it.text_at("type")) == Some("library"),
-        }))
-    }
-}
-
-/// A file that cannot be read gives `None`. It is reported when it is read as a manifest, or rendered.
-fn with_document<T>(file: &Path, look: impl FnOnce(Option<&Node>) -> T) -> T {
-    let bytes = Input::Named(file.into()).bytes().unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes);
-    let mut budget = documents::alias_budget(&text);
-    let mut documents = Documents::new(&text, Mark::default(), &mut budget).map_while(Result::ok);
-    look(documents.find(|root| !root.entries().is_empty()).as_ref())
-}
-
-/// A folder that the user's own kubectl or helm renders.
-pub enum Build {
-    Kustomization { folder: PathBuf, file: PathBuf },
-    Chart { folder: PathBuf, namespace: String },
-}
-
-impl Build {
-    /// Like `<stdin>`, it names no file.
-    pub fn name(&self) -> String {
-        match self {
-            Self::Kustomization { folder, .. } => format!("<kubectl kustomize {}>", input::name(folder)),
-            Self::Chart { folder, .. } => format!("<helm template {}>", input::name(folder)),
-        }
-    }
-
-    /// The file behind a rendered object. Helm's `# Source:` begins with the chart's name, and not with its folder.
-    pub fn source(&self, comment: Option<&str>) -> String {
-        match self {
-            Self::Kustomization { file, .. } => input::name(file),
-            Self::Chart { folder, .. } => {
-                let inside = comment.and_then(|comment| comment.split_once('/')).map_or(Chart::FILE, |(_, rest)| rest);
-                input::name(&folder.join(inside))
+            Tool::Kustomize => {
+                let includes = names(&["resources", "bases", "components", "transformers", "generators", "validators"]);
+                let patches = names(&["patches", "patchesStrategicMerge", "patchesJson6902"]).map(String::from);
+                let patches = patches.chain(names(&["transformers"]).flat_map(|it| transformer_patches(folder, it)));
+                let patches = patches.filter_map(|name| resolve(&name)).collect();
+                (field("kind") != Some("Component"), includes.filter_map(resolve).collect(), patches)
             }
-        }
-    }
-
-    pub fn run(&self) -> io::Result<Vec<u8>> {
-        let (program, arguments, folder): (_, &[&str], _) = match self {
-            Self::Kustomization { folder, .. } => ("kubectl", &["kustomize"], folder),
-            Self::Chart { folder, namespace } => {
-                ("helm", &["template", "--include-crds", "--namespace", namespace], folder)
+            Tool::Helm => {
+                let local = items(&["dependencies"]).filter_map(|it| it.text_at("repository")?.strip_prefix("file://"));
+                (field("type") != Some("library"), local.filter_map(resolve).collect(), Vec::new())
             }
         };
-        let mut errors = tempfile::tempfile()?;
-        let mut command = Command::new(program);
-        // Without the `./`, a folder's name could be taken for a flag, a git URL or a chart in a repository.
-        command.args(arguments).arg(Path::new(".").join(folder));
-        let started = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(errors.try_clone()?).spawn();
-        let mut child =
-            started.map_err(|error| io::Error::other(format!("--build needs {program} on the PATH: {error}")))?;
-        // Past the size limit the pipe closes, which ends the command.
-        let output = input::decode(child.stdout.take().expect("it is piped"), 0);
-        let status = child.wait()?;
-        if status.success() || output.is_err() {
-            return output;
-        }
-        let mut said = Vec::new();
-        errors.rewind()?;
-        errors.take(ERROR_BYTES).read_to_end(&mut said)?;
-        Err(io::Error::other(format!("{program} failed ({status}): {}", String::from_utf8_lossy(&said).trim())))
+        Some(Self { tool, folder: folder.into(), file, id, stands_alone, includes, patches })
     }
+}
+
+/// The files of PatchTransformers and their like. An item of `transformers` is a file's name, or else its text.
+fn transformer_patches(folder: &Path, item: &str) -> Vec<String> {
+    let file = folder.join(item);
+    let text = if file.is_file() { text_of(&file) } else { item.into() };
+    let all = documents_of(&text);
+    let patchers = all.iter().filter(|it| it.text_at("kind").is_some_and(|kind| kind.starts_with("Patch")));
+    let paths = patchers.flat_map(|it| it.get("path").into_iter().chain(it.items_at("paths")));
+    paths.filter_map(|path| Some(path.text()?.into())).collect()
+}
+
+/// A file that cannot be read is reported when it is read as a manifest, or rendered.
+fn text_of(file: &Path) -> String {
+    String::from_utf8_lossy(&Input::Named(file.into()).bytes().unwrap_or_default()).into()
+}
+
+fn documents_of(text: &str) -> Vec<Node<'_>> {
+    let mut budget = documents::alias_budget(text);
+    let all = Documents::new(text, Mark::default(), &mut budget).map_while(Result::ok);
+    all.filter(|root| !root.entries().is_empty()).collect()
 }

@@ -1,5 +1,7 @@
 //! From which template or kustomization each part of a text was rendered.
 
+use std::path::Path;
+
 use memchr::memmem;
 
 use super::input::Input;
@@ -10,6 +12,8 @@ const COMMENT: &str = "# Source: ";
 pub struct Rendered {
     /// The text came from a pipe or a command.
     pub piped: bool,
+    /// The kustomization or Chart.yaml, with `--build`.
+    package: Option<String>,
     /// The source from each byte on, in order.
     sources: Vec<(usize, Option<String>)>,
 }
@@ -21,7 +25,12 @@ impl Rendered {
             _ => comment.map(Into::into),
         };
         let sources = [(0, None)].into_iter().chain(helm_comments(text)).map(|(at, comment)| (at, source(comment)));
-        Self { piped: input.is_piped(), sources: sources.collect() }
+        let package = if let Input::Built(build) = input { Some(build.source(None)) } else { None };
+        Self { piped: input.is_piped(), package, sources: sources.collect() }
+    }
+
+    pub fn parent_chart(&self, source: &str) -> Option<String> {
+        self.package.clone().filter(|_| !Path::new(source).is_file())
     }
 
     pub fn source_at(&self, byte: usize) -> Option<String> {

@@ -19,6 +19,10 @@ pub(super) const CHECK: Definition = Definition {
 
 fn test(route: &Route) -> Option<Finding> {
     (*route.evidence.service(route.name) == Known::Missing).then(|| {
+        if route.name.name.is_empty() {
+            let advice = "Set `name` in the `service`. If this file is a patch, check the kustomization with --build.";
+            return route.finding(Check::ServiceMissing, "the reference has no Service name", advice);
+        }
         let mut advice = match route.backing {
             Backing::LeftBehind(workload) if workload.namespace != route.name.namespace => {
                 "Put the Service and its workload in the namespace that the reference names."
@@ -45,7 +49,7 @@ fn unchecked(route: &Route) -> Option<Unchecked> {
 }
 
 fn advice_for_files(name: &ServiceName, files: &Files) -> String {
-    let unbuilt = " These files belong to a kustomization: lint the output of `kubectl kustomize`.";
+    let unbuilt = " These files belong to a kustomization: pass its folder and --build to check what it renders.";
     format!(
         "{}{} If it is created at run time, pass --assume-service {}, or {}.{}",
         if files.some_are_unreadable { " It may be in a file that could not be read." } else { "" },

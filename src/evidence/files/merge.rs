@@ -1,18 +1,21 @@
 //! Puts the objects of all the files together.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::notes::{self, Definitions};
+use super::input::{Input, Role};
+use super::notes::{self, Definitions, Skip, Skipped};
 use super::object::{Contents, Object};
-use super::{Counts, Inventory, Problem};
+use super::patch::{key, patch_service, patch_workload, redefine_service, redefine_workload};
+use super::{Counts, Inventory, Options, Problem};
 use crate::evidence::objects::Slice;
 use crate::judge::*;
 
 /// The files so far.
 #[derive(Default)]
-pub(super) struct Pile {
+pub(super) struct Merge {
     inventory: Inventory,
     templates: Vec<Problem>,
     unreadable_services: BTreeMap<ServiceName, Problem>,
@@ -29,25 +32,48 @@ pub(super) struct Pile {
     patches: Vec<Object>,
     partial: Vec<Location>,
     definitions: Definitions,
+    skipped: Skipped,
+    temporary_services: Vec<(ServiceName, FiledService)>,
+    /// The Services that an object refers to which stays after an install.
+    always_needed: HashSet<ServiceName>,
 }
 
-impl Pile {
-    pub fn new(problems: Vec<Problem>, counts: Counts) -> Self {
+impl Merge {
+    pub fn new(problems: Vec<Problem>, counts: Counts, skipped: Skipped) -> Self {
         let has_kustomization = counts.unrendered_kustomizations > 0;
-        Self { inventory: Inventory { problems, counts, has_kustomization, ..Inventory::default() }, ..Self::default() }
+        let inventory = Inventory { problems, counts, has_kustomization, ..Inventory::default() };
+        Self { inventory, skipped, ..Self::default() }
     }
 
-    pub fn add(&mut self, contents: Contents) {
-        self.inventory.counts.files += 1;
-        self.inventory.counts.objects += contents.count;
+    pub fn add(&mut self, input: &Input, contents: Contents) {
+        let (counts, is_template) = (&mut self.inventory.counts, contents.template.is_some());
+        if contents.role == Role::NotRendered || (contents.role == Role::InChart && is_template) {
+            if contents.count > 0 || is_template || !contents.problems.is_empty() {
+                counts.unchecked_files += 1;
+                let why = if contents.role == Role::InChart { Skip::Template } else { Skip::NotRendered };
+                self.skipped.add(why, input.name());
+            }
+            return;
+        }
+        *(if matches!(input, Input::Built(_)) { &mut counts.rendered_folders } else { &mut counts.files }) += 1;
+        counts.objects += contents.count;
         self.inventory.problems.extend(contents.problems);
         self.templates.extend(contents.template);
-        if contents.is_patch {
+        if contents.role == Role::Patch {
+            self.skipped.add(Skip::Patch, input.name());
             return self.patches.extend(contents.objects);
         }
         for object in contents.objects {
             match object {
-                Object::Referrer(referrer) => self.inventory.evidence.referrers.push(*referrer),
+                Object::Referrer(referrer) => {
+                    self.always_needed.extend(referrer.references.iter().map(|it| it.backend.service.clone()));
+                    self.inventory.evidence.referrers.push(*referrer)
+                }
+                Object::Temporary(object) => match *object {
+                    Object::Referrer(referrer) => self.inventory.evidence.referrers.push(*referrer),
+                    Object::Service(name, Ok(service)) => self.temporary_services.push((name, service)),
+                    _ => {}
+                },
                 Object::Service(name, Ok(service)) => {
                     let earlier = self.inventory.services.remove(&name);
                     self.inventory.services.insert(name, redefine_service(earlier, service));
@@ -97,7 +123,22 @@ impl Pile {
         }
     }
 
-    pub fn into_inventory(mut self) -> Inventory {
+    /// The Service of a test or delete hook serves only other such hooks.
+    fn add_temporary_services(&mut self) {
+        for (name, service) in std::mem::take(&mut self.temporary_services) {
+            match self.inventory.services.entry(name) {
+                Entry::Occupied(_) => {}
+                Entry::Vacant(new) if self.always_needed.contains(new.key()) => {
+                    self.skipped.add(Skip::HookService, format!("{} at {}", new.key(), service.location))
+                }
+                Entry::Vacant(new) => _ = new.insert(service),
+            }
+        }
+    }
+
+    pub fn into_inventory(mut self, options: &Options) -> Inventory {
+        self.add_temporary_services();
+        self.inventory.has_kustomization &= !options.build;
         self.apply_patches();
         let referrers = &mut self.inventory.evidence.referrers;
         referrers.retain(|filed| filed.kind != Kind::Crd || !self.rewritten.contains(&filed.name));
@@ -110,7 +151,7 @@ impl Pile {
         self.place_workloads(&referenced);
         referenced.into_iter().for_each(|name| self.place_service(name));
 
-        let Self { mut inventory, templates, policies, partial, definitions, .. } = self;
+        let Self { mut inventory, templates, policies, partial, definitions, skipped, .. } = self;
         for ((namespace, _), policy) in policies {
             inventory.evidence.network_policies.entry(namespace).or_default().push(policy);
         }
@@ -122,14 +163,15 @@ impl Pile {
             }
             first
         }));
-        inventory.notes.extend(definitions.note().into_iter().chain(notes::partial(partial)));
-        inventory.notes.extend(notes::unrendered(inventory.counts));
+        inventory.notes.extend(definitions.note(options.each).into_iter().chain(notes::partial(partial)));
+        inventory.notes.extend(skipped.notes().chain(notes::unrendered(inventory.counts)));
         if inventory.counts.objects + inventory.counts.unrendered_charts == 0 && inventory.problems.is_empty() {
             let mut message = "the input holds no Kubernetes object".to_owned();
             if inventory.has_kustomization {
                 message += "; to check what the kustomization renders, pass its folder and --build";
             }
             inventory.problems.push(Problem { message, location: None });
+            inventory.counts.is_empty = true;
         }
         inventory
     }
@@ -173,44 +215,4 @@ impl Pile {
         }
         evidence.services.insert(name, Known::Present(service));
     }
-}
-
-/// A later definition replaces an earlier one, as `kubectl apply` has it. But one with no selector or no ports is
-/// taken for a patch, and adds to the whole one whichever comes first.
-fn redefine_service(earlier: Option<FiledService>, later: FiledService) -> FiledService {
-    let is_patch =
-        |FiledService { service, .. }: &FiledService| service.selector.is_empty() || service.ports.is_empty();
-    let (mut whole, patch) = match earlier {
-        Some(earlier) if is_patch(&later) && !later.service.external => (earlier, later),
-        Some(earlier) if is_patch(&earlier) => (later, earlier),
-        _ => return later,
-    };
-    patch_service(&mut whole, patch);
-    whole
-}
-
-fn patch_service(whole: &mut FiledService, patch: FiledService) {
-    whole.service.selector.extend(patch.service.selector);
-    whole.service.ports.extend(patch.service.ports);
-}
-
-fn key(workload: &Workload) -> (String, String, String) {
-    (workload.namespace.clone(), workload.name.clone(), workload.kind.clone())
-}
-
-/// As for a Service. A patch is one whose pods have no labels.
-fn redefine_workload(earlier: Option<Workload>, later: Workload) -> Workload {
-    let (mut whole, patch) = match earlier {
-        Some(earlier) if later.labels.is_empty() => (earlier, later),
-        Some(earlier) if earlier.labels.is_empty() => (later, earlier),
-        _ => return later,
-    };
-    patch_workload(&mut whole, patch);
-    whole
-}
-
-fn patch_workload(whole: &mut Workload, patch: Workload) {
-    whole.labels.extend(patch.labels);
-    whole.ports.extend(patch.ports);
-    whole.replicas = patch.replicas.or(whole.replicas);
 }
