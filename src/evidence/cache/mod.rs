@@ -1,5 +1,6 @@
 //! The cluster as its watches show it.
 
+mod backend_facts;
 mod serving_pods;
 mod tables;
 
@@ -11,10 +12,11 @@ use jiff::Timestamp;
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::{mpsc, watch};
 
+pub use self::backend_facts::BackendFacts;
 pub use self::tables::{Cached, Created, Key, Rewritten};
 use self::tables::{Namespaces, Referrers, Services, Slices};
-use crate::cluster::{Api, Change, Collection, Folded, Health, Object, Only, Synced};
-use crate::judge::{Evidence, Kind, Known, PLAIN_TEXT_PORTS, Referrer, Service};
+use crate::cluster::{Api, Change, Collection, Folded, Health, Meta, Object, Only, Synced};
+use crate::judge::{Evidence, Kind, Known, PLAIN_TEXT_PORTS, Referrer, Service, ServiceName};
 
 /// How many changed keys are noted one by one, and how many deleted objects are remembered.
 const REMEMBERED: usize = 1024;
@@ -125,6 +127,16 @@ impl View {
             }
         }
         evidence
+    }
+
+    /// Takes these Services out of the evidence, with those of their namespaces that were created after `write`.
+    pub fn forget(&self, evidence: &mut Evidence, services: &[&ServiceName], write: &Meta) {
+        for &name in services {
+            evidence.services.insert(name.clone(), Known::Missing);
+            if self.created(&format!("{}/", name.namespace)).is_some_and(|created| created.is_after(write)) {
+                evidence.namespaces_created.insert(name.namespace.clone(), None);
+            }
+        }
     }
 
     fn note_deletion<T: Object>(&mut self, change: &Change<T>) {

@@ -2,13 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use futures::future::try_join_all;
-
 use super::backend_request::BackendRequest;
 use super::gate::{Gate, REFERRERS_CONFIRMED, SHORT_TIMEOUT, confirmed};
-use crate::cluster::Collection;
-use crate::evidence::cache::Cached;
-use crate::evidence::objects::Labelled;
+use crate::evidence::cache::{BackendFacts, Cached};
 use crate::judge::checks::breaks_reference::{self, needs_its_backend};
 use crate::judge::checks::service_in_use::is_clean_up;
 use crate::judge::*;
@@ -27,35 +23,19 @@ impl Gate {
         // Only a webhook can keep a backend from coming back, and only the live read has its rules.
         cached.sort_by_key(|cached| !cached.referrer.kind.has_webhooks());
         let (first, rest) = cached.split_at(REFERRERS_CONFIRMED.min(cached.len()));
-        let read = async {
-            let namespaces = Collection::namespaces();
-            tokio::try_join!(
-                try_join_all(known.iter().map(|it| ServingPods::read_for(&self.api, &it.name, &request.write))),
-                try_join_all(first.iter().map(|it| self.api.referrer(it.referrer.kind, &it.referrer.name))),
-                self.api.get::<Labelled>(&namespaces, &request.namespace),
-            )
-        };
+        let read = BackendFacts::read(&self.api, &known, first, &request.namespace, &request.write);
         let live = self.confirm(known.len() + first.len(), SHORT_TIMEOUT, read).await;
-
-        let mut evidence = Evidence::default();
-        let (serving, unread): (Vec<&ServingPods>, _) = match &live {
-            Some(((serving, referrers, namespace), _)) => {
-                evidence.referrers.extend(referrers.iter().flatten().cloned());
-                let labels = namespace.iter().map(|it| (request.namespace.clone(), it.metadata.labels.clone()));
-                evidence.namespace_labels.extend(labels);
-                (serving.iter().flatten().collect(), rest)
-            }
-            None => (known.iter().map(|it| &**it).collect(), &cached[..]),
+        let BackendFacts { serving, evidence } = match &live {
+            Some((facts, _)) => facts.clone().with_cached(rest),
+            None => BackendFacts::new(known).with_cached(&cached),
         };
         // If all that were read are gone, an uninstall is under way, and the cache is likely behind on the others too.
-        let is_confirmed = live.is_some() && !evidence.referrers.is_empty();
-        evidence.referrers.extend(unread.iter().map(|cached| cached.referrer.clone()));
-        evidence.services.extend(serving.iter().map(|it| (it.name.clone(), Known::Present(it.service.clone()))));
+        let live = live.filter(|(facts, _)| !facts.evidence.referrers.is_empty());
 
         let ports: BTreeSet<_> = evidence.references().map(|(_, reference)| reference.backend.port).collect();
         let losses = serving.iter().flat_map(|it| ports.iter().filter_map(|port| request.write.loss(it, *port)));
         let losses: Vec<_> = losses.collect();
-        let write = Write { confirmed: is_confirmed, ..confirmed(write, &live) };
+        let write = confirmed(write, &live);
         let must_be_admitted =
             matches!(request.write, BackendWrite::Eviction { .. }) || is_cluster_controller(write.user);
         let mut verdicts = Vec::new();

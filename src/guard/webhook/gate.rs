@@ -71,28 +71,18 @@ impl Gate {
 
     /// For a write that a watch shows. By now its Service may exist, though it did not when the write was admitted.
     pub async fn stored_referrer(&self, Cached { referrer, meta }: &Cached, write: Write<'_>) -> Vec<Verdict> {
+        let was_missing = async |name: &ServiceName| {
+            let cached = self.cache.view().created(&name.key());
+            let created = match cached {
+                Some(created) => Some(created),
+                None => self.live(1, TIMEOUT, self.api.service_object(name)).await?.map(|it| Created::of(&it.metadata)),
+            };
+            Some(created.is_none_or(|created| created.is_after(meta)))
+        };
         let names: BTreeSet<_> = referrer.references.iter().map(|reference| &reference.backend.service).collect();
-        let known = |key: &str| self.cache.view().created(key);
-        let created = async |name: &ServiceName| match known(&name.key()) {
-            Some(created) => Some(Some(created)),
-            None => {
-                Some(self.live(1, TIMEOUT, self.api.service_object(name)).await?.map(|it| Created::of(&it.metadata)))
-            }
-        };
-        let all = join_all(names.iter().map(|name| created(name))).await;
-        let came_later = |(_, created): &(_, Option<Option<Created>>)| {
-            created.is_some_and(|it| it.is_none_or(|it| it.is_after(meta)))
-        };
-        let missing: Vec<_> = names.into_iter().zip(all).filter(came_later).map(|(name, _)| name).collect();
-        let as_it_was = |evidence: &mut Evidence| {
-            for &name in &missing {
-                evidence.services.insert(name.clone(), Known::Missing);
-                if known(&format!("{}/", name.namespace)).is_some_and(|created| created.is_after(meta)) {
-                    evidence.namespaces_created.insert(name.namespace.clone(), None);
-                }
-            }
-        };
-        self.referrer(referrer, write, as_it_was).await
+        let answers = join_all(names.iter().map(|name| was_missing(name))).await;
+        let missing = Vec::from_iter(names.into_iter().zip(answers).filter(|it| it.1 == Some(true)).map(|it| it.0));
+        self.referrer(referrer, write, |evidence| self.cache.view().forget(evidence, &missing, meta)).await
     }
 
     async fn referrer(&self, referrer: &Referrer, write: Write<'_>, adjust: impl Fn(&mut Evidence)) -> Vec<Verdict> {
