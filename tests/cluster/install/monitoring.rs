@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
-use lab::{Cluster, Node, Run, Target, objects, repository, wait_until};
+use lab::{Cluster, Kind, Node, Run, Target, objects, repository, wait_until};
 use serde_json::{Value, json};
 
 use super::values::{find, render};
@@ -63,6 +63,11 @@ fn the_chart_ships_the_same_rules_and_dashboard() {
 pub fn every_metric_that_is_named_is_served(cluster: &Cluster, node: &Node) {
     let announced = objects::service(&Target::new("default", "announced"));
     cluster.client().create(&announced).success();
+    // The audit needs a certificate to check. This webhook fails open, so it changes nothing that undangle registers.
+    let backend = cluster.backend(&Target::new("default", "monitored"));
+    let mut webhook = Kind::Validating.object("monitored", &backend.target);
+    webhook["webhooks"][0]["failurePolicy"] = json!("Ignore");
+    cluster.client().create(&webhook).success();
 
     let alerts = rules().into_iter().map(|rule| rule["expr"].as_str().unwrap().to_owned());
     let queries: Vec<_> = alerts.chain(dashboard_queries()).collect();
@@ -82,6 +87,7 @@ pub fn every_metric_that_is_named_is_served(cluster: &Cluster, node: &Node) {
         }
         Ok::<_, String>(scrape)
     });
+    cluster.client().delete(&objects::path(&webhook)).success();
     let page = read("docs/monitoring.md");
     let series = |family: &str| ["", "_total"].iter().any(|end| page.contains(&format!("`{family}{end}`")));
     for line in scrape.lines().filter(|line| line.starts_with("# TYPE")) {

@@ -60,10 +60,15 @@ fn needs_only_the_documented_permissions_and_names_each_that_is_missing() {
 }
 
 fn says_once_that_it_cannot_read_metrics(cluster: &Cluster, kubeconfig: &Path) {
+    // It sorts first, and its annotation must not hide the message.
+    let mut ignored = Kind::Validating.object("ignored", &Target::new("shop", "hook"));
+    ignored["metadata"]["annotations"] = json!({"undangle.dev/ignore": "true"});
+    create(cluster, &ignored);
     for args in [&["scan", "--grace=0", "--fail-on=warning"][..], &["why", "vwc/shop"]] {
         let output = wait_until("a clean result", || run(cluster, kubeconfig, args).into_result());
         assert_eq!(output.stdout.matches("needs `get` on /metrics").count(), 1, "{output}");
     }
+    super::delete(cluster, &ignored);
 }
 
 fn documented_role() -> Value {

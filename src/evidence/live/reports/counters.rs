@@ -61,7 +61,7 @@ impl Loader {
         }
     }
 
-    /// Those whose calls the API server counts, and could succeed.
+    /// Those whose calls the API server counts, that could succeed, and that no annotation leaves out.
     fn counted_references(&self) -> Vec<Subject> {
         let is_ready = |reference: &Reference| {
             self.evidence.service(&reference.backend.service).present().is_some_and(|service| {
@@ -69,7 +69,8 @@ impl Loader {
                     || service.port(reference.backend.port).is_some_and(|it| it.endpoints == Endpoints::Ready)
             })
         };
-        let ready = self.evidence.references().filter(|(of, it)| of.kind != Kind::ApiService && is_ready(it));
+        let is_wanted = |of: &Referrer| of.kind != Kind::ApiService && !of.ignore.covers(Check::CallsFailing);
+        let ready = self.evidence.references().filter(|(of, it)| is_wanted(of) && is_ready(it));
         ready.map(|(referrer, reference)| referrer.subject(reference)).collect()
     }
 
