@@ -162,7 +162,7 @@ impl Search<'_> {
         let custom = self.crd_of(resource).is_some();
         if first.is_deleting() && !finalizers.iter().all(|name| is_built_in(name, custom)) {
             let reason =
-                "only the operator that added a finalizer removes it; if that operator is gone, the finalizer stays";
+                "only the operator that added a finalizer removes it; if the operator is gone, the finalizer stays";
             symptom.notes.push(reason.into());
             let purpose = "If the operator is gone for good, to remove its finalizer and skip its clean-up";
             symptom.steps.extend(some.map(|member| Step { purpose, command: member.release(resource, custom) }));
