@@ -51,6 +51,8 @@ impl Args {
         let listings = self.clusters.read(async |api, _| Listing::read(api, wanted).await, show)?;
         if self.output == Format::Json {
             render::print(&render::list::json(&listings))?;
+        } else if listings.iter().any(|(context, _)| context.is_some()) {
+            render::print(&render::list::closing(&listings))?;
         }
         let mut problems = listings.iter().flat_map(|(context, listing)| {
             let label = context.as_deref().map(|name| format!("[{}] ", text::printable(name))).unwrap_or_default();

@@ -8,6 +8,7 @@ use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::Api;
+use crate::judge::text;
 
 impl Api {
     /// The names of the kubeconfig's contexts, in its order. There is at least one.
@@ -22,6 +23,9 @@ impl Api {
 pub async fn find(file: Option<&Path>, context: Option<&str>) -> anyhow::Result<Config> {
     match (read(file)?, context) {
         (Some(kubeconfig), _) => {
+            if let Some(name) = context.filter(|name| kubeconfig.contexts.iter().all(|it| it.name != *name)) {
+                anyhow::bail!("the kubeconfig has no context named {}", text::printable(name));
+            }
             let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
             Config::from_custom_kubeconfig(kubeconfig, &options).await.context("cannot use the kubeconfig")
         }

@@ -30,6 +30,8 @@ pub struct Row {
     pub reference: Reference,
     pub installed_by: Option<InstalledBy>,
     pub timeout: Option<Duration>,
+    /// The API groups of a webhook's first rule.
+    pub groups: Vec<String>,
     /// `None` if they are not known.
     pub endpoints: Option<Vec<Endpoint>>,
     pub single_point: Option<SinglePoint>,
@@ -104,10 +106,12 @@ impl Row {
             Trust::Empty | Trust::Unchecked => Vec::new(),
         };
         let counters = details.and_then(|it| it.counters.as_ref().ok()).filter(|_| Callee::of(&subject).is_some());
+        let scope = reference.webhook.as_ref().and_then(|name| referrer.scopes.get(name));
         Self {
             reference: reference.clone(),
             installed_by,
-            timeout: reference.webhook.as_ref().and_then(|name| referrer.scopes.get(name)).map(|scope| scope.timeout),
+            timeout: scope.map(|scope| scope.timeout),
+            groups: scope.and_then(|scope| scope.rules.first()).map(|rule| rule.groups.clone()).unwrap_or_default(),
             single_point: endpoints
                 .as_deref()
                 .filter(|_| needs_its_backend(referrer, reference))
@@ -140,10 +144,10 @@ impl Row {
     }
 }
 
-/// An endpoint that is no pod may be a load balancer with many servers behind it.
+/// An endpoint that names neither a pod nor a node may be a load balancer with many servers behind it.
 fn single_point(endpoints: &[&Endpoint]) -> Option<SinglePoint> {
     match &Vec::from_iter(endpoints.iter().filter(|endpoint| endpoint.ready))[..] {
-        [only] => only.is_pod.then_some(SinglePoint::Pod),
+        [only] if only.is_pod => Some(SinglePoint::Pod),
         [first, others @ ..] if first.node.is_some() => {
             others.iter().all(|other| other.node == first.node).then_some(SinglePoint::Node)
         }

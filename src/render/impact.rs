@@ -1,5 +1,8 @@
 //! The views of `impact`. The fields of its JSON are a promise: add, but never rename or remove.
 
+use std::collections::HashMap;
+use std::hash::Hash;
+
 use serde_json::{Value, json};
 
 use super::json::{merged, pretty, subject};
@@ -13,8 +16,10 @@ const LISTED: usize = 5;
 
 pub fn text(impact: &Impact) -> String {
     let mut out: String = impact.backends.iter().map(backend).collect();
-    for problem in &impact.problems {
-        out += &format!("{} {problem}\n", paint(style::ERROR, "unread:"));
+    out.extend(unread(&impact.problems).iter().map(|line| format!("{line}\n")));
+    for title in shortened(impact.not_kept.clone()) {
+        let why = "counts as deleted, because Helm did not write its helm.sh/resource-policy: keep";
+        out += &format!("{} {title} {why}\n", paint(style::WARNING, "note:"));
     }
     let mut note = |subjects: &[Subject], label, what| {
         for line in shortened(subjects.iter().map(|subject| format!("{subject}: {what}")).collect()) {
@@ -22,21 +27,44 @@ pub fn text(impact: &Impact) -> String {
         }
     };
     note(&impact.already_broken, "already broken:", "`undangle scan` shows why");
-    note(&impact.unchecked, "unchecked:", "the pods behind it are not known");
+    note(&impact.unchecked, "unchecked:", "the pods behind it, or their owners, are not known");
     let targets = shortened(impact.targets.clone()).join(", ");
-    out + &format!("Checked {} without {targets}: {}\n", counted(impact.references, "reference"), tally(impact))
+    out + &format!("If {targets} {}, {}\n", if impact.targets.len() == 1 { "goes" } else { "go" }, tally(impact))
+}
+
+/// One line for all the failed reads of one kind, such as "cannot list pods".
+pub(super) fn unread(problems: &[String]) -> Vec<String> {
+    let line = |alike: Vec<&String>| {
+        let more = if alike.len() > 1 { format!(" (and {} more like it)", alike.len() - 1) } else { String::new() };
+        format!("{} {}{more}", paint(style::ERROR, "unread:"), alike[0])
+    };
+    grouped(problems, |problem| Vec::from_iter(problem.split(' ').take(3))).into_iter().map(line).collect()
+}
+
+/// In the order of each group's first item.
+fn grouped<'a, T, K: Eq + Hash>(items: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<Vec<&'a T>> {
+    let (mut places, mut groups) = (HashMap::new(), Vec::new());
+    for item in items {
+        let place = *places.entry(key(item)).or_insert(groups.len());
+        groups.resize_with(places.len(), Vec::new);
+        groups[place].push(item);
+    }
+    groups
 }
 
 fn tally(impact: &Impact) -> String {
-    let broken = match impact.count(Consequence::Breaks) {
-        0 if impact.problems.is_empty() => paint(style::GOOD, "none would break"),
-        0 => "none would break in what could be read".into(),
-        count => paint(style::ERROR, format!("{count} would break")),
-    };
-    match impact.count(Consequence::Skipped) {
-        0 => broken,
-        count => format!("{broken}; {} would not be applied", counted(count, "fail-open webhook")),
-    }
+    let (broken, skipped) = (impact.count(Consequence::Breaks), impact.count(Consequence::Skipped));
+    let words = format!("{broken} of {} would break", counted(impact.references, "reference"));
+    let mut parts = vec![match broken {
+        0 if impact.problems.is_empty() && impact.unchecked.is_empty() => paint(style::GOOD, words),
+        0 => words,
+        _ => paint(style::ERROR, words),
+    }];
+    parts.extend((skipped > 0).then(|| format!("{} would not be applied", counted(skipped, "fail-open webhook"))));
+    let unchecked = impact.unchecked.len();
+    parts.extend((unchecked > 0).then(|| format!("{} could not be checked", counted(unchecked, "other reference"))));
+    parts.extend((!impact.problems.is_empty()).then(|| "a part of the cluster could not be read".into()));
+    parts.join("; ")
 }
 
 fn backend(lost: &LostBackend) -> String {
@@ -46,23 +74,28 @@ fn backend(lost: &LostBackend) -> String {
         Consequence::Removed => paint(style::GOOD, "ok"),
     };
     let title = paint(STRONG, format!("Service {}, port {}", lost.backend.service, lost.backend.port));
-    let mut out = format!("{title}\n  {label}: {}\n", lost.cause);
+    let why = if lost.outcome() == Consequence::Removed { ", but no reference to it would be left" } else { "" };
+    let mut out = format!("{title}\n  {label}: {}{why}\n", lost.cause);
     let mut field = |label: &str, lines: Vec<String>| {
         for (place, line) in shortened(lines).iter().enumerate() {
             out += &format!("    {} {line}\n", paint(FAINT, format!("{:8}", if place == 0 { label } else { "" })));
         }
     };
     field("Pods", lost.pods.iter().map(pod).collect());
-    for alike in lost.references.chunk_by(|a, b| a.effect == b.effect) {
-        field("In", alike.iter().map(reference).collect());
+    let groups = grouped(&lost.references, |it| &it.effect);
+    for alike in groups.iter().take(LISTED) {
+        field("In", alike.iter().copied().map(reference).collect());
         field("Effect", vec![alike[0].effect.clone()]);
+    }
+    if let more @ 1.. = groups.iter().skip(LISTED).map(Vec::len).sum() {
+        field("In", vec![format!("{} with other effects, which -o json lists", counted(more, "more reference"))]);
     }
     if lost.outcome() != Consequence::Removed {
         field("Budget", vec![budget(&lost.protection)]);
         let answer = match lost.restart.answer {
-            Answer::Yes => "It could start again.".into(),
+            Answer::Yes => "It would be able to start again.".into(),
             Answer::Unknown => paint(style::WARNING, "It may not be able to start again."),
-            Answer::No => paint(style::ERROR, "It could not start again."),
+            Answer::No => paint(style::ERROR, "It would not be able to start again."),
         };
         field("Restart", [answer].into_iter().chain(lost.restart.reasons.iter().cloned()).collect());
     }
@@ -92,6 +125,14 @@ fn budget(protection: &Protection) -> String {
     let named = |name| format!("PodDisruptionBudget {}", text::name(name));
     match protection {
         Protection::NotEvicted => "No PodDisruptionBudget can protect it, because no eviction is involved.".into(),
+        Protection::NotDrained => {
+            "A drain leaves DaemonSet pods and static pods running, so only a shutdown of the node breaks it.".into()
+        }
+        Protection::NoPod => "Its EndpointSlice names no pod, so it is not known whether a budget covers it.".into(),
+        Protection::Overlap(names) => format!(
+            "PodDisruptionBudgets {} cover the same pod, so the API server refuses to evict it and a drain fails.",
+            Vec::from_iter(names.iter().map(|name| text::name(name))).join(" and ")
+        ),
         Protection::Unknown => "Its pods or their PodDisruptionBudgets could not be read.".into(),
         Protection::NoBudget => "No PodDisruptionBudget covers its pods.".into(),
         Protection::Allows(name) => format!("{} does not keep a drain from evicting its last pod.", named(name)),
@@ -109,10 +150,11 @@ pub fn json(impact: &Impact) -> String {
     };
     let backend = |LostBackend { backend, cause, pods, references, protection, restart }: &LostBackend| {
         let (name, protects) = match protection {
-            Protection::Unknown => (None, None),
-            Protection::NotEvicted | Protection::NoBudget => (None, Some(false)),
+            Protection::Unknown | Protection::NoPod => (None, None),
+            Protection::NotEvicted | Protection::NotDrained | Protection::NoBudget => (None, Some(false)),
             Protection::Allows(name) => (Some(name), Some(false)),
             Protection::Refuses(name) => (Some(name), Some(true)),
+            Protection::Overlap(names) => (names.first(), Some(true)),
         };
         json!({
             "service": {"namespace": backend.service.namespace, "name": backend.service.name, "port": backend.port},
@@ -130,6 +172,7 @@ pub fn json(impact: &Impact) -> String {
         "wouldBreak": impact.count(Consequence::Breaks),
         "alreadyBroken": subjects(&impact.already_broken),
         "unchecked": subjects(&impact.unchecked),
+        "notKept": impact.not_kept,
         "problems": Value::from_iter(impact.problems.iter().map(|message| json!({"message": message}))),
     }))
 }

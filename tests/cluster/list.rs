@@ -17,7 +17,7 @@ fn list(cluster: &Cluster, kubeconfig: &Path, args: &[&str]) -> Output {
 
 /// The cells of the row that has this name, with single spaces.
 #[track_caller]
-fn row(table: &str, name: &str) -> String {
+pub fn row(table: &str, name: &str) -> String {
     let line = table.lines().find(|line| line.contains(name)).unwrap_or_else(|| panic!("no {name} in\n{table}"));
     Vec::from_iter(line.split_whitespace()).join(" ")
 }
@@ -107,6 +107,10 @@ fn lists_every_reference_with_the_documented_role() {
         if resource == "endpointslices" {
             assert!(row(&list(&cluster, &limited, &[]).exits(2).stdout, "packed.lab.test").ends_with("? unchecked"));
         }
+        if resource == "services" {
+            let shown = list(&cluster, &limited, &[]).exits(2).stdout;
+            assert!(shown.matches("unread:").count() == 1 && shown.contains("(and 3 more like it)"), "{shown}");
+        }
     }
 
     long_names_fit_and_own_webhooks_are_left_out(&cluster);
@@ -128,10 +132,20 @@ fn long_names_fit_and_own_webhooks_are_left_out(cluster: &Cluster) {
     assert!(table.lines().all(|line| line.len() <= 120) && !table.contains('\u{1b}'), "{table}");
     assert!(!table.contains("undangle.dev") && table.contains("\n7 references"), "{table}");
     assert_contains(&table, "--include-own adds");
-    let usual = "mpod.elbv2.a-long-but-usual.lab.test";
+    let usual = "prometheusrulemutate.monitoring.coreos.com";
     long["webhooks"][0]["name"] = json!(usual);
     cluster.client().patch(&objects::path(&long), Patch::Merge, &long).success();
     assert_contains(&list(cluster, cluster.kubeconfig(), &[]).stdout, usual);
+    let mut twin = Kind::Mutating.object("twin", &Target::new("shop", "gone"));
+    twin["webhooks"][0]["name"] = json!("open.lab.test");
+    twin["webhooks"][0]["rules"] =
+        json!([{"operations": ["*"], "apiGroups": ["x.io"], "apiVersions": ["*"], "resources": ["*"]}]);
+    let twin = create(cluster, &twin);
+    let table = list(cluster, cluster.kubeconfig(), &["-o=wide"]).stdout;
+    assert_contains(&row(&table, "open.lab.test (twin)"), "write some x.io/* ");
+    let names = table.lines().filter(|line| line.starts_with("mutating")).map(|line| line.split_whitespace().nth(1));
+    assert!(names.is_sorted() && table.contains("open.lab.test (open)"), "{table}");
+    cluster.kubectl(&["delete", &twin]).success();
     let all = list(cluster, cluster.kubeconfig(), &["--include-own", "-o=wide"]).success().stdout;
     assert_contains(&row(&all, "references.undangle.dev"), "Ignore 2s");
 }
@@ -164,7 +178,8 @@ fn several_contexts(east: &Cluster) {
 
     let table = list(east, &kubeconfig, &["--context=west", "--context=east"]).success().stdout;
     assert!(row(&table, "west.lab.test").starts_with("west validating"), "{table}");
-    assert!(row(&table, "open.lab.test").starts_with("east mutating"), "{table}");
+    // A long name leaves no room for the column.
+    assert_contains(&table, "[east]\nTYPE ");
     assert!(table.lines().all(|line| line.len() <= 120), "{table}");
     let all = list(east, &kubeconfig, &["--all-contexts", "-o=json"]).exits(2);
     assert_contains(&all.stderr, "[down] cannot list");
@@ -172,6 +187,14 @@ fn several_contexts(east: &Cluster) {
         |context, references, problems| json!({"context": context, "references": references, "problems": problems});
     assert_eq!(all.json()["contexts"], json!([counts("down", 0, 1), counts("east", 7, 0), counts("west", 1, 0)]));
     assert_eq!([&all.json()["items"][7]["context"], &all.json()["items"][7]["name"]], ["west", "west"]);
+
+    let arn = "arn:aws:eks:eu-central-1:123456789012:cluster/payments-production-eu-central-1-blue";
+    config["contexts"][1]["name"] = json!(arn);
+    fs::write(&kubeconfig, config.to_string()).unwrap();
+    let table = list(east, &kubeconfig, &["--all-contexts"]).exits(2).stdout;
+    assert_contains(&table, &format!("[{arn}]\nTYPE "));
+    assert!(table.lines().all(|line| line.len() <= 120 || line.contains("unread:")), "{table}");
+    assert!(table.ends_with("Listed 8 references in 3 contexts; not fully read: down\n"), "{table}");
 }
 
 fn relay(near: TcpStream, to: SocketAddr) {

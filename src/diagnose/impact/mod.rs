@@ -24,8 +24,10 @@ pub struct Impact {
     pub references: usize,
     /// References that do not resolve even now.
     pub already_broken: Vec<Subject>,
-    /// References whose backend is no set of pods, so that nothing tells where it runs.
+    /// References whose backend is no set of pods, or has an owner that could not be read.
     pub unchecked: Vec<Subject>,
+    /// The objects that count as deleted, because Helm did not write their `helm.sh/resource-policy: keep`.
+    pub not_kept: Vec<String>,
     /// The reads that failed.
     pub problems: Vec<String>,
 }
@@ -68,7 +70,12 @@ impl Impact {
     pub fn new(maintenance: &Maintenance) -> Self {
         let Maintenance { loader, targets, .. } = maintenance;
         let problems = loader.failed.iter().map(ToString::to_string).collect();
-        let mut impact = Self { targets: targets.titles.clone(), problems, ..Self::default() };
+        let mut impact = Self {
+            targets: targets.titles.clone(),
+            not_kept: maintenance.not_kept.clone(),
+            problems,
+            ..Self::default()
+        };
         let mut by_backend = BTreeMap::<_, Vec<_>>::new();
         for (referrer, reference) in loader.evidence.references().filter(|(_, it)| !it.backend.is_api_server()) {
             by_backend.entry(&reference.backend).or_default().push((referrer, reference));
@@ -80,8 +87,9 @@ impl Impact {
             let subjects = references.iter().map(|(referrer, reference)| referrer.subject(reference));
             let is_broken = checks::resolve(references[0].0, references[0].1, &loader.evidence).is_some();
             let found = Lost::find(maintenance, backend);
-            let is_located = |all: Vec<&Endpoint>| all.iter().all(|endpoint| endpoint.is_pod);
-            if found.is_none() && !loader.endpoints_of(backend).is_some_and(is_located) {
+            let endpoints = loader.endpoints_of(&maintenance.serving(backend));
+            let works = endpoints.is_some_and(|all| all.iter().any(|endpoint| endpoint.ready));
+            if found.is_none() && !(maintenance.is_located(backend) && (works || is_broken)) {
                 impact.unchecked.extend(subjects);
                 continue;
             }
@@ -126,8 +134,7 @@ impl LostBackend {
 }
 
 fn outcome(maintenance: &Maintenance, referrer: &Referrer, reference: &Reference) -> Consequence {
-    let release = referrer.installation.release.as_ref();
-    if referrer.deleting || release.is_some_and(|release| maintenance.targets.releases.contains(release)) {
+    if referrer.deleting || maintenance.removed.contains(&referrer.uid) {
         Consequence::Removed
     } else if breaks_reference::needs_its_backend(referrer, reference) {
         Consequence::Breaks
@@ -142,7 +149,7 @@ fn affected(maintenance: &Maintenance, referrer: &Referrer, reference: &Referenc
     let outcome = outcome(maintenance, referrer, reference);
     let effect = match outcome {
         Consequence::Removed if referrer.deleting => "none, because this object is being deleted".into(),
-        Consequence::Removed => "none, because this object is deleted with the release".into(),
+        Consequence::Removed => "none, because this object would be deleted too".into(),
         _ => breaks_reference::effect(referrer, reference),
     };
     Affected { subject: referrer.subject(reference), installed_by: referrer.live.installed_by.clone(), outcome, effect }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::loss::{Fate, Lost};
-use crate::evidence::live::{Maintenance, Pod};
+use super::loss::{Fate, Lost, is_deleted};
+use crate::evidence::live::{Deleted, Maintenance, Pod};
 use crate::judge::checks::breaks_reference::{Change, Loss, Obstacle};
 use crate::judge::{Backend, Reference, Referrer, Subject, text};
 
@@ -62,7 +62,7 @@ fn best<'a, 'b>(ways: &'a [Way<'b>], answers: &Answers) -> &'a Way<'b> {
 fn ways<'a>(maintenance: &Maintenance, lost: &Lost, down: &[(&Referrer, &'a Reference)]) -> Vec<Way<'a>> {
     let way = |change: Option<Change>, doubt| {
         let changes = lost.deletions.iter().cloned().chain(change);
-        let losses: Vec<_> = changes.map(|change| Loss { backend: lost.backend.clone(), change }).collect();
+        let losses: Vec<_> = changes.map(|change| Loss { backend: lost.serving.clone(), change }).collect();
         let obstacles = down.iter().filter_map(|(referrer, reference)| {
             let all =
                 losses.iter().filter_map(|it| it.obstacle_from(referrer, reference, &maintenance.loader.evidence));
@@ -74,11 +74,20 @@ fn ways<'a>(maintenance: &Maintenance, lost: &Lost, down: &[(&Referrer, &'a Refe
         return vec![way(None, None)];
     }
     let through = |(pod, fate): &(Option<&Pod>, Fate)| {
-        let Some(pod) = pod else { return way(None, Some((Answer::Unknown, "Its pods could not be read.".into()))) };
+        let Some(pod) = pod.filter(|pod| pod.owners[0].deleted != Deleted::Unknown) else {
+            let reason = match lost.has_only_pods() {
+                true => "Its pods or their owners could not be read.",
+                false => "Its EndpointSlice names no pod, so it is not known what would replace the endpoint.",
+            };
+            return way(None, Some((Answer::Unknown, reason.into())));
+        };
         let workload = pod.owners.iter().rev().find_map(|owner| owner.workload.as_ref()).unwrap_or(&pod.workload);
         match fate {
             Fate::OwnerDeleted(_) => way(Some(Change::Deleted(workload.clone())), None),
-            Fate::PodDeleted(_) => way(Some(Change::Evicted(workload.clone())), None),
+            Fate::Replaced(_) => {
+                let deleted = pod.owners.iter().take_while(|it| is_deleted(it)).filter_map(|it| it.workload.clone());
+                way(Some(deleted.last().map_or_else(|| Change::Evicted(workload.clone()), Change::Deleted)), None)
+            }
             Fate::NodeGoes(_) => {
                 way(Some(Change::Evicted(workload.clone())), cannot_move(maintenance, pod, workload.names_its_node))
             }
@@ -126,7 +135,7 @@ impl Way<'_> {
                 _ if *backend == lost.backend => return format!("Webhook {name} {does} {request}."),
                 Some(Answer::Yes) => "would have to start first",
                 Some(Answer::Unknown) => "would be down too, and may not start again",
-                Some(Answer::No) => "would be down too, and could not start again",
+                Some(Answer::No) => "would be down too, and would not be able to start again",
                 None => "would have no ready pod",
             };
             format!("Webhook {name} {does} {request}, and its Service {} {state}.", backend.service)
@@ -135,9 +144,10 @@ impl Way<'_> {
         let mut reasons = Vec::from_iter(self.doubt.iter().map(|(_, reason)| reason.clone()));
         reasons.extend(self.obstacles.iter().map(sentence));
         if answer == Answer::Yes {
-            reasons.push(match lost.is_replaced() {
-                true => "It is down until a new pod is ready.".into(),
-                false => "It stays down until you create the deleted objects again.".into(),
+            reasons.push(match (lost.is_replaced(), lost.service_controller) {
+                (true, Some(owner)) => format!("It is down until the controller of {} restores it.", owner.title()),
+                (true, None) => "It is down until a new pod is ready.".into(),
+                (false, _) => "It stays down until you create the deleted objects again.".into(),
             });
         }
         let needs = self.obstacles.iter().map(|(obstacle, _)| obstacle.webhook.clone()).collect();

@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::Deserialize;
 
-use super::owners::{Links, Owner};
+use super::owners::Owner;
+use super::ownership::Ownership;
 use super::wire::Both;
 use super::{Loader, each};
-use crate::cluster::{Api, Collection, Plain};
+use crate::cluster::{Api, Collection};
 use crate::evidence::objects::{Budget, BudgetObject, Endpoint, Placement, WorkloadObject};
 use crate::judge::{Backend, Known, ServiceName, Workload};
 
@@ -15,9 +16,9 @@ use crate::judge::{Backend, Known, ServiceName, Workload};
 pub struct Pod {
     pub workload: Workload,
     pub placement: Placement,
-    /// The pod itself, and then its owners as far as they have been read.
+    /// The pod itself, and then its owners. Only `impact` fills it in.
     pub owners: Vec<Owner>,
-    pub(super) links: Links,
+    pub(super) ownership: Ownership,
 }
 
 #[derive(Deserialize)]
@@ -49,17 +50,16 @@ impl Loader {
         services.retain(|name| self.endpoints.get(name).is_some_and(|all| all.iter().any(|one| one.is_pod)));
         let services = services.iter().filter_map(|name| Some((name, self.evidence.service(name).present()?.clone())));
         let lists = each(Vec::from_iter(services), async |(name, service)| {
-            api.pods::<Both<Both<WorkloadObject, Placed>, Both<Plain, Links>>>(&name.namespace, service).await
+            api.pods::<Both<Both<WorkloadObject, Placed>, Ownership>>(&name.namespace, service).await
         });
         let mut pods = Pods::new();
         for ((name, service), list) in lists.await {
             let Some(list) = self.note(|| format!("list the pods of Service {name}"), list) else { continue };
             let serving: BTreeSet<_> = self.endpoints[name].iter().map(|endpoint| &endpoint.name).collect();
-            for Both(Both(object, placed), Both(plain, links)) in list {
+            for Both(Both(object, placed), ownership) in list {
                 let Some(workload) = object.workload("Pod").filter(|pod| serving.contains(&pod.name)) else { continue };
-                let owners = vec![Owner::new("Pod", &plain.metadata, None)];
                 let key = (name.namespace.clone(), workload.name.clone());
-                pods.insert(key, Pod { workload, placement: placed.spec, owners, links });
+                pods.insert(key, Pod { workload, placement: placed.spec, owners: Vec::new(), ownership });
             }
             // A pod that has gone since the EndpointSlice was written must not pass for one that stays.
             if let Some(endpoints) = self.endpoints.get_mut(name).filter(|_| !service.selector.is_empty()) {

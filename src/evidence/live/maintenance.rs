@@ -1,15 +1,17 @@
 //! All that `impact` reads. Pods, owners and budgets are read only for the backends that a target could touch.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
+use serde_json::Value;
 
-use super::owners::{Link, Owner, OwnerReader};
+use super::owners::{Deleted, Key, Owner, Owners};
+use super::ownership::Ownership;
 use super::targets::{self, Target, Targets};
 use super::{Loader, Pods, each};
-use crate::cluster::{Api, Collection, Discovery, Plain};
+use crate::cluster::{Api, Collection, Discovery};
 use crate::evidence::objects::{Budget, NodeObject};
-use crate::judge::ServiceName;
+use crate::judge::{Backend, Kind, Known, ServiceName, Url};
 
 pub struct Maintenance {
     pub loader: Loader,
@@ -17,10 +19,16 @@ pub struct Maintenance {
     pub pods: Pods,
     /// Each Service itself, and then its owners.
     pub service_owners: HashMap<ServiceName, Vec<Owner>>,
+    /// The UIDs of the referring objects that are deleted too.
+    pub removed: HashSet<String>,
+    /// The titles of the objects whose `helm.sh/resource-policy: keep` Helm did not write.
+    pub not_kept: Vec<String>,
     /// By namespace. They are read only if nodes are among the targets.
     pub budgets: HashMap<String, Vec<Budget>>,
     /// The nodes that stay. `None` if no node goes, or if they could not be read.
     pub other_nodes: Option<Vec<NodeObject>>,
+    /// The Service of this cluster that an ExternalName Service names.
+    aliases: HashMap<ServiceName, ServiceName>,
 }
 
 impl Maintenance {
@@ -30,16 +38,37 @@ impl Maintenance {
         let mut targets = Targets::find(api, &discovery, targets, namespace).await?;
         let mut loader = Loader::of_referrers(api, &[]).await;
         loader.read_services(api).await;
+        let aliases = loader.read_aliases(api).await;
 
-        let touched: BTreeSet<_> = loader.services().into_iter().filter(|it| loader.may_touch(&targets, it)).collect();
-        let namespaces: BTreeSet<_> = touched.iter().map(|service| service.namespace.clone()).collect();
-        if !targets.releases.is_empty() {
-            loader.add_namespaces_of_releases(api, &namespaces, &mut targets).await;
-        }
-        loader.read_namespace_labels(api, namespaces).await;
+        let services = loader.services().into_iter().chain(aliases.values().cloned());
+        let touched: BTreeSet<_> = services.filter(|it| loader.may_touch(&targets, it)).collect();
+        let mut namespaces: BTreeSet<_> = touched.iter().map(|service| service.namespace.clone()).collect();
+        loader.read_namespace_labels(api, namespaces.clone()).await;
         let mut pods = loader.read_pods(api, touched.clone()).await;
-        let reader = OwnerReader { api, discovery: &discovery, reads_any_kind: !targets.releases.is_empty() };
-        let service_owners = loader.read_owners(&reader, touched, &mut pods).await;
+
+        let mut owners = Owners::new(&discovery, &targets);
+        let of_service = |name: &ServiceName| Key::new("", "Service", &name.namespace, &name.name);
+        let of_pod = |(namespace, name): &(String, String)| Key::new("", "Pod", namespace, name);
+        pods.iter().for_each(|(name, pod)| owners.add(of_pod(name), &pod.ownership));
+        let mut first: BTreeSet<_> = touched.iter().map(of_service).chain(pods.keys().map(of_pod)).collect();
+        // Other targets are in a namespace, and so cannot own an object that is outside one.
+        if !targets.releases.is_empty() || !targets.namespaces.is_empty() {
+            first.extend(namespaces.iter().map(|name| Key::namespace(name)));
+            first.extend(loader.add_referrers(api, &mut owners).await);
+        }
+        loader.failed.extend(owners.read(api, first).await);
+        if let Some((_, message)) = targets.unseen.iter().find(|(release, _)| !owners.has_part_of(release))
+            && loader.failed.is_empty()
+        {
+            bail!("{message}");
+        }
+        pods.iter_mut().for_each(|(name, pod)| pod.owners = owners.chain(of_pod(name)));
+        let service_owners = touched.iter().map(|name| (name.clone(), owners.chain(of_service(name)))).collect();
+        let referrers = loader.evidence.referrers.iter();
+        let removed = referrers.filter(|it| owners.is_surely_deleted(&Key::referrer(it.kind, &it.name)));
+        let (removed, not_kept) = (removed.map(|it| it.uid.clone()).collect(), owners.not_kept());
+        namespaces.retain(|name| owners.deleted(&Key::namespace(name)) == Deleted::Yes);
+        targets.namespaces.extend(namespaces);
 
         let (mut budgets, mut other_nodes) = (HashMap::new(), None);
         if !targets.nodes.is_empty() && !pods.is_empty() {
@@ -47,7 +76,23 @@ impl Maintenance {
             other_nodes = loader.note(|| "list nodes".into(), api.list::<NodeObject>(&targets::nodes(), None).await);
             other_nodes.iter_mut().for_each(|all| all.retain(|node| !targets.nodes.contains(&node.metadata.name)));
         }
-        Ok(Self { loader, targets, pods, service_owners, budgets, other_nodes })
+        Ok(Self { loader, targets, pods, service_owners, removed, not_kept, budgets, other_nodes, aliases })
+    }
+
+    /// The backend itself, or the one that its ExternalName Service leads to.
+    pub fn serving(&self, backend: &Backend) -> Backend {
+        Backend { service: self.aliases.get(&backend.service).unwrap_or(&backend.service).clone(), port: backend.port }
+    }
+
+    /// Whether each endpoint is a pod, and it is known which objects are deleted.
+    pub fn is_located(&self, backend: &Backend) -> bool {
+        let serving = self.serving(backend);
+        let Some(endpoints) = self.loader.endpoints_of(&serving) else { return false };
+        let pods =
+            endpoints.iter().filter_map(|it| self.pods.get(&(serving.service.namespace.clone(), it.name.clone())));
+        let services = [backend, &serving].into_iter().filter_map(|it| self.service_owners.get(&it.service));
+        endpoints.iter().all(|endpoint| endpoint.is_pod)
+            && pods.map(|pod| &pod.owners).chain(services).all(|owners| owners[0].deleted != Deleted::Unknown)
     }
 }
 
@@ -61,35 +106,39 @@ impl Loader {
                 || nodes.any(|node| targets.nodes.contains(node)))
     }
 
-    /// A chart may hold a Namespace, whose deletion takes everything in it.
-    async fn add_namespaces_of_releases(&mut self, api: &Api, names: &BTreeSet<String>, targets: &mut Targets) {
-        for (name, found) in each(names, async |name| api.get::<Plain>(&Collection::namespaces(), name).await).await {
-            let found = self.note(|| format!("get Namespace {name}"), found).flatten();
-            if found.is_some_and(|it| targets.include(&Owner::new("Namespace", &it.metadata, None))) {
-                targets.namespaces.insert(name.clone());
+    /// Also reads the Services that they name.
+    async fn read_aliases(&mut self, api: &Api) -> HashMap<ServiceName, ServiceName> {
+        let mut services = self.services();
+        services.retain(|name| matches!(self.evidence.service(name), Known::Present(service) if service.external));
+        let named = async |name: &ServiceName| {
+            let object: Option<Value> = api.get(&Collection::services().within(&name.namespace), &name.name).await?;
+            let host = object.as_ref().and_then(|it| it["spec"]["externalName"].as_str());
+            match host.and_then(|host| Url::parse(&format!("https://{}/", host.trim_end_matches('.')))) {
+                Some(url) => api.service_object(&url.backend.service).await,
+                None => Ok(None),
+            }
+        };
+        let (mut aliases, mut objects) = (HashMap::new(), Vec::new());
+        for (name, found) in each(services, named).await {
+            if let Some(object) = self.note(|| format!("get the Service that {name} names"), found).flatten() {
+                aliases.insert(name, object.name());
+                objects.push(object);
             }
         }
+        objects.sort_by_key(|object| object.name());
+        objects.dedup_by_key(|object| object.name());
+        self.read_endpoints(api, &objects).await;
+        aliases
     }
 
-    /// Adds their owners to the pods, and gives those of the Services. A pod whose owners are unknown is dropped.
-    async fn read_owners(
-        &mut self,
-        reader: &OwnerReader<'_>,
-        services: BTreeSet<ServiceName>,
-        pods: &mut Pods,
-    ) -> HashMap<ServiceName, Vec<Owner>> {
-        let of_service = |name: &ServiceName| (name.namespace.clone(), Link::service(&name.name));
-        let of_pods = pods.iter().filter_map(|((namespace, _), pod)| Some((namespace.clone(), pod.links.main()?)));
-        let links: BTreeSet<_> = of_pods.chain(services.iter().map(of_service)).collect();
-        let mut chains = BTreeMap::new();
-        for (key, chain) in each(links, async |(namespace, link)| reader.chain(namespace, link).await).await {
-            let chain = self.note(|| format!("get {} and its owners", key.1.title(&key.0)), chain);
-            chains.extend(chain.map(|chain| (key, chain)));
+    /// Adds every webhook configuration, CRD and APIService, and gives those that hold a reference.
+    async fn add_referrers(&mut self, api: &Api, owners: &mut Owners<'_>) -> Vec<Key> {
+        for kind in Kind::ALL {
+            let add = |object: Ownership| owners.add(Key::referrer(kind, object.name()), &object);
+            let listed = api.each_metadata(&Collection::of(kind), "", add).await;
+            self.note(|| format!("list the owners of {}", kind.plural()), listed);
         }
-        pods.retain(|(namespace, _), pod| {
-            let Some(link) = pod.links.main() else { return true };
-            chains.get(&(namespace.clone(), link)).map(|chain| pod.owners.extend_from_slice(chain)).is_some()
-        });
-        services.into_iter().filter_map(|name| Some((name.clone(), chains.remove(&of_service(&name))?))).collect()
+        let referrers = self.evidence.referrers.iter().filter(|it| !it.references.is_empty());
+        referrers.map(|it| Key::referrer(it.kind, &it.name)).filter(|key| owners.has(key)).collect()
     }
 }

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 
-use super::owners::Owner;
 use crate::cluster::{Api, Collection, Discovery, Plain};
 use crate::evidence::objects::NodeObject;
 use crate::judge::{InstalledBy, Kind, WorkloadKind, text};
@@ -33,6 +32,8 @@ pub struct Targets {
     pub(super) namespace: String,
     /// Of those Services and workloads.
     pub(super) uids: HashSet<String>,
+    /// The releases of which no object has been found yet, each with the error to give if it stays so.
+    pub(super) unseen: Vec<(InstalledBy, String)>,
 }
 
 impl Targets {
@@ -50,10 +51,6 @@ impl Targets {
         Ok(found)
     }
 
-    pub fn include(&self, object: &Owner) -> bool {
-        self.uids.contains(&object.uid) || object.release.as_ref().is_some_and(|it| self.releases.contains(it))
-    }
-
     async fn add_object(&mut self, api: &Api, discovery: &Discovery, kind: &str, name: &str) -> anyhow::Result<()> {
         let resource = discovery.find(kind).filter(|it| match WorkloadKind::named(&it.kind) {
             Some(workload) => workload.group() == it.group,
@@ -67,7 +64,14 @@ impl Targets {
         let title = resource.title(namespace, name);
         let object = api.get::<Plain>(&resource.collection(namespace), name).await;
         let object = object.with_context(|| format!("cannot get {title}"))?;
-        let Plain { metadata } = object.with_context(|| format!("{title} does not exist"))?;
+        let Plain { metadata } = object.with_context(|| {
+            let hint = match (resource.kind.as_str(), discovery.find(name)) {
+                ("Node", Some(_)) => format!("; write other targets as KIND/NAME, such as {name}/NAME"),
+                ("Node", None) => format!("; write other targets as KIND/NAME, such as namespace/{name}"),
+                _ => String::new(),
+            };
+            format!("{title} does not exist{}", text::printable(&hint))
+        })?;
         match resource.kind.as_str() {
             "Node" => self.nodes.insert(metadata.name),
             "Namespace" => self.namespaces.insert(metadata.name),
@@ -89,6 +93,8 @@ impl Targets {
     async fn add_release(&mut self, api: &Api, name: &str) -> anyhow::Result<()> {
         let release = InstalledBy::Helm { namespace: self.namespace.clone(), release: name.into() };
         let workloads = super::workloads::CONTROLLERS.map(|(_, plural)| Collection::new("apps/v1", plural));
+        self.titles.push(release.to_string());
+        self.releases.insert(release.clone());
         let mut elsewhere = BTreeSet::new();
         for from in [Collection::services()].into_iter().chain(workloads).chain(Kind::ALL.map(Collection::of)) {
             let objects = api.list::<Plain>(&from, Some("app.kubernetes.io/managed-by=Helm")).await;
@@ -97,14 +103,14 @@ impl Targets {
             let named = notes.filter(|notes| notes.helm_release_name.as_deref() == Some(name));
             elsewhere.extend(named.filter_map(|notes| notes.helm_release_namespace));
             if elsewhere.contains(&self.namespace) {
-                self.titles.push(release.to_string());
-                self.releases.insert(release);
                 return Ok(());
             }
         }
         let hint = |other: &String| format!("; a release of that name is in {0}, so pass -n {0}", text::name(other));
         let hint = elsewhere.first().map(hint).unwrap_or_default();
-        bail!("found no Service, workload, webhook configuration, CRD or APIService of {release}{hint}")
+        let kinds = "Service, workload, webhook configuration, CRD, APIService, or namespace or owner of a backend";
+        self.unseen.push((release.clone(), format!("found no object of {release} that is a {kinds}{hint}")));
+        Ok(())
     }
 }
 

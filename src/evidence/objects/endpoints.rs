@@ -26,6 +26,8 @@ struct WireEndpoint {
 struct Conditions {
     /// Unset means ready.
     ready: Option<bool>,
+    /// Whether the pod itself is ready. With `publishNotReadyAddresses`, `ready` is always true.
+    serving: Option<bool>,
     terminating: Option<bool>,
 }
 
@@ -52,9 +54,9 @@ impl EndpointsObject {
     pub fn endpoints(self) -> impl Iterator<Item = Endpoint> {
         let ports: Vec<_> = self.ports.into_iter().map(|port| port.name).collect();
         self.endpoints.into_iter().filter_map(move |WireEndpoint { addresses, conditions, node_name, target_ref }| {
-            let (is_pod, ready) = (target_ref.kind == "Pod", conditions.ready != Some(false));
+            let (is_pod, stays) = (target_ref.kind == "Pod", conditions.terminating != Some(true));
+            let ready = conditions.ready != Some(false) && conditions.serving != Some(false);
             let name = if is_pod { target_ref.name } else { addresses.into_iter().next()? };
-            let stays = ready || conditions.terminating != Some(true);
             stays.then(|| Endpoint { name, is_pod, node: node_name, ready, ports: ports.clone() })
         })
     }

@@ -149,7 +149,10 @@ impl Loss {
         let obstacles =
             self.needed(evidence, reference.backend == self.backend).into_iter().filter_map(|(it, request)| {
                 let matches = Some(scope.matches(&it)).filter(|matches| *matches != Match::No)?;
-                Some(Obstacle { webhook: referrer.subject(reference), request, is_certain: matches == Match::Yes })
+                // Going back to its old labels reuses a Deployment's old ReplicaSet, if that has been kept.
+                let may_reuse = it.resource == "replicasets" && matches!(self.change, Change::Relabelled(_));
+                let is_certain = matches == Match::Yes && !may_reuse;
+                Some(Obstacle { webhook: referrer.subject(reference), request, is_certain })
             });
         obstacles.min_by_key(|obstacle| !obstacle.is_certain)
     }
@@ -163,11 +166,20 @@ impl Loss {
             namespace_labels: around,
             ..Request::new(operation, group, resource)
         };
+        let slices = |operation| {
+            (write(operation, "discovery.k8s.io", "endpointslices"), "the writes to the Service's EndpointSlices")
+        };
         match &self.change {
             Change::PortRemoved | Change::Selector(_) => {
-                vec![(write(Operation::Update, "", "services"), "the update that would repair its Service")]
+                let repair = (write(Operation::Update, "", "services"), "the update that would repair its Service");
+                vec![repair, slices(Operation::Update)]
             }
-            Change::ServiceDeleted => vec![(write(Operation::Create, "", "services"), "the creation of the Service")],
+            Change::ServiceDeleted => {
+                vec![
+                    (write(Operation::Create, "", "services"), "the creation of the Service"),
+                    slices(Operation::Create),
+                ]
+            }
             Change::NamespaceDeleted => {
                 vec![(write(Operation::Create, "", "namespaces"), "the creation of the namespace")]
             }
@@ -201,6 +213,13 @@ impl Loss {
                 let kind = WorkloadKind::named(&workload.kind).filter(|kind| *kind != WorkloadKind::Pod);
                 let undo = operation.zip(kind).map(|(operation, kind)| write(operation, "apps", kind.plural()));
                 needed.extend(undo.map(|undo| (undo, restoring)));
+                let labelled = |request| Request { labels: Some(&workload.labels), ..request };
+                if operation.is_some() && kind == Some(WorkloadKind::Deployment) {
+                    let set = labelled(write(Operation::Create, "apps", "replicasets"));
+                    needed.push((set, "the creation of the Deployment's ReplicaSet"));
+                }
+                let status = labelled(write(Operation::Update, "", "pods/status"));
+                needed.extend([(status, "the status update that makes a new pod ready"), slices(Operation::Update)]);
                 needed
             }
         }

@@ -9,7 +9,7 @@ use super::Scene;
 use crate::scan::{BIN, assert_contains, create};
 
 /// Each reference as "breaks CustomResourceDefinition NAME".
-fn outcomes(lost: &Value) -> Vec<String> {
+pub fn outcomes(lost: &Value) -> Vec<String> {
     let line = |it: &Value| format!("{} {} {}", it["outcome"], it["kind"], it["name"]).replace('"', "");
     lost["references"].as_array().unwrap().iter().map(line).collect()
 }
@@ -30,7 +30,10 @@ pub fn each_kind_of_reference_has_its_effect(scene: &Scene) {
     assert_contains(&shown, "warning: all 2 of its ready pods would go with Deployment hook");
     assert_contains(&shown, "this webhook is not applied when creating or updating any ConfigMap");
     assert_contains(&shown, "unchecked: ValidatingWebhookConfiguration outside");
-    assert_contains(&shown, "none would break; 1 fail-open webhook would not be applied");
+    assert_contains(
+        &shown,
+        "would break; 1 fail-open webhook would not be applied; 1 other reference could not be checked",
+    );
 
     create(cluster, &Kind::Crd.object("kinds", &target));
     let api_service = create(cluster, &Kind::ApiService.object("kinds", &target));

@@ -2,6 +2,7 @@
 
 mod deletions;
 mod nodes;
+mod owners;
 
 use std::path::{Path, PathBuf};
 
@@ -28,8 +29,12 @@ fn says_what_maintenance_would_break() {
     nodes::a_budget_protects_exactly_when_an_eviction_is_refused(&scene);
     nodes::some_pods_cannot_move(&scene);
     nodes::webhooks_that_gate_pods_decide_the_restart(&scene);
+    nodes::the_backend_also_needs_its_replica_set_status_and_endpoints(&scene);
     deletions::each_kind_of_reference_has_its_effect(&scene);
     deletions::a_release_takes_its_own_references_but_not_its_crds(&scene);
+    owners::an_object_goes_with_its_last_owner(&scene);
+    owners::a_release_takes_what_its_objects_own(&scene);
+    nodes::an_endpoint_may_be_unready_or_no_pod(&scene);
 }
 
 impl Scene {
@@ -63,9 +68,12 @@ impl Scene {
             (&["--selector", "zone=none"], "no node matches the selector zone=none"),
             (&["--selector", "a b"], "cannot list nodes"),
             (&["deploy/hook"], "Deployment default/hook does not exist"),
+            (&["deploy", "hook"], "write other targets as KIND/NAME, such as deploy/NAME"),
+            (&["two"], "such as namespace/two"),
+            (&["spare", "--context=lba"], "the kubeconfig has no context named lba"),
             (&["ns/absent"], "Namespace absent does not exist"),
             (&["-n", "kube-system", "configmap/kube-root-ca.crt"], "cannot be of kind configmap"),
-            (&["--release", "absent"], "of Helm release default/absent"),
+            (&["--release", "absent"], "no object of Helm release default/absent"),
             (&["node/.."], "no object can have this name"),
             (&[], "required"),
         ] {
@@ -74,12 +82,14 @@ impl Scene {
             assert_eq!(output.stdout, "");
         }
         let role = Role::documented("docs/impact.md");
-        // This backend has neither.
-        for resource in role.resources().into_iter().filter(|it| !["statefulsets", "daemonsets"].contains(it)) {
+        // This backend has none of these.
+        for resource in
+            role.resources().into_iter().filter(|it| !["statefulsets", "daemonsets", "clusterroles"].contains(it))
+        {
             let limited = role.without(resource).account(&self.cluster, resource);
             let output = self.run_as(&limited, &["two-a"]).exits(2);
             assert_contains(&output.stderr, &format!(r#"resource "{resource}""#));
-            assert!(!output.stdout.contains("none would break\n"), "{output}");
+            assert!(!output.stdout.contains("would break\n"), "{output}");
             if resource == "pods" {
                 let lost = self.run_as(&limited, &["two-a", "two-b", "-o=json"]).exits(2).json()["backends"][0].take();
                 assert_eq!(lost["restart"]["possible"], "unknown");

@@ -1,15 +1,15 @@
 //! Nodes as targets.
 
-use lab::{Kind, Patch, Target, objects, wait_for};
+use lab::{Kind, Patch, Run, Target, objects, wait_for};
 use serde_json::{Value, json};
 
 use super::Scene;
-use crate::scan::{assert_contains, create};
+use crate::scan::{BIN, assert_contains, create};
 
 pub fn only_the_last_ready_pod_counts(scene: &Scene) {
     let (cluster, target) = (&scene.cluster, scene.backend("two", &["two-a", "two-b"]));
     let pods = cluster.pods_of(&cluster.client().get(&objects::path(&objects::deployment(&target))).body);
-    assert_eq!(scene.run(&["two-a"]).success().stdout, "Checked 1 reference without Node two-a: none would break\n");
+    assert_eq!(scene.run(&["two-a"]).success().stdout, "If Node two-a goes, 0 of 1 reference would break\n");
     let shown = scene.run(&["two-a", "node/two-b"]).exits(1).stdout.replace(&pods[0], "A").replace(&pods[1], "B");
     assert_eq!(
         shown.replace("  (field manager lab)", ""),
@@ -21,10 +21,10 @@ Service two/hook, port 443
     In       ValidatingWebhookConfiguration two, webhook two.lab.test
     Effect   these requests will fail: creating or updating any ConfigMap that it selects, in every namespace
     Budget   No PodDisruptionBudget covers its pods.
-    Restart  It could start again.
+    Restart  It would be able to start again.
              It is down until a new pod is ready.
 
-Checked 1 reference without Node two-a, Node two-b: 1 would break
+If Node two-a, Node two-b go, 1 of 1 reference would break
 "
     );
     cluster.kubectl(&["label", "nodes", "two-a", "two-b", "zone=two"]).success();
@@ -57,12 +57,19 @@ pub fn a_budget_protects_exactly_when_an_eviction_is_refused(scene: &Scene) {
         let path = format!("/api/v1/namespaces/budget/pods/{pod}/eviction");
         assert_eq!(client.with_query("dryRun=All").post(&path, &eviction).status, if protects { 429 } else { 201 });
         assert_eq!(scene.lost(&["-n=budget", "deploy/hook"], 1)[0]["disruptionBudget"]["protects"], false);
+        if !protects {
+            let mut second = budget.clone();
+            second["metadata"]["name"] = json!("c");
+            client.create(&second).success();
+            assert_contains(&scene.run(&["budget"]).exits(1).stdout, "PodDisruptionBudgets b and c cover the same pod");
+            assert_contains(client.with_query("dryRun=All").post(&path, &eviction).message(), "more than one");
+        }
         client.delete(&objects::path(&budget)).success();
     }
 }
 
 #[track_caller]
-fn assert_restart(lost: &Value, possible: &str, words: &str) {
+pub fn assert_restart(lost: &Value, possible: &str, words: &str) {
     assert_eq!(lost["restart"]["possible"], possible, "{lost:#}");
     assert_contains(&lost["restart"]["reasons"].to_string(), words);
 }
@@ -92,6 +99,7 @@ pub fn some_pods_cannot_move(scene: &Scene) {
         let uid = client.create(&set).success().body["metadata"]["uid"].take();
         pod_of(target, json!([{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "daemon", "uid": uid}]))
     });
+    assert_contains(&scene.run(&["daemon"]).stdout, "only a shutdown of the node breaks it");
     assert_restart(&daemon, "no", "belongs to DaemonSet daemon");
     assert_eq!(scene.lost(&["-n=bound", "ds/daemon"], 1)[0]["service"]["name"], "daemon");
 
@@ -149,4 +157,65 @@ pub fn webhooks_that_gate_pods_decide_the_restart(scene: &Scene) {
     wait_for("the API server to agree", || {
         client.with_query("dryRun=All").create(&objects::pod(&right)).message().contains("left.lab.test")
     });
+}
+
+pub fn the_backend_also_needs_its_replica_set_status_and_endpoints(scene: &Scene) {
+    let (client, target) = (scene.cluster.client(), scene.backend("needs", &["needs"]));
+    let mut object = Kind::Validating.object("needs", &target);
+    for (operation, group, resource, after_drain, words) in [
+        ("UPDATE", "", "pods/status", "no", "the status update that makes a new pod ready"),
+        ("*", "discovery.k8s.io", "endpointslices", "no", "the writes to the Service's EndpointSlices"),
+        ("CREATE", "apps", "replicasets", "yes", "the creation of the Deployment's ReplicaSet"),
+    ] {
+        let webhook = &mut object["webhooks"][0];
+        webhook["rules"] =
+            json!([{"operations": [operation], "apiGroups": [group], "apiVersions": ["v1"], "resources": [resource]}]);
+        webhook["objectSelector"] = json!({});
+        webhook["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": "needs"}});
+        client.patch(&objects::path(&object), Patch::Merge, &object).success();
+        assert_eq!(scene.lost(&["needs"], 1)[0]["restart"]["possible"], after_drain, "{resource}");
+        assert_restart(&scene.lost(&["-n=needs", "deploy/hook"], 1)[0], "no", words);
+    }
+
+    // Many references, whose effects alternate.
+    let mut many = Kind::Mutating.object("many", &target);
+    let webhook = |place: usize| {
+        let mut webhook = many["webhooks"][0].clone();
+        webhook["name"] = json!(format!("w{place}.lab.test"));
+        webhook["rules"][0]["resources"] = json!([format!("things{}", place % 7)]);
+        webhook
+    };
+    many["webhooks"] = (0..105).map(webhook).collect();
+    let many = create(&scene.cluster, &many);
+    let shown = scene.run(&["needs"]).exits(1).stdout;
+    assert!(shown.lines().count() < 50 && shown.contains("45 more references with other effects"), "{shown}");
+    scene.cluster.kubectl(&["delete", &many]).success();
+}
+
+pub fn an_endpoint_may_be_unready_or_no_pod(scene: &Scene) {
+    let (cluster, client) = (&scene.cluster, scene.cluster.client());
+    let listed = |name| crate::list::row(&cluster.command(BIN).arg("list").run().success().stdout, name);
+    let target = scene.backend("publish", &["publish", "spare"]);
+    let publishing = json!({"spec": {"publishNotReadyAddresses": true}});
+    client.patch(&objects::path(&objects::service(&target)), Patch::Merge, &publishing).success();
+    let pods = cluster.pods_of(&client.get(&objects::path(&objects::deployment(&target))).body);
+    cluster.set_pod_ready("publish", &pods[1], false);
+    let slices = "/apis/discovery.k8s.io/v1/namespaces/publish/endpointslices";
+    wait_for("a published pod", || client.get(slices).body.to_string().contains(r#""ready":true,"serving":false"#));
+    assert_eq!(scene.lost(&["publish"], 1)[0]["cause"], "its only ready pod would go with Node publish");
+    assert_contains(&listed("publish.lab.test"), " 1/2 * ");
+
+    let target = Target::new("publish", "manual");
+    let mut service = objects::service(&target);
+    service["spec"]["selector"].take();
+    let slice = json!({
+        "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
+        "metadata": {"namespace": "publish", "name": "manual", "labels": {"kubernetes.io/service-name": "manual"}},
+        "ports": [{"name": "https", "port": 9443}], "endpoints": [{"addresses": ["192.0.2.1"], "nodeName": "manual"}],
+    });
+    cluster.schedulable_node("manual");
+    [service, slice, Kind::Validating.object("manual", &target)].iter().for_each(|it| drop(create(cluster, it)));
+    let shown = scene.run(&["manual"]).exits(1).stdout;
+    assert!(shown.contains("Its EndpointSlice names no pod") && !shown.contains("could not be read"), "{shown}");
+    assert_contains(&listed("manual.lab.test"), " 1/1 * ");
 }

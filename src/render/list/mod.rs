@@ -1,15 +1,25 @@
-//! The views of `list`. The fields of its JSON are a promise: add, but never rename or remove.
+//! The tables of `list`.
 
-use comfy_table::{ColumnConstraint, ContentArrangement, Table, Width, presets};
-use serde_json::{Value, json};
+mod json;
+mod layout;
 
-use super::json::{merged, pretty, subject};
+use std::collections::HashMap;
+
+pub use json::json;
+use layout::{WIDTH, context_width, cut, spare_width, table};
+
+use super::impact::unread;
 use super::style::{self, STRONG, counted, paint};
 use crate::cluster::CallStats;
 use crate::diagnose::{Listing, Row};
 use crate::judge::{InstalledBy, Intercepts, Kind, ReferrerName, text};
 
-const WIDTH: u16 = 120;
+/// A longer name of a context is a heading, and not repeated on every line.
+const SHORT_CONTEXT: usize = 20;
+/// The places in [`COLUMNS`] of those that can be cut.
+const NAME: usize = 1;
+const INSTALLER: usize = 2;
+const INTERCEPTS: usize = 3;
 /// How many nodes a cell names.
 const LISTED: usize = 3;
 /// What a cell shows where there is nothing, and where it is not known.
@@ -20,7 +30,7 @@ type Column = (&'static str, fn(&Row) -> String);
 
 const COLUMNS: [Column; 7] = [
     ("TYPE", |row| kind(row.subject.kind).into()),
-    ("NAME", |row| text::printable(row.subject.webhook.as_ref().unwrap_or(&row.subject.name))),
+    ("NAME", |row| text::printable(name(row))),
     ("INSTALLER", |row| row.installed_by.as_ref().map_or(NONE.into(), installer)),
     ("INTERCEPTS", intercepts),
     ("POLICY", |row| policy(row).zip(row.timeout).map_or(NONE.into(), |(it, time)| format!("{it} {time:?}"))),
@@ -41,8 +51,7 @@ const WIDE_COLUMNS: [Column; 7] = [
 /// The table of one cluster. Only the `wide` one may be wider than 120 columns.
 pub fn text(context: Option<&str>, listing: &Listing, wide: bool) -> String {
     let context = context.map(text::printable);
-    let mut lines = Vec::new();
-    lines.extend(listing.problems.iter().map(|problem| format!("{} {problem}", paint(style::ERROR, "unread:"))));
+    let mut lines = unread(&listing.problems);
     match &listing.counted_since {
         Some(Ok(since)) => lines.push(format!("LATENCY and FAILED are one API server's counts since {since:.0}.")),
         Some(Err(why)) => lines.push(format!("{} {why}", paint(style::WARNING, "LATENCY and FAILED are unknown:"))),
@@ -55,9 +64,30 @@ pub fn text(context: Option<&str>, listing: &Listing, wide: bool) -> String {
         lines.push(format!("--include-own adds {} of undangle itself.", counted(listing.hidden, "webhook")));
     }
     lines.push(summary(listing));
-    let label = context.as_ref().map(|name| format!("[{name}] ")).unwrap_or_default();
+    let mut cells = cells(&listing.rows, wide);
+    let fits = |name: &&String| name.len() <= SHORT_CONTEXT && spare_width(&cells) >= context_width(name);
+    let (heading, label, column) = match context.as_ref().filter(|name| wide || fits(name)) {
+        Some(name) => (String::new(), format!("[{name}] "), Some(name)),
+        None => (
+            String::from_iter(context.iter().map(|name| paint(STRONG, format!("[{name}]")) + "\n")),
+            String::new(),
+            None,
+        ),
+    };
+    if !wide {
+        cut(&mut cells, WIDTH - column.map_or(0, |name| context_width(name)));
+    }
     let end = if context.is_some() { "\n" } else { "" };
-    table(context, &listing.rows, wide) + &String::from_iter(lines.iter().map(|line| format!("{label}{line}\n"))) + end
+    heading + &table(column, cells) + &String::from_iter(lines.iter().map(|line| format!("{label}{line}\n"))) + end
+}
+
+/// The line after the tables of several contexts.
+pub fn closing(listings: &[(Option<String>, Listing)]) -> String {
+    let references = counted(listings.iter().map(|(_, listing)| listing.rows.len()).sum(), "reference");
+    let failed = listings.iter().filter(|(_, it)| !it.problems.is_empty()).filter_map(|(name, _)| name.as_deref());
+    let failed = Vec::from_iter(failed.map(text::printable)).join(", ");
+    let failed = if failed.is_empty() { failed } else { format!("; not fully read: {}", paint(style::ERROR, failed)) };
+    format!("Listed {references} in {}{failed}\n", counted(listings.len(), "context"))
 }
 
 fn summary(Listing { rows, problems, .. }: &Listing) -> String {
@@ -73,34 +103,28 @@ fn summary(Listing { rows, problems, .. }: &Listing) -> String {
     parts.join(", ")
 }
 
-fn table(context: Option<String>, rows: &[Row], wide: bool) -> String {
-    if rows.is_empty() {
-        return String::new();
-    }
-    let columns = Vec::from_iter(COLUMNS.iter().chain(WIDE_COLUMNS.iter().filter(|_| wide)));
-    let headers = Vec::from_iter(context.iter().map(|_| "CONTEXT").chain(columns.iter().map(|(header, _)| *header)));
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(&headers);
-    for row in rows {
-        table.add_row(context.clone().into_iter().chain(columns.iter().map(|(_, cell)| cell(row))));
-    }
-    if !wide {
-        table.set_content_arrangement(ContentArrangement::Dynamic).set_width(WIDTH);
-    }
-    // People search for a name, so the other cells wrap first.
-    let longest = table.column_max_content_widths()[usize::from(context.is_some()) + 1];
-    let name_width = Width::Fixed(longest.min(if context.is_some() { 30 } else { 40 }) + 2);
-    for (column, header) in table.column_iter_mut().zip(headers) {
-        column.set_padding((0, if header == "STATE" && !wide { 0 } else { 2 }));
-        if matches!(header, "TYPE" | "POLICY" | "READY" | "STATE") {
-            column.set_constraint(ColumnConstraint::ContentWidth);
-        } else if header == "NAME" {
-            column.set_constraint(ColumnConstraint::LowerBoundary(name_width));
+/// The header, and then the rows in order of type and name.
+fn cells(rows: &[Row], wide: bool) -> Vec<Vec<String>> {
+    let columns = || COLUMNS.iter().chain(WIDE_COLUMNS.iter().filter(|_| wide));
+    let mut uses = HashMap::<_, usize>::new();
+    rows.iter().for_each(|row| *uses.entry((row.subject.kind, name(row))).or_default() += 1);
+    let mut rows = Vec::from_iter(rows);
+    rows.sort_by_key(|row| (row.subject.kind, name(row)));
+    let of_row = |row: &Row| {
+        let mut cells = Vec::from_iter(columns().map(|(_, cell)| cell(row)));
+        if uses[&(row.subject.kind, name(row))] > 1 {
+            cells[NAME] += &format!(" ({})", text::name(&row.subject.name));
         }
-    }
-    let drawn = table.trim_fmt();
-    let (header, body) = drawn.split_once('\n').expect("it has a header and a row");
-    format!("{}\n{body}\n\n", paint(STRONG, header))
+        cells
+    };
+    [columns().map(|(header, _)| header.to_string()).collect()]
+        .into_iter()
+        .chain(rows.into_iter().map(of_row))
+        .collect()
+}
+
+fn name(row: &Row) -> &str {
+    row.subject.webhook.as_ref().unwrap_or(&row.subject.name)
 }
 
 fn kind(kind: Kind) -> &'static str {
@@ -120,6 +144,7 @@ fn installer(installed_by: &InstalledBy) -> String {
         InstalledBy::Olm { operator, .. } => format!("OLM {operator}"),
         InstalledBy::Addon => "add-on manager".into(),
         InstalledBy::Owner { kind, name } => format!("{kind} {name}"),
+        InstalledBy::Writer(manager) if manager.starts_with("kubectl-") => "kubectl".into(),
         InstalledBy::Writer(manager) => manager.clone(),
     })
 }
@@ -132,12 +157,14 @@ fn intercepts(row: &Row) -> String {
         (_, None) => return "nothing".into(),
         (_, Some(rule)) => rule,
     };
-    let Intercepts { operations, resources, selects_namespaces, selects_objects, more, .. } = rule;
+    let Intercepts { operations, resources, every_group, selects_namespaces, selects_objects, more, .. } = rule;
+    let groups = Vec::from_iter(row.groups.iter().map(|group| if group.is_empty() { "core" } else { group })).join("+");
+    let named = |it: &String| if it.starts_with('*') && !every_group { format!("{groups}/{it}") } else { it.clone() };
     text::name(&format!(
         "{} {}{}{}",
         operations.join("/").to_lowercase().replace('*', "write"),
         if *selects_namespaces || *selects_objects { "some " } else { "" },
-        resources.join(", "),
+        Vec::from_iter(resources.iter().map(named)).join(", "),
         if *more { ", ..." } else { "" },
     ))
 }
@@ -180,63 +207,4 @@ fn calls(row: &Row, cell: fn(&CallStats) -> String) -> String {
 
 fn latency(calls: &CallStats) -> String {
     calls.latency.mean().map_or(NONE.into(), |mean| format!("{:.1}ms", mean.as_secs_f64() * 1000.0))
-}
-
-/// Each listing comes with its context, if several were asked for.
-pub fn json(listings: &[(Option<String>, Listing)]) -> String {
-    let list = |items: fn(&Listing) -> Vec<Value>| {
-        Value::from_iter(listings.iter().flat_map(|(context, listing)| {
-            let label = json!(context.as_ref().map(|name| json!({"context": name})));
-            items(listing).into_iter().map(move |item| merged([label.clone(), item]))
-        }))
-    };
-    let contexts =
-        || json!({"contexts": list(|it| vec![json!({"references": it.rows.len(), "problems": it.problems.len()})])});
-    pretty(&merged([
-        json!({
-            "items": list(|it| it.rows.iter().map(|row| item(row, it)).collect()),
-            "problems": list(|it| it.problems.iter().map(|message| json!({"message": message})).collect()),
-            "notes": list(|it| it.counted_since.iter().filter_map(|it| Some(json!({"message": it.as_ref().err()?}))).collect()),
-        }),
-        json!(listings.iter().any(|(context, _)| context.is_some()).then(contexts)),
-    ]))
-}
-
-fn item(row: &Row, listing: &Listing) -> Value {
-    let (reference, backend) = (&row.reference, &row.reference.backend);
-    let service = json!({"namespace": backend.service.namespace, "name": backend.service.name, "port": backend.port});
-    let pods = row
-        .endpoints
-        .as_ref()
-        .map(|all| Value::from_iter(all.iter().map(|it| json!({"name": it.name, "node": it.node, "ready": it.ready}))));
-    let budgets = row
-        .budgets
-        .as_ref()
-        .map(|all| Value::from_iter(all.iter().map(|it| json!({"name": it.name, "disruptionsAllowed": it.allowed}))));
-    let calls = row.calls.as_ref().map(|CallStats { counts, latency }| {
-        json!({
-            "since": listing.counted_since.as_ref().and_then(|since| since.as_ref().ok()),
-            "total": counts.calls,
-            "failed": counts.failed,
-            "failedOpen": counts.failed_open,
-            "meanSeconds": latency.mean().map(|time| time.as_secs_f64()),
-            "p99Seconds": latency.quantile(0.99).map(|time| time.as_secs_f64()),
-        })
-    });
-    let more = json!({
-        "installer": row.installed_by.as_ref().map(ToString::to_string),
-        "intercepts": reference.intercepts.as_ref().map_or_else(|| intercepts(row), Intercepts::describe),
-        "failurePolicy": policy(row),
-        "timeoutSeconds": row.timeout.map(|time| time.as_secs()),
-        "service": reference.names_a_service().then_some(service),
-        "url": reference.url,
-        "pods": pods,
-        "singlePointOfFailure": row.single_point,
-        "state": row.state(),
-        "message": row.finding.as_ref().map(ToString::to_string),
-        "disruptionBudgets": budgets,
-        "caExpires": row.ca_expires,
-        "calls": calls,
-    });
-    merged([subject(&row.subject), more])
 }

@@ -1,0 +1,68 @@
+//! The JSON of `list`. Its fields are a promise: add, but never rename or remove.
+
+use serde_json::{Value, json};
+
+use super::{intercepts, policy};
+use crate::cluster::CallStats;
+use crate::diagnose::{Listing, Row};
+use crate::judge::Intercepts;
+use crate::render::json::{merged, pretty, subject};
+
+/// Each listing comes with its context, if several were asked for.
+pub fn json(listings: &[(Option<String>, Listing)]) -> String {
+    let list = |items: fn(&Listing) -> Vec<Value>| {
+        Value::from_iter(listings.iter().flat_map(|(context, listing)| {
+            let label = json!(context.as_ref().map(|name| json!({"context": name})));
+            items(listing).into_iter().map(move |item| merged([label.clone(), item]))
+        }))
+    };
+    let contexts =
+        || json!({"contexts": list(|it| vec![json!({"references": it.rows.len(), "problems": it.problems.len()})])});
+    pretty(&merged([
+        json!({
+            "items": list(|it| it.rows.iter().map(|row| item(row, it)).collect()),
+            "problems": list(|it| it.problems.iter().map(|message| json!({"message": message})).collect()),
+            "notes": list(|it| it.counted_since.iter().filter_map(|it| Some(json!({"message": it.as_ref().err()?}))).collect()),
+        }),
+        json!(listings.iter().any(|(context, _)| context.is_some()).then(contexts)),
+    ]))
+}
+
+fn item(row: &Row, listing: &Listing) -> Value {
+    let (reference, backend) = (&row.reference, &row.reference.backend);
+    let service = json!({"namespace": backend.service.namespace, "name": backend.service.name, "port": backend.port});
+    let pods = row
+        .endpoints
+        .as_ref()
+        .map(|all| Value::from_iter(all.iter().map(|it| json!({"name": it.name, "node": it.node, "ready": it.ready}))));
+    let budgets = row
+        .budgets
+        .as_ref()
+        .map(|all| Value::from_iter(all.iter().map(|it| json!({"name": it.name, "disruptionsAllowed": it.allowed}))));
+    let calls = row.calls.as_ref().map(|CallStats { counts, latency }| {
+        json!({
+            "since": listing.counted_since.as_ref().and_then(|since| since.as_ref().ok()),
+            "total": counts.calls,
+            "failed": counts.failed,
+            "failedOpen": counts.failed_open,
+            "meanSeconds": latency.mean().map(|time| time.as_secs_f64()),
+            "p99Seconds": latency.quantile(0.99).map(|time| time.as_secs_f64()),
+        })
+    });
+    let more = json!({
+        "installer": row.installed_by.as_ref().map(ToString::to_string),
+        "intercepts": reference.intercepts.as_ref().map_or_else(|| intercepts(row), Intercepts::describe),
+        "failurePolicy": policy(row),
+        "timeoutSeconds": row.timeout.map(|time| time.as_secs()),
+        "service": reference.names_a_service().then_some(service),
+        "url": reference.url,
+        "pods": pods,
+        "singlePointOfFailure": row.single_point,
+        "state": row.state(),
+        "message": row.finding.as_ref().map(ToString::to_string),
+        "disruptionBudgets": budgets,
+        "caExpires": row.ca_expires,
+        "calls": calls,
+    });
+    merged([subject(&row.subject), more])
+}
