@@ -11,42 +11,30 @@ use crate::judge::{Check, text};
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.entries.iter().try_for_each(|entry| writeln!(f, "{entry}"))?;
-        let (verdict, since) = (&self.verdict, time(self.since));
-        let mode = self.mode.map(|mode| format!(" The mode is {} now.", mode.id())).unwrap_or_default();
-        let writes = counted(verdict.would_reject as usize, "write");
-        let headline = match (verdict.would_reject, verdict.rejected) {
-            (0, _) => paint(style::GOOD, "enforce would have rejected no write"),
-            (_, 0) => paint(style::STRONG, format!("enforce would have rejected {writes}")),
-            (_, rejected) => {
-                paint(style::STRONG, format!("enforce would have rejected {writes}, and did reject {rejected}"))
+        let verdict = &self.verdict;
+        let mode = self.mode.map(|mode| format!(" (the mode is {} now)", mode.id())).unwrap_or_default();
+        writeln!(f, "Since {}{mode}:", time(self.since))?;
+        for (label, count) in [
+            ("Writes that enforce rejects", verdict.would_reject),
+            ("  that turned out healthy", verdict.healthy),
+            ("  that were really rejected", verdict.rejected),
+            ("  that are unconfirmed (never stored, so possibly forged)", verdict.unconfirmed),
+        ] {
+            writeln!(f, "  {label:<60}{count}")?;
+        }
+        let conclusion = match (verdict.healthy, verdict.exemptions.is_empty()) {
+            (0, _) if verdict.would_reject == 0 => paint(style::GOOD, "enforce would have rejected no write."),
+            (0, _) => paint(style::GOOD, "enforce would have rejected no write that is known to be healthy."),
+            (_, true) => paint(style::GOOD, "The exemptions that you have now let all the healthy writes through."),
+            (healthy, false) => {
+                let writes = counted(healthy as usize, "healthy write");
+                let headline = paint(style::WARNING, format!("enforce would have rejected {writes}."));
+                format!("{headline} Before you switch to it, add this to the chart's values:\n\nexemptions:")
             }
         };
-        writeln!(f, "Since {since}, {headline}.{mode}")?;
-        if verdict.would_reject > 0 {
-            writeln!(
-                f,
-                "{} of them turned out healthy: what was missing came within the grace period.",
-                verdict.healthy
-            )?;
-        }
-        if verdict.unconfirmed > 0 {
-            writeln!(
-                f,
-                "{} of them no watch confirmed, so those do not count as healthy and get no exemption. A rejected \
-                 write is never stored, and any pod can forge a request.",
-                verdict.unconfirmed
-            )?;
-        }
-        if !verdict.exemptions.is_empty() {
-            writeln!(
-                f,
-                "\nTo let the healthy writes through in enforce, add this to the chart's values:\n\nexemptions:"
-            )?;
-            for one in &verdict.exemptions {
-                writeln!(f, "  - service: {}\n    reason: {}", one.service, one.reason)?;
-            }
-        } else if verdict.healthy > 0 {
-            writeln!(f, "The chart's exemptions now let all the healthy writes through.")?;
+        writeln!(f, "\n{conclusion}")?;
+        for one in &verdict.exemptions {
+            writeln!(f, "  - service: {}\n    reason: {}", one.service, one.reason)?;
         }
         writeln!(f, "\nThis report can miss:")?;
         verdict.can_miss.iter().try_for_each(|phrase| writeln!(f, "  - {phrase}"))
@@ -55,7 +43,9 @@ impl fmt::Display for Report {
 
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = paint(style::STRONG, format!("{} {}", self.kind, text::printable(&self.name)));
+        let check = self.faults.first().map(|fault| fault.check);
+        let of = if check == Some(Check::ConversionBroken) { "A new object of " } else { "" };
+        let name = paint(style::STRONG, format!("{of}{} {}", self.kind, text::printable(&self.name)));
         let action = if self.rejected { "rejected" } else { "would be rejected" };
         writeln!(f, "{name}: {action}{}", if self.confirmed { "" } else { " (unconfirmed)" })?;
         for fault in &self.faults {
@@ -66,25 +56,27 @@ impl fmt::Display for Entry {
             count => writeln!(f, "  When     {count} times, from {} to {}", time(self.first), time(self.last))?,
         }
         writeln!(f, "  By       {}", self.writer)?;
-        let (open, came) = match self.faults.first().map(|fault| fault.check) {
-            Some(Check::ServiceInUse | Check::BreaksReference) => {
-                ("the reference is still there", "the reference went")
+        let came = |seconds| {
+            let what = match check {
+                Some(Check::NoEndpoints) => "a pod became ready",
+                Some(Check::PortMissing) => "the port came",
+                _ => "the Service came",
+            };
+            match seconds {
+                0 => format!("{what} less than 1s later"),
+                _ => format!("{what} {:#} later", SignedDuration::from_secs(seconds)),
             }
-            Some(Check::NoEndpoints) => ("still dangling", "a pod became ready"),
-            Some(Check::PortMissing) => ("still dangling", "the port came"),
-            _ => ("still dangling", "the Service came"),
         };
         let outcome = match self.outcome {
-            Outcome::Dangling => paint(style::ERROR, open),
-            Outcome::Resolved { after_seconds, healthy } => {
-                let after = match after_seconds {
-                    0 => "less than 1s".into(),
-                    _ => format!("{:#}", SignedDuration::from_secs(after_seconds)),
-                };
-                let judgement =
-                    if healthy { paint(style::GOOD, "healthy") } else { "longer than the grace period".into() };
-                format!("{came} {after} later ({judgement})")
+            Outcome::Dangling => paint(style::ERROR, "still dangling"),
+            Outcome::NotReady { after_seconds } => format!("{}, but it has no ready pod", came(after_seconds)),
+            Outcome::Resolved { after_seconds, healthy: true } => {
+                format!("{} ({})", came(after_seconds), paint(style::GOOD, "healthy"))
             }
+            Outcome::Resolved { after_seconds, .. } if self.confirmed => {
+                format!("{}, after the grace period", came(after_seconds))
+            }
+            Outcome::Resolved { after_seconds, .. } => came(after_seconds),
             Outcome::Changed => "the reference was changed".into(),
             Outcome::Deleted => "deleted".into(),
         };

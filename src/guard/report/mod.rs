@@ -1,5 +1,6 @@
 //! The record of the writes that `enforce` rejected or would have, and what `undangle report` makes of it.
 
+mod outcome;
 mod record;
 mod recorder;
 mod reviews;

@@ -1,6 +1,6 @@
 //! The record and its limits. This is a stored format: a field may be added, but none changed.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::judge::{Action, Check, Kind, ServiceName, Verdict, text};
@@ -60,7 +60,11 @@ pub enum Writer {
 #[serde(tag = "outcome", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Outcome {
     Dangling,
-    /// What was missing came. If that took no longer than the grace, the write was `healthy`, and only early.
+    /// The Service or its port came, but no pod is ready yet.
+    NotReady {
+        after_seconds: i64,
+    },
+    /// What was missing came, and a pod is ready. `healthy` if it came within the grace and the entry is confirmed.
     Resolved {
         after_seconds: i64,
         healthy: bool,
@@ -86,8 +90,9 @@ impl std::fmt::Display for Writer {
 }
 
 impl Outcome {
-    pub fn resolved(after: SignedDuration, grace: SignedDuration) -> Self {
-        Self::Resolved { after_seconds: after.as_secs().max(0), healthy: after <= grace }
+    /// Whether it can still change.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Dangling | Self::NotReady { .. })
     }
 
     pub fn is_healthy(self) -> bool {
@@ -99,7 +104,9 @@ impl Entry {
     /// `None` unless `enforce` rejects the write that got these verdicts.
     pub fn of(verdicts: &[Verdict], writer: Writer, confirmed: bool, at: Timestamp) -> Option<Self> {
         let findings = || verdicts.iter().filter(|verdict| verdict.would_reject).map(|verdict| &verdict.finding);
-        let subject = &findings().next()?.subject;
+        // Only an `--action` rejects these, and the write is to another object.
+        let is_by_mode = |check| !matches!(check, Check::ServiceInUse | Check::BreaksReference);
+        let subject = &findings().next().filter(|first| is_by_mode(first.check))?.subject;
         let faults =
             findings().filter(|finding| (finding.subject.kind, &finding.subject.name) == (subject.kind, &subject.name));
         let faults = faults.take(MAX_FAULTS).map(|finding| Fault {
@@ -163,16 +170,13 @@ impl Record {
         other.entries.iter().for_each(|entry| self.add(entry.clone()));
     }
 
-    /// Gives each entry that is still dangling the outcome that it has now.
+    /// Gives each open entry the outcome that it has now.
     pub fn settle(&mut self, outcome: impl Fn(&Entry) -> Outcome) {
-        let ended = self.entries.extract_if(.., |entry| {
-            let was_open = entry.outcome == Outcome::Dangling;
-            if was_open {
-                entry.outcome = outcome(entry);
-            }
-            was_open && entry.outcome != Outcome::Dangling
+        let changed = self.entries.extract_if(.., |entry| {
+            let now = if entry.outcome.is_open() { outcome(entry) } else { entry.outcome };
+            std::mem::replace(&mut entry.outcome, now) != now
         });
-        Vec::from_iter(ended).into_iter().for_each(|entry| self.add(entry));
+        Vec::from_iter(changed).into_iter().for_each(|entry| self.add(entry));
     }
 }
 

@@ -6,19 +6,22 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 
+use super::outcome::outcome;
 use super::reviews::Reviews;
 use super::store::Stored;
-use super::{Entry, Fault, Outcome, Record, Writer};
-use crate::cluster::{Api, Health};
-use crate::evidence::cache::{Cache, View};
+use super::{Entry, Outcome, Record, Writer};
+use crate::cluster::Api;
+use crate::evidence::cache::Cache;
 use crate::guard::Install;
 use crate::guard::webhook::{AdmissionRequest, RequestSubject};
-use crate::judge::{Check, Endpoints, Verdict};
+use crate::judge::Verdict;
 
 const TICK: Duration = Duration::from_millis(500);
 /// The least time between two writes by one replica. Forged requests can cause only the slower rate.
 const AFTER_CONFIRMED: Duration = Duration::from_secs(2);
 const AFTER_UNCONFIRMED: Duration = Duration::from_secs(30);
+/// So that a record which someone has removed begins again.
+const READ_AGAIN: Duration = Duration::from_secs(30);
 
 pub struct Recorder {
     /// The entries that are not stored yet, within the record's own limits.
@@ -55,23 +58,25 @@ impl Recorder {
         // The record as this replica last saw it.
         let mut seen: Option<Record> = None;
         let (mut confirmed_at, mut unconfirmed_at, mut has_failed) = (Instant::now(), Instant::now(), false);
+        let mut read_at = Instant::now();
         loop {
             tokio::time::sleep(TICK).await;
             std::iter::from_fn(|| self.reviews.give_up()).for_each(|entry| self.add(entry));
             self.new.lock().settle(outcome);
             let has_news = |confirmed| {
-                let open = seen.iter().flat_map(|seen| &seen.entries).filter(|it| it.outcome == Outcome::Dangling);
-                let mut ended = open.filter(|it| it.confirmed == confirmed && outcome(it) != Outcome::Dangling);
+                let open = seen.iter().flat_map(|seen| &seen.entries).filter(|it| it.outcome.is_open());
+                let mut ended = open.filter(|it| it.confirmed == confirmed && outcome(it) != it.outcome);
                 ended.next().is_some() || self.new.lock().entries.iter().any(|it| it.confirmed == confirmed)
             };
             let for_unconfirmed = Instant::now() >= unconfirmed_at && has_news(false);
-            if Instant::now() < confirmed_at || !(seen.is_none() || has_news(true) || for_unconfirmed) {
+            if Instant::now() < confirmed_at || !(Instant::now() >= read_at || has_news(true) || for_unconfirmed) {
                 continue;
             }
             let new = std::mem::replace(&mut *self.new.lock(), Record::new(Timestamp::MIN));
             match store(&api, &install, &new, outcome).await {
                 Ok(Some(stored)) => {
                     (seen, has_failed, confirmed_at) = (Some(stored), false, Instant::now() + AFTER_CONFIRMED);
+                    read_at = Instant::now() + READ_AGAIN;
                     if for_unconfirmed {
                         unconfirmed_at = Instant::now() + AFTER_UNCONFIRMED;
                     }
@@ -108,40 +113,5 @@ async fn store(
     match stored.replace(api, install, &record).await {
         Err(error) if error.is_conflict() => Ok(None),
         written => Ok(written.map(|()| Some(record))?),
-    }
-}
-
-fn outcome(entry: &Entry, view: &View, grace: SignedDuration) -> Outcome {
-    if view.health() != Health::Current {
-        return Outcome::Dangling;
-    }
-    let (now, referrer) = (Timestamp::now(), view.referrer(entry.kind, &entry.name));
-    let is_referenced = |fault: &Fault| {
-        let mut backends = referrer.iter().flat_map(|it| &it.references).map(|reference| &reference.backend);
-        backends.any(|it| (it.service.to_string(), it.port) == (fault.service_name().to_string(), fault.port))
-    };
-    let ended = |fault: &Fault| {
-        let key = fault.service_name().key();
-        let service = view.service(&key);
-        let endpoints = service.as_ref().and_then(|service| match service.external {
-            true => Some(Endpoints::Ready),
-            false => Some(service.port(fault.port)?.endpoints),
-        });
-        match fault.check {
-            // In a healthy uninstall, the reference goes next.
-            Check::ServiceInUse | Check::BreaksReference => (!is_referenced(fault)).then_some(now),
-            Check::NoEndpoints => (endpoints? == Endpoints::Ready).then_some(now),
-            Check::ServiceMissing => endpoints.and(view.created(&key)).map(|created| created.at),
-            _ => endpoints.and(Some(now)),
-        }
-    };
-    match entry.faults.iter().map(ended).collect::<Option<Vec<_>>>().and_then(|times| times.into_iter().max()) {
-        Some(at) => Outcome::resolved(at.duration_since(entry.first), grace),
-        // Without a watch, nothing says that the object ever existed.
-        None if !entry.confirmed || entry.faults.iter().any(|it| ended(it).is_none() && is_referenced(it)) => {
-            Outcome::Dangling
-        }
-        None if referrer.is_some() => Outcome::Changed,
-        None => Outcome::Deleted,
     }
 }

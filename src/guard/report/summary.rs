@@ -18,7 +18,7 @@ use crate::judge::{Mode, ServicePattern};
 pub struct Report {
     /// The start of the time that it covers.
     pub since: Timestamp,
-    /// `None` if the Lease cannot be read.
+    /// `None` if the Lease cannot be read, or nothing is installed in the write path.
     pub mode: Option<Mode>,
     pub entries: Vec<Entry>,
     pub verdict: Verdict,
@@ -50,7 +50,7 @@ impl Report {
     pub async fn read(api: &Api, install: &Install, since: Option<Timestamp>) -> anyhow::Result<Self> {
         let (stored, lease) = tokio::join!(Stored::read(api, install), install.lease(api));
         let record =
-            stored?.record.context("undangle has not begun its record yet. Run `undangle status` to see why.")?;
+            stored?.record.context("the record is empty. A running undangle begins it within a minute; `undangle status` shows whether one runs.")?;
         let lease = lease.ok().flatten();
         let server = lease.as_ref().and_then(LeaderStatus::of);
         let entries: Vec<_> = record.entries.into_iter().filter(|entry| Some(entry.last) >= since).collect();
@@ -58,7 +58,7 @@ impl Report {
         let writes = |counts: fn(&Entry) -> bool| {
             entries.iter().filter(|entry| counts(entry)).fold(0, |sum: u64, entry| sum.saturating_add(entry.count))
         };
-        let is_healthy = |entry: &Entry| entry.confirmed && entry.outcome.is_healthy();
+        let is_healthy = |entry: &Entry| entry.outcome.is_healthy();
         let services = entries.iter().filter(|entry| is_healthy(entry)).flat_map(|entry| &entry.faults);
         let is_exempt = |service: &_| server.iter().flat_map(|it| &it.exemptions).any(|it| it.service.covers(service));
         let services = services.map(|fault| fault.service_name()).filter(|it| it.is_possible() && !is_exempt(it));
@@ -73,7 +73,7 @@ impl Report {
             can_miss: can_miss(server.as_ref(), lease.is_some_and(|lease| !is_held(&lease))),
         };
         let since = since.map_or(record.complete_since, |since| since.max(record.complete_since));
-        Ok(Self { since, mode: server.map(|server| server.mode), entries, verdict })
+        Ok(Self { since, mode: server.filter(|it| it.gates.webhook()).map(|it| it.mode), entries, verdict })
     }
 }
 
@@ -88,7 +88,7 @@ fn can_miss(server: Option<&LeaderStatus>, is_down: bool) -> Vec<&'static str> {
         (is_down, "everything since undangle stopped: no replica is running now"),
         (true, "writes while undangle was down, and installs that did not happen in this time"),
         (true, "a webhook configuration that came just before its Service got the port or a ready pod"),
-        (true, "dry runs, and what only strict rejects"),
+        (true, "dry runs, what only strict rejects, and rejections by service-in-use or breaks-reference"),
     ];
     all.into_iter().filter_map(|(holds, phrase)| holds.then_some(phrase)).collect()
 }

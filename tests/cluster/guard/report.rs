@@ -38,7 +38,10 @@ fn it_tells_early_writes_from_mistakes_and_outlasts_a_change_of_mode() {
     installer.create(&objects::service(&plain("in-order"))).success();
     installer.create(&Kind::Validating.object("in-order", &plain("in-order"))).success();
     node.replicas().iter().for_each(|replica| replica.signal(Signal::Cont));
-    report(&node, "the early write", |report| entry(report, "early")["healthy"] == true);
+    let waiting = report(&node, "the early write", |report| entry(report, "early")["outcome"] == "not-ready");
+    assert_eq!(waiting["verdict"]["exemptions"], json!([]));
+    cluster.ready_service(&plain("early"));
+    report(&node, "its pod", |report| entry(report, "early")["healthy"] == true);
 
     let alice = client.impersonate("alice", &["system:masters"]);
     alice.create(&Kind::Crd.object("typo", &target("typo"))).success();
@@ -105,7 +108,7 @@ fn forged_requests_are_marked_bounded_and_suggest_nothing() {
     let version = || client.get(CONFIG_MAP).body["metadata"]["resourceVersion"].take();
 
     let (replica, forged) = (node.replicas()[0].https(), Target::new("default", "forged"));
-    let mut versions = std::collections::BTreeSet::new();
+    let (mut versions, began) = (std::collections::BTreeSet::new(), std::time::Instant::now());
     for number in 0..100 {
         let request = json!({
             "uid": "forged",
@@ -117,14 +120,20 @@ fn forged_requests_are_marked_bounded_and_suggest_nothing() {
         review(&replica, &request).silent();
         versions.insert(version().to_string());
     }
-    client.create(&objects::service(&forged)).success();
+    cluster.ready_service(&forged);
     let full = report(&node, "the quota", |report| {
         versions.insert(version().to_string());
-        report["verdict"]["unconfirmed"] == 50 && entry(report, "forged")["healthy"] == true
+        report["verdict"]["unconfirmed"] == 50 && entry(report, "forged")["outcome"] == "resolved"
     });
-    assert!(versions.len() <= 4, "{versions:?}");
+    assert!(versions.len() <= 2 + began.elapsed().as_secs() as usize / 15, "{versions:?}");
     assert_eq!((&full["verdict"]["healthy"], &full["verdict"]["exemptions"]), (&json!(0), &json!([])));
     assert_eq!((&entry(&full, "real")["count"], &entry(&full, "forged")["user"]), (&json!(1), &json!("?[31madmin")));
     assert!(node.undangle(&["report"]).exits(1).stdout.contains("would be rejected (unconfirmed)"));
     assert!(!cluster.kubectl(&["events"]).success().stdout.contains("forged"));
+
+    // The way out that the message gives for a damaged record works.
+    client.patch(CONFIG_MAP, Patch::Merge, &json!({"data": {"record.json": "{oops"}})).success();
+    assert!(node.undangle(&["report"]).exits(2).stderr.contains("remove its key record.json"));
+    client.patch(CONFIG_MAP, Patch::Merge, &json!({"data": {"record.json": null}})).success();
+    report(&node, "a new record", |report| entry(report, "real").is_null());
 }
