@@ -20,7 +20,7 @@ const MAX_THREADS: usize = 4;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  undangle serve --mode enforce --action no-endpoints=warn")]
 pub struct Args {
-    /// What to do about a write that leaves a reference dangling
+    /// What to do about a write that points a webhook, conversion or APIService at a missing or empty Service
     #[arg(long, env = "UNDANGLE_MODE", default_value = "warn")]
     mode: Mode,
 
@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, env = "UNDANGLE_INSTALLER", value_name = "MANAGER", value_delimiter = ',', default_value = DEFAULT_INSTALLERS)]
     installer: Vec<String>,
 
-    /// Turn an allowance off, so that the writes which it lets through are rejected
+    /// Turn off one of the exceptions that let healthy installs through (the allowances), such as empty-crd
     #[arg(long, env = "UNDANGLE_WITHOUT_ALLOWANCE", value_name = "NAME", value_delimiter = ',', value_parser = allowance)]
     without_allowance: Vec<Allowance>,
 
@@ -63,7 +63,7 @@ pub struct Args {
     #[command(flatten)]
     audit: audit::Options,
 
-    /// Which gates are installed
+    /// Which of the admission webhook and the admission policy are installed
     #[arg(long, env = "UNDANGLE_GATES", default_value = "both")]
     gates: Gates,
 
@@ -86,16 +86,16 @@ pub struct Args {
     #[arg(long, env = "UNDANGLE_METRICS_PORT", value_name = "PORT", default_value_t = 8080)]
     metrics_port: u16,
 
-    /// How long the policy gate goes on rejecting after the last sign of life, from 10s to 90s
+    /// How long the admission policy keeps rejecting after undangle last renewed its index of Services, from 10s to 90s
     #[arg(long, env = "UNDANGLE_INDEX_TTL", value_name = "DURATION", default_value = "90s", value_parser = ttl)]
     index_ttl: SignedDuration,
 
-    /// The most index objects to keep; Services that do not fit go unchecked by the policy gate
+    /// The most BackendIndex objects to keep; the admission policy does not check Services that do not fit
     #[arg(long, env = "UNDANGLE_INDEX_SHARDS", value_name = "COUNT", default_value_t = 64)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     index_shards: u16,
 
-    /// How long to go on answering after SIGTERM
+    /// How long to keep answering after SIGTERM
     #[arg(long, env = "UNDANGLE_DRAIN", value_name = "DURATION", default_value = "5s", value_parser = duration)]
     drain: SignedDuration,
 

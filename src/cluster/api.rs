@@ -72,7 +72,11 @@ impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self::Refused(status),
-            other => Self::Failed(format!("cannot reach the API server: {}", anyhow::Error::new(other).root_cause())),
+            other => {
+                let cause = anyhow::Error::new(other).root_cause().to_string();
+                let cause = cause.replace("deadline has elapsed", "the connection timed out");
+                Self::Failed(format!("cannot reach the API server: {cause}"))
+            }
         }
     }
 }

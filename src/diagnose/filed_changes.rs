@@ -81,10 +81,8 @@ fn change_of(pod: &LivePod, before: &Workload, after: &Workload, selector: &Labe
     if after.is_scaled_to_zero() {
         return Some(Change::ScaledToZero(before.clone()));
     }
-    // A label that the template never had, such as a leader's, will be added to the next pod too.
-    let added = pod.labels.iter().filter(|(key, _)| !before.labels.contains_key(*key));
-    let labels = added.chain(&after.labels).map(|(key, value)| (key.clone(), value.clone())).collect();
+    let next = Workload { labels: pod.labels.clone(), ..after.clone() }.relabelled(&before.labels, &after.labels);
     // A template without labels is a patch.
-    let stays = after.labels.is_empty() || Workload { labels, ..after.clone() }.is_selected_by(selector);
+    let stays = after.labels.is_empty() || next.is_selected_by(selector);
     (!stays).then(|| Change::Relabelled(before.clone()))
 }

@@ -91,6 +91,13 @@ impl Workload {
         !selector.is_empty() && selector.iter().all(has)
     }
 
+    /// Given a pod's labels, those of its replacement once the template's change from `old` to `new`. A label that the
+    /// template never had, such as a leader's, will be added to the next pod too.
+    pub fn relabelled(&self, old: &Labels, new: &Labels) -> Self {
+        let added = self.labels.iter().filter(|(key, _)| !old.contains_key(*key));
+        Self { labels: added.chain(new).map(|(key, value)| (key.clone(), value.clone())).collect(), ..self.clone() }
+    }
+
     pub fn declares(&self, target: &TargetPort) -> bool {
         self.ports.iter().any(|port| match target {
             TargetPort::Number(number) => port.number == *number,

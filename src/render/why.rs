@@ -20,7 +20,10 @@ pub fn text(explanation: &Explanation, shell: &Shell) -> String {
     for warning in explanation.gaps().iter().chain(&explanation.warnings) {
         view += &format!("{} {warning}\n", paint(style::WARNING, "warning:"));
     }
-    if !explanation.blames() && explanation.incomplete().is_none() {
+    let is_clear = !explanation.blames() && explanation.incomplete().is_none();
+    if is_clear && explanation.may_still_fail {
+        view += "Nothing is known to be broken now. To be sure, repeat the write, and pipe its error to `undangle why -`.\n";
+    } else if is_clear {
         view += &format!("{}\n", paint(style::GOOD, "No broken webhook, CRD conversion or APIService is to blame."));
     }
     for alike in explanation.steps.chunk_by(|a, b| a.purpose == b.purpose) {
@@ -96,7 +99,7 @@ fn blame<'a>(
 }
 
 pub fn json(explanation: &Explanation, shell: &Shell) -> String {
-    let Explanation { symptoms, culprits, steps, unchecked, unknown, failed, warnings } = explanation;
+    let Explanation { symptoms, culprits, steps, unchecked, unknown, failed, warnings, .. } = explanation;
     let result = match explanation.incomplete() {
         Some(_) => "incomplete",
         None if explanation.blames() => "blamed",

@@ -38,7 +38,7 @@ fn a_file_that_breaks_a_reference_in_the_cluster_is_reported() {
     let successor = with(&deployment, "/metadata/name", json!("hook-2"));
     for (objects, line, words) in [
         ([&deployment, &moved], 3, "removes port 443 from Service shop/hook"),
-        ([&reselecting, &deployment], 1, "(app=next) matches no pod"),
+        ([&reselecting, &deployment], 1, "(app=next) matches no ready pod"),
         ([&service, &stopped], 3, "scales Deployment hook, the last workload behind Service shop/hook, to zero"),
         ([&relabelled, &service], 1, "the new pod labels of Deployment hook"),
     ] {

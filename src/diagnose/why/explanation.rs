@@ -28,6 +28,8 @@ pub struct Explanation {
     pub failed: Vec<FailedRead>,
     /// Printable clauses on what is wrong, and does no harm here.
     pub warnings: BTreeSet<String>,
+    /// The API server has counted failed calls to a suspect, but nothing tells whether they have stopped.
+    pub may_still_fail: bool,
 }
 
 /// A broken reference.
@@ -65,6 +67,7 @@ impl Explanation {
             } else {
                 let counts = |it: &Unchecked| it.gap != Gap::Minor && must_be_checked.contains(&subject);
                 found.unchecked.extend(diagnosis.unchecked.into_iter().filter(counts));
+                found.may_still_fail |= diagnosis.undated_failures.is_some();
                 warnings.extend(diagnosis.undated_failures.map(|it| format!("{subject} may still be failing: {it}")));
                 let of_backend = diagnosis.findings.iter().filter(|it| it.part != Part::Scope && it.is_reported());
                 let cause = |it: &Finding| {

@@ -4,14 +4,17 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+use kube::api::ListParams;
 use serde::Deserialize;
 
 use crate::cluster::{Api, Collection, Error, Meta, Owner, Plain, nullable};
-use crate::evidence::objects::SliceObject;
+use crate::evidence::objects::{SliceObject, WorkloadObject};
 use crate::judge::*;
 
 /// Of the ReplicaSets and workloads behind a Service, so many are read. With more, none of them is the last.
 const OWNERS_READ: usize = 16;
+/// Whole pods are large, so they are read in pages of this size too.
+const PODS_KEPT: usize = 50;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -64,19 +67,15 @@ impl ServingPods {
                 pod.workload.is_some() || pod.name.is_empty()
             });
         }
-        Ok(Some(Self { name: name.clone(), service, ready, cordoned_node: None, new_selector_matches: false }))
+        Ok(Some(Self { name: name.clone(), service, ready, cordoned_node: None, selected_next: None }))
     }
 
     /// The same, with what else it takes to judge this write.
     pub async fn read_for(api: &Api, name: &ServiceName, write: &BackendWrite) -> Result<Option<Self>, Error> {
         let Some(mut serving) = Self::read(api, name).await? else { return Ok(None) };
         match write {
-            BackendWrite::Service { new, .. }
-                if new.selector != serving.service.selector && !new.selector.is_empty() =>
-            {
-                let (pods, selector) = (workloads(WorkloadKind::Pod, &name.namespace), new.selector_text());
-                let note = |pod: Pod| serving.new_selector_matches |= pod.metadata.deletion_timestamp.is_none();
-                api.each_metadata(&pods, &selector, note).await?;
+            BackendWrite::Service { new, .. } if serving.is_rerouted_by(new) => {
+                serving.selected_next = Some(ready_pods(api, &name.namespace, new).await?);
             }
             BackendWrite::Service { .. } => {}
             BackendWrite::Workload { kind, name, .. } => serving.drop_leaving_workloads(api, *kind, name).await?,
@@ -107,6 +106,16 @@ impl ServingPods {
         }
         Ok(())
     }
+}
+
+/// The first few that the Service selects.
+async fn ready_pods(api: &Api, namespace: &str, service: &Service) -> Result<Vec<Workload>, Error> {
+    let params = ListParams::default().labels(&service.selector_text()).limit(PODS_KEPT as u32);
+    let mut ready = Vec::new();
+    let add =
+        |pod: WorkloadObject| ready.extend(pod.workload("Pod").filter(|_| pod.is_ready() && ready.len() < PODS_KEPT));
+    api.pages(&workloads(WorkloadKind::Pod, namespace), params, add).await?;
+    Ok(ready)
 }
 
 /// The outermost owner of each selected pod that is not being deleted, by the pod's name.

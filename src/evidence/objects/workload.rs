@@ -50,6 +50,13 @@ struct Spec {
 #[derive(Clone, Debug, Default, Deserialize)]
 struct Status {
     phase: Option<String>,
+    conditions: Option<Vec<Condition>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Condition {
+    r#type: Option<String>,
+    status: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -68,6 +75,12 @@ struct WirePort {
 }
 
 impl WorkloadObject {
+    /// For a Pod.
+    pub fn is_ready(&self) -> bool {
+        let is_true = |it: &Condition| it.status.as_ref().is_some_and(|status| status == "True");
+        self.status.conditions.iter().flatten().any(|it| it.r#type.as_deref() == Some("Ready") && is_true(it))
+    }
+
     /// `None` if it has no containers, or is a Pod that has ended.
     pub fn workload(&self, kind: &str) -> Option<Workload> {
         let mut pod = self;

@@ -97,7 +97,7 @@ impl Status {
             GateState::test(gates.webhook(), async { Ok(install.webhook_canary(api).await?.is_some()) }),
             GateState::test(gates.policy(), install.policy_canary(api)),
         )
-        .context("cannot send a canary")?;
+        .context("cannot send the dry run that tests undangle")?;
         let shards = match gates.policy() {
             true => or_absent(Shard::list(api, install).await).context("cannot read the index")?,
             false => Vec::new(),

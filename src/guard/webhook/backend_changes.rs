@@ -42,10 +42,15 @@ impl Gate {
         for referrer in &evidence.referrers {
             let own = cached.iter().find(|it| (it.referrer.kind, &it.referrer.name) == (referrer.kind, &referrer.name));
             let installer = own.and_then(|own| own.meta.installed_by(|_| false));
-            let within_release = installer.is_some() && installer == request.release && !is_manual_edit(write.manager);
-            let write = Write { within_release, must_be_admitted: must_be_admitted || within_release, ..write };
-            let findings = losses.iter().flat_map(|loss| breaks_reference::check(referrer, loss, &evidence));
-            verdicts.extend(findings.filter_map(|found| self.rules.verdict(found, referrer, &write, &evidence)));
+            let in_release = installer.is_some() && installer == request.release && !is_manual_edit(write.manager);
+            for loss in &losses {
+                // No later step of a release brings back pods that their own webhook keeps from starting.
+                let is_stuck = matches!(request.write, BackendWrite::Workload { .. }) && loss.is_permanent(&evidence);
+                let (within_release, must_be_admitted) = (in_release && !is_stuck, must_be_admitted || in_release);
+                let write = Write { within_release, must_be_admitted, ..write };
+                let findings = breaks_reference::check(referrer, loss, &evidence).into_iter();
+                verdicts.extend(findings.filter_map(|found| self.rules.verdict(found, referrer, &write, &evidence)));
+            }
         }
         Verdict::grouped(verdicts)
     }

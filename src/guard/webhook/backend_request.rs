@@ -1,6 +1,7 @@
 //! The part of an admission request that `breaks-reference` reads.
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::cluster::Meta;
 use crate::evidence::objects::{Labelled, ServiceObject};
@@ -28,7 +29,14 @@ pub(super) struct Scalable {
 #[serde(default)]
 struct Spec {
     replicas: Option<u32>,
-    template: Option<Labelled>,
+    template: Option<Box<RawValue>>,
+    strategy: Strategy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Strategy {
+    r#type: String,
 }
 
 impl BackendRequest {
@@ -55,11 +63,16 @@ impl BackendRequest {
     }
 
     /// `None` for a Scale to more than zero.
-    pub(super) fn update(kind: WorkloadKind, Scalable { metadata, spec }: Scalable) -> Option<Self> {
+    pub(super) fn update(kind: WorkloadKind, old: Scalable, Scalable { metadata, spec }: Scalable) -> Option<Self> {
+        let labels = |template: &RawValue| Some(serde_json::from_str::<Labelled>(template.get()).ok()?.metadata.labels);
         let edit = match (spec.replicas, spec.template) {
             // A Scale leaves out a zero.
             (Some(0), _) | (None, None) => WorkloadEdit::ScaleToZero,
-            (_, template) => WorkloadEdit::PodLabels(template?.metadata.labels),
+            (_, template) => {
+                let (old, new) = old.spec.template.zip(template)?;
+                let recreates_pods = spec.strategy.r#type == "Recreate" && old.get() != new.get();
+                WorkloadEdit::Template { old_labels: labels(&old)?, labels: labels(&new)?, recreates_pods }
+            }
         };
         Some(Self::new(&metadata, BackendWrite::Workload { kind, name: metadata.name.clone(), edit }))
     }

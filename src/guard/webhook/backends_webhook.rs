@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::backends::ByService;
 use crate::judge::checks::service_in_use::CLEAN_UP_USERS;
-use crate::judge::{WorkloadKind, is_object_name};
+use crate::judge::{CLUSTER_CONTROLLERS, WorkloadKind, is_object_name};
 
 pub const BACKENDS_PATH: &str = "/validate/backends";
 
@@ -24,11 +24,12 @@ const CAN_REMOVE_A_BACKEND: &str = "request.operation == 'CREATE' || (\
     : request.kind.kind == 'Service' ? object.spec != oldObject.spec \
     : request.kind.kind == 'Scale' ? !has(object.spec) || !has(object.spec.replicas) || object.spec.replicas == 0 \
     : has(object.spec.replicas) && object.spec.replicas == 0 \
-    || object.spec.template.metadata.labels != oldObject.spec.template.metadata.labels)";
+    || object.spec.template.metadata.labels != oldObject.spec.template.metadata.labels \
+    || has(object.spec.strategy) && object.spec.strategy.type == 'Recreate' && object.spec.template != oldObject.spec.template)";
 
 /// Its own fields, or `None` if there is no backend.
 pub fn backends_webhook(backends: &ByService) -> Option<Value> {
-    let (mut keys, mut namespaces, mut has_bare_pods) = (BTreeSet::new(), BTreeSet::new(), false);
+    let (mut keys, mut namespaces) = (BTreeSet::new(), BTreeSet::new());
     let mut room = MAX_LIST_BYTES;
     for (name, serving) in backends {
         let workloads = serving.ready.iter().filter_map(|pod| pod.workload.as_deref());
@@ -48,16 +49,15 @@ pub fn backends_webhook(backends: &ByService) -> Option<Value> {
         room = left;
         keys.extend(own);
         namespaces.insert(&name.namespace);
-        has_bare_pods |= workloads.iter().any(|(kind, _)| *kind == WorkloadKind::Pod);
     }
     let rule = |group: &str, operations: &[&str], resources: &[&str]| json!({"operations": operations, "apiGroups": [group], "apiVersions": ["v1"], "resources": resources, "scope": "Namespaced"});
-    let mut rules = vec![
+    let rules = [
         rule("", &["UPDATE"], &["services"]),
         rule("", &["CREATE"], &["pods/eviction"]),
+        rule("", &["DELETE"], &["pods"]),
         rule("apps", &["UPDATE", "DELETE"], &["deployments", "statefulsets", "daemonsets", "replicasets"]),
         rule("apps", &["UPDATE"], &["deployments/scale", "statefulsets/scale", "replicasets/scale"]),
     ];
-    rules.extend(has_bare_pods.then(|| rule("", &["DELETE"], &["pods"])));
     let keys = Vec::from_iter(keys).join(",");
     (!keys.is_empty()).then(|| {
         json!({
@@ -70,6 +70,9 @@ pub fn backends_webhook(backends: &ByService) -> Option<Value> {
             },
             "matchConditions": [
                 {"name": "not-a-clean-up", "expression": format!("!(request.userInfo.username in {CLEAN_UP_USERS:?})")},
+                {"name": "not-a-rollout", "expression": format!(
+                    "request.kind.kind != 'Pod' || !{CLUSTER_CONTROLLERS:?}.exists(own, request.userInfo.username.startsWith(own))"
+                )},
                 {"name": "removes-a-backend", "expression": format!("({CAN_REMOVE_A_BACKEND}) && {KEY} in [{keys}]")},
             ],
         })
@@ -94,13 +97,10 @@ mod tests {
             };
             let (name, ready) = (ServiceName::new("shop", format!("hook-{number}")), (0..pods).map(pod).collect());
             let service = Service::default();
-            (
-                name.clone(),
-                Arc::new(ServingPods { name, service, ready, cordoned_node: None, new_selector_matches: false }),
-            )
+            (name.clone(), Arc::new(ServingPods { name, service, ready, cordoned_node: None, selected_next: None }))
         };
         let webhook = backends_webhook(&(0..services).map(serving).collect()).unwrap();
-        webhook["matchConditions"][1]["expression"].as_str().unwrap().into()
+        webhook["matchConditions"][2]["expression"].as_str().unwrap().into()
     }
 
     #[test]

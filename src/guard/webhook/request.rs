@@ -178,7 +178,7 @@ impl RawRequest<'_> {
             }
             // Of a `deletecollection`, only the old object has a name.
             ("", "Service" | "Namespace", "DELETE") => {
-                let old: Plain = parse(self.old_object)?.ok_or(Invalid::Lacks("request.oldObject"))?;
+                let old: Plain = self.old_object()?;
                 let release = old.metadata.installation().release;
                 let Meta { namespace, name, uid, .. } = old.metadata;
                 let deletion = if kind == "Service" {
@@ -206,16 +206,20 @@ impl RawRequest<'_> {
                 Some(BackendRequest::eviction(&self.namespace, &self.name))
             }
             (Some(kind), "", "DELETE") if kind == WorkloadKind::Pod || !keeps_pods => {
-                let old: Plain = parse(self.old_object)?.ok_or(Invalid::Lacks("request.oldObject"))?;
+                let old: Plain = self.old_object()?;
                 Some(BackendRequest::deletion(kind, old.metadata))
             }
-            (Some(kind), "" | "scale", "UPDATE") => BackendRequest::update(kind, self.object()?),
+            (Some(kind), "" | "scale", "UPDATE") => BackendRequest::update(kind, self.old_object()?, self.object()?),
             _ => None,
         })
     }
 
     fn object<T: DeserializeOwned>(&self) -> Result<T, Invalid> {
         parse(self.object)?.ok_or(Invalid::Lacks("request.object"))
+    }
+
+    fn old_object<T: DeserializeOwned>(&self) -> Result<T, Invalid> {
+        parse(self.old_object)?.ok_or(Invalid::Lacks("request.oldObject"))
     }
 
     fn referrer(&mut self, kind: Kind) -> Result<RequestSubject, Invalid> {

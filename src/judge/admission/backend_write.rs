@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::judge::checks::breaks_reference::{Change, Loss};
-use crate::judge::{Backend, Labels, Service, ServiceName, Workload, WorkloadKind};
+use crate::judge::{Backend, Labels, Port, Service, ServiceName, TargetPort, Workload, WorkloadKind};
 
 /// Each names an object in the namespace of the request.
 #[derive(Clone, Debug)]
@@ -17,7 +17,7 @@ pub enum BackendWrite {
 pub enum WorkloadEdit {
     Delete,
     ScaleToZero,
-    PodLabels(Labels),
+    Template { old_labels: Labels, labels: Labels, recreates_pods: bool },
 }
 
 /// A Service, and what serves it now.
@@ -28,8 +28,8 @@ pub struct ServingPods {
     pub ready: Vec<ReadyPod>,
     /// Read only for an eviction: the node of the evicted pod, if it is cordoned.
     pub cordoned_node: Option<String>,
-    /// Read only for a new selector: whether it matches any pod.
-    pub new_selector_matches: bool,
+    /// Read only for a new selector or `targetPort`: some of the ready pods that the updated Service selects.
+    pub selected_next: Option<Vec<Workload>>,
 }
 
 #[derive(Clone, Debug)]
@@ -60,43 +60,29 @@ impl BackendWrite {
     pub fn concerns(&self, serving: &ServingPods) -> bool {
         match self {
             Self::Service { name, .. } => *name == serving.name.name,
+            Self::Workload { kind: WorkloadKind::Pod, name: pod, .. } | Self::Eviction { pod } => {
+                serving.ready.iter().any(|ready| ready.name == *pod)
+            }
             Self::Workload { kind, name, .. } => serving.ready.iter().any(|pod| pod.belongs_to(*kind, name)),
-            Self::Eviction { pod } => serving.ready.iter().any(|ready| ready.name == *pod),
         }
     }
 
     pub fn loss(&self, serving: &ServingPods, port: u16) -> Option<Loss> {
-        let port_name = &serving.service.port(port)?.name;
-        let pods: Vec<_> = serving.ready.iter().filter(|pod| pod.ports.contains(port_name)).collect();
-        let first = pods.first()?;
+        let old = serving.service.port(port)?;
+        let pods: Vec<_> = serving.ready.iter().filter(|pod| pod.ports.contains(&old.name)).collect();
+        pods.first()?;
         let change = match self {
-            // ExternalName Services are not judged.
-            Self::Service { new, .. } if new.external => return None,
-            Self::Service { new, .. } if new.port(port).is_none() => Change::PortRemoved,
-            Self::Service { new, .. } => {
-                let stays = |pod: &&ReadyPod| pod.workload.as_ref().is_none_or(|it| it.is_selected_by(&new.selector));
-                // Without a selector, the endpoints stay as they are.
-                let is_changed = new.selector != serving.service.selector && !new.selector.is_empty();
-                let matches = serving.new_selector_matches || pods.iter().any(stays);
-                (is_changed && !matches).then(|| Change::Selector(new.selector.clone()))?
+            Self::Service { new, .. } => serving.service_change(new, old)?,
+            Self::Workload { kind: WorkloadKind::Pod, name, .. } => {
+                let pod = pod_named(&pods, name).filter(|_| pods.iter().all(|pod| pod.name == *name))?;
+                if pod.derived { Change::Restarted(pod) } else { Change::Deleted(pod) }
             }
             Self::Workload { kind, name, edit } => {
-                let workload = first.workload.as_deref().filter(|_| pods.iter().all(|pod| pod.belongs_to(*kind, name)));
-                let workload = workload?.clone();
-                match edit {
-                    WorkloadEdit::Delete => Change::Deleted(workload),
-                    WorkloadEdit::ScaleToZero => Change::ScaledToZero(workload),
-                    WorkloadEdit::PodLabels(labels) => {
-                        let after = Workload { labels: labels.clone(), ..workload.clone() };
-                        (!after.is_selected_by(&serving.service.selector)).then_some(Change::Relabelled(workload))?
-                    }
-                }
+                let is_last = pods.iter().all(|pod| pod.belongs_to(*kind, name));
+                edit.change(pods[0].workload.as_deref().filter(|_| is_last)?.clone(), &serving.service.selector)?
             }
             Self::Eviction { pod: name } => {
-                let owner = pods.iter().find(|pod| pod.name == *name)?.workload.as_deref()?;
-                let derived = owner.kind != WorkloadKind::Pod.name();
-                let pod =
-                    Workload { kind: WorkloadKind::Pod.name().into(), name: name.clone(), derived, ..owner.clone() };
+                let pod = pod_named(&pods, name)?;
                 match &serving.cordoned_node {
                     _ if pods.iter().all(|pod| pod.name == *name) => Change::Evicted(pod),
                     // A drain evicts them side by side, so none of them is ever seen to be the last.
@@ -109,7 +95,50 @@ impl BackendWrite {
     }
 }
 
-/// Whether the user is a part of Kubernetes, which would only try a rejected write again and again.
+fn pod_named(pods: &[&ReadyPod], name: &str) -> Option<Workload> {
+    let (owner, kind) = (pods.iter().find(|pod| pod.name == name)?.workload.as_deref()?, WorkloadKind::Pod.name());
+    Some(Workload { kind: kind.into(), name: name.into(), derived: owner.kind != kind, ..owner.clone() })
+}
+
+impl WorkloadEdit {
+    /// `workload` has the labels of one of its pods.
+    fn change(&self, workload: Workload, selector: &Labels) -> Option<Change> {
+        match self {
+            Self::Delete => Some(Change::Deleted(workload)),
+            Self::ScaleToZero => Some(Change::ScaledToZero(workload)),
+            Self::Template { old_labels, labels, recreates_pods } => match workload.relabelled(old_labels, labels) {
+                after if !after.is_selected_by(selector) => Some(Change::Relabelled(workload)),
+                after => recreates_pods.then_some(Change::Restarted(after)),
+            },
+        }
+    }
+}
+
+impl ServingPods {
+    /// Whether an update can send calls to other pods or ports. Without a selector, the endpoints stay as they are.
+    pub fn is_rerouted_by(&self, new: &Service) -> bool {
+        let is_moved = |old: &Port| new.port(old.number).is_some_and(|new| new.target != old.target);
+        !new.selector.is_empty() && (new.selector != self.service.selector || self.service.ports.iter().any(is_moved))
+    }
+
+    fn service_change(&self, new: &Service, old: &Port) -> Option<Change> {
+        // ExternalName Services are not judged.
+        let Some(port) = new.port(old.number) else { return (!new.external).then_some(Change::PortRemoved) };
+        let next = self.selected_next.as_ref().filter(|_| !new.external)?;
+        let is_declared = |target| next.iter().any(|pod| pod.declares(target));
+        // A pod may listen on a number that it does not declare.
+        let must_be_declared = matches!(port.target, TargetPort::Name(_)) || is_declared(&old.target);
+        match next.is_empty() {
+            true => (new.selector != self.service.selector).then(|| Change::Selector(new.selector.clone())),
+            false => (port.target != old.target && must_be_declared && !is_declared(&port.target))
+                .then(|| Change::TargetPort(port.target.clone())),
+        }
+    }
+}
+
+/// How the user names of Kubernetes' own parts begin. They would only try a rejected write again and again.
+pub const CLUSTER_CONTROLLERS: [&str; 3] = ["system:kube-", "system:node:", "system:serviceaccount:kube-system:"];
+
 pub fn is_cluster_controller(user: &str) -> bool {
-    ["system:kube-", "system:node:", "system:serviceaccount:kube-system:"].iter().any(|own| user.starts_with(own))
+    CLUSTER_CONTROLLERS.iter().any(|own| user.starts_with(own))
 }

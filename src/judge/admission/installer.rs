@@ -32,7 +32,7 @@ pub(super) fn is_kubectl(manager: &str) -> bool {
 
 /// kubectl's commands for changing one object by hand. No upgrade of a release comes that way.
 pub fn is_manual_edit(manager: &str) -> bool {
-    matches!(manager, "kubectl-edit" | "kubectl-patch" | "kubectl-set")
+    matches!(manager, "kubectl-edit" | "kubectl-patch" | "kubectl-replace" | "kubectl-set")
 }
 
 /// What an object's annotations say of how it is installed.

@@ -43,6 +43,9 @@ impl Verdict {
                 if *applying_again_helps {
                     message += " If the Service comes later in this file, applying again will pass.";
                 }
+                if self.finding.check == Check::BreaksReference {
+                    message += " If this is one step of an upgrade or uninstall, repeat it after the other steps.";
+                }
                 message.extend(allow_command.iter().map(|run| format!(" To let it through for an hour, run `{run}`.")));
             }
             Some(Remark::EnforceWouldReject) => message += " Switching to enforce would reject this write.",

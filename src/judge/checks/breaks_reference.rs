@@ -26,8 +26,10 @@ pub struct Loss {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     PortRemoved,
-    /// The Service's new selector, which matches no pod.
+    /// The Service's new selector, which matches no ready pod.
     Selector(Labels),
+    /// The port's new target, which no pod declares.
+    TargetPort(TargetPort),
     /// Only `impact` asks about these two. At admission they are `service-in-use`.
     ServiceDeleted,
     NamespaceDeleted,
@@ -35,6 +37,8 @@ pub enum Change {
     ScaledToZero(Workload),
     /// The workload as it was, while the Service still selected its pods.
     Relabelled(Workload),
+    /// All its pods stop before new ones start. That is a finding only if the new ones cannot.
+    Restarted(Workload),
     Evicted(Workload),
     /// The evicted pod shares this cordoned node with all other ready pods.
     Drained(Workload, String),
@@ -85,7 +89,9 @@ fn test(route: &Route) -> Option<Finding> {
         return None;
     }
     let advice = match loss.change {
-        Change::Evicted(_) | Change::Drained(..) => "Run a replica on another node, with a PodDisruptionBudget.",
+        Change::Restarted(_) if !loss.is_permanent(route.evidence) => return None,
+        Change::Restarted(_) => "Use a rolling update, or exclude the backend's namespace from that webhook.",
+        Change::Evicted(_) | Change::Drained(..) => "Start a replica on another node first.",
         _ => "If you mean to retire the backend, change or remove the reference first.",
     };
     let finding = route.finding(Check::BreaksReference, loss.cause(), advice);
@@ -98,12 +104,16 @@ impl Loss {
         let last = |workload: &Workload| format!("{workload}, the last workload behind Service {service}");
         match &self.change {
             Change::PortRemoved => format!("this change removes port {port} from Service {service}"),
-            Change::Selector(selector) if selector.is_empty() => {
-                format!("this change removes the selector of Service {service}")
+            Change::TargetPort(target) => {
+                let target = match target {
+                    TargetPort::Number(number) => number.to_string(),
+                    TargetPort::Name(name) => text::name(name),
+                };
+                format!("the new targetPort {target} of Service {service} is not a port of its pods")
             }
             Change::Selector(selector) => {
                 let selector = text::printable(&selector_text(selector));
-                format!("the new selector of Service {service} ({selector}) matches no pod")
+                format!("the new selector of Service {service} ({selector}) matches no ready pod")
             }
             Change::ServiceDeleted => format!("this deletes Service {service}"),
             Change::NamespaceDeleted => format!("this deletes the namespace of Service {service}"),
@@ -112,11 +122,19 @@ impl Loss {
             Change::Relabelled(workload) => {
                 format!("the new pod labels of {}, do not match that Service's selector", last(workload))
             }
+            Change::Restarted(_) => {
+                format!("this stops the last ready pod of Service {service} before a new one starts")
+            }
             Change::Evicted(pod) => format!("{pod} is the last ready pod of Service {service}, and is being evicted"),
             Change::Drained(_, node) => {
                 format!("all ready pods of Service {service} are on node {}, which is being drained", text::name(node))
             }
         }
+    }
+
+    /// Whether the backend's own webhook is certain to keep it from coming back.
+    pub fn is_permanent(&self, evidence: &Evidence) -> bool {
+        self.obstacle(evidence).is_some_and(|obstacle| obstacle.is_certain)
     }
 
     /// Whether the backend can come back. `None` if the webhooks on it have not all been read.
@@ -170,7 +188,7 @@ impl Loss {
             (write(operation, "discovery.k8s.io", "endpointslices"), "the writes to the Service's EndpointSlices")
         };
         match &self.change {
-            Change::PortRemoved | Change::Selector(_) => {
+            Change::PortRemoved | Change::Selector(_) | Change::TargetPort(_) => {
                 let repair = (write(Operation::Update, "", "services"), "the update that would repair its Service");
                 vec![repair, slices(Operation::Update)]
             }
@@ -186,6 +204,7 @@ impl Loss {
             Change::Deleted(workload)
             | Change::ScaledToZero(workload)
             | Change::Relabelled(workload)
+            | Change::Restarted(workload)
             | Change::Evicted(workload)
             | Change::Drained(workload, _) => {
                 let [creation, scheduling, restoring] = match own {

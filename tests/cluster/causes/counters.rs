@@ -104,7 +104,7 @@ fn a_handler_that_worked_before(cluster: &Cluster) {
     hook.refused(Fault::ServerError.words());
 
     // With no call in between, two readings cannot tell this from a webhook that has recovered.
-    names(undangle(cluster, &why).success(), &["may still be failing", "status 500"]);
+    names(undangle(cluster, &why).success(), &["may still be failing", "status 500", "To be sure, repeat the write"]);
     names(hook.run("scan --fail-on warning").success(), &["unchecked: calls-failing", "status 500"]);
 
     let (why, scan) = while_writing(&hook, || (undangle(cluster, &why), hook.run("scan -o json")));

@@ -36,7 +36,10 @@ fn observe_stays_out_of_the_write_path() {
     node.wait_rolled_out();
     let roles = ["clusterrole", "clusterrolebinding"].map(|kind| format!("{kind}.rbac.authorization.k8s.io/undangle"));
     assert_eq!(own_objects(&cluster, CLUSTER_SCOPED), roles);
-    assert_eq!(permissions::writes(&cluster, NAMESPACE), ["create leases", "update leases/undangle"]);
+    assert_eq!(
+        permissions::writes(&cluster, NAMESPACE),
+        ["create leases", "patch configmaps/undangle-report", "update leases/undangle"]
+    );
     assert!(!permissions::granted(&cluster, NAMESPACE).iter().any(|permission| permission.contains("secrets")));
 }
 
@@ -59,7 +62,7 @@ fn it_installs_without_drift_and_uninstalls_in_any_order() {
     client.with_query("fieldManager=helm").create(&broken).success();
     let backend = Target::new("default", "backend");
     cluster.ready_service(&backend);
-    client.create(&Kind::Mutating.object("backend", &backend)).success();
+    lab::wait_until("the index", || client.create(&Kind::Mutating.object("backend", &backend)).into_result());
     wait_for("the fence and the backends", || !registered(&cluster).contains(&json!(null)));
     monitoring::every_metric_that_is_named_is_served(&cluster, &node);
     let before = registered(&cluster);

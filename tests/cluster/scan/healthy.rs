@@ -16,8 +16,11 @@ fn a_healthy_cluster_with_undangle_has_no_finding() {
     let waited = cluster.command(BIN).args(["wait", "vwc/undangle", "apiservice/v1.shop.api.lab.test"]).run().success();
     assert!(!waited.stderr.contains("warning"), "{waited}");
 
-    let own = cluster.client().get("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/undangle");
-    let references = Kind::ALL.len() + own.body["webhooks"].as_array().expect("undangle's webhooks").len();
+    let own = |name| {
+        let path = format!("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/{name}");
+        lab::wait_until(name, || cluster.client().get(&path).body["webhooks"].as_array().map(Vec::len).ok_or("empty"))
+    };
+    let references = Kind::ALL.len() + own("undangle") + own("undangle-backends");
     let scanned = scan(&cluster, &["--probe", "--grace=0", "--fail-on=warning"]).success();
     assert_eq!(scanned.stdout, format!("Checked {references} references: no findings\n"));
 }

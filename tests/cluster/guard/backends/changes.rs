@@ -7,6 +7,8 @@ use crate::guard::{Seen, node};
 
 const PORT: &str = r#"--type=json -p=[{"op":"replace","path":"/spec/ports/0/port","value":8443}]"#;
 const RELABEL: &str = r#"-p={"spec":{"template":{"metadata":{"labels":{"app":"other"}}}}}"#;
+const RECREATE: &str =
+    r#"-p={"spec":{"strategy":{"type":"Recreate","rollingUpdate":null},"template":{"spec":{"hostname":"a"}}}}"#;
 
 fn evict(client: &lab::Client, pod: &str) -> Response {
     let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
@@ -38,7 +40,16 @@ fn a_change_that_takes_the_last_backend_gets_a_warning_and_a_healthy_one_none() 
     let is_quiet = |line: &str| quiet(&cluster, &format!("{line} --dry-run=server"));
     let fails = "these requests will fail: creating or updating any ConfigMap";
     warns(&format!("patch service hook {PORT}"), &["removes port 443 from Service shop/hook", fails, "if you undo"]);
-    warns("set selector service hook app=hok", &["selector of Service shop/hook (app=hok) matches no pod", fails]);
+    warns(
+        "set selector service hook app=hok",
+        &["selector of Service shop/hook (app=hok) matches no ready pod", fails],
+    );
+    cluster.unready_service(&Target::new("shop", "green"));
+    warns("set selector service hook app=green", &["matches no ready pod"]);
+    let target_port =
+        |to| format!(r#"patch service hook -p={{"spec":{{"ports":[{{"port":443,"targetPort":{to}}}]}}}}"#);
+    warns(&target_port("1234"), &["the new targetPort 1234 of Service shop/hook"]);
+    warns(&target_port(r#""tls""#), &["the new targetPort tls of Service shop/hook"]);
     warns("delete deployment hook", &["deletes Deployment hook, the last workload behind Service shop/hook", fails]);
     warns("scale deployment hook --replicas=0", &["scales Deployment hook", fails]);
     warns(r#"patch deployment hook -p={"spec":{"replicas":0}}"#, &["scales Deployment hook"]);
@@ -57,6 +68,8 @@ fn a_change_that_takes_the_last_backend_gets_a_warning_and_a_healthy_one_none() 
     is_quiet("set selector service hook own=hook");
     is_quiet(r#"patch service hook -p={"spec":{"ports":[{"name":"more","port":9443}]}}"#);
     is_quiet(r#"patch deployment hook -p={"spec":{"template":{"metadata":{"labels":{"version":"2"}}}}}"#);
+    is_quiet(&target_port(r#""https""#));
+    is_quiet(&format!("patch deployment hook {RECREATE}"));
     is_quiet("delete deployment hook --cascade=orphan");
     is_quiet(&format!("delete pod {pod}"));
     Seen::of(&evict(&dry_run, &pair_pods[0])).silent();
@@ -81,6 +94,11 @@ fn a_change_that_takes_the_last_backend_gets_a_warning_and_a_healthy_one_none() 
     is_quiet("delete deployment hook");
     assert_eq!(calls(), before + 1, "it fails open");
     node.replicas().iter().for_each(|replica| replica.signal(Signal::Cont));
+
+    // A label that is added at run time is none of the template's.
+    kubectl(&cluster, &format!("label pod {pod} leader=true")).success();
+    quiet(&cluster, "set selector service hook leader=true");
+    is_quiet(&format!("patch deployment hook {RELABEL}"));
 
     kubectl(&cluster, "cordon lab").success();
     warns("drain lab --pod-selector=app=pair", &["all ready pods of Service shop/pair are on node lab"]);
@@ -123,6 +141,8 @@ fn it_rejects_only_when_told_to_and_says_what_cannot_come_back() {
     says(&warning(&cluster, preview), &[stuck, "the write would be rejected"]);
     says(&said(kubectl(&cluster, "delete deployment hook").exits(1)).concat(), &[stuck, "`undangle allow shop/hook`"]);
     says(&said(kubectl(&cluster, "scale deployment hook --replicas=0").exits(1)).concat(), &[stuck]);
+    says(&warning(&cluster, &format!("delete pod {pod} --dry-run=server")), &["stops the last ready pod", stuck]);
+    says(&warning(&cluster, &format!("patch deployment hook {RECREATE} --dry-run=server")), &[stuck]);
     let controller = "--as=system:serviceaccount:kube-system:horizontal-pod-autoscaler --as-group=system:masters";
     assert!(!warning(&cluster, &format!("{preview} {controller}")).contains("rejected"));
 
