@@ -1,13 +1,13 @@
 //! `undangle list`.
 
-use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::path::Path;
 use std::sync::mpsc;
-use std::{fs, io, thread};
+use std::{fs, thread};
 
 use lab::{Cluster, ClusterOptions, Kind, Output, Patch, Run, Target, objects, wait_for};
 use serde_json::{Value, json};
 
+use crate::relay::relay;
 use crate::roles::Role;
 use crate::scan::{BIN, assert_contains, create};
 
@@ -195,14 +195,4 @@ fn several_contexts(east: &Cluster) {
     assert_contains(&table, &format!("[{arn}]\nTYPE "));
     assert!(table.lines().all(|line| line.len() <= 120 || line.contains("unread:")), "{table}");
     assert!(table.ends_with("Listed 8 references in 3 contexts; not fully read: down\n"), "{table}");
-}
-
-fn relay(near: TcpStream, to: SocketAddr) {
-    let far = TcpStream::connect(to).unwrap();
-    for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
-        thread::spawn(move || {
-            _ = io::copy(&mut from, &mut to);
-            to.shutdown(Shutdown::Both)
-        });
-    }
 }

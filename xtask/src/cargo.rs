@@ -34,12 +34,12 @@ pub fn debug() -> anyhow::Result<PathBuf> {
 
 /// Builds a target such as `--bin=undangle` as it is released, and gives its path.
 pub fn release(target: &str) -> anyhow::Result<PathBuf> {
-    executable("rustc", &[target, "--release", "--", "-Ctarget-feature=+crt-static"])
+    executable("rustc", &["--package=undangle", target, "--release", "--", "-Ctarget-feature=+crt-static"])
 }
 
 fn executable(subcommand: &str, args: &[&str]) -> anyhow::Result<PathBuf> {
     let mut cargo = command(subcommand);
-    let messages = capture(cargo.args(["--package=undangle", "--message-format=json-render-diagnostics"]).args(args))?;
+    let messages = capture(cargo.arg("--message-format=json-render-diagnostics").args(args))?;
     let mut messages = messages.lines().flat_map(serde_json::from_str::<Value>);
     let path = messages.find_map(|message| Some(message["executable"].as_str()?.into()));
     path.context("cargo built no binary")

@@ -7,4 +7,3 @@ mod orders;
 mod outcome;
 mod table;
 mod target_cluster;
-mod uninstalls;

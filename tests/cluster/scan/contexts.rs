@@ -1,16 +1,17 @@
 //! `--all-contexts` and a repeated `--context`, on two clusters.
 
 use std::io::{BufRead, BufReader};
-use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::mpsc;
-use std::{fs, io, thread};
+use std::{fs, thread};
 
 use lab::{Cluster, Kind, Run, Target};
 use serde_json::{Value, json};
 
 use super::{BIN, assert_contains, create, text};
+use crate::relay::relay;
 
 /// As EKS names them, with a space that a shell must see quoted.
 const EAST: &str = "arn:aws:eks:east/prod 1";
@@ -111,14 +112,4 @@ fn kubeconfig(home: &Cluster, contexts: &[(&str, &Cluster, SocketAddr)]) -> Path
     let file = home.folder().join("contexts");
     fs::write(&file, json!({"clusters": clusters, "users": users, "contexts": named}).to_string()).unwrap();
     file
-}
-
-fn relay(near: TcpStream, to: SocketAddr) {
-    let far = TcpStream::connect(to).unwrap();
-    for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
-        thread::spawn(move || {
-            _ = io::copy(&mut from, &mut to);
-            to.shutdown(Shutdown::Both)
-        });
-    }
 }

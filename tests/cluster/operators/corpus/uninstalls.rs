@@ -3,9 +3,9 @@
 use lab::{Cluster, Installer, Program, objects, wait_for};
 use serde_json::{Value, json};
 
-use super::corpus::installs;
-use super::install::{Install, is_service, kind, name, references};
+use super::installs;
 use crate::guard::{node, own_words};
+use crate::operators::install::{Install, is_service, kind, name, references};
 
 const BACKENDS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/undangle-backends";
 

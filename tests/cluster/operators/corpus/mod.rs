@@ -1,5 +1,7 @@
 //! Other projects' real installs. docs/installs.md holds the table that this prints.
 
+mod uninstalls;
+
 use std::fs;
 use std::sync::LazyLock;
 
@@ -17,7 +19,7 @@ const REPAIRED_AT_RUN_TIME: [&str; 2] = ["dapr", "security-profiles-operator"];
 
 static HEALTHY: LazyLock<Vec<Install>> = LazyLock::new(|| installs(true));
 
-pub fn installs(healthy: bool) -> Vec<Install> {
+fn installs(healthy: bool) -> Vec<Install> {
     let manifests = Corpus::ALL.into_iter().flat_map(Corpus::manifests);
     manifests.filter(|manifest| manifest.healthy == healthy).filter_map(|manifest| Install::of(&manifest)).collect()
 }
