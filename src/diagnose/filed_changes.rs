@@ -59,13 +59,26 @@ fn loss<'a>(
     let before = |(_, kind, name): &WorkloadKey| running.all().iter().find(|it| it.kind == *kind && it.name == *name);
 
     let in_namespace = changes.workloads.range((name.namespace.clone(), String::new(), String::new())..);
-    let mut in_namespace = in_namespace.take_while(|((namespace, ..), _)| *namespace == name.namespace);
+    let in_namespace = in_namespace.take_while(|((namespace, ..), _)| *namespace == name.namespace);
     let brings_pods = |(key, after): (&WorkloadKey, &Workload)| {
         after.is_selected_by(selector)
             && !matches!(after.kind.as_str(), "Job" | "CronJob")
             && after.replicas.or_else(|| before(key)?.replicas) != Some(0)
     };
-    if in_namespace.any(brings_pods) {
+    let brought: Vec<_> = in_namespace.filter(|&workload| brings_pods(workload)).collect();
+
+    // A pod may listen on a number that it does not declare, but a name must be declared.
+    let (live_target, retargeting) =
+        (&live.port(*port)?.target, filed.and_then(|it| Some((it.service.port(*port)?, it))));
+    let (target, location) = match retargeting.filter(|(new, _)| new.target != *live_target) {
+        Some((new, filed)) => (&new.target, Some(&filed.location)),
+        None => (live_target, brought.first().and_then(|(key, _)| changes.locations.get(*key))),
+    };
+    let kept = pods.iter().filter(|it| brought.iter().all(|(key, _)| **key != it.owner)).map(|it| &it.pod);
+    let mut next = brought.iter().map(|(_, workload)| *workload).chain(kept).peekable();
+    if matches!(target, TargetPort::Name(_)) && next.peek().is_some() && !next.any(|it| it.declares(target)) {
+        return Some((Change::TargetPort(target.clone()), location?));
+    } else if !brought.is_empty() {
         return None;
     }
     let ends = |pod: &LivePod| {
@@ -81,7 +94,7 @@ fn change_of(pod: &LivePod, before: &Workload, after: &Workload, selector: &Labe
     if after.is_scaled_to_zero() {
         return Some(Change::ScaledToZero(before.clone()));
     }
-    let next = Workload { labels: pod.labels.clone(), ..after.clone() }.relabelled(&before.labels, &after.labels);
+    let next = pod.pod.relabelled(&before.labels, &after.labels);
     // A template without labels is a patch.
     let stays = after.labels.is_empty() || next.is_selected_by(selector);
     (!stays).then(|| Change::Relabelled(before.clone()))

@@ -35,10 +35,12 @@ fn a_file_that_breaks_a_reference_in_the_cluster_is_reported() {
     let reselecting = with(&service, "/spec/selector", json!({"app": "next"}));
     let stopped = with(&deployment, "/spec/replicas", json!(0));
     let relabelled = with(&deployment, "/spec/template/metadata/labels", json!({"app": "next"}));
+    let misnamed = with(&service, "/spec/ports/0/targetPort", json!("tls"));
     let successor = with(&deployment, "/metadata/name", json!("hook-2"));
     for (objects, line, words) in [
         ([&deployment, &moved], 3, "removes port 443 from Service shop/hook"),
         ([&reselecting, &deployment], 1, "(app=next) matches no ready pod"),
+        ([&misnamed, &deployment], 1, "declares its targetPort tls"),
         ([&service, &stopped], 3, "scales Deployment hook, the last workload behind Service shop/hook, to zero"),
         ([&relabelled, &service], 1, "the new pod labels of Deployment hook"),
     ] {
@@ -51,6 +53,8 @@ fn a_file_that_breaks_a_reference_in_the_cluster_is_reported() {
         assert_contains(&report["findings"][0]["message"].to_string(), "will fail: creating or updating any ConfigMap");
     }
     lint(&[&stopped]).exits(1);
+    lint(&[&misnamed]).exits(1);
+    lint(&[&with(&misnamed, "/spec/ports/0/targetPort", json!("https"))]).success();
 
     let retargeted = Kind::Validating.object("shop", &target.clone().port(8443));
     let unconverted = with(&crd, "/spec/conversion", json!({"strategy": "None"}));

@@ -32,7 +32,7 @@ pub struct Before {
 }
 
 pub struct LivePod {
-    pub labels: Labels,
+    pub pod: Workload,
     /// Its Deployment, StatefulSet or DaemonSet, or else the pod itself.
     pub owner: WorkloadKey,
 }
@@ -110,7 +110,7 @@ fn live_pod(object: &WorkloadObject, Plain { metadata }: &Plain) -> Option<LiveP
             ("Deployment".into(), name)
         }
         Some(owner) => (owner.kind.clone(), owner.name.clone()),
-        None => (pod.kind, pod.name),
+        None => (pod.kind.clone(), pod.name.clone()),
     };
-    Some(LivePod { labels: pod.labels, owner: (pod.namespace, kind, name) })
+    Some(LivePod { owner: (pod.namespace.clone(), kind, name), pod })
 }

@@ -11,6 +11,8 @@ use crate::judge::{Callee, Clock, Period, Tally};
 
 /// Without a call, nothing shows a repair. So a failure counts only for this long.
 const FORGET: SignedDuration = SignedDuration::from_mins(15);
+/// Two failures of a webhook that is rarely called may well be unrelated.
+const MIN_FAILURES: u64 = 3;
 /// A restarted API server counts as a new one. The one that was read longest ago makes room.
 const MAX_API_SERVERS: usize = 6;
 
@@ -36,6 +38,7 @@ struct Streak {
     latest: (Tally, SignedDuration),
     /// Only a failure after this time shows that calls keep failing.
     proof_from: Timestamp,
+    failures: u64,
     keeps_failing: bool,
 }
 
@@ -62,7 +65,8 @@ impl CallHistory {
                     let proof_from = now + (grace - self.interval).max(SignedDuration::ZERO);
                     let new = || Streak { first_seen: now, proof_from, ..Streak::default() };
                     let streak = server.streaks.entry(callee.clone()).or_insert_with(new);
-                    streak.keeps_failing |= before.read_at >= streak.proof_from;
+                    streak.failures = streak.failures.saturating_add(recent.counts.failed);
+                    streak.keeps_failing |= before.read_at >= streak.proof_from && streak.failures >= MIN_FAILURES;
                     (streak.last_seen, streak.latest) = (now, (recent, now.duration_since(before.read_at)));
                 } else if recent.counts.answered > 0 {
                     let was_failing = server.streaks.remove(callee).is_some_and(|streak| streak.keeps_failing);

@@ -28,7 +28,7 @@ use crate::cluster::{Api, CallCounters, Health};
 use crate::evidence::cache::Cache;
 use crate::guard::Leadership;
 use crate::guard::metrics::Metrics;
-use crate::judge::{Backend, Clock};
+use crate::judge::{Backend, Check, Clock};
 
 const TICK: Duration = Duration::from_secs(1);
 /// Certificates expire with no change in the cluster.
@@ -101,6 +101,9 @@ impl Audit {
         let (check, subject, service) = (finding.check.id(), &finding.subject, &finding.backend.service);
         let (kind, name, webhook) = (subject.kind.name(), &subject.name, subject.webhook.as_deref());
         let message = match reason {
+            Reason::Repaired if matches!(finding.check, Check::TlsMismatch | Check::CertExpiring) => {
+                format!("{check}: {subject}: no pod that undangle can check has this problem any more.")
+            }
             Reason::Repaired => format!("{check}: {subject}: this problem is no longer found."),
             _ => finding.to_string(),
         };

@@ -98,7 +98,8 @@ fn the_event_comes_after_the_grace_and_within_two_more_minutes() {
 fn old_failures_a_rollout_and_a_rare_failure_raise_nothing() {
     let then_no_calls = World { call: Box::new(|_, now| (now < 200).then_some(now < 100)), ..failing(0..0) };
     let rare = World { call: Box::new(|_, now| Some(now % 170 != 0)), ..failing(0..0) };
-    for world in [failing(-HOUR..0), failing(100..100 + GRACE - INTERVAL), then_no_calls, rare] {
+    let twice = World { call: Box::new(|_, now| [100, 700].contains(&now).then_some(false)), ..failing(0..0) };
+    for world in [failing(-HOUR..0), failing(100..100 + GRACE - INTERVAL), then_no_calls, rare, twice] {
         assert_eq!(world.events(), []);
     }
 }

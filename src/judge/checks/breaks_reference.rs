@@ -28,7 +28,7 @@ pub enum Change {
     PortRemoved,
     /// The Service's new selector, which matches no ready pod.
     Selector(Labels),
-    /// The port's new target, which no pod declares.
+    /// The port's target, which no pod declares any more.
     TargetPort(TargetPort),
     /// Only `impact` asks about these two. At admission they are `service-in-use`.
     ServiceDeleted,
@@ -109,7 +109,7 @@ impl Loss {
                     TargetPort::Number(number) => number.to_string(),
                     TargetPort::Name(name) => text::name(name),
                 };
-                format!("the new targetPort {target} of Service {service} is not a port of its pods")
+                format!("after this change no pod behind Service {service} declares its targetPort {target}")
             }
             Change::Selector(selector) => {
                 let selector = text::printable(&selector_text(selector));

@@ -19,32 +19,31 @@ pub(super) const CHECK: Definition = Definition {
 
 fn test(route: &Route) -> Option<Finding> {
     let (FailedCalls { tally, period, .. }, rivals) = unexplained(route)?;
-    let (what, since, hint) = match *period {
-        Period::Recent { failing_since, .. } => ("are failing", failing_since, None),
+    let (what, since, afterwards) = match *period {
+        Period::Recent { failing_since, .. } => ("are failing", failing_since, ""),
         // Totals prove that the last call failed only if every call did.
         Period::SinceStart(_) if tally.counts.answered == 0 && tally.may_be_the_handler() => {
-            ("have all failed", None, Some("If it has been repaired since, the next successful call clears this."))
+            ("have all failed", None, " After a repair, the next successful call clears this.")
         }
         Period::SinceStart(_) => return None,
     };
     // The figures are not in the cause, because the audit sends a new Event when a cause changes.
     let cause = format!("the API server's calls to Service {} {what}", route.name);
-    let finding = route.finding(Check::CallsFailing, cause, advice(tally));
+    let finding = route.finding(Check::CallsFailing, cause, [advice(tally), afterwards].concat());
     let detail = Some(Detail::Explains(figures(tally, *period)));
-    let mut finding = Finding { since, detail, hint: hint.map(Into::into), ..finding };
+    let mut finding = Finding { since, detail, ..finding };
     if tally.mostly_times_out() {
         // The audit does not know `timeoutSeconds`.
         let mean = Duration::from_secs(tally.time.as_secs() / tally.counts.calls.max(1)).max(SHORT_TIMEOUT);
         finding = unreachable::hanging_for(route.scope().map_or(mean, |scope| scope.timeout), finding);
     }
     if let Some(rival) = rivals.first() {
+        let Subject { kind, name, .. } = &rival.subject;
         let cause = format!(
-            "the API server's calls to a webhook of this name {what}, and it does not record whether that is this one \
-             or the one in {} {}",
-            rival.subject.kind,
-            text::name(&rival.subject.name)
+            "the API server's calls to this webhook, or to the one of the same name in {kind} {}, {what}",
+            text::name(name)
         );
-        let effect = format!("it may be that {}", finding.effect);
+        let effect = format!("if it is this one, {}", finding.effect);
         return Some(Finding { cause, ..finding.risk(effect) });
     }
     let some = if tally.counts.answered > 0 { "at times " } else { "" };
@@ -79,7 +78,7 @@ fn figures(tally: &Tally, period: Period) -> String {
     let Counts { calls, failed, failed_open, .. } = tally.counts;
     let when = match period {
         Period::SinceStart(start) => format!("since the API server started at {start:.0}"),
-        Period::Recent { length, .. } => format!("within {} s", length.as_secs().max(1)),
+        Period::Recent { length, .. } => format!("in the last {} s", length.as_secs().max(1)),
     };
     let how = match tally.usual_status() {
         Some(status) => format!(", with status {status}"),
@@ -120,7 +119,8 @@ fn unchecked(route: &Route) -> Option<Unchecked> {
         _ => {
             // Nearly every webhook of a long-running cluster has lost a few calls.
             let tally = &route.evidence.failed_calls.get(&subject)?.tally;
-            undated(route).filter(|_| tally.may_be_the_handler() && tally.counts.failed >= tally.counts.calls / 10)?
+            let is_frequent = tally.may_be_the_handler() && tally.counts.failed >= tally.counts.calls / 10;
+            undated(route).filter(|_| is_frequent || tally.counts.answered == 0)?
         }
     };
     Some(Unchecked { url: None, ..route.unchecked(Check::CallsFailing, reason, Gap::Minor) })

@@ -93,7 +93,7 @@ fn of_a_backend_that_comes_up(cluster: &Cluster) {
         .start_with(&backend.authority.issue_valid(&target.dns_name(), lab::days_from_now(-2)..lab::days_from_now(-1)));
     explained("x509: certificate has expired or is not yet valid", &["tls-mismatch"]);
     backend.start();
-    says(why_of(cluster, early).success(), &["not ready then", "No broken webhook", "undangle wait"]);
+    says(why_of(cluster, early).success(), &["not ready then", "Nothing is known to be broken now", "undangle wait"]);
 }
 
 fn of_an_empty_bundle(cluster: &Cluster) {

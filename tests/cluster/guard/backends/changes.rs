@@ -48,8 +48,8 @@ fn a_change_that_takes_the_last_backend_gets_a_warning_and_a_healthy_one_none() 
     warns("set selector service hook app=green", &["matches no ready pod"]);
     let target_port =
         |to| format!(r#"patch service hook -p={{"spec":{{"ports":[{{"port":443,"targetPort":{to}}}]}}}}"#);
-    warns(&target_port("1234"), &["the new targetPort 1234 of Service shop/hook"]);
-    warns(&target_port(r#""tls""#), &["the new targetPort tls of Service shop/hook"]);
+    warns(&target_port("1234"), &["Service shop/hook declares its targetPort 1234"]);
+    warns(&target_port(r#""tls""#), &["Service shop/hook declares its targetPort tls"]);
     warns("delete deployment hook", &["deletes Deployment hook, the last workload behind Service shop/hook", fails]);
     warns("scale deployment hook --replicas=0", &["scales Deployment hook", fails]);
     warns(r#"patch deployment hook -p={"spec":{"replicas":0}}"#, &["scales Deployment hook"]);
