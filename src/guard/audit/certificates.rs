@@ -36,6 +36,10 @@ pub struct Seen {
     chains: Arc<Vec<Presented>>,
     checked: usize,
     unchecked: usize,
+    /// The pods that were tried in vain.
+    unreached: Vec<String>,
+    /// One of those served a chain that the visit before this one kept.
+    lost_a_pod: bool,
 }
 
 impl Seen {
@@ -53,9 +57,10 @@ pub struct Certificates(HashMap<Backend, Seen>);
 
 impl Certificates {
     pub fn add(&mut self, backend: Backend, mut seen: Seen) {
-        self.0.remove(&backend);
+        let before = self.0.remove(&backend).unwrap_or_default();
+        seen.lost_a_pod = before.chains.iter().any(|presented| seen.unreached.contains(&presented.pod));
         if self.0.values().chain([&seen]).map(Seen::bytes).sum::<usize>() > TOTAL_BYTES {
-            seen = Seen { unchecked: seen.checked + seen.unchecked, ..Seen::default() };
+            seen = Seen { chains: Arc::default(), checked: 0, unchecked: seen.checked + seen.unchecked, ..seen };
         }
         self.0.insert(backend, seen);
     }
@@ -63,6 +68,10 @@ impl Certificates {
     /// A backend that has lost its pods keeps its certificates until the next visit, so that a restart is no repair.
     pub fn keep_only(&mut self, is_wanted: impl Fn(&Backend) -> bool) {
         self.0.retain(|backend, _| is_wanted(backend));
+    }
+
+    pub fn has_lost_a_pod(&self, backend: &Backend) -> bool {
+        self.0.get(backend).is_some_and(|seen| seen.lost_a_pod)
     }
 
     pub fn chains(&self) -> HashMap<Backend, Arc<Vec<Presented>>> {
@@ -106,7 +115,7 @@ impl Audit {
     async fn visit(&self, Backend { service, .. }: &Backend, port_name: &str) -> Option<Seen> {
         let servers = self.api.servers(service, port_name).await;
         let servers = servers.inspect_err(|error| tracing::debug!(%service, %error, "cannot list endpoints")).ok()?;
-        let (mut chains, mut checked) = (Vec::<Presented>::new(), 0);
+        let (mut chains, mut checked, mut unreached) = (Vec::<Presented>::new(), 0, Vec::new());
         for (place, server) in servers.iter().take(Probe::MAX_PODS).enumerate() {
             if place > 0 {
                 sleep(PAUSE).await;
@@ -119,9 +128,10 @@ impl Audit {
                 failed => {
                     let error = failed.err().unwrap_or_else(|| "its certificate chain is too long".into());
                     tracing::debug!(%service, pod = server.pod, error, "a pod's certificate is unchecked");
+                    unreached.push(server.pod.clone());
                 }
             }
         }
-        Some(Seen { chains: chains.into(), checked, unchecked: servers.len() - checked })
+        Some(Seen { chains: chains.into(), checked, unchecked: servers.len() - checked, unreached, lost_a_pod: false })
     }
 }

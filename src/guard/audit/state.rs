@@ -1,6 +1,6 @@
 //! All that the audit remembers, and the findings that follow from it and the cache. Pure.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -39,12 +39,19 @@ impl State {
             }
         }
         self.tracker.update(found, clock);
-        let all = self.tracker.all().chain(&silenced);
+        let (all, mut explained) = (self.tracker.all().chain(&silenced), HashSet::new());
         for cause in all.filter(|finding| finding.calls_fail && finding.check.can_explain_failed_calls()) {
             if let Some(callee) = Callee::of(&cause.subject) {
                 self.calls.explain(&callee, cause.grace != Some(Grace::Starting), clock.now);
+                explained.insert(callee);
             }
         }
+        self.tracker.withhold_repairs(|finding| match finding.check {
+            // The failures of a broken webhook hide those of another with the same name.
+            Check::CallsFailing => Callee::of(&finding.subject).is_some_and(|callee| explained.contains(&callee)),
+            Check::TlsMismatch | Check::CertExpiring => self.certificates.has_lost_a_pod(&finding.backend),
+            _ => false,
+        });
     }
 
     /// The backends that have ready endpoints, and whose certificates the API server verifies.

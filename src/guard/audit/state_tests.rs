@@ -9,7 +9,7 @@ use super::options::DEFAULT_INTERVAL;
 use super::state::State;
 use super::{Observation, TICK};
 use crate::cluster::{CallCounters, CallStats};
-use crate::judge::Check::{CallsFailing, NoEndpoints};
+use crate::judge::Check::{CallsFailing, NoEndpoints, ServiceMissing};
 use crate::judge::*;
 
 const HOUR: i64 = 3600;
@@ -23,12 +23,20 @@ struct World {
     /// The start of the API server that answers a reading.
     read_from: fn(i64) -> i64,
     unready: Range<i64>,
+    /// From when a webhook of the same name, whose Service is missing, exists.
+    namesake_from: i64,
     /// When the counters go back to zero.
     reset: i64,
 }
 
 fn failing(during: Range<i64>) -> World {
-    World { call: Box::new(move |_, now| Some(!during.contains(&now))), read_from: |_| -HOUR, unready: 0..0, reset: -1 }
+    World {
+        call: Box::new(move |_, now| Some(!during.contains(&now))),
+        read_from: |_| -HOUR,
+        unready: 0..0,
+        namesake_from: HOUR,
+        reset: -1,
+    }
 }
 
 fn time(second: i64) -> Timestamp {
@@ -71,7 +79,14 @@ impl World {
             false => Endpoints::Ready,
         };
         let service = Service { ports: vec![Port { endpoints, ..sample::port() }], ..sample::service() };
-        Evidence { referrers: vec![sample::referrer()], ..sample::evidence(&service, &[]) }
+        let mut evidence = Evidence { referrers: vec![sample::referrer()], ..sample::evidence(&service, &[]) };
+        if now >= self.namesake_from {
+            let backend = Backend { service: ServiceName::new("shop", "gone"), port: 443 };
+            evidence.services.insert(backend.service.clone(), Known::Missing);
+            let references = vec![Reference { backend, ..sample::reference() }];
+            evidence.referrers.push(Referrer { name: "other".into(), references, ..sample::referrer() });
+        }
+        evidence
     }
 
     /// When the one finding was reported, and when it was cleared.
@@ -142,4 +157,11 @@ fn failures_that_another_finding_explains_are_not_reported_during_it_or_after_it
     assert!(World { unready: 800..830, ..failing(100..2000) }.reported(CallsFailing).1 >= 2000);
     let events = World { unready: 800..2000, ..failing(100..2000) }.events();
     assert_eq!(events[1..], [(800 + GRACE, Dangling, NoEndpoints), (2000, Repaired, NoEndpoints)]);
+}
+
+#[test]
+fn a_broken_webhook_of_the_same_name_is_no_repair() {
+    let events = World { namesake_from: 800, ..failing(100..HOUR) }.events();
+    let events = Vec::from_iter(events.into_iter().map(|(_, reason, check)| (reason, check)));
+    assert_eq!(events, [(Dangling, CallsFailing), (Dangling, ServiceMissing)]);
 }

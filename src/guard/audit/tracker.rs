@@ -106,6 +106,11 @@ impl Tracker {
         }
     }
 
+    /// A finding that went only because it can no longer be checked gets no `Repaired` Event.
+    pub fn withhold_repairs(&mut self, is_unchecked: impl Fn(&Finding) -> bool) {
+        self.repaired.retain(|entry| !is_unchecked(&entry.finding));
+    }
+
     pub fn apply_grace(&mut self, clock: Clock) {
         self.open.values_mut().for_each(|entry| entry.finding.apply_grace(clock));
     }

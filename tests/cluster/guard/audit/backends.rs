@@ -145,6 +145,14 @@ fn bad_certificates_are_reported_and_a_pod_that_cannot_be_reached_is_not() {
         assert!(backend.connections() > 0 && backend.requests() == 0, "only handshakes are sent");
     }
     assert_eq!(total(&node, "undangle_call_counters_readable", &[]), 0.0, "the counters are not read");
+
+    // Losing sight of a pod is no repair. The next finding shows that the Events before it have been sent.
+    expiring.stop();
+    lab::wait_for("its finding to end", || total(&node, "undangle_dangling_references", &[]) == 0.0);
+    cluster.set_ready(&walled.target, false);
+    let dangling = [&mismatched[..], &["cert-expiring expiring", "no-endpoints walled"]].concat();
+    wait_events(cluster, "Dangling", &dangling, || ());
+    wait_events(cluster, "Repaired", &mismatched, || ());
 }
 
 /// One address for all API servers, which take turns to answer `/metrics`.
