@@ -67,7 +67,6 @@ fn loss<'a>(
     };
     let brought: Vec<_> = in_namespace.filter(|&workload| brings_pods(workload)).collect();
 
-    // A pod may listen on a number that it does not declare, but a name must be declared.
     let (live_target, retargeting) =
         (&live.port(*port)?.target, filed.and_then(|it| Some((it.service.port(*port)?, it))));
     let (target, location) = match retargeting.filter(|(new, _)| new.target != *live_target) {
@@ -75,8 +74,8 @@ fn loss<'a>(
         None => (live_target, brought.first().and_then(|(key, _)| changes.locations.get(*key))),
     };
     let kept = pods.iter().filter(|it| brought.iter().all(|(key, _)| **key != it.owner)).map(|it| &it.pod);
-    let mut next = brought.iter().map(|(_, workload)| *workload).chain(kept).peekable();
-    if matches!(target, TargetPort::Name(_)) && next.peek().is_some() && !next.any(|it| it.declares(target)) {
+    let next = Vec::from_iter(brought.iter().map(|(_, workload)| *workload).chain(kept));
+    if Workload::lose_target([live_target, target], [&Vec::from_iter(pods.iter().map(|it| &it.pod)), &next]) {
         return Some((Change::TargetPort(target.clone()), location?));
     } else if !brought.is_empty() {
         return None;

@@ -105,6 +105,19 @@ impl Workload {
         })
     }
 
+    /// Whether no pod is left on a Service port, when its `targetPort` and its pods change as `[before, after]`.
+    ///
+    /// A pod may listen on a number that it does not declare. So a number counts only if the old one was declared, and
+    /// the Service or the pods move to another.
+    pub fn lose_target([old, new]: [&TargetPort; 2], [before, after]: [&[&Self]; 2]) -> bool {
+        let declare = |pods: &[&Self], target: &TargetPort| pods.iter().any(|pod| pod.declares(target));
+        let mut ports = after.iter().flat_map(|pod| &pod.ports);
+        let moves = old != new || ports.any(|port| !declare(before, &TargetPort::Number(port.number)));
+        !after.is_empty()
+            && !declare(after, new)
+            && (matches!(new, TargetPort::Name(_)) || declare(before, old) && moves)
+    }
+
     /// The number that a Service's `targetPort` stands for in its pods.
     pub fn port(&self, target: &TargetPort) -> Option<u16> {
         match target {

@@ -36,11 +36,15 @@ fn a_file_that_breaks_a_reference_in_the_cluster_is_reported() {
     let stopped = with(&deployment, "/spec/replicas", json!(0));
     let relabelled = with(&deployment, "/spec/template/metadata/labels", json!({"app": "next"}));
     let misnamed = with(&service, "/spec/ports/0/targetPort", json!("tls"));
+    let misnumbered = with(&service, "/spec/ports/0/targetPort", json!(1234));
+    let renumbered = with(&deployment, "/spec/template/spec/containers/0/ports/0/containerPort", json!(1234));
     let successor = with(&deployment, "/metadata/name", json!("hook-2"));
     for (objects, line, words) in [
         ([&deployment, &moved], 3, "removes port 443 from Service shop/hook"),
         ([&reselecting, &deployment], 1, "(app=next) matches no ready pod"),
         ([&misnamed, &deployment], 1, "declares its targetPort tls"),
+        ([&misnumbered, &deployment], 1, "declares its targetPort 1234"),
+        ([&service, &renumbered], 3, "declares its targetPort"),
         ([&service, &stopped], 3, "scales Deployment hook, the last workload behind Service shop/hook, to zero"),
         ([&relabelled, &service], 1, "the new pod labels of Deployment hook"),
     ] {
@@ -62,6 +66,7 @@ fn a_file_that_breaks_a_reference_in_the_cluster_is_reported() {
         (&[&service, &deployment][..], 3),
         (&[&reselecting, &relabelled], 3),
         (&[&stopped, &successor], 3),
+        (&[&misnumbered, &renumbered], 3),
         (&[&moved, &retargeted, &unconverted], 2),
         (&[&with(&objects::deployment(&Target::new("shop", "web")), "/spec/replicas", json!(0))], 0),
     ] {

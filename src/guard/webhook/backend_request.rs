@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::cluster::Meta;
-use crate::evidence::objects::{Labelled, ServiceObject};
+use crate::evidence::objects::{ServiceObject, WorkloadObject};
 use crate::judge::{BackendWrite, InstalledBy, WorkloadEdit, WorkloadKind};
 
 #[derive(Debug)]
@@ -64,14 +64,15 @@ impl BackendRequest {
 
     /// `None` for a Scale to more than zero.
     pub(super) fn update(kind: WorkloadKind, old: Scalable, Scalable { metadata, spec }: Scalable) -> Option<Self> {
-        let labels = |template: &RawValue| Some(serde_json::from_str::<Labelled>(template.get()).ok()?.metadata.labels);
+        let pods =
+            |template: &RawValue| serde_json::from_str::<WorkloadObject>(template.get()).ok()?.workload(kind.name());
         let edit = match (spec.replicas, spec.template) {
             // A Scale leaves out a zero.
             (Some(0), _) | (None, None) => WorkloadEdit::ScaleToZero,
             (_, template) => {
                 let (old, new) = old.spec.template.zip(template)?;
                 let recreates_pods = spec.strategy.r#type == "Recreate" && old.get() != new.get();
-                WorkloadEdit::Template { old_labels: labels(&old)?, labels: labels(&new)?, recreates_pods }
+                WorkloadEdit::Template { old: pods(&old)?.into(), new: pods(&new)?.into(), recreates_pods }
             }
         };
         Some(Self::new(&metadata, BackendWrite::Workload { kind, name: metadata.name.clone(), edit }))

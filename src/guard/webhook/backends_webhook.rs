@@ -25,6 +25,8 @@ const CAN_REMOVE_A_BACKEND: &str = "request.operation == 'CREATE' || (\
     : request.kind.kind == 'Scale' ? !has(object.spec) || !has(object.spec.replicas) || object.spec.replicas == 0 \
     : has(object.spec.replicas) && object.spec.replicas == 0 \
     || object.spec.template.metadata.labels != oldObject.spec.template.metadata.labels \
+    || object.spec.template.spec.containers.filter(c, has(c.ports)).map(c, c.ports) \
+        != oldObject.spec.template.spec.containers.filter(c, has(c.ports)).map(c, c.ports) \
     || has(object.spec.strategy) && object.spec.strategy.type == 'Recreate' && object.spec.template != oldObject.spec.template)";
 
 /// Its own fields, or `None` if there is no backend.

@@ -17,7 +17,7 @@ pub enum BackendWrite {
 pub enum WorkloadEdit {
     Delete,
     ScaleToZero,
-    Template { old_labels: Labels, labels: Labels, recreates_pods: bool },
+    Template { old: Box<Workload>, new: Box<Workload>, recreates_pods: bool },
 }
 
 /// A Service, and what serves it now.
@@ -79,7 +79,8 @@ impl BackendWrite {
             }
             Self::Workload { kind, name, edit } => {
                 let is_last = pods.iter().all(|pod| pod.belongs_to(*kind, name));
-                edit.change(pods[0].workload.as_deref().filter(|_| is_last)?.clone(), &serving.service.selector)?
+                let workload = pods[0].workload.as_deref().filter(|_| is_last)?.clone();
+                edit.change(workload, &serving.service.selector, &old.target)?
             }
             Self::Eviction { pod: name } => {
                 let pod = pod_named(&pods, name)?;
@@ -102,12 +103,13 @@ fn pod_named(pods: &[&ReadyPod], name: &str) -> Option<Workload> {
 
 impl WorkloadEdit {
     /// `workload` has the labels of one of its pods.
-    fn change(&self, workload: Workload, selector: &Labels) -> Option<Change> {
+    fn change(&self, workload: Workload, selector: &Labels, target: &TargetPort) -> Option<Change> {
         match self {
             Self::Delete => Some(Change::Deleted(workload)),
             Self::ScaleToZero => Some(Change::ScaledToZero(workload)),
-            Self::Template { old_labels, labels, recreates_pods } => match workload.relabelled(old_labels, labels) {
+            Self::Template { old, new, recreates_pods } => match workload.relabelled(&old.labels, &new.labels) {
                 after if !after.is_selected_by(selector) => Some(Change::Relabelled(workload)),
+                _ if Workload::lose_target([target; 2], [&[old], &[new]]) => Some(Change::TargetPort(target.clone())),
                 after => recreates_pods.then_some(Change::Restarted(after)),
             },
         }
@@ -124,13 +126,10 @@ impl ServingPods {
     fn service_change(&self, new: &Service, old: &Port) -> Option<Change> {
         // ExternalName Services are not judged.
         let Some(port) = new.port(old.number) else { return (!new.external).then_some(Change::PortRemoved) };
-        let next = self.selected_next.as_ref().filter(|_| !new.external)?;
-        let is_declared = |target| next.iter().any(|pod| pod.declares(target));
-        // A pod may listen on a number that it does not declare.
-        let must_be_declared = matches!(port.target, TargetPort::Name(_)) || is_declared(&old.target);
+        let next = Vec::from_iter(self.selected_next.as_ref().filter(|_| !new.external)?);
         match next.is_empty() {
             true => (new.selector != self.service.selector).then(|| Change::Selector(new.selector.clone())),
-            false => (port.target != old.target && must_be_declared && !is_declared(&port.target))
+            false => (port.target != old.target && Workload::lose_target([&old.target, &port.target], [&next; 2]))
                 .then(|| Change::TargetPort(port.target.clone())),
         }
     }

@@ -238,7 +238,7 @@ fn a_deletion_is_a_notice_only_within_one_release() {
 
 #[test]
 fn a_notice_has_at_most_200_characters_whatever_the_names() {
-    let checks = [Check::ServiceMissing, Check::NoEndpoints, Check::ServiceInUse];
+    let checks = [Check::ServiceMissing, Check::NoEndpoints, Check::ServiceInUse, Check::BreaksReference];
     for (check, length) in checks.into_iter().flat_map(|check| (1..=63).map(move |n| (check, n))) {
         let mut verdict = Scene::with(|s| s.aim(&"n".repeat(length), &"s".repeat(63))).verdict();
         (verdict.finding.check, verdict.shown) = (check, Shown::Notice);

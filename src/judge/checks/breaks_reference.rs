@@ -92,6 +92,7 @@ fn test(route: &Route) -> Option<Finding> {
         Change::Restarted(_) if !loss.is_permanent(route.evidence) => return None,
         Change::Restarted(_) => "Use a rolling update, or exclude the backend's namespace from that webhook.",
         Change::Evicted(_) | Change::Drained(..) => "Start a replica on another node first.",
+        Change::TargetPort(_) => "If you are moving both the Service and its pods to a new port, this is expected.",
         _ => "If you mean to retire the backend, change or remove the reference first.",
     };
     let finding = route.finding(Check::BreaksReference, loss.cause(), advice);
@@ -151,6 +152,7 @@ impl Loss {
                 "No Deployment, StatefulSet or DaemonSet will replace this pod.".into()
             }
             Change::Evicted(_) | Change::Drained(..) => "The backend comes back when a new pod is ready.".into(),
+            Change::TargetPort(_) => "The backend comes back when a ready pod has the Service's targetPort.".into(),
             _ => "The backend comes back if you undo this change.".into(),
         })
     }

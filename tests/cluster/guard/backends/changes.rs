@@ -50,6 +50,12 @@ fn a_change_that_takes_the_last_backend_gets_a_warning_and_a_healthy_one_none() 
         |to| format!(r#"patch service hook -p={{"spec":{{"ports":[{{"port":443,"targetPort":{to}}}]}}}}"#);
     warns(&target_port("1234"), &["Service shop/hook declares its targetPort 1234"]);
     warns(&target_port(r#""tls""#), &["Service shop/hook declares its targetPort tls"]);
+    let container_port = |port: &str| {
+        format!(
+            r#"patch deployment hook --type=json -p=[{{"op":"replace","path":"/spec/template/spec/containers/0/ports","value":[{port}]}}]"#
+        )
+    };
+    warns(&container_port(r#"{"name":"https","containerPort":1234}"#), &["Service shop/hook declares its targetPort"]);
     warns("delete deployment hook", &["deletes Deployment hook, the last workload behind Service shop/hook", fails]);
     warns("scale deployment hook --replicas=0", &["scales Deployment hook", fails]);
     warns(r#"patch deployment hook -p={"spec":{"replicas":0}}"#, &["scales Deployment hook"]);
@@ -69,6 +75,7 @@ fn a_change_that_takes_the_last_backend_gets_a_warning_and_a_healthy_one_none() 
     is_quiet(r#"patch service hook -p={"spec":{"ports":[{"name":"more","port":9443}]}}"#);
     is_quiet(r#"patch deployment hook -p={"spec":{"template":{"metadata":{"labels":{"version":"2"}}}}}"#);
     is_quiet(&target_port(r#""https""#));
+    is_quiet(&container_port(""));
     is_quiet(&format!("patch deployment hook {RECREATE}"));
     is_quiet("delete deployment hook --cascade=orphan");
     is_quiet(&format!("delete pod {pod}"));
