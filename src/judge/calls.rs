@@ -79,6 +79,11 @@ impl Tally {
         self.counts.failed > 0 && self.counts.failed >= self.counts.calls.div_ceil(100)
     }
 
+    /// About one call in ten or more. Nearly every webhook of a long-running cluster has lost a few.
+    pub fn fails_often(&self) -> bool {
+        self.counts.failed >= self.counts.calls / 10
+    }
+
     /// The status with which most of the failed calls ended.
     pub fn usual_status(&self) -> Option<u16> {
         self.statuses.iter().find(|(_, count)| **count > self.counts.failed / 2).map(|(status, _)| *status)

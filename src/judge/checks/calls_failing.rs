@@ -117,10 +117,10 @@ fn unchecked(route: &Route) -> Option<Unchecked> {
     let reason = match &route.evidence.failed_calls_unread {
         Some((first, reason)) if *first == subject => reason.clone(),
         _ => {
-            // Nearly every webhook of a long-running cluster has lost a few calls.
             let tally = &route.evidence.failed_calls.get(&subject)?.tally;
-            let is_frequent = tally.may_be_the_handler() && tally.counts.failed >= tally.counts.calls / 10;
-            undated(route).filter(|_| is_frequent || tally.counts.answered == 0)?
+            let is_frequent = tally.may_be_the_handler() && tally.fails_often();
+            let clause = undated(route).filter(|_| is_frequent || tally.counts.answered == 0)?;
+            format!("{clause}; to find out, repeat a request and pipe its error into `undangle why -`")
         }
     };
     Some(Unchecked { url: None, ..route.unchecked(Check::CallsFailing, reason, Gap::Minor) })

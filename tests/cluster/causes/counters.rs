@@ -17,6 +17,7 @@ pub const SCENARIOS: &[fn(&Cluster)] = &[
     conversions_are_counted_by_crd,
     a_handler_that_never_answered,
     a_handler_that_worked_before,
+    a_handler_that_has_become_slow,
     two_webhooks_of_one_name,
 ];
 
@@ -114,6 +115,16 @@ fn a_handler_that_worked_before(cluster: &Cluster) {
     hook.backend.start();
     hook.wait_called();
     omits(while_writing(&hook, || hook.run("scan --fail-on warning")).success(), "calls-failing");
+}
+
+/// Each call takes longer to fail than the usual time between the two readings of `scan`.
+fn a_handler_that_has_become_slow(cluster: &Cluster) {
+    let mut hook = Manifest::new("slowed").install(cluster);
+    hook.wait_called();
+    Fault::SlowHandler.provoke(&mut hook);
+    finds(&while_writing(&hook, || hook.run("scan -o json")).exits(1), "error calls-failing", &["timing out"]);
+    // Other scenarios scan the whole cluster, and need not wait for this one's timeout.
+    hook.scale_to_zero();
 }
 
 fn two_webhooks_of_one_name(cluster: &Cluster) {

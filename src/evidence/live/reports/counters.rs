@@ -7,12 +7,14 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::sleep_until;
 
-use crate::cluster::{Api, Error, Reading};
+use crate::cluster::{Api, CallCounters, Error, Reading};
 use crate::evidence::live::{Candidates, Loader};
 use crate::judge::*;
 
 /// The least time between the two readings of `scan`.
 const SCAN_GAP: Duration = Duration::from_secs(1);
+/// A call that times out is counted only then, so the second reading waits for it, but not for longer than this.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Beside successes, fewer failures than this between two readings may be chance.
 const REPEATED: u64 = 3;
 
@@ -38,6 +40,7 @@ impl Loader {
         if subjects.is_empty() {
             return;
         }
+        let gap = gap.max(self.timeout_to_outlast(&subjects, &before).map_or(gap, |timeout| timeout + SCAN_GAP));
         let again = async {
             sleep_until(first.at + gap).await;
             // Another API server's counts cannot be compared.
@@ -59,6 +62,18 @@ impl Loader {
             let calls = FailedCalls { tally, period, namesakes: namesakes.of(&subject) };
             self.evidence.failed_calls.insert(subject, calls);
         }
+    }
+
+    /// The longest timeout among those that have worked before, and whose calls often time out.
+    fn timeout_to_outlast(&self, subjects: &[Subject], counters: &CallCounters) -> Option<Duration> {
+        let timeouts = self.evidence.references().filter_map(|(referrer, reference)| {
+            let subject = Some(referrer.subject(reference)).filter(|subject| subjects.contains(subject))?;
+            let tally = counters.tally(&Callee::of(&subject)?);
+            let scope = reference.webhook.as_ref().and_then(|name| referrer.scopes.get(name));
+            (tally.counts.answered > 0 && tally.mostly_times_out() && tally.fails_often())
+                .then(|| scope.map_or(LONGEST_TIMEOUT, |scope| scope.timeout.min(LONGEST_TIMEOUT)))
+        });
+        timeouts.max()
     }
 
     /// Those whose calls the API server counts, that could succeed, and that no annotation leaves out.
