@@ -6,7 +6,7 @@ use crate::guard::Install;
 use crate::guard::report::Report;
 use crate::render;
 
-/// Show the writes that enforce rejected or would have, to see whether it is safe in this cluster
+/// Show which writes the mode enforce would reject, to decide whether it is safe in this cluster
 ///
 /// It reads the record that an installed undangle keeps in every mode. The exit code is 1 if there are any such writes.
 #[derive(clap::Args)]

@@ -133,7 +133,9 @@ fn budget(protection: &Protection) -> String {
             "PodDisruptionBudgets {} cover the same pod, so the API server refuses to evict it and a drain fails.",
             Vec::from_iter(names.iter().map(|name| text::name(name))).join(" and ")
         ),
-        Protection::Unknown => "Its pods or their PodDisruptionBudgets could not be read.".into(),
+        Protection::Unknown => {
+            "Its pods or their PodDisruptionBudgets could not be read, or a budget has no status yet.".into()
+        }
         Protection::NoBudget => "No PodDisruptionBudget covers its pods.".into(),
         Protection::Allows(name) => format!("{} does not keep a drain from evicting its last pod.", named(name)),
         Protection::Refuses(name) => {

@@ -15,16 +15,20 @@ impl fmt::Display for Report {
         let mode = self.mode.map(|mode| format!(" (the mode is {} now)", mode.id())).unwrap_or_default();
         writeln!(f, "Since {}{mode}:", time(self.since))?;
         for (label, count) in [
-            ("Writes that enforce rejects", verdict.would_reject),
-            ("  that turned out healthy", verdict.healthy),
-            ("  that were really rejected", verdict.rejected),
-            ("  that are unconfirmed (never stored, so possibly forged)", verdict.unconfirmed),
+            ("Writes that enforce rejected or would have rejected", verdict.would_reject),
+            ("  turned out healthy", verdict.healthy),
+            (
+                "  were stored, and did not turn out healthy",
+                verdict.would_reject.saturating_sub(verdict.healthy).saturating_sub(verdict.unconfirmed),
+            ),
+            ("  are unconfirmed: undangle did not see them stored", verdict.unconfirmed),
+            ("Writes that were really rejected", verdict.rejected),
         ] {
-            writeln!(f, "  {label:<60}{count}")?;
+            writeln!(f, "  {label:<55}{count}")?;
         }
         let conclusion = match (verdict.healthy, verdict.exemptions.is_empty()) {
             (0, _) if verdict.would_reject == 0 => paint(style::GOOD, "enforce would have rejected no write."),
-            (0, _) => paint(style::GOOD, "enforce would have rejected no write that is known to be healthy."),
+            (0, _) => paint(style::GOOD, "None of these writes is known to have been healthy."),
             (_, true) => paint(style::GOOD, "The exemptions that you have now let all the healthy writes through."),
             (healthy, false) => {
                 let writes = counted(healthy as usize, "healthy write");

@@ -143,6 +143,7 @@ impl<'a> Lost<'a> {
         let mut covering = budgets.iter().filter(|budget| covered(budget) > 0);
         match covering.clone().find(|budget| budget.allowed.is_some_and(|allowed| allowed < covered(budget))) {
             Some(budget) => Protection::Refuses(budget.name.clone()),
+            None if covering.clone().any(|budget| budget.allowed.is_none()) => Protection::Unknown,
             None => covering.next().map_or(Protection::NoBudget, |budget| Protection::Allows(budget.name.clone())),
         }
     }

@@ -147,7 +147,7 @@ impl Way<'_> {
             reasons.push(match (lost.is_replaced(), lost.service_controller) {
                 (true, Some(owner)) => format!("It is down until the controller of {} restores it.", owner.title()),
                 (true, None) => "It is down until a new pod is ready.".into(),
-                (false, _) => "It stays down until you create the deleted objects again.".into(),
+                (false, _) => "It does not start by itself: you would have to create the deleted objects again.".into(),
             });
         }
         let needs = self.obstacles.iter().map(|(obstacle, _)| obstacle.webhook.clone()).collect();

@@ -106,10 +106,12 @@ impl Targets {
                 return Ok(());
             }
         }
-        let hint = |other: &String| format!("; a release of that name is in {0}, so pass -n {0}", text::name(other));
-        let hint = elsewhere.first().map(hint).unwrap_or_default();
         let kinds = "Service, workload, webhook configuration, CRD, APIService, or namespace or owner of a backend";
-        self.unseen.push((release.clone(), format!("found no object of {release} that is a {kinds}{hint}")));
+        let message = match elsewhere.first().map(|other| text::name(other)) {
+            Some(other) => format!("found no {release}; a release of that name is in {other}, so pass -n {other}"),
+            None => format!("found no object of {release} that is a {kinds}"),
+        };
+        self.unseen.push((release.clone(), message));
         Ok(())
     }
 }

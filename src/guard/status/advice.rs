@@ -38,7 +38,9 @@ impl Advisor<'_> {
     /// `has_led` if the Lease shows that undangle is installed under this name.
     pub fn no_leader(&self, has_led: bool) -> String {
         let advice = if has_led { format!("See {}.", self.kubectl("get pods")) } else { self.look_at_pods() };
-        format!("No undangle replica is the leader in this namespace. {advice}")
+        format!(
+            "No undangle replica is the leader in this namespace. That is normal for a few seconds after an install or upgrade. {advice}"
+        )
     }
 
     fn look_at_pods(&self) -> String {

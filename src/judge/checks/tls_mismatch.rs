@@ -4,6 +4,9 @@ use super::no_endpoints;
 use crate::judge::chain::{self, Fault};
 use crate::judge::*;
 
+/// Of the DNS names in a certificate.
+const NAMES_SHOWN: usize = 4;
+
 pub(super) const CHECK: Definition = Definition {
     id: "tls-mismatch",
     summary: "The API server cannot trust the backend's certificate",
@@ -58,7 +61,12 @@ fn describe(service: &ServiceName, fault: &Fault) -> (String, &'static str) {
     match fault {
         Fault::OtherNames(names) => {
             let host = text::name(&service.host());
-            let names = if names.is_empty() { "no DNS name".into() } else { text::name(&names.join(", ")) };
+            let shown = Vec::from_iter(names.iter().take(NAMES_SHOWN).map(|name| text::name(name))).join(", ");
+            let names = match names.len() {
+                0 => "no DNS name".into(),
+                1..=NAMES_SHOWN => shown,
+                all => format!("{shown} and {} more", all - NAMES_SHOWN),
+            };
             (format!("is for {names}, not for {host}"), "Issue one with that name among its subject alternative names.")
         }
         Fault::Expired(end) => (
@@ -110,4 +118,16 @@ fn unchecked(route: &Route) -> Option<Unchecked> {
     // With a certificate that it refuses, the API server gives up at once, which is no harm if the webhook fails open.
     let gap = if route.reference.fails_open { Gap::Minor } else { Gap::Partly };
     Some(route.unchecked(Check::TlsMismatch, reason, gap))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_list_of_names_is_cut_between_two_names() {
+        let names = Vec::from_iter((1..=6).map(|number| format!("webhook-{number}.a-long-namespace.svc")));
+        let (said, _) = describe(&ServiceName::new("shop", "hook"), &Fault::OtherNames(names));
+        assert!(said.ends_with("webhook-4.a-long-namespace.svc and 2 more, not for hook.shop.svc"), "{said}");
+    }
 }

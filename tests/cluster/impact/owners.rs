@@ -44,7 +44,7 @@ pub fn an_object_goes_with_its_last_owner(scene: &Scene) {
     assert_eq!(scene.lost(&["-n=owned", "deploy/other"], 0), json!([]));
     let both = scene.lost(&["-n=owned", "deploy/other", "deploy/hook"], 1);
     assert_eq!(both[0]["cause"], "the Service would be deleted");
-    assert_restart(&both[0], "yes", "until you create the deleted objects again");
+    assert_restart(&both[0], "yes", "you would have to create the deleted objects again");
 
     scene.own("owned", "validatingwebhookconfiguration/owned", &["ns/owned"]);
     let shown = scene.run(&["ns/owned"]).success().stdout;
