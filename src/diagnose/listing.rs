@@ -106,7 +106,7 @@ impl Row {
             Trust::Empty | Trust::Unchecked => Vec::new(),
         };
         let counters = details.and_then(|it| it.counters.as_ref().ok()).filter(|_| Callee::of(&subject).is_some());
-        let scope = reference.webhook.as_ref().and_then(|name| referrer.scopes.get(name));
+        let scope = referrer.scope(reference);
         Self {
             reference: reference.clone(),
             installed_by,

@@ -110,7 +110,7 @@ impl Report {
         let was_sought = |key: &FindingKey| key.label == self.label && !skipped.iter().any(|it| it.id() == key.check);
         let gone = baseline.findings().filter(|(key, _)| was_sought(key)).count();
         if gone > 0 && self.problems.is_empty() {
-            let advice = match self.files.is_some_and(|it| it.unrendered_charts + it.unrendered_kustomizations > 0) {
+            let advice = match self.files.is_some_and(|it| it.unrendered() > 0) {
                 true => {
                     "They may be in what was not rendered: if the baseline was written with --build, pass it here too."
                 }

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Installation, InstalledBy, Intercepts, Scopes, Sites, Subject, Unblocked, text};
+use super::{Check, Installation, InstalledBy, Intercepts, Scope, Scopes, Sites, Subject, Unblocked, text};
 
 /// The kinds of object that make the API server call a Service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -224,6 +224,11 @@ pub struct NotServed {
 }
 
 impl Referrer {
+    /// `None` unless the reference is a webhook's, and its rules were read.
+    pub fn scope(&self, reference: &Reference) -> Option<&Scope> {
+        self.scopes.get(reference.webhook.as_ref()?)
+    }
+
     /// That of the webhook of this name, or with `None` the only one of a CRD or an APIService.
     pub fn reference(&self, webhook: Option<&str>) -> Option<&Reference> {
         self.references.iter().find(|reference| reference.webhook.as_deref() == webhook)

@@ -24,7 +24,7 @@ pub(super) fn tally(reports: &[&Report]) -> String {
     let found = match findings(reports) {
         Some(found) => found,
         None if sum(|it| it.problems.len()) > 0 => "no findings in what could be read".into(),
-        None if sum(|it| it.files.map_or(0, |files| files.unrendered_kustomizations + files.unrendered_charts)) > 0 => {
+        None if sum(|it| it.files.map_or(0, |files| files.unrendered())) > 0 => {
             format!("no {}findings in what was checked", if sum(|it| it.baselined) > 0 { "new " } else { "" })
         }
         None if sum(|it| it.baselined) > 0 => paint(style::GOOD, "no new findings"),

@@ -123,7 +123,7 @@ impl Search<'_> {
 
     fn with_condition(&self, expression: &str) -> Vec<Suspect> {
         let suspect = |(referrer, reference): (&Referrer, &Reference)| {
-            let mut conditions = referrer.scopes.get(reference.webhook.as_ref()?)?.conditions.iter();
+            let mut conditions = referrer.scope(reference)?.conditions.iter();
             let name = text::name(&conditions.find(|it| flatten(&it.expression).trim() == expression.trim())?.name);
             let subject = referrer.subject(reference);
             let unknown = format!("it is the matchCondition {name} of {subject}, and undangle does not evaluate CEL");

@@ -127,7 +127,7 @@ impl Search<'_> {
     /// The webhooks and policies that could fail the request, or hold it up.
     pub(super) fn admission(&self, request: &Request, lead: &str) -> Vec<Suspect> {
         let suspect = |(referrer, reference): (&Referrer, &Reference)| {
-            let scope = referrer.scopes.get(reference.webhook.as_ref()?)?;
+            let scope = referrer.scope(reference)?;
             let suspect = self.webhook(referrer, reference, lead).if_it(scope.matches(request))?;
             let is_conditional = suspect.unsure.is_some() && !scope.conditions.is_empty();
             Some(Suspect { is_remote: suspect.is_remote || is_conditional, ..suspect })

@@ -38,6 +38,12 @@ pub struct Counts {
     pub is_empty: bool,
 }
 
+impl Counts {
+    pub fn unrendered(self) -> usize {
+        self.unrendered_kustomizations + self.unrendered_charts
+    }
+}
+
 /// Each search for a near miss looks at every Service, so only this many missing ones get one.
 const SEARCHES: usize = 100;
 

@@ -97,7 +97,7 @@ impl Loader {
     fn namespaces_for_selectors(&self) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
         for (referrer, reference) in self.evidence.references() {
-            let scope = reference.webhook.as_ref().and_then(|webhook| referrer.scopes.get(webhook));
+            let scope = referrer.scope(reference);
             let selects = scope.is_some_and(|scope| !scope.namespace_selector.is_empty());
             if selects && reference.backend.service.is_possible() {
                 names.extend(SYSTEM_NAMESPACES.map(String::from));

@@ -145,8 +145,7 @@ impl Loss {
             let name = text::printable(webhook.webhook.as_deref().unwrap_or_default());
             return Some(format!("The backend {can} come back, because webhook {name} {does} {request}."));
         }
-        let are_read =
-            !evidence.referrers.is_empty() && self.webhooks(evidence).all(|(of, it)| scope(of, it).is_some());
+        let are_read = !evidence.referrers.is_empty() && self.webhooks(evidence).all(|(of, it)| of.scope(it).is_some());
         are_read.then(|| match &self.change {
             Change::Evicted(pod) | Change::Drained(pod, _) if !pod.derived => {
                 "No Deployment, StatefulSet or DaemonSet will replace this pod.".into()
@@ -165,7 +164,7 @@ impl Loss {
 
     /// Whether this webhook, on any backend, intercepts a request that the lost backend needs.
     pub fn obstacle_from(&self, referrer: &Referrer, reference: &Reference, evidence: &Evidence) -> Option<Obstacle> {
-        let scope = scope(referrer, reference)?;
+        let scope = referrer.scope(reference)?;
         let obstacles =
             self.needed(evidence, reference.backend == self.backend).into_iter().filter_map(|(it, request)| {
                 let matches = Some(scope.matches(&it)).filter(|matches| *matches != Match::No)?;
@@ -250,8 +249,4 @@ impl Loss {
     fn webhooks<'a>(&'a self, evidence: &'a Evidence) -> impl Iterator<Item = (&'a Referrer, &'a Reference)> {
         evidence.references().filter(|(_, it)| it.backend == self.backend && !it.fails_open && it.webhook.is_some())
     }
-}
-
-fn scope<'a>(referrer: &'a Referrer, reference: &Reference) -> Option<&'a Scope> {
-    referrer.scopes.get(reference.webhook.as_ref()?)
 }

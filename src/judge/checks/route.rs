@@ -39,7 +39,7 @@ impl<'a> Route<'a> {
     }
 
     pub(super) fn scope(&self) -> Option<&'a Scope> {
-        self.referrer.scopes.get(self.reference.webhook.as_ref()?)
+        self.referrer.scope(self.reference)
     }
 
     /// The selected workloads that declare the target port, or all if none does.

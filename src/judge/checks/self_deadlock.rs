@@ -67,11 +67,7 @@ fn blocked_step(scope: &Scope, backend: &Route) -> Option<&'static str> {
 /// The webhooks that fail closed and have a rule for pods.
 pub fn candidates(evidence: &Evidence) -> impl Iterator<Item = (&Referrer, &Reference, &Scope)> {
     evidence.references().take(COMPARED).filter(|(_, it)| !it.fails_open).filter_map(|(referrer, reference)| {
-        Some((
-            referrer,
-            reference,
-            referrer.scopes.get(reference.webhook.as_ref()?).filter(|scope| is_for_pods(scope))?,
-        ))
+        Some((referrer, reference, referrer.scope(reference).filter(|scope| is_for_pods(scope))?))
     })
 }
 

@@ -40,7 +40,7 @@ impl Loader {
         if subjects.is_empty() {
             return;
         }
-        let gap = gap.max(self.timeout_to_outlast(&subjects, &before).map_or(gap, |timeout| timeout + SCAN_GAP));
+        let gap = self.timeout_to_outlast(&subjects, &before).map_or(gap, |timeout| gap.max(timeout + SCAN_GAP));
         let again = async {
             sleep_until(first.at + gap).await;
             // Another API server's counts cannot be compared.
@@ -69,7 +69,7 @@ impl Loader {
         let timeouts = self.evidence.references().filter_map(|(referrer, reference)| {
             let subject = Some(referrer.subject(reference)).filter(|subject| subjects.contains(subject))?;
             let tally = counters.tally(&Callee::of(&subject)?);
-            let scope = reference.webhook.as_ref().and_then(|name| referrer.scopes.get(name));
+            let scope = referrer.scope(reference);
             (tally.counts.answered > 0 && tally.mostly_times_out() && tally.fails_often())
                 .then(|| scope.map_or(LONGEST_TIMEOUT, |scope| scope.timeout.min(LONGEST_TIMEOUT)))
         });
