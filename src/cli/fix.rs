@@ -51,7 +51,8 @@ pub struct Args {
     #[arg(long, help_heading = "Riskier repairs")]
     retarget: bool,
 
-    /// Treat a backend as uninstalled, even if a similar Service or workload still exists
+    /// Treat a backend as uninstalled, even if a similar Service or workload still exists, or the search for one
+    /// is incomplete
     #[arg(long, conflicts_with = "retarget", help_heading = "Riskier repairs")]
     ignore_near_misses: bool,
 
@@ -118,7 +119,11 @@ impl Args {
         if self.output == Format::Json {
             print(&render::repair::json(&plan, backup.as_deref(), &outcomes, &shell))?;
         }
-        conclude(plan.leaves_errors(backup.is_some()), &outcomes)
+        let outcome = conclude(plan.leaves_errors(backup.is_some()), &outcomes)?;
+        match plan.failed_read() {
+            Some(read) => bail!("cannot tell whether a backend is gone, so its references stay: {}", read.message),
+            None => Ok(outcome),
+        }
     }
 
     fn confirmed(&self, objects: &str) -> anyhow::Result<bool> {

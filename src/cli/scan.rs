@@ -5,7 +5,7 @@ use super::options::{Answer, ContextArgs, GraceArgs};
 use super::output::Output;
 use crate::cluster::Api;
 use crate::diagnose::Report;
-use crate::evidence::live::{Candidates, Loader, PROBE_TIME};
+use crate::evidence::live::{Loader, PROBE_TIME};
 use crate::judge::{ReferrerName, ReportLabel};
 use crate::render::by_service;
 
@@ -49,7 +49,7 @@ impl Args {
     }
 
     async fn check(&self, api: &Api, progress: &ProgressBar) -> anyhow::Result<Report> {
-        let mut loader = Loader::load_with_calls(api, &self.objects, Candidates::ALL).await;
+        let mut loader = Loader::load_with_calls(api, &self.objects).await;
         if loader.evidence.referrers.is_empty()
             && let Some(read) = loader.failed.iter().find(|read| !read.is_forbidden())
         {

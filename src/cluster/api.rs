@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::retry::{Failure, READ_RETRIES};
 use super::{Collection, kubeconfig, nullable};
-use crate::judge::text;
+use crate::judge::{Permission, text};
 
 /// The field manager of undangle's own writes.
 pub const MANAGER: &str = "undangle";
@@ -51,6 +51,25 @@ impl Error {
 
     pub fn is_not_found(&self) -> bool {
         self.code() == Some(404)
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
+    /// How a request ends that the API server has no time for, or that cannot reach it.
+    pub fn is_overload(&self) -> bool {
+        matches!(self.code(), None | Some(429 | 504))
+    }
+
+    /// What the authorizer refused. Every authorizer's refusal has these words, and a proxy's does not.
+    pub fn lacked_permission(&self) -> Option<Permission> {
+        let Self::Refused(status) = self else { return None };
+        let (before, rest) = status.message.split_once(" resource \"").filter(|_| self.is_forbidden())?;
+        let (_, verb) = before.rsplit_once(" cannot ")?;
+        let (resource, rest) = rest.split_once("\" in API group \"")?;
+        let (group, _) = rest.split_once('"')?;
+        Some(Permission { verb: verb.into(), group: group.into(), resource: resource.into() })
     }
 
     /// How a write ends that a webhook holds up, or that cannot call a webhook which fails closed.

@@ -11,6 +11,7 @@ mod probe;
 mod retry;
 mod store;
 mod synced;
+mod versions;
 mod watch;
 
 pub use api::{Api, Error, MANAGER, Page, Writing};

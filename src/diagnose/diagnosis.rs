@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::cluster::{Api, Error};
 use crate::evidence::live;
 use crate::judge::checks::{calls_failing, self_deadlock};
+use crate::judge::search::SearchResult;
 use crate::judge::*;
 
 #[derive(Clone, Debug)]
@@ -12,12 +13,8 @@ pub struct Diagnosis {
     pub subject: Subject,
     pub installed_by: Option<InstalledBy>,
     pub backing: Backing,
-    /// Something looks like the backend that seems gone, or could bring it back.
-    pub has_look_alike: bool,
-    /// A list that could have shown such a thing, and that the user may not read.
-    pub unlisted: Option<String>,
-    /// Lists that it may not read either, and without which a removal goes ahead.
-    pub not_searched: Vec<String>,
+    /// Set if its backend seems gone, and the cluster was searched for it.
+    pub search: Option<SearchResult>,
     /// The webhooks that must answer before its backend gets pods, if it has none on a node.
     pub pods_need: Vec<Subject>,
     /// Also those that an annotation or the grace hides.
@@ -45,9 +42,7 @@ impl Diagnosis {
                 subject: referrer.subject(reference),
                 installed_by: referrer.live.installed_by.clone(),
                 backing: route.backing.clone(),
-                has_look_alike: route.has_look_alike(),
-                unlisted: evidence.unlisted.get(route.name).cloned(),
-                not_searched: evidence.not_searched.get(route.name).into_iter().flatten().cloned().collect(),
+                search: route.search().cloned(),
                 pods_need: needed.iter().map(|(referrer, reference)| referrer.subject(reference)).collect(),
                 findings,
                 unchecked: Check::of(stage).filter_map(|check| (check.definition().unchecked)(&route)).collect(),
@@ -91,9 +86,28 @@ impl Diagnosis {
         [finding.probed.then_some(FixFlag::Probe), needs, grace].into_iter().flatten().collect()
     }
 
-    /// The finding's own repair, if there is evidence for it. A removal also needs every list that could refute it.
+    /// Whether something looks like the backend that seems gone, or could bring it back.
+    pub fn has_look_alike(&self) -> bool {
+        self.search.as_ref().is_some_and(SearchResult::has_look_alike)
+    }
+
+    /// The reads that the search for its backend lacks.
+    pub fn missing_reads(&self) -> &[MissingRead] {
+        self.search.as_ref().map_or(&[], SearchResult::missing_reads)
+    }
+
+    /// A clause on why the finding's reference cannot be removed, if a missing read is the reason.
+    pub fn incomplete_search(&self, finding: &Finding) -> Option<String> {
+        let is_unproven = finding.repair.as_ref().is_some_and(|repair| repair.is_unproven);
+        let (first, others) = self.missing_reads().split_first().filter(|_| is_unproven)?;
+        let more = if others.is_empty() { String::new() } else { format!(", and {} more", others.len()) };
+        let service = &finding.backend.service;
+        Some(format!("the search for the backend of Service {service} is incomplete ({}{more})", first.message))
+    }
+
+    /// The finding's own repair, if there is evidence for it.
     pub fn suggested_repair<'a>(&self, finding: &'a Finding) -> Option<&'a Repair> {
-        finding.repair.as_ref().filter(|it| it.suggested && (it.needs.is_some() || self.unlisted.is_none()))
+        finding.repair.as_ref().filter(|it| it.suggested && (it.needs.is_some() || !it.is_unproven))
     }
 
     /// `fix`, unless that would give something up while the backend might still come back.
@@ -116,6 +130,14 @@ mod tests {
     use crate::judge::sample::*;
 
     #[test]
+    fn a_finding_has_no_removal_unless_the_cluster_was_searched() {
+        let services = [(reference().backend.service, Known::Missing)].into();
+        let evidence = Evidence { referrers: vec![referrer()], services, ..Evidence::default() };
+        let diagnosis = Diagnosis::all(&evidence, Stage::Audit, clock()).next().unwrap();
+        assert_eq!(diagnosis.root_cause().unwrap().repair, None);
+    }
+
+    #[test]
     fn the_root_cause_decides_the_repair() {
         use Edit::*;
         use FixFlag as F;
@@ -126,9 +148,9 @@ mod tests {
             (Kind::Mutating, &idle, 443, Some((IgnoreFailures, Some(F::Unblock)))),
             (Kind::ApiService, &idle, 443, Some((DeleteApiService, Some(F::Unblock)))),
             (Kind::Crd, &idle, 443, None),
-            (Kind::Mutating, &Backing::Gone, 443, Some((RemoveWebhook, None))),
-            (Kind::ApiService, &Backing::Gone, 443, Some((DeleteApiService, None))),
-            (Kind::Crd, &Backing::Gone, 443, Some((DropConversion, Some(F::DropConversion)))),
+            (Kind::Mutating, &Backing::SelectsNothing, 443, Some((RemoveWebhook, None))),
+            (Kind::ApiService, &Backing::SelectsNothing, 443, Some((DeleteApiService, None))),
+            (Kind::Crd, &Backing::SelectsNothing, 443, Some((DropConversion, Some(F::DropConversion)))),
             (Kind::Mutating, &Backing::Unknown, 443, None),
             (Kind::Mutating, &Backing::NoSelector, 443, None),
             (Kind::Mutating, &idle, 1, None),
@@ -136,6 +158,7 @@ mod tests {
             let service = Service { ports: vec![Port { number: port_number, endpoints, ..port() }], ..service() };
             let mut evidence = evidence(&service, &[]);
             evidence.backings.insert(reference().backend.service, backing.clone());
+            evidence.searches.insert(reference().backend.service, complete_search());
             // Its expired caBundle has no repair, and must not be taken for the root cause.
             evidence.referrers = vec![Referrer { kind, references: vec![trusting(certificate(-2, -1))], ..referrer() }];
             let diagnosis = Diagnosis::all(&evidence, Stage::Scan, clock()).next().unwrap();

@@ -44,7 +44,7 @@ impl Report {
                 report.silenced.extend(diagnosis.findings.iter().filter(|it| it.silenced).map(|it| it.check));
                 let diagnosis = diagnosis.reported();
                 report.entries.extend(diagnosis.findings.iter().map(|finding| Entry {
-                    finding: finding.clone(),
+                    finding: with_incomplete_search(finding, &diagnosis),
                     command: (stage == Stage::Scan).then(|| diagnosis.next_command(finding)),
                     installed_by: diagnosis.installed_by.clone(),
                 }));
@@ -124,4 +124,13 @@ impl Report {
     pub fn count(&self, severity: Severity) -> usize {
         self.entries.iter().filter(|entry| entry.finding.severity() == severity).count()
     }
+}
+
+/// Says why `fix` is not suggested.
+fn with_incomplete_search(finding: &Finding, diagnosis: &Diagnosis) -> Finding {
+    let mut finding = finding.clone();
+    if let Some(clause) = diagnosis.incomplete_search(&finding) {
+        finding.advice += &format!(" `undangle fix` would remove nothing, because {clause}.");
+    }
+    finding
 }

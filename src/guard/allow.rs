@@ -132,5 +132,5 @@ impl<'a> Exemptions<'a> {
 }
 
 fn unless_forbidden<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
-    result.map(Some).or_else(|error| if error.code() == Some(403) { Ok(None) } else { Err(error) })
+    result.map(Some).or_else(|error| if error.is_forbidden() { Ok(None) } else { Err(error) })
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::search::PendingRelease;
 use super::{InstalledBy, Workload, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,7 +12,7 @@ pub enum Backing {
     /// The Service has no selector, so something else writes its endpoints.
     NoSelector,
     /// Its selector matches no pod, and nothing that makes pods.
-    Gone,
+    SelectsNothing,
     /// The same, but these labels come close: what the selector `wanted`, and what the pods have in its place.
     NearlySelected { workload: WorkloadName, wanted: (String, String), actual: Option<(String, String)> },
     /// The same, but it would select this workload of another namespace, which has no such Service.
@@ -24,6 +25,10 @@ pub enum Backing {
     NoNamespace(String),
     /// The Service or its workload is missing from a namespace that this Velero restore has just made.
     Restoring(String),
+    /// The Service or its workload is missing, and Helm may be about to create it.
+    PendingRelease(PendingRelease),
+    /// Its namespace is being deleted, and so are its last pods.
+    DeletedWithNamespace,
     /// `trouble` is `None` if one of its pods is ready.
     Exists { workload: WorkloadName, trouble: Option<Trouble> },
 }
@@ -40,6 +45,7 @@ pub struct WorkloadName {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Trouble {
     ScaledToZero,
+    Suspended,
     /// The API server refuses to create its pods, as a dead webhook or a quota makes it do.
     CreationRefused {
         message: String,
@@ -77,6 +83,17 @@ pub enum PodTrouble {
 }
 
 impl Backing {
+    /// The Service exists, and nothing that it selects will have pods.
+    pub fn has_no_workload(&self) -> bool {
+        matches!(self, Self::SelectsNothing | Self::DeletedWithNamespace)
+    }
+
+    /// All its pods are being deleted or have ended, and no controller is there to replace them.
+    pub fn has_only_stopping_pods(&self) -> bool {
+        let Self::Exists { workload, trouble: Some(Trouble::Pod { trouble, .. }) } = self else { return false };
+        workload.kind == "Pod" && matches!(trouble, PodTrouble::Terminating | PodTrouble::Ended)
+    }
+
     /// It wants pods, and none has reached a node.
     pub fn lacks_pods(&self) -> bool {
         use PodTrouble::*;

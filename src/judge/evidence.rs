@@ -50,10 +50,8 @@ pub struct Evidence {
     pub near_misses: HashMap<Backend, NearMisses>,
     /// Of each Service that was read live.
     pub service_installers: HashMap<ServiceName, InstalledBy>,
-    /// For a Service that seems gone: a resource that may hold its workload, and that could not be listed.
-    pub unlisted: HashMap<ServiceName, String>,
-    /// The same, for a resource that is so unlikely to hold it that a removal goes ahead.
-    pub not_searched: HashMap<ServiceName, BTreeSet<String>>,
+    /// For each Service that is missing or selects nothing, if the cluster was searched for its backend.
+    pub searches: HashMap<ServiceName, search::SearchResult>,
     pub probes: HashMap<Subject, Probe>,
     /// From the audit's handshakes. A probe holds its own.
     pub certificates: HashMap<Backend, Arc<Vec<Presented>>>,

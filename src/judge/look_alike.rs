@@ -1,6 +1,9 @@
 //! Finds a workload that may be the backend of a Service which is missing or selects nothing.
 
-use super::near_miss::is_similar;
+use std::collections::BTreeSet;
+
+use super::near_miss::{is_similar, is_typo_of};
+use super::search::Services;
 use super::{Allowance, Backing, ContainerPort, Service, ServiceName, Workload, WorkloadName};
 
 /// Words that the names of unrelated products share.
@@ -24,8 +27,13 @@ const COMMON_WORDS: [&str; 15] = [
 const RELEASE_LABELS: [&str; 2] = ["app.kubernetes.io/instance", "release"];
 const TLS_PORTS: [u16; 7] = [443, 4443, 6443, 8443, 9443, 10250, 15017];
 
-/// For a Service that selects nothing: the workload whose labels come closest.
-pub fn nearly_selected(name: &ServiceName, service: &Service, workloads: &[Workload]) -> Option<Backing> {
+/// For a Service that selects nothing: the workload whose labels come closest. `beside` are its namespace's Services.
+pub fn nearly_selected(
+    name: &ServiceName,
+    service: &Service,
+    beside: &Services,
+    workloads: &[Workload],
+) -> Option<Backing> {
     let rate = |workload: &Workload| {
         let differing: Vec<_> = service.selector.iter().filter(|(k, v)| workload.labels.get(*k) != Some(v)).collect();
         let (key, wanted) = *differing.first()?;
@@ -38,8 +46,10 @@ pub fn nearly_selected(name: &ServiceName, service: &Service, workloads: &[Workl
         let backing =
             Backing::NearlySelected { workload: workload.into(), wanted: (key.clone(), wanted.clone()), actual };
         let has_values = service.selector.values().all(|wanted| workload.labels.values().any(|own| own == wanted));
-        let is_near =
-            all_but_one || has_values || workload.name == name.name || (serves && is_named_like(name, workload));
+        let is_near = all_but_one
+            || has_values
+            || workload.name == name.name
+            || (serves && is_named_as_its_backend(name, workload, beside));
         is_near.then_some(((differing.len(), typo.is_none(), !serves), backing))
     };
     workloads.iter().filter_map(rate).min_by_key(|(rank, _)| *rank).map(|(_, backing)| backing)
@@ -49,14 +59,14 @@ pub fn nearly_selected(name: &ServiceName, service: &Service, workloads: &[Workl
 /// `releases` the names of what installed the references to it.
 pub fn left_behind(
     name: &ServiceName,
-    others: &[Service],
+    others: &Services,
     workloads: &[Workload],
     releases: &[&str],
 ) -> Option<WorkloadName> {
     // The system's namespaces hold many unrelated products.
     let is_dedicated = Allowance::can_be_new(&name.namespace);
     let has_unclaimed_tls_port = |workload: &&Workload| {
-        let selecting = others.iter().filter(|service| workload.is_selected_by(&service.selector));
+        let selecting = others.values().filter(|service| workload.is_selected_by(&service.selector));
         let claimed: Vec<_> = selecting.flat_map(|it| &it.ports).filter_map(|it| workload.port(&it.target)).collect();
         let mut unclaimed = workload.ports.iter().filter(|port| !claimed.contains(&port.number));
         let is_tls = |port: &ContainerPort| TLS_PORTS.contains(&port.number) && !port.name.contains("metrics");
@@ -64,16 +74,17 @@ pub fn left_behind(
     };
     let is_of_the_release = |workload: &&Workload| {
         let labels = RELEASE_LABELS.iter().filter_map(|key| workload.labels.get(*key));
-        labels
-            .chain([&workload.name])
-            .any(|own| releases.iter().any(|it| own == it || own.starts_with(&format!("{it}-"))))
+        let names_it = |own: &String, release: &str| {
+            own == release || (own.starts_with(&format!("{release}-")) && !is_exposed(workload, others))
+        };
+        labels.chain([&workload.name]).any(|own| releases.iter().any(|release| names_it(own, release)))
     };
     // A name such as `webhook-service` rules no workload out.
     let may_be_it = |workload: &&Workload| {
-        let is_selected = others.iter().any(|service| workload.is_selected_by(&service.selector));
+        let is_selected = others.values().any(|service| workload.is_selected_by(&service.selector));
         is_dedicated && is_generic(&name.name) && (!is_selected || is_generic(&workload.name))
     };
-    let named = workloads.iter().filter(|workload| is_named_like(name, workload));
+    let named = workloads.iter().filter(|workload| is_named_as_its_backend(name, workload, others));
     let best = named.min_by_key(|workload| (workload.name != name.name, !has_unclaimed_tls_port(workload)));
     let best = best.or_else(|| workloads.iter().find(has_unclaimed_tls_port));
     best.or_else(|| workloads.iter().find(is_of_the_release))
@@ -91,10 +102,15 @@ pub fn may_be_misplaced(name: &ServiceName, service: Option<&Service>, workload:
 }
 
 /// Whether one of the Services `beside` the workload does the job of the `wanted` one, as in another installation.
-pub fn has_its_own_service(workload: &Workload, beside: &[Service], port: u16, wanted: Option<&Service>) -> bool {
+pub fn has_its_own_service<'a>(
+    workload: &Workload,
+    beside: impl Iterator<Item = &'a Service>,
+    port: u16,
+    wanted: Option<&Service>,
+) -> bool {
     let target = |service: &Service| Some(workload.port(&service.port(port)?.target));
     let wanted = wanted.and_then(target);
-    let mut targets = beside.iter().filter(|it| workload.is_selected_by(&it.selector)).filter_map(target);
+    let mut targets = beside.filter(|it| workload.is_selected_by(&it.selector)).filter_map(target);
     targets.any(|own| wanted.is_none_or(|wanted| own == wanted))
 }
 
@@ -107,12 +123,42 @@ pub(super) fn is_generic(name: &str) -> bool {
     !name.split('-').any(|word| is_distinctive(&word))
 }
 
+fn distinctive_words(name: &str) -> BTreeSet<&str> {
+    name.split('-').filter(is_distinctive).collect()
+}
+
+pub(super) fn shares_a_word(one: &str, other: &str) -> bool {
+    !distinctive_words(one).is_disjoint(&distinctive_words(other))
+}
+
+fn names_of(workload: &Workload) -> impl Iterator<Item = &String> {
+    let labels = ["app", "k8s-app", "app.kubernetes.io/name"].into_iter().filter_map(|key| workload.labels.get(key));
+    labels.chain([&workload.name])
+}
+
 fn is_named_like(service: &ServiceName, workload: &Workload) -> bool {
-    let labels = ["app", "k8s-app", "app.kubernetes.io/name"].iter().filter_map(|key| workload.labels.get(*key));
-    labels.chain([&workload.name]).any(|own| {
-        let shares_a_word =
-            own.split('-').filter(is_distinctive).any(|word| service.name.split('-').any(|it| it == word));
-        shares_a_word || is_similar(own, &service.name)
+    names_of(workload).any(|own| shares_a_word(own, &service.name) || is_similar(own, &service.name))
+}
+
+/// A neighbour that shares one word and has its own Service is another part of the product, as `shop-cache` is beside
+/// `shop-ingress-admission`. That does not hold if the names differ only in common words such as `webhook`.
+fn is_named_as_its_backend(service: &ServiceName, workload: &Workload, beside: &Services) -> bool {
+    let wanted = distinctive_words(&service.name);
+    let shares_more = |own: &String| {
+        let words = distinctive_words(own);
+        let shared = words.intersection(&wanted).count();
+        shared > 1 || words == wanted || is_typo_of(own, &service.name)
+    };
+    is_named_like(service, workload) && (names_of(workload).any(shares_more) || !is_exposed(workload, beside))
+}
+
+/// Whether one of the Services selects it. An operator has a Service for its metrics as well as one for its webhook,
+/// so that one does not count.
+fn is_exposed(workload: &Workload, services: &Services) -> bool {
+    services.iter().any(|(name, service)| {
+        let is_for_metrics =
+            name.name.contains("metrics") || service.ports.iter().all(|it| it.name.contains("metrics"));
+        workload.is_selected_by(&service.selector) && !is_for_metrics
     })
 }
 
@@ -137,7 +183,7 @@ mod tests {
             ("app=ledger", labelled("a", "app=database", 9443), false),
         ] {
             let service = Service { selector: labels(selector), ..service() };
-            let found = nearly_selected(&ServiceName::new("shop", "hook"), &service, &[workload]);
+            let found = nearly_selected(&ServiceName::new("shop", "hook"), &service, &Services::new(), &[workload]);
             assert_eq!(found.is_some(), is_near, "{selector}");
         }
     }
@@ -172,6 +218,7 @@ mod tests {
             ("kube-system", "gate", labelled("products", "", 8080), vec![], false),
             ("kube-system", "kueue-webhook-service", labelled("kube-controller-manager", "", 10250), vec![], false),
         ] {
+            let others = others.into_iter().map(|other| (ServiceName::new(namespace, "other"), other)).collect();
             let found =
                 left_behind(&ServiceName::new(namespace, name), &others, std::slice::from_ref(&workload), &["prod"]);
             assert_eq!(found.is_some(), expected, "{name} and {workload}");

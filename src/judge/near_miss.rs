@@ -83,11 +83,17 @@ fn likeness(wanted: &Backend, name: &ServiceName, service: &Service) -> Option<L
 
 pub(super) fn is_similar(one: &str, other: &str) -> bool {
     let has_words_of = |long: &str, short: &str| short.split('-').all(|word| long.split('-').any(|own| own == word));
-    // No Service has a longer name, and comparing takes the product of the lengths.
+    is_typo_of(one, other) || (is_comparable(one, other) && (has_words_of(one, other) || has_words_of(other, one)))
+}
+
+pub(super) fn is_typo_of(one: &str, other: &str) -> bool {
+    is_comparable(one, other)
+        && strsim::normalized_damerau_levenshtein(&one.to_lowercase(), &other.to_lowercase()) >= SIMILAR
+}
+
+/// No Service has a longer name, and comparing takes the product of the lengths.
+fn is_comparable(one: &str, other: &str) -> bool {
     one.len().max(other.len()) <= 2 * 63
-        && (has_words_of(one, other)
-            || has_words_of(other, one)
-            || strsim::normalized_damerau_levenshtein(&one.to_lowercase(), &other.to_lowercase()) >= SIMILAR)
 }
 
 #[cfg(test)]

@@ -188,6 +188,7 @@ pub struct CustomResource {
     pub converts: bool,
     /// Whether it is called for objects that are created from now on. A retired version does not count for those.
     pub converts_new: bool,
+    pub stored_version: Option<String>,
 }
 
 /// An object that holds references.

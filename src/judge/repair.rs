@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::search::Gone;
 use super::{Finding, FixFlag, Kind, Referrer, ServiceName};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +15,8 @@ pub struct Repair {
     pub risk: &'static str,
     /// False if there is no evidence for the repair: `fix` then makes it on request, but never suggests it.
     pub suggested: bool,
+    /// It takes the backend for gone without a complete search, so it also needs `--ignore-near-misses`.
+    pub is_unproven: bool,
 }
 
 /// What is done to one reference.
@@ -26,13 +29,6 @@ pub enum Edit {
     DeleteApiService,
     DropConversion,
     Retarget(ServiceName),
-}
-
-impl Edit {
-    /// The Service that the reference is to point at, if that changes.
-    pub fn target(&self) -> Option<&ServiceName> {
-        if let Self::Retarget(service) = self { Some(service) } else { None }
-    }
 }
 
 impl fmt::Display for Edit {
@@ -60,8 +56,9 @@ const PRUNES: &str = "Objects are served without conversion. The next write of a
                       that differ between its versions, and `undangle restore` cannot bring them back.";
 
 impl Repair {
-    /// For a backend that is gone.
-    pub fn remove(referrer: &Referrer) -> Self {
+    /// For a backend that seems gone.
+    pub fn remove(referrer: &Referrer, proof: Option<Gone>) -> Self {
+        let is_unproven = proof.is_none();
         let (edit, risk) = match referrer.kind {
             Kind::Validating => (Edit::RemoveWebhook, "Requests that this webhook would have denied are admitted."),
             Kind::Mutating => {
@@ -80,10 +77,11 @@ impl Repair {
                     needs: Some(FixFlag::DropConversion),
                     risk: PRUNES,
                     suggested: true,
+                    is_unproven,
                 };
             }
         };
-        Self { edit, needs: None, risk, suggested: true }
+        Self { edit, needs: None, risk, suggested: true, is_unproven }
     }
 
     /// For a backend that may come back. A CRD has no such repair.
@@ -99,7 +97,7 @@ impl Repair {
             Kind::ApiService => (Edit::DeleteApiService, API_LOST),
             Kind::Crd => return None,
         };
-        Some(Self { edit, needs: Some(FixFlag::Unblock), risk, suggested: true })
+        Some(Self { edit, needs: Some(FixFlag::Unblock), risk, suggested: true, is_unproven: false })
     }
 }
 

@@ -116,6 +116,13 @@ pub fn evidence(service: &Service, workloads: &[Workload]) -> Evidence {
     }
 }
 
+/// The result for a Service whose namespace is being deleted, which needs no list.
+pub fn complete_search() -> search::SearchResult {
+    let (name, service) = (&reference().backend.service, Some(&service()));
+    let wanted = search::Wanted { name, service, ports: vec![443], service_installer: None, installers: Vec::new() };
+    search::conclude(&wanted, &Listed::default(), &search::Namespace::Deleting).result
+}
+
 pub fn run(check: Check, referrer: &Referrer, reference: &Reference, evidence: &Evidence) -> Option<Finding> {
     check.test(&Route::new(referrer, reference, evidence, clock().now))
 }

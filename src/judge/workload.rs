@@ -71,6 +71,8 @@ pub struct Workload {
     pub names_its_node: bool,
     /// `None` where the object does not say.
     pub replicas: Option<u32>,
+    /// A Job or the like that creates no pods until it is resumed. Only the search for a backend reads this.
+    pub suspended: bool,
     /// Made from another workload's template, like a Deployment's pods.
     pub derived: bool,
 }

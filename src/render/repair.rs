@@ -8,6 +8,9 @@ use super::{Shell, json};
 use crate::judge::*;
 use crate::repair::{Case, CustomResources, Decision, Item, Outcome, Plan, Restored};
 
+/// How many of its missing reads a reference lists.
+const READS_SHOWN: usize = 5;
+
 enum Row {
     Text(&'static str, String),
     Run(Command),
@@ -41,6 +44,9 @@ pub fn plan(plan: &Plan, shell: &Shell) -> String {
         }
         view.push('\n');
     }
+    if let Some(rules) = plan.needed_rules() {
+        view += &format!("{rules}\n\n");
+    }
     let repairs = plan.cases().filter_map(Case::chosen).count();
     let (objects, left) = (counted(plan.changes().count(), "object"), plan.cases().count() - repairs);
     view + &format!("Plan: {} in {objects}, {} left alone.\n", counted(repairs, "repair"), counted(left, "reference"))
@@ -53,9 +59,9 @@ fn repaired(item: &Item, case: &Case, repair: &Repair) -> Vec<Row> {
     let whole =
         if last && deleted && item.name.kind.has_webhooks() { ", and delete the empty configuration" } else { "" };
     let mut rows = vec![Text("repair", format!("{}{whole}", repair.edit)), Text("risk", repair.risk.into())];
-    if repair.needs.is_none() && !case.diagnosis.not_searched.is_empty() {
-        let lists = case.diagnosis.not_searched.join(" or ");
-        rows.push(Text("risk", format!("undangle could not list {lists}, and so did not look for the backend there.")));
+    if repair.is_unproven && !case.diagnosis.missing_reads().is_empty() {
+        rows.push(Text("risk", "The backend may still exist, because these reads are missing:".into()));
+        rows.extend(unread(case.diagnosis.missing_reads()));
     }
     rows.extend(item.change.iter().flat_map(|change| &change.custom_resources).flat_map(saved));
     let takes_a_field = !deleted && repair.edit != Edit::RemoveWebhook;
@@ -64,6 +70,14 @@ fn repaired(item: &Item, case: &Case, repair: &Repair) -> Vec<Row> {
     {
         rows.push(Text("note", if suspend.is_some() { note + " To suspend that:" } else { note }));
         rows.extend(suspend.map(Run));
+    }
+    rows
+}
+
+fn unread(reads: &[MissingRead]) -> Vec<Row> {
+    let mut rows = Vec::from_iter(reads.iter().take(READS_SHOWN).map(|read| Text("", read.message.to_string())));
+    if reads.len() > READS_SHOWN {
+        rows.push(Text("", format!("and {} more, which -o json lists", reads.len() - READS_SHOWN)));
     }
     rows
 }
@@ -115,13 +129,17 @@ fn puts_back(by: &InstalledBy, takes_a_field: bool) -> Option<(String, Option<Co
 
 /// Why a reference is left alone, and what the user can do next.
 fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> Vec<Row> {
-    let kept = plan.policy.flags.iter().filter(|flag| **flag == FixFlag::IgnoreNearMisses);
     let fix = |needs: Option<FixFlag>| {
-        let kept = kept.clone().copied().filter(|&flag| needs != Some(flag));
-        Run(Command::Fix(
-            vec![(&cause.subject).into()],
-            diagnosis.fix_flags(cause, needs).into_iter().chain(kept).collect(),
-        ))
+        let mut flags = diagnosis.fix_flags(cause, needs);
+        // Dropping a conversion can need both of these.
+        let own_flag = cause.repair.as_ref().and_then(|repair| repair.needs);
+        let drops_conversion = own_flag.filter(|flag| *flag == FixFlag::DropConversion);
+        for flag in drops_conversion.into_iter().chain([FixFlag::IgnoreNearMisses]) {
+            if plan.policy.has(flag) && !flags.contains(&flag) {
+                flags.push(flag);
+            }
+        }
+        Run(Command::Fix(vec![(&cause.subject).into()], flags))
     };
     let offer = |Repair { edit, needs, risk, .. }: &Repair| {
         let flag = needs.map(fix_flag).unwrap_or_default().concat();
@@ -153,6 +171,10 @@ fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> V
             return vec![Text("left", reason.into()), by_hand];
         }
         Decision::Needs(FixFlag::DropConversion) => vec![Text("left", reinstall(case))],
+        Decision::Unproven => {
+            let reason = "Nothing proves that the backend is gone, because these reads are missing:";
+            [Text("left", reason.into())].into_iter().chain(unread(case.needed_reads())).collect()
+        }
         _ => vec![Text("left", reason_to_leave(case)), by_hand],
     };
     if let (Decision::Needs(flag), Some(repair)) =
@@ -170,7 +192,7 @@ fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> V
         let limit = "--drop-conversion applies only once the Service or its workload is deleted, because it can lose data permanently.";
         rows.push(Text("note", limit.into()));
     }
-    if diagnosis.has_look_alike || *decision == Decision::Unproven {
+    if diagnosis.has_look_alike() || *decision == Decision::Unproven {
         rows.extend([
             Text("or", "If you know that this backend is gone for good:".into()),
             fix(Some(FixFlag::IgnoreNearMisses)),
@@ -181,14 +203,11 @@ fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> V
 }
 
 fn reason_to_leave(Case { diagnosis, cause, decision, .. }: &Case) -> String {
-    match (decision, &diagnosis.unlisted) {
-        (Decision::Unproven, Some(list)) => {
-            format!("undangle could not list {list}, so nothing proves that the backend is gone.")
-        }
-        (Decision::Needs(FixFlag::Retarget), _) if cause.repair.iter().any(|repair| repair.suggested) => {
+    match decision {
+        Decision::Needs(FixFlag::Retarget) if cause.repair.iter().any(|repair| repair.suggested) => {
             "The reference may only be misspelt. To correct it by hand:".into()
         }
-        _ if cause.hint.is_some() && diagnosis.has_look_alike => {
+        _ if cause.hint.is_some() && diagnosis.has_look_alike() => {
             "Another Service has a similar name, and nothing shows whether the reference should point at it.".into()
         }
         _ => format!("No repair is safe by default. {}", cause.advice),
@@ -228,7 +247,8 @@ pub fn outcome(name: &ReferrerName, outcome: &Outcome) -> (&'static str, String)
 pub fn json(plan: &Plan, backup: Option<&str>, outcomes: &[(ReferrerName, Outcome)], shell: &Shell) -> String {
     let case = |case: &Case| {
         let unblock = case.cause.unblock_by_name().filter(|_| plan.policy.named);
-        let repair = case.chosen().or(case.repair.as_ref().filter(|it| it.suggested)).or(unblock.as_ref());
+        let own = case.diagnosis.suggested_repair(&case.cause);
+        let repair = case.chosen().or(own).or(unblock.as_ref());
         let decision = match case.decision {
             Decision::Repair => "repair",
             Decision::Needs(_) if repair.is_none() => "no-safe-repair",
@@ -238,7 +258,12 @@ pub fn json(plan: &Plan, backup: Option<&str>, outcomes: &[(ReferrerName, Outcom
             Decision::TooEarly(_) => "within-grace",
             Decision::ChangedMeanwhile => "outdated",
         };
-        json::merged([json::diagnosis(&case.diagnosis, &case.cause, repair, shell), json!({"decision": decision})])
+        let missing = Vec::from_iter(case.diagnosis.missing_reads().iter().map(|read| &*read.message));
+        json::merged([
+            json::diagnosis(&case.diagnosis, &case.cause, repair, shell),
+            json!({"decision": decision}),
+            json!((!missing.is_empty()).then(|| json!({"missingReads": missing}))),
+        ])
     };
     let result = |(name, one): &(ReferrerName, Outcome)| {
         let (id, line) = outcome(name, one);
@@ -246,7 +271,10 @@ pub fn json(plan: &Plan, backup: Option<&str>, outcomes: &[(ReferrerName, Outcom
         json!({"kind": name.kind, "name": name.name, "result": id, "message": message})
     };
     let (findings, results) = (Vec::from_iter(plan.cases().map(case)), Vec::from_iter(outcomes.iter().map(result)));
-    json::pretty(&json!({"findings": findings, "references": plan.references, "backup": backup, "results": results}))
+    json::pretty(&json::merged([
+        json!({"findings": findings, "references": plan.references, "backup": backup, "results": results}),
+        json!(plan.needed_rules().map(|rules| json!({"neededRules": rules}))),
+    ]))
 }
 
 pub fn restored(object: &ReferrerName, restored: &anyhow::Result<Restored>, dry_run: bool) -> String {

@@ -1,6 +1,5 @@
 //! Applies the planned changes that are still needed, and then checks that nothing has undone them.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -8,7 +7,8 @@ use serde::de::IgnoredAny;
 
 use super::{ATTEMPTS, Case, Change, Item, Plan};
 use crate::cluster::{Api, Writing};
-use crate::judge::{Finding, ReferrerName, ServiceName, Severity, text};
+use crate::evidence::live::BackendSearch;
+use crate::judge::{Finding, ReferrerName, Severity, text};
 
 const HOW: Writing = Writing { manager: "undangle-fix", dry_run: false };
 /// How long a controller is given to undo a repair before `fix` looks whether it held.
@@ -51,18 +51,16 @@ impl Plan {
     }
 
     async fn apply(&self, api: &Api, item: &Item, Change { before, after, .. }: &Change) -> anyhow::Result<Outcome> {
-        let targets = item.repaired().filter_map(|(_, repair)| repair.edit.target()).collect();
         for _ in 0..ATTEMPTS {
             let Some(live) = before.reread(api).await? else {
                 return Ok(Outcome::Needless);
             };
-            let mut cases = self.cases_now(api, item, Some(&targets)).await?;
-            // The quick look misses some look-alikes, and then prefers a removal to the planned unblock.
-            if !cases.is_empty() && !item.is_still_chosen(&cases) {
-                cases = self.cases_now(api, item, None).await?;
-            }
+            let cases = self.cases_now(api, item, Some(&self.search)).await?;
             if cases.is_empty() {
                 return Ok(Outcome::Needless);
+            }
+            if let Some(read) = cases.iter().filter(|case| item.repairs(case)).flat_map(Case::needed_reads).next() {
+                bail!("{}", read.message);
             }
             if !live.says_the_same_as(before) || !item.is_still_chosen(&cases) {
                 return Ok(Outcome::Outdated);
@@ -98,25 +96,22 @@ impl Plan {
         if item.repaired().any(is_back) {
             return Ok(vec![Outcome::Undone(text::name(live.meta().manager()))]);
         }
-        let left = self.cases_now(api, item, Some(&BTreeSet::new())).await?.into_iter().map(|case| case.cause);
-        let left = left.filter(|now| now.severity() == Severity::Error);
-        let left = left.filter(|now| item.repaired().any(|(old, _)| old.subject == now.subject));
+        let left = self.cases_now(api, item, None).await?.into_iter().filter(|case| item.repairs(case));
+        let left = left.map(|case| case.cause).filter(|now| now.severity() == Severity::Error);
         Ok(left.map(|finding| Outcome::StillBroken(finding.into())).collect())
     }
 
-    /// With `near`, only those can be near misses: listing every Service for each object takes minutes in a large cluster.
-    async fn cases_now(
-        &self,
-        api: &Api,
-        item: &Item,
-        near: Option<&BTreeSet<&ServiceName>>,
-    ) -> anyhow::Result<Vec<Case>> {
-        let loader = self.policy.load(api, std::slice::from_ref(&item.name), near).await?;
+    async fn cases_now(&self, api: &Api, item: &Item, search: Option<&BackendSearch>) -> anyhow::Result<Vec<Case>> {
+        let loader = self.policy.load(api, std::slice::from_ref(&item.name), search).await?;
         Ok(loader.evidence.referrers.iter().flat_map(|referrer| self.policy.cases(referrer, &loader)).collect())
     }
 }
 
 impl Item {
+    fn repairs(&self, case: &Case) -> bool {
+        self.repaired().any(|(planned, _)| planned.subject == case.cause.subject)
+    }
+
     fn is_still_chosen(&self, now: &[Case]) -> bool {
         self.repaired().all(|(planned, repair)| {
             now.iter().any(|case| {

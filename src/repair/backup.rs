@@ -122,7 +122,7 @@ impl Backup {
 /// The UID of the namespace `kube-system`, which lasts as long as its cluster. `None` if it may not be read.
 async fn cluster_id(api: &Api) -> Result<Option<String>, Error> {
     match api.get::<Plain>(&Collection::namespaces(), "kube-system").await {
-        Err(error) if error.code() == Some(403) => Ok(None),
+        Err(error) if error.is_forbidden() => Ok(None),
         read => Ok(read?.map(|namespace| namespace.metadata.uid)),
     }
 }

@@ -1,15 +1,13 @@
 //! Saving a CRD's objects before its conversion is dropped, after which a write prunes their fields.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::api::ListParams;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::Snapshot;
-use crate::cluster::{Api, Collection, Error, Page, Plain};
+use crate::cluster::{Api, Collection, Error, Plain};
 
 /// A list that needs the dead conversion webhook may hang.
 const LIST_TIME: Duration = Duration::from_secs(10);
@@ -45,7 +43,7 @@ impl CustomResources {
         let whole = read_in(api, versions, None).await;
         // Nothing can be listed past an object whose version is no longer served, so the namespaces are tried one by one.
         let namespaces = match &whole.1 {
-            Some(error) if spec["scope"] == "Namespaced" && error.code() != Some(403) => {
+            Some(error) if spec["scope"] == "Namespaced" && !error.is_forbidden() => {
                 api.list::<Plain>(&Collection::namespaces(), None).await.ok()
             }
             _ => None,
@@ -71,41 +69,9 @@ impl CustomResources {
 /// The objects that could be read, and an error if there are others.
 type Read = (Vec<Value>, Option<Error>);
 
-/// A list fails at the first object that is stored in another version. A `continue` token only names a place in etcd,
-/// so it works in every version, and pages of one can each be read in the version that needs no conversion.
 async fn read_in(api: &Api, versions: &[Collection], namespace: Option<&str>) -> Read {
     let within = |all: &Collection| namespace.map_or(all.clone(), |namespace| all.clone().within(namespace));
-    let mut versions: VecDeque<_> = versions.iter().map(within).collect();
-    let (mut found, mut params) =
-        (Vec::new(), ListParams::default().limit(versions.front().map_or(1, Collection::page_size)));
-    loop {
-        match page_in_any(api, &mut versions, &params).await {
-            Ok(page) => {
-                params.continue_token = page.continue_token();
-                found.extend(page.items);
-                if params.continue_token.is_none() {
-                    return (found, None);
-                }
-            }
-            Err(error) if params.limit == Some(1) => return (found, Some(error)),
-            Err(_) => params = params.limit(1),
-        }
-    }
-}
-
-/// Leaves the version that worked in front, since the next page is likely to be in it too.
-async fn page_in_any(
-    api: &Api,
-    versions: &mut VecDeque<Collection>,
-    params: &ListParams,
-) -> Result<Page<Value>, Error> {
-    let mut failure = Error::Failed("no version is served".into());
-    for _ in 0..versions.len() {
-        match api.send(versions[0].requests().list(params)?).await {
-            Ok(page) => return Ok(page),
-            Err(error) => failure = error,
-        }
-        versions.rotate_left(1);
-    }
-    Err(failure)
+    let mut found = Vec::new();
+    let listed = api.pages_in_any_version(versions.iter().map(within), |object| found.push(object)).await;
+    (found, listed.err())
 }

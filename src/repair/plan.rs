@@ -1,16 +1,16 @@
 //! The diagnoses of a cluster, gathered into one write for each object.
 
-use std::collections::BTreeSet;
-
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use jiff::{SignedDuration, Timestamp};
 
 use super::edit::edited;
 use super::{Change, CustomResources, Snapshot};
 use crate::cluster::Api;
 use crate::diagnose::Diagnosis;
-use crate::evidence::live::{Candidates, Loader, PROBE_TIME};
-use crate::judge::{Clock, Finding, FixFlag, Grace, Referrer, ReferrerName, Repair, ServiceName, Severity, Stage};
+use crate::evidence::live::{BackendSearch, FailedRead, Loader, PROBE_TIME};
+use crate::judge::{
+    Clock, Finding, FixFlag, Grace, MissingRead, RbacRules, Referrer, ReferrerName, Repair, Severity, Stage,
+};
 
 /// What the person who runs `fix` has chosen.
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ pub struct Case {
 pub enum Decision {
     Repair,
     NoSafeRepair,
-    /// A list that could show the backend may not be read.
+    /// A read that could have shown the backend is missing.
     Unproven,
     /// A deletion would leave the object in force until its finalizer goes, and could not be undone.
     HasFinalizer,
@@ -59,6 +59,7 @@ pub struct Plan {
     pub items: Vec<Item>,
     /// How many references were checked.
     pub references: usize,
+    pub(super) search: BackendSearch,
 }
 
 impl Policy {
@@ -71,15 +72,19 @@ impl Policy {
         self.named && self.has(FixFlag::Unblock)
     }
 
-    /// Fails if any read does: what was not read may be just what makes a repair wrong.
+    /// Fails if a reference, its Service or what that selects cannot be read: that may be just what makes a repair
+    /// wrong. A read that only the `search` lacks stops only a removal, and so does having no `search`.
     pub(super) async fn load(
         &self,
         api: &Api,
         names: &[ReferrerName],
-        only: Option<&BTreeSet<&ServiceName>>,
+        search: Option<&BackendSearch>,
     ) -> anyhow::Result<Loader> {
-        let candidates = Candidates { near_misses: !self.has(FixFlag::IgnoreNearMisses), only };
-        let mut loader = Loader::load(api, names, candidates).await;
+        let mut loader = Loader::of_referrers(api, names).await;
+        loader.read_backends(api).await;
+        if let Some(search) = search {
+            loader.search_for_backends(api, search).await;
+        }
         let required = loader.failed.len();
         if self.has(FixFlag::Probe) || self.unblocks_by_name() {
             loader.probe(&api.with_timeout(PROBE_TIME)).await;
@@ -89,7 +94,11 @@ impl Policy {
         if !self.has(FixFlag::Probe) {
             loader.failed.truncate(required);
         }
-        ensure!(loader.failed.is_empty(), Vec::from_iter(loader.failed.iter().map(ToString::to_string)).join("\n"));
+        if !loader.failed.is_empty() {
+            let rules = RbacRules::allowing(&Vec::from_iter(loader.failed.iter().map(FailedRead::missing)));
+            let lines = loader.failed.iter().map(ToString::to_string).chain(rules.map(|rules| rules.to_string()));
+            bail!(Vec::from_iter(lines).join("\n"));
+        }
         if self.unblocks_by_name() {
             let configurations = loader.evidence.referrers.iter().filter(|referrer| referrer.kind.has_webhooks());
             let unexplained: Vec<_> =
@@ -107,11 +116,10 @@ impl Policy {
     fn decide(&self, mut diagnosis: Diagnosis) -> Option<Case> {
         diagnosis.findings.retain(|finding| finding.is_reported() || (self.unblocks_by_name() && !finding.silenced));
         let cause = diagnosis.root_cause()?.clone();
-        let is_unproven = diagnosis.unlisted.is_some() && !self.has(FixFlag::IgnoreNearMisses);
         let decision = match (&cause.repair, cause.grace) {
             (None, _) => Decision::NoSafeRepair,
             (Some(Repair { needs: Some(flag), .. }), _) if !self.has(*flag) => Decision::Needs(*flag),
-            (Some(Repair { needs: None, .. }), _) if is_unproven => Decision::Unproven,
+            (Some(Repair { is_unproven: true, .. }), _) if !self.has(FixFlag::IgnoreNearMisses) => Decision::Unproven,
             (_, Some(grace)) => Decision::TooEarly(grace),
             (_, None) => Decision::Repair,
         };
@@ -130,12 +138,18 @@ impl Case {
     pub fn chosen(&self) -> Option<&Repair> {
         self.repair.as_ref().filter(|_| self.decision == Decision::Repair)
     }
+
+    /// The missing reads that keep its reference from being removed.
+    pub fn needed_reads(&self) -> &[MissingRead] {
+        if self.decision == Decision::Unproven { self.diagnosis.missing_reads() } else { &[] }
+    }
 }
 
 impl Plan {
     /// For the named objects, or for all if none is named. It only reads.
     pub async fn make(api: &Api, names: &[ReferrerName], policy: Policy) -> anyhow::Result<Self> {
-        let loader = policy.load(api, names, None).await?;
+        let search = BackendSearch::ignoring_near_misses(policy.has(FixFlag::IgnoreNearMisses));
+        let loader = policy.load(api, names, Some(&search)).await?;
         if let Some(absent) = loader.absent.first() {
             bail!("{absent} does not exist");
         }
@@ -152,7 +166,7 @@ impl Plan {
             }
             items.extend((!item.cases.is_empty()).then_some(item));
         }
-        Ok(Self { policy, items, references: loader.evidence.reference_count() })
+        Ok(Self { policy, items, references: loader.evidence.reference_count(), search })
     }
 
     pub fn cases(&self) -> impl Iterator<Item = &Case> {
@@ -161,6 +175,16 @@ impl Plan {
 
     pub fn changes(&self) -> impl Iterator<Item = (&Item, &Change)> {
         self.items.iter().filter_map(|item| Some((item, item.change.as_ref()?)))
+    }
+
+    /// The rules without which some reference is not removed.
+    pub fn needed_rules(&self) -> Option<RbacRules> {
+        RbacRules::allowing(self.cases().flat_map(Case::needed_reads))
+    }
+
+    /// A needed read that failed, and that no permission would have helped.
+    pub fn failed_read(&self) -> Option<&MissingRead> {
+        self.cases().flat_map(Case::needed_reads).find(|read| read.lacks.is_none())
     }
 
     /// Before it is carried out, or after.

@@ -103,7 +103,7 @@ impl Search<'_> {
         let (serving, kinds) = (self.serving(resource), text::name(&resource.full_name()));
         let members = match list {
             Ok(members) => members,
-            Err(error) if serving.is_empty() || error.code() == Some(403) => {
+            Err(error) if serving.is_empty() || error.is_forbidden() => {
                 self.loader.failed.push(FailedRead { request: format!("list {kinds}"), error });
                 return Vec::new();
             }

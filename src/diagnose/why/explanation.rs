@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Clue, Step, Suspect, Symptom, Target, clues, steps};
 use crate::cluster::{Api, Reading};
 use crate::diagnose::Diagnosis;
-use crate::evidence::live::{Candidates, FailedRead, Loader, PROBE_TIME};
+use crate::evidence::live::{BackendSearch, FailedRead, Loader, PROBE_TIME};
 use crate::judge::checks::self_deadlock;
 use crate::judge::*;
 
@@ -85,6 +85,7 @@ impl Explanation {
         if !found.blames() {
             found.warnings = warnings;
         }
+        found.warnings.extend(found.culprits.values().filter_map(|it| it.diagnosis.incomplete_search(&it.cause)));
         found.warnings.extend(evidence.failed_calls_unread.map(|(_, reason)| reason));
         found
     }
@@ -140,13 +141,15 @@ impl Explanation {
 
 /// If a backend lacks pods, the webhooks that may be keeping them from starting are examined too.
 async fn examine(api: &Api, all: &Loader, subjects: &BTreeSet<Subject>, suspects: &[&Suspect]) -> Loader {
-    let mut loader = all.narrowed_to(subjects);
-    loader.read_backends(api, Candidates::ALL).await;
+    let (mut loader, search) = (all.narrowed_to(subjects), BackendSearch::default());
+    loader.read_backends(api).await;
+    loader.search_for_backends(api, &search).await;
     if loader.evidence.backings.values().any(Backing::lacks_pods) {
         let for_pods =
             self_deadlock::candidates(&all.evidence).map(|(referrer, reference, _)| referrer.subject(reference));
         loader = all.narrowed_to(&for_pods.chain(subjects.iter().cloned()).collect());
-        loader.read_backends(api, Candidates::ALL).await;
+        loader.read_backends(api).await;
+        loader.search_for_backends(api, &search).await;
     }
     for (subject, failure) in suspects.iter().filter_map(|suspect| suspect.subject().zip(suspect.failure)) {
         loader.add_error(subject.clone(), failure);

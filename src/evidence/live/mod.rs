@@ -6,11 +6,8 @@ mod backend_pods;
 mod details;
 mod filed_changes;
 mod for_files;
-mod look_alikes;
 mod maintenance;
-mod near_misses;
 mod network_policies;
-mod other_namespaces;
 mod owners;
 mod ownership;
 mod pod_state;
@@ -18,6 +15,7 @@ mod policy_bindings;
 mod probes;
 mod referrers;
 mod reports;
+mod search;
 mod services;
 mod targets;
 mod wire;
@@ -25,21 +23,22 @@ mod workloads;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
+use std::sync::Arc;
 
 pub use backend_pods::{Pod, Pods};
 pub use details::Details;
 pub use filed_changes::{Before, FiledChanges, LivePod, WorkloadKey};
 use futures::StreamExt;
 pub use maintenance::Maintenance;
-pub use near_misses::Candidates;
 pub use owners::{Deleted, Owner};
 pub use probes::PROBE_TIME;
+pub use search::BackendSearch;
 pub use services::refresh;
 pub use targets::Target;
 
 use crate::cluster::{Api, Collection, Error};
 use crate::evidence::objects::Endpoint;
-use crate::judge::{Evidence, Referrer, ReferrerName, ServiceName, Subject, is_dns_label};
+use crate::judge::{Evidence, MissingRead, Referrer, ReferrerName, ServiceName, Subject, is_dns_label};
 
 /// How many requests are in flight at most.
 const CONCURRENCY: usize = 12;
@@ -51,6 +50,8 @@ pub struct Loader {
     /// The named objects that do not exist.
     pub absent: Vec<ReferrerName>,
     pub failed: Vec<FailedRead>,
+    /// No names narrowed the lists of referring objects.
+    has_every_referrer: bool,
     /// Of each Service whose EndpointSlices were read.
     endpoints: HashMap<ServiceName, Vec<Endpoint>>,
 }
@@ -64,7 +65,15 @@ pub struct FailedRead {
 
 impl FailedRead {
     pub fn is_forbidden(&self) -> bool {
-        self.error.code() == Some(403)
+        self.error.is_forbidden()
+    }
+
+    pub fn missing(&self) -> MissingRead {
+        let lacks = self.error.lacked_permission();
+        // The API server's own words would only repeat the request.
+        let message =
+            if lacks.is_some() { format!("cannot {}: it is forbidden", self.request) } else { self.to_string() };
+        MissingRead { message: message.into(), lacks: lacks.map(Arc::new) }
     }
 }
 
@@ -75,21 +84,12 @@ impl fmt::Display for FailedRead {
 }
 
 impl Loader {
-    /// The referring objects with these names, or all if none is given, with all that the checks need but probes.
-    pub async fn load(api: &Api, names: &[ReferrerName], candidates: Candidates<'_>) -> Self {
-        let mut loader = Self::of_referrers(api, names).await;
-        loader.read_backends(api, candidates).await;
-        loader
-    }
-
-    pub async fn read_backends(&mut self, api: &Api, candidates: Candidates<'_>) {
+    /// All that the checks need of the referenced Services, but for probes and the search for a backend.
+    pub async fn read_backends(&mut self, api: &Api) {
         self.read_services(api).await;
         self.read_workloads(api).await;
         self.read_selected_namespaces(api).await;
         self.read_network_policies(api).await;
-        self.read_near_misses(api, candidates).await;
-        self.read_look_alikes(api, candidates).await;
-        self.read_other_namespaces(api, candidates).await;
     }
 
     /// A loader that knows only these references, so that nothing is read for the others.
@@ -99,7 +99,8 @@ impl Loader {
             let all = std::mem::take(&mut referrer.references);
             referrer.references = all.into_iter().filter(|own| subjects.contains(&referrer.subject(own))).collect();
         }
-        Self { evidence: Evidence { referrers, ..Evidence::default() }, ..Self::default() }
+        let evidence = Evidence { referrers, ..Evidence::default() };
+        Self { evidence, has_every_referrer: self.has_every_referrer, ..Self::default() }
     }
 
     pub fn referrer(&self, name: &ReferrerName) -> Option<&Referrer> {
@@ -119,7 +120,7 @@ impl Loader {
 
     /// For a list that a role may leave out. What depends on it stays unknown.
     fn note_unless_forbidden<T>(&mut self, from: &Collection, answer: Result<T, Error>) -> Option<T> {
-        let is_forbidden = answer.as_ref().is_err_and(|error| error.code() == Some(403));
+        let is_forbidden = answer.as_ref().is_err_and(|error| error.is_forbidden());
         if is_forbidden { None } else { self.note(|| format!("list {from}"), answer) }
     }
 

@@ -156,7 +156,7 @@ impl<'a> Owners<'a> {
         // No role covers every kind. Outside the release's namespace, such an owner is seldom part of the release.
         failed.retain(|(key, error)| {
             let matters = key.namespace == self.targets.namespace && self.deleted(key) != Deleted::Yes;
-            matters || key.is_usual() || error.code() != Some(403)
+            matters || key.is_usual() || !error.is_forbidden()
         });
         failed.into_iter().map(|(key, error)| FailedRead { request: format!("get {}", key.title()), error }).collect()
     }

@@ -161,7 +161,7 @@ impl Call {
             let pods = servers.iter().take(Probe::MAX_PODS).map(Server::pod_port);
             let call = async |pod| timed(api, backend, Some(&pod), path.as_deref(), kind).await.map(|it| (pod, it));
             probe.not_called = match try_join_all(pods.map(call)).await {
-                Err(error) if error.code() == Some(403) => Some(NotCalled::Forbidden(servers.len())),
+                Err(error) if error.is_forbidden() => Some(NotCalled::Forbidden(servers.len())),
                 replies => {
                     replies?.into_iter().for_each(|(pod, reply)| add(&mut probe, Some(pod), reply));
                     (servers.len() > Probe::MAX_PODS).then_some(NotCalled::OverLimit(servers.len()))

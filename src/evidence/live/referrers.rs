@@ -81,7 +81,7 @@ impl Api {
 impl Loader {
     /// Only the referring objects: those with these names, or all if none is given.
     pub async fn of_referrers(api: &Api, names: &[ReferrerName]) -> Self {
-        let mut loader = Self::default();
+        let mut loader = Self { has_every_referrer: names.is_empty(), ..Self::default() };
         let kinds = Kind::ALL.into_iter().filter(|_| names.is_empty());
         for (kind, list) in each(kinds, async |&kind| api.referrers(kind).await).await {
             let referrers = loader.note(|| format!("list {}", kind.plural()), list);

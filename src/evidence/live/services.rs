@@ -52,8 +52,12 @@ pub async fn refresh(api: &Api, evidence: &mut Evidence, names: &BTreeSet<Servic
 
 impl Loader {
     pub async fn read_services(&mut self, api: &Api) {
+        self.read_named_services(api, self.services()).await;
+    }
+
+    pub(super) async fn read_named_services(&mut self, api: &Api, names: BTreeSet<ServiceName>) {
         let mut present = Vec::new();
-        for (name, found) in each(self.services(), async |name| api.service_object(name).await).await {
+        for (name, found) in each(names, async |name| api.service_object(name).await).await {
             match self.note(|| format!("get Service {name}"), found) {
                 Some(Some(object)) => present.push(object),
                 Some(None) => _ = self.evidence.services.insert(name, Known::Missing),

@@ -148,7 +148,7 @@ async fn examine(
         let exists =
             |telling: (_, &String)| Backing::Exists { workload: named("Pod", telling.1), trouble: of_pod(telling) };
         let alone = pods.iter().filter_map(|Both(pod, _)| pod.workload("Pod"));
-        return Ok((telling.map_or(Backing::Gone, exists), alone.collect()));
+        return Ok((telling.map_or(Backing::SelectsNothing, exists), alone.collect()));
     };
     let state = |workload: &Workload| &controllers.states[&(workload.kind.clone(), workload.name.clone())];
     let refused = running.clone().find_map(|workload| Some((workload, state(workload).creation_refused()?)));

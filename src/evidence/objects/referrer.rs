@@ -75,6 +75,7 @@ struct Conversion {
 
 #[derive(Clone, Debug, Deserialize)]
 struct Version {
+    name: Option<String>,
     served: Option<bool>,
     storage: Option<bool>,
 }
@@ -125,6 +126,12 @@ impl ReferrerObject {
                 plural: plural.to_owned(),
                 converts: self.spec.versions.len() > 1,
                 converts_new: self.spec.versions.iter().filter(|version| version.is_in_use()).count() > 1,
+                stored_version: self
+                    .spec
+                    .versions
+                    .iter()
+                    .find(|it| it.storage == Some(true))
+                    .and_then(|it| it.name.clone()),
             }),
         }
     }

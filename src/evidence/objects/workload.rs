@@ -109,6 +109,7 @@ impl WorkloadObject {
             // A Pod has one once it is bound, whoever chose it.
             names_its_node: kind != "Pod" && pod.spec.node_name.as_ref().is_some_and(|name| !name.is_empty()),
             replicas: self.spec.replicas,
+            suspended: false,
             derived: self.metadata.owner_references.iter().any(|owner| PARENTS.contains(&owner.kind.as_str())),
         })
     }

@@ -171,7 +171,7 @@ impl Gate {
         let Some(install) = &self.install else { return Ok(Vec::new()) };
         match install.stored_exemptions(&self.api).await {
             // With the RBAC of an older release there can be none in force, and the gate must go on working.
-            Err(error) if error.code() == Some(403) => Ok(Vec::new()),
+            Err(error) if error.is_forbidden() => Ok(Vec::new()),
             stored => Ok(stored?.and_then(|stored| stored.read().ok()).unwrap_or_default()),
         }
     }

@@ -2,6 +2,7 @@
 
 use super::route::how_to_silence;
 use super::self_deadlock;
+use crate::judge::search::PendingRelease;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -16,6 +17,9 @@ pub(super) const CHECK: Definition = Definition {
     next_command,
 };
 
+pub(super) const WAIT_FOR_HELM: &str =
+    "Wait until Helm has finished. If Helm was interrupted, roll the release back or uninstall it.";
+
 fn test(route: &Route) -> Option<Finding> {
     let Port { endpoints: Endpoints::NoneReady { since, .. }, number, .. } = *route.port? else {
         return None;
@@ -26,7 +30,9 @@ fn test(route: &Route) -> Option<Finding> {
         _ if is_filed => {
             &format!("Its workload has `replicas: 0`. Raise that, or {}.", how_to_silence(Check::NoEndpoints))
         }
-        Backing::Gone | Backing::Owned(_) => "Bring its workload back, or remove the reference.",
+        Backing::SelectsNothing | Backing::Owned(_) => "Bring its workload back, or remove the reference.",
+        Backing::DeletedWithNamespace => "Remove the reference.",
+        Backing::PendingRelease(_) => WAIT_FOR_HELM,
         Backing::NearlySelected { .. } => {
             "If that workload is the backend, change the Service's selector or the pods' labels so that they match."
         }
@@ -38,8 +44,9 @@ fn test(route: &Route) -> Option<Finding> {
         _ => "Start its pods, or find out why they are not ready.",
     };
     let when_new = match route.backing {
-        Backing::Gone | Backing::NearlySelected { .. } | Backing::InOtherNamespace(_) => WhenNew::Outage,
-        Backing::Exists { trouble: Some(Trouble::ScaledToZero), .. } => WhenNew::Outage,
+        backing if backing.has_no_workload() => WhenNew::Outage,
+        Backing::NearlySelected { .. } | Backing::InOtherNamespace(_) => WhenNew::Outage,
+        Backing::Exists { trouble: Some(Trouble::ScaledToZero | Trouble::Suspended), .. } => WhenNew::Outage,
         _ if is_locked_out(route) => WhenNew::Outage,
         _ => WhenNew::MayPass,
     };
@@ -65,7 +72,7 @@ fn is_locked_out(route: &Route) -> bool {
             is_blocked("pods")
         }
         Trouble::Pod { trouble: PodTrouble::Unbound, .. } => is_blocked("pods/binding"),
-        Trouble::ScaledToZero | Trouble::Pod { .. } => false,
+        Trouble::ScaledToZero | Trouble::Suspended | Trouble::Pod { .. } => false,
     }
 }
 
@@ -73,7 +80,7 @@ pub(super) fn describe(backing: &Backing) -> Option<String> {
     Some(match backing {
         Backing::Unknown => return None,
         Backing::NoSelector => "it has no selector, so something else must write its endpoints".into(),
-        Backing::Gone => "its selector matches no Pod, Deployment, StatefulSet or DaemonSet".into(),
+        Backing::SelectsNothing => "its selector matches no Pod, Deployment, StatefulSet or DaemonSet".into(),
         Backing::NearlySelected { workload, wanted, actual } => {
             let label = |(key, value): &(String, String)| text::name(&format!("{key}={value}"));
             let actual = actual.as_ref().map_or("lack that label".into(), |actual| format!("have {}", label(actual)));
@@ -86,9 +93,14 @@ pub(super) fn describe(backing: &Backing) -> Option<String> {
         Backing::LeftBehind(workload) => format!("{workload} looks like its backend, and is still there"),
         Backing::NoNamespace(name) => format!("namespace {} does not exist either", text::name(name)),
         Backing::Restoring(restore) => format!("its namespace is new, from the Velero restore {}", text::name(restore)),
+        Backing::PendingRelease(PendingRelease { namespace, name, status }) => {
+            format!("Helm release {} is {}", text::name(&format!("{namespace}/{name}")), text::name(status))
+        }
+        Backing::DeletedWithNamespace => "its namespace is being deleted, and so are its last pods".into(),
         Backing::Exists { workload, trouble: None } => format!("{workload} is ready"),
         Backing::Exists { workload, trouble: Some(trouble) } => match trouble {
             Trouble::ScaledToZero => format!("{workload} is scaled to zero"),
+            Trouble::Suspended => format!("{workload} is suspended"),
             Trouble::CreationRefused { message } => format!("{workload} cannot create its pods: {message}"),
             Trouble::NoPods => format!("{workload} has no pod"),
             Trouble::Pod { trouble, .. } if workload.kind == "Pod" => format!("{workload} {}", of_pod(trouble)),
@@ -129,6 +141,7 @@ pub(super) fn next_command(route: &Route) -> Command {
     match trouble {
         None => kubectl(&["logs", object]),
         Some(Trouble::ScaledToZero) => kubectl(&["scale", object, "--replicas=1"]),
+        Some(Trouble::Suspended) => kubectl(&["patch", object, "--type=merge", "-p", r#"{"spec":{"suspend":false}}"#]),
         Some(Trouble::CreationRefused { .. }) => kubectl(&["get", "events", "--field-selector", "reason=FailedCreate"]),
         Some(Trouble::NoPods) => kubectl(&["describe", object]),
         Some(Trouble::Pod { name, trouble: PodTrouble::CrashLoop { container } }) => {

@@ -10,7 +10,7 @@ pub(super) const CHECK: Definition = Definition {
     part: Part::Service,
     test,
     unchecked: |_| None,
-    repair: |route| route.removal().filter(|_| *route.backing == Backing::Gone),
+    repair: |route| route.removal().filter(|_| route.backing.has_no_workload()),
     next_command: |route| route.edit_referrer(),
 };
 

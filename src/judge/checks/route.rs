@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::Check;
 use super::breaks_reference::Loss;
 use super::service_in_use::Deletion;
+use crate::judge::search::SearchResult;
 use crate::judge::*;
 
 /// One reference, with the evidence along its way to the pods. `None` is missing or unknown.
@@ -81,23 +82,21 @@ impl<'a> Route<'a> {
         })
     }
 
-    /// Whether something in the cluster looks like a backend that seems gone, or could bring it back.
-    pub fn has_look_alike(&self) -> bool {
-        use Backing::*;
-        let near = self.evidence.near_misses.get(&self.reference.backend);
-        near.is_some_and(|near| near.speak_against_removal(self.name))
-            || matches!(
-                self.backing,
-                NearlySelected { .. } | InOtherNamespace(_) | Owned(_) | LeftBehind(_) | Restoring(_)
-            )
+    /// `None` unless its backend seems gone, and the cluster was searched for it.
+    pub fn search(&self) -> Option<&'a SearchResult> {
+        self.evidence.searches.get(self.name)
     }
 
     /// For a backend that seems gone. With a look-alike, only a conversion can be dropped, and only with its flag.
     pub(super) fn removal(&self) -> Option<Repair> {
-        let removal = Repair::remove(self.referrer);
+        let search = self.search()?;
+        let removal = Repair::remove(self.referrer, search.proof());
         match self.referrer.kind {
-            _ if !self.has_look_alike() => Some(removal),
-            Kind::Crd => Some(Repair { needs: Some(FixFlag::DropConversion), ..removal }),
+            _ if !search.has_look_alike() => Some(removal),
+            Kind::Crd => {
+                let is_unproven = !search.missing_reads().is_empty();
+                Some(Repair { needs: Some(FixFlag::DropConversion), is_unproven, ..removal })
+            }
             _ => None,
         }
     }

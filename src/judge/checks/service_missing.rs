@@ -28,6 +28,7 @@ fn test(route: &Route) -> Option<Finding> {
                 "Put the Service and its workload in the namespace that the reference names."
             }
             Backing::LeftBehind(_) => "Apply the Service again.",
+            Backing::PendingRelease(_) => no_endpoints::WAIT_FOR_HELM,
             Backing::Restoring(_) => "Wait until the restore has finished.",
             _ => "Create the Service, or correct the reference.",
         }
@@ -114,7 +115,13 @@ fn repair(route: &Route) -> Option<Repair> {
                 Calls still fail unless the caBundle trusts its certificate.";
     let Some(service) = candidate(route) else { return route.removal() };
     let suggested = is_meant(route, service);
-    Some(Repair { edit: Edit::Retarget(service.clone()), needs: Some(FixFlag::Retarget), risk, suggested })
+    Some(Repair {
+        edit: Edit::Retarget(service.clone()),
+        needs: Some(FixFlag::Retarget),
+        risk,
+        suggested,
+        is_unproven: false,
+    })
 }
 
 fn next_command(route: &Route) -> Command {

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use tokio::time::sleep_until;
 
 use crate::cluster::{Api, CallCounters, Error, Reading};
-use crate::evidence::live::{Candidates, Loader};
+use crate::evidence::live::{BackendSearch, Loader};
 use crate::judge::*;
 
 /// The least time between the two readings of `scan`.
@@ -19,9 +19,15 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
 const REPEATED: u64 = 3;
 
 impl Loader {
-    /// [`Self::load`], with the counts of failed calls read meanwhile.
-    pub async fn load_with_calls(api: &Api, names: &[ReferrerName], candidates: Candidates<'_>) -> Self {
-        let (mut loader, first) = tokio::join!(Self::load(api, names, candidates), api.timed_reading());
+    /// The referring objects with these names, or all if none is given, with all that the checks need but probes.
+    pub async fn load_with_calls(api: &Api, names: &[ReferrerName]) -> Self {
+        let load = async {
+            let mut loader = Self::of_referrers(api, names).await;
+            loader.read_backends(api).await;
+            loader.search_for_backends(api, &BackendSearch::default()).await;
+            loader
+        };
+        let (mut loader, first) = tokio::join!(load, api.timed_reading());
         loader.add_failed_calls(api, first, SCAN_GAP).await;
         loader
     }
@@ -100,6 +106,6 @@ impl Loader {
 }
 
 fn unread(error: &Error) -> String {
-    let reason = if error.code() == Some(403) { "that needs `get` on /metrics".into() } else { error.to_string() };
+    let reason = if error.is_forbidden() { "that needs `get` on /metrics".into() } else { error.to_string() };
     format!("the API server's counts of failed calls cannot be read, for this or any other backend ({reason})")
 }
