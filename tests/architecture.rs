@@ -51,7 +51,8 @@ fn the_judge_has_no_client_runtime_command_line_or_clock() {
 
 #[test]
 fn only_the_sources_of_evidence_fill_it() {
-    let fields = ["services", "namespaces_created", "namespace_labels", "backings", "near_misses", "probes"];
+    let fields =
+        ["services", "namespaces_created", "namespace_labels", "backings", "near_misses", "searches", "probes"];
     let writes = fields.map(|field| [".insert(", ".extend(", " = "].map(|how| format!("evidence.{field}{how}")));
     only_in(&["evidence/"], &Vec::from_iter(writes.iter().flatten().map(String::as_str)));
 }

@@ -17,7 +17,7 @@ use crate::objects::POD_PORT;
 use crate::{Authority, Cluster, KeyPair, Target};
 
 /// Admits every AdmissionReview, converts by changing `apiVersion`, and serves discovery for
-/// any API group. It has no path under `/missing`.
+/// any API group. Only `storing.api.lab.test` has a kind that can be listed. It has no path under `/missing`.
 pub struct Backend {
     /// Its Service, with the `caBundle` that trusts it.
     pub target: Target,
@@ -228,6 +228,7 @@ fn answer(path: &str, body: &Value) -> (&'static str, Value) {
     let request = &body["request"];
     let response = match (&segments[..], body["kind"].as_str()) {
         (["", "apis", group, version], _) => return ("200 OK", discovery(group, version)),
+        (["", "apis", .., "records"], _) => return ("200 OK", json!({"metadata": {}, "items": []})),
         (["", "apis" | "openapi" | "missing", ..], _) => return ("404 Not Found", json!({})),
         (_, Some("AdmissionReview")) => json!({"uid": request["uid"], "allowed": true}),
         (_, Some("ConversionReview")) => {
@@ -248,16 +249,15 @@ fn answer(path: &str, body: &Value) -> (&'static str, Value) {
 }
 
 fn discovery(group: &str, version: &str) -> Value {
+    let resource = if group == "storing.api.lab.test" {
+        json!({"name": "records", "singularName": "record", "kind": "Record", "namespaced": true, "verbs": ["list", "delete"]})
+    } else {
+        json!({"name": "gauges", "singularName": "gauge", "kind": "Gauge", "namespaced": false, "verbs": ["get"]})
+    };
     json!({
         "apiVersion": "v1",
         "kind": "APIResourceList",
         "groupVersion": format!("{group}/{version}"),
-        "resources": [{
-            "name": "gauges",
-            "singularName": "gauge",
-            "kind": "Gauge",
-            "namespaced": false,
-            "verbs": ["get"],
-        }],
+        "resources": [resource],
     })
 }

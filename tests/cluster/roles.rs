@@ -26,6 +26,12 @@ impl Role {
         lists.flatten().flatten().map(|name| name.as_str().unwrap()).collect()
     }
 
+    pub fn with(&self, rules: &Value) -> Self {
+        let mut more = self.clone();
+        more.0["rules"].as_array_mut().unwrap().extend_from_slice(rules.as_array().unwrap());
+        more
+    }
+
     pub fn without(&self, resource: &str) -> Self {
         let mut less = self.clone();
         less.0["rules"].as_array_mut().unwrap().retain_mut(|rule| {

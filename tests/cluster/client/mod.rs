@@ -1,7 +1,7 @@
 //! How undangle finds the API server, and what it does when that refuses requests.
 
 mod kubeconfig;
-mod proxy;
+pub mod proxy;
 mod reads;
 mod watches;
 

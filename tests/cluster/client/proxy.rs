@@ -5,7 +5,7 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use lab::{Client, Cluster};
@@ -39,6 +39,10 @@ pub enum Action {
     Throttle(u32),
     Answer(u16, Value),
     Disconnect,
+    /// Passes it on after this time.
+    Delay(Duration),
+    /// Never answers.
+    Hang,
 }
 
 type Rule = Box<dyn FnMut(&Request) -> Action + Send>;
@@ -116,8 +120,11 @@ impl Shared {
         self.requests.lock().push(request);
         drop(rule);
 
+        if let Action::Delay(delay) = action {
+            thread::sleep(delay);
+        }
         let (status, header, text) = match action {
-            Action::Pass => {
+            Action::Pass | Action::Delay(_) => {
                 let mut upstream = client.connect()?;
                 let head = head.join("\r\n") + "\r\nConnection: close\r\n\r\n";
                 upstream.write_all(&[head.as_bytes(), &body].concat())?;
@@ -128,6 +135,7 @@ impl Shared {
             }
             Action::Answer(status, body) => (status, String::new(), body.to_string()),
             Action::Disconnect => return Ok(()),
+            Action::Hang => return io::copy(&mut stream, &mut io::sink()).map(drop),
         };
         let length = text.len();
         write!(stream, "HTTP/1.1 {status} -\r\n{header}Connection: close\r\nContent-Length: {length}\r\n\r\n{text}")

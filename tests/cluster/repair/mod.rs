@@ -8,6 +8,7 @@ mod outages;
 mod relay;
 mod safety;
 mod saved_resources;
+mod search;
 pub mod support;
 mod unblock;
 mod undo;

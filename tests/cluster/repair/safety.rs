@@ -18,8 +18,6 @@ fn fix_changes_only_what_was_agreed_and_backed_up() {
         &[
             it_needs_a_yes,
             it_needs_its_backup,
-            a_forbidden_read_proves_nothing,
-            with_the_service_missing_only_pods_must_be_listed,
             a_service_that_returns_stops_the_repair,
             another_writer_is_never_overwritten,
             a_repair_that_is_undone_is_reported,
@@ -71,35 +69,6 @@ fn it_needs_its_backup(cluster: &Cluster) {
     let [file] = &fs::read_dir(&folder).unwrap().flatten().collect::<Vec<_>>()[..] else { panic!("not one file") };
     assert!(file.file_name().to_str().unwrap().starts_with("undangle-backup-"));
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-}
-
-fn a_forbidden_read_proves_nothing(cluster: &Cluster) {
-    let target = Target::new("blind", "unseen");
-    cluster.namespace("blind");
-    create(cluster, &objects::service(&target));
-    let object = create(cluster, &Kind::Validating.object("blind", &target));
-    let kubeconfig = account(cluster, "blind", &[]);
-    let fix = || command(cluster, "fix vwc/blind --grace 0 --yes").env("KUBECONFIG", &kubeconfig).run();
-    says(wait_failing("pods is forbidden", fix).exits(2), &["nothing was changed"]);
-    assert_eq!(stored(cluster, &object), Some(object));
-}
-
-fn with_the_service_missing_only_pods_must_be_listed(cluster: &Cluster) {
-    let kubeconfig = narrow_account(cluster, "narrow");
-    let [missing, empty] = ["missing", "empty"].map(|name| Target::new("narrow", name));
-    create(cluster, &objects::service(&empty));
-    let [orphan, unproven] =
-        [missing, empty].map(|to| create(cluster, &Kind::Validating.object(&format!("narrow-{}", to.name), &to)));
-    let fix = |name: &str| {
-        command(cluster, &format!("fix vwc/{name} --grace 0 --yes --backup {name}.json"))
-            .env("KUBECONFIG", &kubeconfig)
-            .run()
-    };
-    says(fix("narrow-empty").exits(1), &["could not list"]);
-    let why = command(cluster, "why vwc/narrow-empty").env("KUBECONFIG", &kubeconfig).run();
-    says(why.exits(1), &["narrow-empty --unblock"]);
-    says(fix("narrow-missing").success(), &["did not look for the backend there"]);
-    assert_eq!([stored(cluster, &orphan), stored(cluster, &unproven)], [None, Some(unproven)]);
 }
 
 fn a_service_that_returns_stops_the_repair(cluster: &Cluster) {

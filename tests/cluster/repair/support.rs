@@ -123,15 +123,10 @@ pub fn side_by_side(cluster: &Cluster, scenarios: &[fn(&Cluster)]) {
 /// A kubeconfig that may repair validating webhooks, and lacks every optional right: it cannot list ReplicaSets, send
 /// a POST to a backend, or read metrics.
 pub fn narrow_account(cluster: &Cluster, id: &str) -> std::path::PathBuf {
-    account(cluster, id, &["services/proxy", "pods", "events"])
-}
-
-/// A kubeconfig for validating webhooks, their Services and their workloads, and for the resources in `more`.
-pub fn account(cluster: &Cluster, id: &str, more: &[&str]) -> std::path::PathBuf {
     cluster.namespace(id);
-    let always = "--resource=validatingwebhookconfigurations,services,endpointslices,namespaces,deployments,statefulsets,daemonsets";
-    let resources = [&[always], more].concat().join(",");
-    cluster.kubectl(&["create", "clusterrole", id, "--verb=get,list,update,delete", &resources]).success();
+    let resources = "--resource=validatingwebhookconfigurations,services,services/proxy,endpointslices,namespaces,\
+                     deployments,statefulsets,daemonsets,pods,events";
+    cluster.kubectl(&["create", "clusterrole", id, "--verb=get,list,update,delete", resources]).success();
     let (role, account) = (format!("--clusterrole={id}"), format!("--serviceaccount={id}:default"));
     cluster.kubectl(&["create", "clusterrolebinding", id, &role, &account]).success();
     let asked = ["auth", "can-i", "list", "services", &format!("--as=system:serviceaccount:{id}:default")];

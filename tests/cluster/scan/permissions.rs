@@ -26,7 +26,16 @@ fn needs_only_the_documented_permissions_and_names_each_that_is_missing() {
     reads_only_what_is_referenced(&cluster);
 
     // A healthy backend with one pod needs none of these.
-    let rare = ["/metrics", "events", "pods/portforward", "pods/proxy", "replicasets", "replicationcontrollers"];
+    let rare = [
+        "/metrics",
+        "events",
+        "pods/portforward",
+        "pods/proxy",
+        "replicasets",
+        "replicationcontrollers",
+        "jobs",
+        "cronjobs",
+    ];
     let is_needed = |resource: &&str| !rare.contains(resource) && !resource.starts_with("validatingadmissionpolic");
     for resource in role.resources().into_iter().filter(is_needed) {
         let limited = role.without(resource).account(&cluster, &resource.replace('/', "-"));
