@@ -7,6 +7,7 @@ mod corpus;
 mod etcd;
 mod faults;
 mod fence;
+mod fix;
 mod idle;
 mod limit;
 mod lint;
@@ -95,6 +96,8 @@ enum Group {
     Idle,
     /// `scan` beside kubectl
     Scan,
+    /// The requests of `fix` with many leftovers and CRDs, on a cluster of its own
+    Fix,
     /// `lint` beside kustomize
     Lint,
     /// An index that is too small for the cluster
@@ -176,6 +179,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                 measure(&mut bench, stage)
             })
         })?;
+    }
+    if wanted(Group::Fix) {
+        progress("Fix".into());
+        fix::measure(&mut bench)?;
     }
     if wanted(Group::Faults) {
         progress("Faults".into());
