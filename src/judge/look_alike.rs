@@ -66,11 +66,8 @@ pub fn left_behind(
     // The system's namespaces hold many unrelated products.
     let is_dedicated = Allowance::can_be_new(&name.namespace);
     let has_unclaimed_tls_port = |workload: &&Workload| {
-        let selecting = others.values().filter(|service| workload.is_selected_by(&service.selector));
-        let claimed: Vec<_> = selecting.flat_map(|it| &it.ports).filter_map(|it| workload.port(&it.target)).collect();
-        let mut unclaimed = workload.ports.iter().filter(|port| !claimed.contains(&port.number));
         let is_tls = |port: &ContainerPort| TLS_PORTS.contains(&port.number) && !port.name.contains("metrics");
-        unclaimed.any(|port| port.name.contains("webhook") || (is_dedicated && is_tls(port)))
+        unclaimed_ports(workload, others).any(|port| port.name.contains("webhook") || (is_dedicated && is_tls(port)))
     };
     let is_of_the_release = |workload: &&Workload| {
         let labels = RELEASE_LABELS.iter().filter_map(|key| workload.labels.get(*key));
@@ -141,7 +138,8 @@ fn is_named_like(service: &ServiceName, workload: &Workload) -> bool {
 }
 
 /// A neighbour that shares one word and has its own Service is another part of the product, as `shop-cache` is beside
-/// `shop-ingress-admission`. That does not hold if the names differ only in common words such as `webhook`.
+/// `shop-ingress-admission`. That does not hold if the names differ only in common words such as `webhook`, or if
+/// the workload has a port that no Service uses and that is named after the missing one.
 fn is_named_as_its_backend(service: &ServiceName, workload: &Workload, beside: &Services) -> bool {
     let wanted = distinctive_words(&service.name);
     let shares_more = |own: &String| {
@@ -149,7 +147,18 @@ fn is_named_as_its_backend(service: &ServiceName, workload: &Workload, beside: &
         let shared = words.intersection(&wanted).count();
         shared > 1 || words == wanted || is_typo_of(own, &service.name)
     };
-    is_named_like(service, workload) && (names_of(workload).any(shares_more) || !is_exposed(workload, beside))
+    let is_for_it = |port: &ContainerPort| shares_a_word(&port.name, &service.name);
+    is_named_like(service, workload)
+        && (names_of(workload).any(shares_more)
+            || unclaimed_ports(workload, beside).any(is_for_it)
+            || !is_exposed(workload, beside))
+}
+
+/// Those to which none of the Services sends traffic.
+fn unclaimed_ports<'a>(workload: &'a Workload, services: &Services) -> impl Iterator<Item = &'a ContainerPort> {
+    let selecting = services.values().filter(|service| workload.is_selected_by(&service.selector));
+    let claimed: Vec<_> = selecting.flat_map(|it| &it.ports).filter_map(|it| workload.port(&it.target)).collect();
+    workload.ports.iter().filter(move |port| !claimed.contains(&port.number))
 }
 
 /// Whether one of the Services selects it. An operator has a Service for its metrics as well as one for its webhook,
@@ -157,7 +166,7 @@ fn is_named_as_its_backend(service: &ServiceName, workload: &Workload, beside: &
 fn is_exposed(workload: &Workload, services: &Services) -> bool {
     services.iter().any(|(name, service)| {
         let is_for_metrics =
-            name.name.contains("metrics") || service.ports.iter().all(|it| it.name.contains("metrics"));
+            name.name.contains("metrics") || matches!(&service.ports[..], [only] if only.name.contains("metrics"));
         workload.is_selected_by(&service.selector) && !is_for_metrics
     })
 }

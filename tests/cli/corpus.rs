@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use lab::{Corpus, Manifest};
 use undangle::evidence::files;
-use undangle::judge::{left_behind, nearly_selected};
+use undangle::judge::search::{Inside, Namespace, Outside, Services, Wanted, conclude};
+use undangle::judge::{Backend, Listed, Workload};
 
 use super::*;
 
@@ -59,6 +60,24 @@ fn every_way_to_spoil_a_referenced_service_is_found() {
     }
 }
 
+/// Whether the search of `fix` would prove the backend gone, if its namespace held only these.
+fn counts_as_gone(backend: &Backend, services: Services, workloads: &[Workload]) -> bool {
+    let inside = Inside {
+        restore: Listed::default(),
+        services: Listed::complete(services),
+        workloads: Listed::complete(workloads.to_vec()),
+    };
+    let wanted = Wanted {
+        name: &backend.service,
+        service: inside.services.found.get(&backend.service),
+        ports: vec![backend.port],
+        service_installer: None,
+        installers: Vec::new(),
+    };
+    let outside = Outside { workloads: &inside.workloads, releases: Vec::new() };
+    conclude(&wanted, &inside.services, &Namespace::Active(&inside, outside)).result.proof().is_some()
+}
+
 /// `fix` relies on this to leave a webhook alone whose Service was deleted, or given a wrong selector.
 #[test]
 #[ignore = "needs the corpus: set LAB_CORPUS (docs/development.md) and run `cargo xtask test`"]
@@ -71,25 +90,29 @@ fn every_real_backend_is_recognised_without_its_service_or_with_a_mistyped_selec
         let mut inventory = files::read(&[corpus.folder().unwrap().join(&file)], &options);
         inventory.complete_without_cluster();
         let (evidence, filed) = (&inventory.evidence, &inventory.evidence.files.as_ref().unwrap().services);
-        for (name, service) in evidence.services.iter().filter_map(|(name, service)| Some((name, service.present()?))) {
+        for backend in BTreeSet::from_iter(evidence.references().map(|(_, reference)| &reference.backend)) {
+            let name = &backend.service;
+            let Some(service) = evidence.service(name).present() else { continue };
             let workloads = &evidence.workloads[&name.namespace];
             if workloads.selected_by(&service.selector).is_empty() {
                 continue;
             }
             tried += 1;
             let others = filed.iter().filter(|(other, _)| other.namespace == name.namespace && *other != name);
-            let others: Vec<_> = others.map(|(_, other)| other.service.clone()).collect();
-            missed
-                .extend(left_behind(name, &others, workloads.all(), &[]).is_none().then(|| format!("{file}: {name}")));
+            let others: Services = others.map(|(name, other)| (name.clone(), other.service.clone())).collect();
+            if counts_as_gone(backend, others.clone(), workloads.all()) {
+                missed.push(format!("{file}: {name}"));
+            }
             for key in service.selector.keys() {
-                let mut mistyped = service.clone();
+                let (mut mistyped, mut services) = (service.clone(), others.clone());
                 mistyped.selector.get_mut(key).unwrap().push('x');
-                missed.extend(
-                    nearly_selected(name, &mistyped, workloads.all()).is_none().then(|| format!("{file}: {key}")),
-                );
+                services.insert(name.clone(), mistyped);
+                if counts_as_gone(backend, services, workloads.all()) {
+                    missed.push(format!("{file}: {key}"));
+                }
             }
         }
     }
-    println!("{tried} Services");
+    println!("{tried} backends");
     assert!(tried > 0 && missed.is_empty(), "{missed:#?}");
 }

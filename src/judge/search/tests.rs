@@ -1,6 +1,6 @@
 use super::*;
 use crate::judge::sample::{labels, port, service, workload};
-use crate::judge::{Port, TargetPort};
+use crate::judge::{ContainerPort, Port, TargetPort};
 
 /// The lists of a cluster in which the Service `shop/NAME` is missing, and nothing else is.
 struct Cluster {
@@ -138,6 +138,15 @@ fn a_neighbour_with_its_own_service_still_counts_by_a_spare_tls_port_or_the_labe
     let mut with_label = neighbour().installed_by("shop");
     with_label.inside.workloads.found[0].labels.extend(labels("app.kubernetes.io/instance=shop"));
     assert!(!with_label.is_gone());
+}
+
+#[test]
+fn a_neighbour_with_its_own_service_still_counts_by_a_spare_port_that_is_named_after_the_missing_service() {
+    for (port_name, is_gone) in [("visibility", false), ("health", true)] {
+        let mut cluster = Cluster::without("queue-visibility-server").with("queue-manager", 8080, Some("console"));
+        cluster.inside.workloads.found[0].ports.push(ContainerPort { name: port_name.into(), number: 8082 });
+        assert_eq!(cluster.is_gone(), is_gone, "{port_name}");
+    }
 }
 
 #[test]
