@@ -57,11 +57,6 @@ impl Error {
         self.code() == Some(403)
     }
 
-    /// How a request ends that the API server has no time for, or that cannot reach it.
-    pub fn is_overload(&self) -> bool {
-        matches!(self.code(), None | Some(429 | 504))
-    }
-
     /// What the authorizer refused. Every authorizer's refusal has these words, and a proxy's does not.
     pub fn lacked_permission(&self) -> Option<Permission> {
         let Self::Refused(status) = self else { return None };

@@ -82,7 +82,7 @@ impl Policy {
     ) -> anyhow::Result<Loader> {
         let mut loader = Loader::of_referrers(api, names).await;
         loader.read_backends(api).await;
-        if let Some(search) = search {
+        if let Some(search) = search.filter(|_| loader.failed.is_empty()) {
             loader.search_for_backends(api, search).await;
         }
         let required = loader.failed.len();

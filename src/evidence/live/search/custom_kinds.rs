@@ -149,6 +149,13 @@ impl Lister {
         self.failures.get() >= MOST_FAILURES
     }
 
+    /// A refusal or a dead conversion says nothing of how the other lists will go.
+    fn count_failure(&self, error: &Error) {
+        if !error.is_forbidden() && !error.to_string().contains("conversion webhook") {
+            self.failures.update(|count| count + 1);
+        }
+    }
+
     /// Reads one page of metadata. A failure may come from another namespace's object, and so decides nothing.
     async fn spread(&self, kind: &CustomKind) -> Spread {
         if self.is_overloaded() {
@@ -161,10 +168,9 @@ impl Lister {
             }
             Ok(_) => Spread::Unknown,
             Err(error) if error.is_forbidden() => Spread::Forbidden(kind.missing("in all namespaces", error)),
+            Err(error) if self.is_no_longer_served(kind, &error).await => Spread::Only(HashSet::new()),
             Err(error) => {
-                if error.is_overload() {
-                    self.failures.update(|count| count + 1);
-                }
+                self.count_failure(&error);
                 Spread::Unknown
             }
         }
@@ -195,9 +201,7 @@ impl Lister {
         if let Err(error) = listed
             && !self.is_no_longer_served(kind, &error).await
         {
-            if error.is_overload() {
-                self.failures.update(|count| count + 1);
-            }
+            self.count_failure(&error);
             listed_so_far.missing.push(kind.missing(&format!("in {namespace}"), error));
         }
         Some(listed_so_far)

@@ -8,7 +8,7 @@ mod workloads;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use custom_kinds::CustomKinds;
-use namespace::State;
+use namespace::{Identity, State};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::workloads::CONTROLLERS;
@@ -27,8 +27,7 @@ pub struct BackendSearch {
     services: OnceCell<Listed<Services>>,
     workloads: OnceCell<Listed<Vec<Workload>>>,
     custom_kinds: OnceCell<Listed<CustomKinds>>,
-    /// By the name and the uid of their namespace.
-    custom_workloads: Mutex<HashMap<(String, String), Listed<Vec<Workload>>>>,
+    custom_workloads: Mutex<HashMap<Identity, Listed<Vec<Workload>>>>,
 }
 
 /// By name.
@@ -92,7 +91,7 @@ impl BackendSearch {
         let unread: Vec<_> = active.iter().map(|it| it.identity()).filter(|it| !custom.contains_key(it)).collect();
         if !unread.is_empty() {
             let kinds = self.custom_kinds.get_or_init(|| CustomKinds::discover(api, loader)).await;
-            let names: Vec<_> = unread.iter().map(|(name, _)| name.as_str()).collect();
+            let names: Vec<_> = unread.iter().map(|namespace| namespace.name.as_str()).collect();
             let mut lists = kinds.found.workloads_in(api, &names).await;
             lists.iter_mut().for_each(|listed| listed.missing.extend_from_slice(&kinds.missing));
             custom.extend(unread.into_iter().zip(lists));

@@ -34,6 +34,13 @@ pub(super) struct Active {
     metadata: Result<Meta, MissingRead>,
 }
 
+/// Tells a namespace from an earlier one of the same name.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Identity {
+    pub name: String,
+    uid: Option<String>,
+}
+
 impl State {
     pub fn active(&self) -> Option<&Active> {
         if let Self::Active(namespace) = self { Some(namespace) } else { None }
@@ -41,9 +48,8 @@ impl State {
 }
 
 impl Active {
-    /// Its name and its uid.
-    pub fn identity(&self) -> (String, String) {
-        (self.name.clone(), self.metadata.as_ref().map(|metadata| metadata.uid.clone()).unwrap_or_default())
+    pub fn identity(&self) -> Identity {
+        Identity { name: self.name.clone(), uid: self.metadata.as_ref().ok().map(|metadata| metadata.uid.clone()) }
     }
 
     pub fn created(&self) -> Option<Timestamp> {
