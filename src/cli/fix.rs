@@ -51,8 +51,8 @@ pub struct Args {
     #[arg(long, help_heading = "Riskier repairs")]
     retarget: bool,
 
-    /// Treat a backend as uninstalled, even if a similar Service or workload still exists, or the search for one
-    /// is incomplete
+    /// Treat a backend as uninstalled, even if a similar Service or workload still exists, its Helm release is
+    /// pending, or the search for these is incomplete
     #[arg(long, conflicts_with = "retarget", help_heading = "Riskier repairs")]
     ignore_near_misses: bool,
 
@@ -112,7 +112,11 @@ impl Args {
                 outcomes.push((name.clone(), outcome));
             })
             .await;
-            say(&format!("To undo: {}\n", shell.line(&Program::Undangle.with(&["restore", path]))))?;
+            if outcomes.iter().all(|(_, outcome)| outcome.was_skipped()) {
+                say("Nothing was changed.\n")?;
+            } else {
+                say(&format!("To undo: {}\n", shell.line(&Program::Undangle.with(&["restore", path]))))?;
+            }
         } else if !plan.items.is_empty() {
             say("Nothing was changed.\n")?;
         }

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::cluster::{Api, Error};
 use crate::evidence::live;
 use crate::judge::checks::{calls_failing, self_deadlock};
-use crate::judge::search::SearchResult;
+use crate::judge::search::{Caveat, SearchResult};
 use crate::judge::*;
 
 #[derive(Clone, Debug)]
@@ -94,6 +94,10 @@ impl Diagnosis {
     /// The reads that the search for its backend lacks.
     pub fn missing_reads(&self) -> &[MissingRead] {
         self.search.as_ref().map_or(&[], SearchResult::missing_reads)
+    }
+
+    pub fn caveats(&self) -> &[Caveat] {
+        self.search.as_ref().map_or(&[], SearchResult::caveats)
     }
 
     /// A clause on why the finding's reference cannot be removed, if a missing read is the reason.

@@ -17,6 +17,7 @@ pub enum Command {
 pub enum Program {
     Undangle,
     Kubectl,
+    Helm,
     Flux,
     ArgoCd,
 }

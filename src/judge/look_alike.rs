@@ -74,7 +74,8 @@ pub fn left_behind(
         let names_it = |own: &String, release: &str| {
             own == release || (own.starts_with(&format!("{release}-")) && !is_exposed(workload, others))
         };
-        labels.chain([&workload.name]).any(|own| releases.iter().any(|release| names_it(own, release)))
+        let mut names = labels.chain(&workload.helm_release).chain([&workload.name]);
+        names.any(|own| releases.iter().any(|release| names_it(own, release)))
     };
     // A name such as `webhook-service` rules no workload out.
     let may_be_it = |workload: &&Workload| {
@@ -152,6 +153,11 @@ fn is_named_as_its_backend(service: &ServiceName, workload: &Workload, beside: &
         && (names_of(workload).any(shares_more)
             || unclaimed_ports(workload, beside).any(is_for_it)
             || !is_exposed(workload, beside))
+}
+
+/// Whether only a Service of its own keeps it from passing for the backend by its name.
+pub fn is_neighbour(service: &ServiceName, workload: &Workload, beside: &Services) -> bool {
+    is_named_like(service, workload) && !is_named_as_its_backend(service, workload, beside)
 }
 
 /// Those to which none of the Services sends traffic.

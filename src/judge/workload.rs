@@ -73,6 +73,8 @@ pub struct Workload {
     pub replicas: Option<u32>,
     /// A Job or the like that creates no pods until it is resumed. Only the search for a backend reads this.
     pub suspended: bool,
+    /// From Helm's annotation. Only the search for a backend reads this.
+    pub helm_release: Option<String>,
     /// Made from another workload's template, like a Deployment's pods.
     pub derived: bool,
 }

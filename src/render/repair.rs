@@ -5,6 +5,7 @@ use serde_json::json;
 use super::shell::fix_flag;
 use super::style::{self, counted, paint};
 use super::{Shell, json};
+use crate::judge::search::Caveat;
 use crate::judge::*;
 use crate::repair::{Case, CustomResources, Decision, Item, Outcome, Plan, Restored};
 
@@ -63,6 +64,7 @@ fn repaired(item: &Item, case: &Case, repair: &Repair) -> Vec<Row> {
         rows.push(Text("risk", "The backend may still exist, because these reads are missing:".into()));
         rows.extend(unread(case.diagnosis.missing_reads()));
     }
+    rows.extend(caveats(case).map(|text| Text("note", text)));
     rows.extend(item.change.iter().flat_map(|change| &change.custom_resources).flat_map(saved));
     let takes_a_field = !deleted && repair.edit != Edit::RemoveWebhook;
     if let Some((note, suspend)) =
@@ -72,6 +74,22 @@ fn repaired(item: &Item, case: &Case, repair: &Repair) -> Vec<Row> {
         rows.extend(suspend.map(Run));
     }
     rows
+}
+
+/// Only for a repair that rests on the backend being gone.
+fn caveats(case: &Case) -> impl Iterator<Item = String> {
+    let removes = case.chosen().is_some_and(|repair| repair.needs.is_none());
+    case.diagnosis.caveats().iter().filter(move |_| removes).map(|caveat| match caveat {
+        Caveat::Neighbour(workload) => {
+            format!("{workload} has a similar name, but it has its own Service and so does not count as the backend.")
+        }
+        Caveat::HiddenRelease(release) => {
+            format!("undangle may not list Secrets, so it cannot see whether {release} is being installed or upgraded.")
+        }
+        Caveat::SelectorOnly => "Because of --ignore-near-misses, undangle did not look for a similar Service or \
+                                 workload, or for a pending Helm release."
+            .into(),
+    })
 }
 
 fn unread(reads: &[MissingRead]) -> Vec<Row> {
@@ -173,7 +191,14 @@ fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> V
         Decision::Needs(FixFlag::DropConversion) => vec![Text("left", reinstall(case))],
         Decision::Unproven => {
             let reason = "Nothing proves that the backend is gone, because these reads are missing:";
-            [Text("left", reason.into())].into_iter().chain(unread(case.needed_reads())).collect()
+            let advice = match case.needed_reads().iter().all(|read| read.lacks.is_some()) {
+                true => "Get the permissions that are listed below, and run fix again.",
+                false => "Run fix again once these reads work.",
+            };
+            [vec![Text("left", reason.into())], unread(case.needed_reads()), vec![Text("", advice.into())]]
+                .into_iter()
+                .flatten()
+                .collect()
         }
         _ => vec![Text("left", reason_to_leave(case)), by_hand],
     };
@@ -230,7 +255,7 @@ pub fn outcome(name: &ReferrerName, outcome: &Outcome) -> (&'static str, String)
             "outdated",
             style::WARNING,
             "Skipped",
-            format!("{name}: it has changed since the plan was made; run fix again"),
+            format!("{name}: it or its backend has changed since the plan was made; run fix again"),
         ),
         Outcome::Failed(error) => ("failed", style::ERROR, "Failed", format!("to change {name}: {error:#}")),
         Outcome::Undone(by) => {
@@ -259,10 +284,12 @@ pub fn json(plan: &Plan, backup: Option<&str>, outcomes: &[(ReferrerName, Outcom
             Decision::ChangedMeanwhile => "outdated",
         };
         let missing = Vec::from_iter(case.diagnosis.missing_reads().iter().map(|read| &*read.message));
+        let notes = Vec::from_iter(caveats(case));
         json::merged([
             json::diagnosis(&case.diagnosis, &case.cause, repair, shell),
             json!({"decision": decision}),
             json!((!missing.is_empty()).then(|| json!({"missingReads": missing}))),
+            json!((!notes.is_empty()).then(|| json!({"notes": notes}))),
         ])
     };
     let result = |(name, one): &(ReferrerName, Outcome)| {

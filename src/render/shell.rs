@@ -20,7 +20,8 @@ impl Shell {
         };
         if program != Program::ArgoCd {
             words.extend(self.kubeconfig.iter().map(|path| format!("--kubeconfig={path}")));
-            words.extend(self.context.iter().map(|name| format!("--context={name}")));
+            let flag = if program == Program::Helm { "--kube-context" } else { "--context" };
+            words.extend(self.context.iter().map(|name| format!("{flag}={name}")));
         }
         words.iter().fold(<&str>::from(program).into(), |line, word| match word.split_once('=') {
             // Past the first word, `=` means nothing to a shell.
@@ -41,6 +42,12 @@ pub(super) fn fix_flag(flag: FixFlag) -> Vec<String> {
         FixFlag::Grace(grace) => return vec!["--grace".into(), format!("{}s", grace.as_secs())],
     };
     vec![name.into()]
+}
+
+#[test]
+fn helm_gets_the_context_by_its_own_flag() {
+    let shell = Shell { kubeconfig: None, context: Some("prod".into()) };
+    assert_eq!(shell.line(&Program::Helm.with(&["history", "gate"])), "helm history gate --kube-context=prod");
 }
 
 #[test]

@@ -32,6 +32,13 @@ pub enum Outcome {
     Unverified(anyhow::Error),
 }
 
+impl Outcome {
+    /// A write that failed is not skipped: after a timeout, it may have been stored.
+    pub fn was_skipped(&self) -> bool {
+        matches!(self, Self::Needless | Self::Outdated)
+    }
+}
+
 impl Plan {
     /// The backup must be on disk by now. A change that fails does not stop the others.
     pub async fn carry_out(&self, api: &Api, mut tell: impl FnMut(&ReferrerName, Outcome)) {

@@ -130,11 +130,16 @@ pub(super) fn repair(route: &Route) -> Option<Repair> {
     }
 }
 
+pub(super) fn helm_history(PendingRelease { namespace, name, .. }: &PendingRelease) -> Command {
+    Program::Helm.with(&["-n", namespace, "history", name])
+}
+
 pub(super) fn next_command(route: &Route) -> Command {
     let kubectl = |arguments: &[&str]| route.kubectl_in_namespace(arguments);
     let (workload, trouble) = match route.backing {
         Backing::Exists { workload, trouble } => (workload, trouble),
         Backing::NearlySelected { .. } => return route.edit_service(),
+        Backing::PendingRelease(release) => return helm_history(release),
         _ => return kubectl(&["describe", "service", &route.name.name]),
     };
     let object = &format!("{}/{}", workload.kind.to_ascii_lowercase(), workload.name);

@@ -125,6 +125,9 @@ fn repair(route: &Route) -> Option<Repair> {
 }
 
 fn next_command(route: &Route) -> Command {
+    if let Backing::PendingRelease(release) = route.backing {
+        return no_endpoints::helm_history(release);
+    }
     match route.reference.fails_open || candidate(route).is_some_and(|service| is_meant(route, service)) {
         true => route.edit_referrer(),
         false => route.kubectl_in_namespace(&["get", "services"]),

@@ -8,10 +8,12 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use super::look_alike::{has_its_own_service, left_behind, may_be_misplaced, nearly_selected, shares_a_word};
+use super::look_alike::{
+    has_its_own_service, is_neighbour, left_behind, may_be_misplaced, nearly_selected, shares_a_word,
+};
 use super::{
     Allowance, Backend, Backing, InstalledBy, Likeness, Listed, MissingRead, NearMisses, Service, ServiceName, Trouble,
-    Workload,
+    Workload, WorkloadName,
 };
 
 pub type Services = BTreeMap<ServiceName, Service>;
@@ -25,6 +27,18 @@ pub struct SearchResult {
     proof: Option<Gone>,
     has_look_alike: bool,
     missing: Vec<MissingRead>,
+    caveats: Vec<Caveat>,
+}
+
+/// It does not stop a removal, but the person who confirms one should know it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Caveat {
+    /// It shares a word with the Service, and has a Service of its own.
+    Neighbour(WorkloadName),
+    /// The user may not list the Secrets that would show whether this release is pending.
+    HiddenRelease(InstalledBy),
+    /// `--ignore-near-misses` was passed.
+    SelectorOnly,
 }
 
 impl SearchResult {
@@ -39,6 +53,10 @@ impl SearchResult {
 
     pub fn missing_reads(&self) -> &[MissingRead] {
         &self.missing
+    }
+
+    pub fn caveats(&self) -> &[Caveat] {
+        &self.caveats
     }
 }
 
@@ -75,7 +93,16 @@ pub struct Outside<'a> {
     /// The Deployments, StatefulSets and DaemonSets of the whole cluster.
     pub workloads: &'a Listed<Vec<Workload>>,
     /// From the namespaces in which Helm may keep the release of this backend.
-    pub releases: Vec<&'a Listed<Vec<PendingRelease>>>,
+    pub releases: Vec<&'a Releases>,
+}
+
+/// The Helm releases of one namespace.
+#[derive(Debug, Default)]
+pub struct Releases {
+    pub namespace: String,
+    pub pending: Listed<Vec<PendingRelease>>,
+    /// The user may not list its Secrets, which is no missing read.
+    pub are_hidden: bool,
 }
 
 /// A Helm release whose install, upgrade or rollback has not finished.
@@ -122,21 +149,23 @@ pub fn conclude(wanted: &Wanted, services: &Listed<Services>, namespace: &Namesp
         missing.extend_from_slice(&services.missing);
     }
     if let Some(Outside { workloads, releases }) = outside {
-        missing.extend(releases.iter().flat_map(|it| &it.missing).chain(&workloads.missing).cloned());
+        missing.extend(releases.iter().flat_map(|it| &it.pending.missing).chain(&workloads.missing).cloned());
     }
 
     let proof = (missing.is_empty() && !has_look_alike).then_some(Gone(()));
     if matches!(namespace, Namespace::Missing(_)) {
         found.get_or_insert_with(|| Backing::NoNamespace(wanted.name.namespace.clone()));
     }
-    Conclusion { result: SearchResult { proof, has_look_alike, missing }, backing: found, near_misses }
+    let neighbour = inside.and_then(|inside| wanted.neighbour(inside));
+    let caveats = neighbour.into_iter().chain(outside.and_then(|outside| wanted.hidden_release(outside))).collect();
+    Conclusion { result: SearchResult { proof, has_look_alike, missing, caveats }, backing: found, near_misses }
 }
 
 /// For `--ignore-near-misses`: only a workload that the Service selects counts, so this is never a proof.
 pub fn conclude_by_selector(wanted: &Wanted, inside: Option<&Inside>) -> Conclusion {
     let missing = inside.map(Inside::missing_reads).unwrap_or_default();
     Conclusion {
-        result: SearchResult { proof: None, has_look_alike: false, missing },
+        result: SearchResult { proof: None, has_look_alike: false, missing, caveats: vec![Caveat::SelectorOnly] },
         backing: inside.and_then(|inside| wanted.selected(&inside.workloads.found)),
         near_misses: Vec::new(),
     }
@@ -145,6 +174,11 @@ pub fn conclude_by_selector(wanted: &Wanted, inside: Option<&Inside>) -> Conclus
 impl Inside {
     fn missing_reads(&self) -> Vec<MissingRead> {
         [&self.restore.missing[..], &self.services.missing, &self.workloads.missing].concat()
+    }
+
+    /// A CronJob, such as a product's backup, has no Service of its own and so would always pass for its backend.
+    fn possible_backends(&self) -> impl Iterator<Item = &Workload> {
+        self.workloads.found.iter().filter(|workload| workload.kind != "CronJob")
     }
 }
 
@@ -172,13 +206,13 @@ impl Wanted<'_> {
     }
 
     fn found_inside(&self, inside: &Inside, has_similar_service: bool) -> Option<Backing> {
-        let workloads = &inside.workloads.found;
-        let certain = self.selected(workloads).or_else(|| inside.restore.found.clone().map(Backing::Restoring));
+        let certain =
+            self.selected(&inside.workloads.found).or_else(|| inside.restore.found.clone().map(Backing::Restoring));
         // Without the namespace's Services, every neighbour would pass for a workload that has lost its own.
         if certain.is_some() || !inside.services.missing.is_empty() {
             return certain;
         }
-        let beside = &inside.services.found;
+        let (beside, workloads) = (&inside.services.found, &Vec::from_iter(inside.possible_backends().cloned()));
         match self.service {
             Some(service) => {
                 let is_owner = |by: &&InstalledBy| matches!(by, InstalledBy::Owner { .. } | InstalledBy::Olm { .. });
@@ -189,6 +223,19 @@ impl Wanted<'_> {
             None if has_similar_service => None,
             None => left_behind(self.name, beside, workloads, &self.releases()).map(Backing::LeftBehind),
         }
+    }
+
+    fn neighbour(&self, inside: &Inside) -> Option<Caveat> {
+        let workload = inside.possible_backends().find(|it| is_neighbour(self.name, it, &inside.services.found))?;
+        Some(Caveat::Neighbour(workload.into()))
+    }
+
+    fn hidden_release(&self, outside: &Outside) -> Option<Caveat> {
+        let is_hidden = |installer: &&InstalledBy| {
+            let InstalledBy::Helm { namespace, .. } = installer else { return false };
+            outside.releases.iter().any(|releases| releases.are_hidden && releases.namespace == *namespace)
+        };
+        self.all_installers().find(is_hidden).cloned().map(Caveat::HiddenRelease)
     }
 
     fn all_installers(&self) -> impl Iterator<Item = &InstalledBy> {
@@ -219,7 +266,7 @@ impl Wanted<'_> {
             release.namespace == self.name.namespace
                 && (Allowance::can_be_new(&release.namespace) || shares_a_word(&release.name, &self.name.name))
         };
-        let mut releases = outside.releases.iter().flat_map(|listed| &listed.found);
+        let mut releases = outside.releases.iter().flat_map(|releases| &releases.pending.found);
         let release = releases.find(|release| named.contains(&&*release.name) || (is_unnamed && may_be_it(release)))?;
         Some(Backing::PendingRelease(release.clone()))
     }

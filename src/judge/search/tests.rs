@@ -10,7 +10,7 @@ struct Cluster {
     inside: Inside,
     services: Listed<Services>,
     workloads: Listed<Vec<Workload>>,
-    releases: Listed<Vec<PendingRelease>>,
+    releases: Releases,
 }
 
 impl Cluster {
@@ -22,7 +22,7 @@ impl Cluster {
             inside: Inside { restore: Listed::default(), services: Listed::default(), workloads: Listed::default() },
             services: Listed::default(),
             workloads: Listed::default(),
-            releases: Listed::default(),
+            releases: Releases { namespace: "shop".into(), ..Releases::default() },
         }
     }
 
@@ -73,7 +73,7 @@ fn any_missing_read_withholds_the_proof() {
         ("its workloads", |it| &mut it.inside.workloads.missing),
         ("all Services", |it| &mut it.services.missing),
         ("all workloads", |it| &mut it.workloads.missing),
-        ("Helm's releases", |it| &mut it.releases.missing),
+        ("Helm's releases", |it| &mut it.releases.pending.missing),
     ];
     for (read, missing) in reads {
         for service in [None, Some(service())] {
@@ -127,7 +127,7 @@ fn a_neighbour_that_shares_one_word_and_has_its_own_service_is_not_the_backend()
 }
 
 #[test]
-fn a_neighbour_with_its_own_service_still_counts_by_a_spare_tls_port_or_the_label_of_the_release() {
+fn a_neighbour_with_its_own_service_still_counts_by_a_spare_tls_port_or_by_its_release() {
     let neighbour = || Cluster::without("shop-ingress-admission").with("shop-cache", 6379, Some("cache"));
     assert!(neighbour().installed_by("shop").is_gone());
 
@@ -138,6 +138,33 @@ fn a_neighbour_with_its_own_service_still_counts_by_a_spare_tls_port_or_the_labe
     let mut with_label = neighbour().installed_by("shop");
     with_label.inside.workloads.found[0].labels.extend(labels("app.kubernetes.io/instance=shop"));
     assert!(!with_label.is_gone());
+
+    for (release, is_gone) in [("shop", false), ("billing", true)] {
+        let mut with_annotation = neighbour().installed_by("shop");
+        with_annotation.inside.workloads.found[0].helm_release = Some(release.into());
+        assert_eq!(with_annotation.is_gone(), is_gone, "{release}");
+    }
+}
+
+#[test]
+fn a_cron_job_counts_only_if_the_service_selects_it() {
+    let mut cluster = Cluster::without("shop-admission").with("shop-backup", 8080, None);
+    cluster.inside.workloads.found[0].kind = "CronJob".into();
+    assert!(cluster.is_gone());
+    cluster.service = Some(Service { selector: labels("role=shop-backup"), ..service() });
+    assert!(!cluster.is_gone());
+}
+
+#[test]
+fn a_proof_comes_with_the_neighbour_that_was_ruled_out_and_the_release_that_could_not_be_seen() {
+    let mut cluster = Cluster::without("shop-ingress-admission").installed_by("gate");
+    assert_eq!(cluster.search().result.caveats(), []);
+
+    cluster = cluster.with("shop-cache", 6379, Some("cache"));
+    cluster.releases.are_hidden = true;
+    let neighbour = Caveat::Neighbour((&cluster.inside.workloads.found[0]).into());
+    assert!(cluster.is_gone());
+    assert_eq!(cluster.search().result.caveats(), [neighbour, Caveat::HiddenRelease(cluster.installer.unwrap())]);
 }
 
 #[test]
@@ -153,7 +180,8 @@ fn a_neighbour_with_its_own_service_still_counts_by_a_spare_port_that_is_named_a
 fn a_service_that_selects_nothing_is_not_meant_for_a_neighbour_with_its_own_service() {
     for (its_service, is_gone) in [(Some("cache"), true), (None, false)] {
         let cluster = Cluster::without("shop-ingress-admission").with("shop-cache", 9443, its_service);
-        assert_eq!(Cluster { service: Some(service()), ..cluster }.is_gone(), is_gone);
+        let result = Cluster { service: Some(service()), ..cluster }.search().result;
+        assert_eq!([result.proof().is_some(), !result.caveats().is_empty()], [is_gone; 2]);
     }
 }
 
@@ -169,7 +197,7 @@ fn a_pending_release_counts_if_it_is_or_may_be_that_of_the_backend() {
         let mut cluster = Cluster::without("gate-webhook");
         cluster.name.namespace = namespace.into();
         let (namespace, status) = (namespace.into(), "pending-install".into());
-        cluster.releases.found.push(PendingRelease { namespace, name: pending.into(), status });
+        cluster.releases.pending.found.push(PendingRelease { namespace, name: pending.into(), status });
         if let Some(release) = installer {
             cluster = cluster.installed_by(release);
         }

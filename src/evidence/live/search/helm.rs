@@ -6,28 +6,30 @@ use super::listed_or_missing;
 use crate::cluster::{Api, Collection};
 use crate::evidence::live::each;
 use crate::evidence::objects::Labelled;
-use crate::judge::search::PendingRelease;
-use crate::judge::{Labels, Listed};
+use crate::judge::Labels;
+use crate::judge::search::{PendingRelease, Releases};
 
 /// Helm keeps each revision in one of these, and repeats the release's name, revision and status in its labels.
 const STORAGE: [&str; 2] = ["secrets", "configmaps"];
 
 /// By namespace. Only metadata is requested, and a user who may not list it misses no read.
-pub(super) async fn pending_releases(
-    api: &Api,
-    namespaces: BTreeSet<&String>,
-) -> HashMap<String, Listed<Vec<PendingRelease>>> {
+pub(super) async fn read_releases(api: &Api, namespaces: BTreeSet<&String>) -> HashMap<String, Releases> {
     let pairs = namespaces.into_iter().flat_map(|namespace| STORAGE.map(|plural| (namespace, plural)));
     let lists = each(pairs, async |&(namespace, plural)| {
         let (from, mut revisions) = (Collection::new("v1", plural).within(namespace), Vec::new());
         match api.each_metadata(&from, "owner=helm", |it: Labelled| revisions.push(it.metadata.labels)).await {
-            Err(error) if error.is_forbidden() => Listed::complete(Vec::new()),
-            listed => listed_or_missing(&from, listed.map(|()| pending(namespace, &revisions))),
+            Err(error) if error.is_forbidden() => None,
+            listed => Some(listed_or_missing(&from, listed.map(|()| pending(namespace, &revisions)))),
         }
     });
-    let mut all = HashMap::<_, Listed<_>>::new();
-    for ((namespace, _), listed) in lists.await {
-        all.entry(namespace.clone()).or_default().append(listed);
+    let mut all = HashMap::new();
+    for ((namespace, plural), listed) in lists.await {
+        let empty = || Releases { namespace: namespace.clone(), ..Releases::default() };
+        let releases = all.entry(namespace.clone()).or_insert_with(empty);
+        match listed {
+            Some(listed) => releases.pending.append(listed),
+            None => releases.are_hidden |= plural == "secrets",
+        }
     }
     all
 }

@@ -43,8 +43,9 @@ impl BackendSearch {
         let inside = self.read_inside(api, loader, all.iter().map(|it| &it.name.namespace).collect(), states).await;
         let services = self.services.get_or_init(|| read_services(api, Collection::services())).await;
         let may_return = all.iter().filter(|wanted| !matches!(state(wanted), State::Deleting));
-        let with_releases = may_return.flat_map(Wanted::release_namespaces).filter(|name| is_dns_label(name));
-        let releases = helm::pending_releases(api, with_releases.collect()).await;
+        let may_exist = |name: &&String| is_dns_label(name) && !matches!(states.get(*name), Some(State::Missing));
+        let with_releases = may_return.flat_map(Wanted::release_namespaces).filter(may_exist);
+        let releases = helm::read_releases(api, with_releases.collect()).await;
 
         let mut conclusions = Vec::new();
         for wanted in all {

@@ -25,7 +25,11 @@ pub(super) fn workload(kind: &str, object: &Value) -> Option<Workload> {
     let whole = WorkloadObject::deserialize(object).ok().and_then(|object| object.workload(kind));
     let workload = whole.or_else(|| from_pod_labels(kind, object))?;
     let is_old_revision = workload.derived && workload.is_scaled_to_zero();
-    (!is_old_revision).then(|| Workload { suspended: object["spec"]["suspend"] == true, ..workload })
+    (!is_old_revision).then(|| Workload {
+        suspended: object["spec"]["suspend"] == true,
+        helm_release: object["metadata"]["annotations"]["meta.helm.sh/release-name"].as_str().map(Into::into),
+        ..workload
+    })
 }
 
 fn has_finished(job: &Value) -> bool {

@@ -148,5 +148,5 @@ fn the_namespace_is_read_again_before_the_write(cluster: &Cluster) {
         Action::Pass
     };
     let overtaken = fix_and_after_the_plan("overtaken.json", Box::new(reinstall));
-    says(overtaken.exits(1), &["remove the webhook", "changed since the plan"]);
+    says(overtaken.exits(1), &["remove the webhook", "its backend has changed since the plan", "Nothing was changed"]);
 }

@@ -47,8 +47,15 @@ fn the_printed_rules_are_enough(cluster: &Cluster) {
     let why = command(cluster, "why vwc/narrower").env("KUBECONFIG", &account).run();
     names(why.exits(1), &["is incomplete", "narrower --unblock"]);
 
-    let fix = fix_as(cluster, &role.with(&rules).account(cluster, "widened"), both);
-    is_removed(cluster, &configurations[1], is_removed(cluster, &configurations[0], fix));
+    let release = ["meta.helm.sh/release-name=gate", "meta.helm.sh/release-namespace=narrow"];
+    cluster.kubectl(&[&["annotate", "validatingwebhookconfiguration/narrow"][..], &release].concat()).success();
+    let fix = fix_as(cluster, &role.with(&rules).account(cluster, "widened"), &format!("{both} -o json"));
+    let plan = is_removed(cluster, &configurations[1], is_removed(cluster, &configurations[0], fix)).json();
+    assert!(
+        plan["findings"][0]["notes"][0].as_str().unwrap().contains("whether Helm release narrow/gate is"),
+        "{plan}"
+    );
+    assert!(plan["findings"][1]["notes"].is_null(), "{plan}");
 }
 
 fn a_role_binding_is_enough_for_its_namespace(cluster: &Cluster) {

@@ -15,6 +15,7 @@ pub const SCENARIOS: &[fn(&Cluster)] = &[
     |cluster| a_pending_helm_release(cluster, Program::Helm3, "third"),
     |cluster| a_pending_helm_release(cluster, Program::Helm4, "fourth"),
     a_neighbour_with_its_own_service,
+    a_workload_of_the_same_release,
 ];
 
 fn held(mut object: Value) -> Value {
@@ -109,7 +110,8 @@ fn a_pending_helm_release(cluster: &Cluster, helm: Program, id: &str) {
     let upgrading = cluster.spawn(&format!("helm-{id}"), upgrade);
     wait_for("the hook", || stored(cluster, &hook).is_some());
     let pending = is_kept(cluster, &configuration, fix(cluster, &format!("vwc/{id}"))).exits(1);
-    names(pending, &[&format!("Helm release {home}/gate is pending-upgrade")]);
+    let history = format!("helm -n {home} history gate");
+    names(pending, &[&format!("Helm release {home}/gate is pending-upgrade"), &history]);
 
     drop(upgrading);
     cluster.helm(helm, &["rollback", "gate", "1", "-n", home]).success();
@@ -128,5 +130,24 @@ fn a_neighbour_with_its_own_service(cluster: &Cluster) {
     names(is_kept(cluster, &configuration, fix(cluster, "vwc/market")).exits(1), &["Deployment market/bazaar-cache"]);
 
     create(cluster, &service);
-    is_removed(cluster, &configuration, fix(cluster, "vwc/market"));
+    let removal = is_removed(cluster, &configuration, fix(cluster, "vwc/market"));
+    names(removal, &["Deployment market/bazaar-cache has a similar name, but it has its own Service"]);
+}
+
+/// One workload can stand behind several Services, and a chart need not label it with the release's name.
+fn a_workload_of_the_same_release(cluster: &Cluster) {
+    let agent = Target::new("watch", "kennel-cluster-agent").port(5005);
+    let (mut deployment, mut service) = (objects::deployment(&agent), objects::service(&agent));
+    deployment["spec"]["template"]["spec"]["containers"][0]["ports"] = json!([{"containerPort": 5005}]);
+    service["spec"]["ports"] = json!([{"port": 5005}]);
+    let manifest = Kind::Validating.object("watch", &Target::new("watch", "kennel-admission"));
+    cluster.namespace("watch");
+    let chart = &chart(cluster, "watch", &[deployment, service, manifest.clone()]);
+    cluster.helm(Program::Helm3, &["install", "prod", chart, "-n", "watch"]).success();
+    let configuration = stored(cluster, &manifest).unwrap();
+    let kept = is_kept(cluster, &configuration, fix(cluster, "vwc/watch")).exits(1);
+    names(kept, &["Deployment watch/kennel-cluster-agent looks like its backend"]);
+
+    let forced = is_removed(cluster, &configuration, fix(cluster, "vwc/watch --ignore-near-misses"));
+    names(forced, &["did not look for a similar Service or workload"]);
 }
