@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::near_miss::{is_similar, is_typo_of};
 use super::search::Services;
-use super::{Allowance, Backing, ContainerPort, Service, ServiceName, Workload, WorkloadName};
+use super::{Allowance, Backing, ContainerPort, InstalledBy, Service, ServiceName, Workload, WorkloadName};
 
 /// Words that the names of unrelated products share.
 const COMMON_WORDS: [&str; 15] = [
@@ -24,16 +24,23 @@ const COMMON_WORDS: [&str; 15] = [
     "system",
     "validating",
 ];
+/// Of those, the ones that name another part of a product than its operator.
+const OTHER_PARTS: [&str; 4] = ["api", "server", "service", "svc"];
 const RELEASE_LABELS: [&str; 2] = ["app.kubernetes.io/instance", "release"];
 const TLS_PORTS: [u16; 7] = [443, 4443, 6443, 8443, 9443, 10250, 15017];
 
-/// For a Service that selects nothing: the workload whose labels come closest. `beside` are its namespace's Services.
-pub fn nearly_selected(
-    name: &ServiceName,
-    service: &Service,
-    beside: &Services,
-    workloads: &[Workload],
-) -> Option<Backing> {
+/// The Service whose backend is looked for.
+#[derive(Clone, Copy)]
+pub struct Sought<'a> {
+    pub name: &'a ServiceName,
+    /// The Services of its namespace.
+    pub beside: &'a Services,
+    /// What installed it, or the references to it.
+    pub installers: &'a [&'a InstalledBy],
+}
+
+/// For a Service that selects nothing: the workload whose labels come closest.
+pub fn nearly_selected(sought: Sought, service: &Service, workloads: &[Workload]) -> Option<Backing> {
     let rate = |workload: &Workload| {
         let differing: Vec<_> = service.selector.iter().filter(|(k, v)| workload.labels.get(*k) != Some(v)).collect();
         let (key, wanted) = *differing.first()?;
@@ -48,25 +55,20 @@ pub fn nearly_selected(
         let has_values = service.selector.values().all(|wanted| workload.labels.values().any(|own| own == wanted));
         let is_near = all_but_one
             || has_values
-            || workload.name == name.name
-            || (serves && is_named_as_its_backend(name, workload, beside));
+            || workload.name == sought.name.name
+            || (serves && is_named_as_its_backend(sought, workload));
         is_near.then_some(((differing.len(), typo.is_none(), !serves), backing))
     };
     workloads.iter().filter_map(rate).min_by_key(|(rank, _)| *rank).map(|(_, backing)| backing)
 }
 
-/// For a missing Service: a workload that it may have selected. `others` are the Services of its namespace, and
-/// `releases` the names of what installed the references to it.
-pub fn left_behind(
-    name: &ServiceName,
-    others: &Services,
-    workloads: &[Workload],
-    releases: &[&str],
-) -> Option<WorkloadName> {
+/// For a missing Service: a workload that it may have selected.
+pub fn left_behind(sought: Sought, workloads: &[Workload]) -> Option<WorkloadName> {
+    let Sought { name, beside: others, installers } = sought;
+    let releases = Vec::from_iter(installers.iter().filter_map(|installer| installer.release()));
     // The system's namespaces hold many unrelated products.
     let is_dedicated = Allowance::can_be_new(&name.namespace);
     let has_unclaimed_tls_port = |workload: &&Workload| {
-        let is_tls = |port: &ContainerPort| TLS_PORTS.contains(&port.number) && !port.name.contains("metrics");
         unclaimed_ports(workload, others).any(|port| port.name.contains("webhook") || (is_dedicated && is_tls(port)))
     };
     let is_of_the_release = |workload: &&Workload| {
@@ -74,15 +76,17 @@ pub fn left_behind(
         let names_it = |own: &String, release: &str| {
             own == release || (own.starts_with(&format!("{release}-")) && !is_exposed(workload, others))
         };
-        let mut names = labels.chain(&workload.helm_release).chain([&workload.name]);
-        names.any(|own| releases.iter().any(|release| names_it(own, release)))
+        // An Argo CD application or a Flux Kustomization may hold many products.
+        let is_its_helm_release = |own| matches!(own, &InstalledBy::Helm { .. }) && installers.contains(&own);
+        workload.installers.iter().any(is_its_helm_release)
+            || labels.chain([&workload.name]).any(|own| releases.iter().any(|release| names_it(own, release)))
     };
     // A name such as `webhook-service` rules no workload out.
     let may_be_it = |workload: &&Workload| {
         let is_selected = others.values().any(|service| workload.is_selected_by(&service.selector));
         is_dedicated && is_generic(&name.name) && (!is_selected || is_generic(&workload.name))
     };
-    let named = workloads.iter().filter(|workload| is_named_as_its_backend(name, workload, others));
+    let named = workloads.iter().filter(|workload| is_named_as_its_backend(sought, workload));
     let best = named.min_by_key(|workload| (workload.name != name.name, !has_unclaimed_tls_port(workload)));
     let best = best.or_else(|| workloads.iter().find(has_unclaimed_tls_port));
     best.or_else(|| workloads.iter().find(is_of_the_release))
@@ -139,25 +143,33 @@ fn is_named_like(service: &ServiceName, workload: &Workload) -> bool {
 }
 
 /// A neighbour that shares one word and has its own Service is another part of the product, as `shop-cache` is beside
-/// `shop-ingress-admission`. That does not hold if the names differ only in common words such as `webhook`, or if
-/// the workload has a port that no Service uses and that is named after the missing one.
-fn is_named_as_its_backend(service: &ServiceName, workload: &Workload, beside: &Services) -> bool {
-    let wanted = distinctive_words(&service.name);
-    let shares_more = |own: &String| {
-        let words = distinctive_words(own);
-        let shared = words.intersection(&wanted).count();
-        shared > 1 || words == wanted || is_typo_of(own, &service.name)
-    };
-    let is_for_it = |port: &ContainerPort| shares_a_word(&port.name, &service.name);
-    is_named_like(service, workload)
-        && (names_of(workload).any(shares_more)
-            || unclaimed_ports(workload, beside).any(is_for_it)
-            || !is_exposed(workload, beside))
+/// `shop-ingress-admission`. Several Services can select one workload, though, so any further sign counts.
+fn is_named_as_its_backend(Sought { name, beside, installers }: Sought, workload: &Workload) -> bool {
+    let is_named_for_it =
+        |port: &ContainerPort| port.name.split('-').any(|word| name.name.split('-').any(|own| own == word));
+    is_named_like(name, workload)
+        && (!is_exposed(workload, beside)
+            || names_of(workload).any(|own| shares_more_than_a_word(own, &name.name))
+            || unclaimed_ports(workload, beside).any(|port| is_named_for_it(port) || is_tls(port))
+            || workload.installers.iter().any(|own| installers.contains(&own)))
+}
+
+/// `shop-operator` does with `shop-webhook`, since an operator serves its own webhook. `shop-api` and `shop-db` do not.
+fn shares_more_than_a_word(workload: &str, service: &str) -> bool {
+    let (own, wanted) = (distinctive_words(workload), distinctive_words(service));
+    let is_abbreviation = |word: &str| word.len() == 2 && word.chars().all(|letter| letter.is_ascii_alphabetic());
+    let mut extra = workload.split('-').filter(|word| !service.split('-').any(|other| other == *word));
+    let is_its_operator = own == wanted && !extra.any(|word| OTHER_PARTS.contains(&word) || is_abbreviation(word));
+    own.intersection(&wanted).count() > 1 || is_its_operator || is_typo_of(workload, service)
 }
 
 /// Whether only a Service of its own keeps it from passing for the backend by its name.
-pub fn is_neighbour(service: &ServiceName, workload: &Workload, beside: &Services) -> bool {
-    is_named_like(service, workload) && !is_named_as_its_backend(service, workload, beside)
+pub fn is_neighbour(sought: Sought, workload: &Workload) -> bool {
+    is_named_like(sought.name, workload) && !is_named_as_its_backend(sought, workload)
+}
+
+fn is_tls(port: &ContainerPort) -> bool {
+    TLS_PORTS.contains(&port.number) && !port.name.contains("metrics")
 }
 
 /// Those to which none of the Services sends traffic.
@@ -198,7 +210,11 @@ mod tests {
             ("app=ledger", labelled("a", "app=database", 9443), false),
         ] {
             let service = Service { selector: labels(selector), ..service() };
-            let found = nearly_selected(&ServiceName::new("shop", "hook"), &service, &Services::new(), &[workload]);
+            let found = nearly_selected(
+                Sought { name: &ServiceName::new("shop", "hook"), beside: &Services::new(), installers: &[] },
+                &service,
+                &[workload],
+            );
             assert_eq!(found.is_some(), is_near, "{selector}");
         }
     }
@@ -234,8 +250,9 @@ mod tests {
             ("kube-system", "kueue-webhook-service", labelled("kube-controller-manager", "", 10250), vec![], false),
         ] {
             let others = others.into_iter().map(|other| (ServiceName::new(namespace, "other"), other)).collect();
-            let found =
-                left_behind(&ServiceName::new(namespace, name), &others, std::slice::from_ref(&workload), &["prod"]);
+            let release = InstalledBy::Helm { namespace: namespace.into(), release: "prod".into() };
+            let sought = Sought { name: &ServiceName::new(namespace, name), beside: &others, installers: &[&release] };
+            let found = left_behind(sought, std::slice::from_ref(&workload));
             assert_eq!(found.is_some(), expected, "{name} and {workload}");
         }
     }

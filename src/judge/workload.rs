@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::{Labels, TargetPort, text};
+use super::{InstalledBy, Labels, TargetPort, text};
 
 /// Labels that a controller adds to the pods it makes, so that their template lacks them.
 const ADDED_LABELS: [&str; 7] = [
@@ -73,8 +73,8 @@ pub struct Workload {
     pub replicas: Option<u32>,
     /// A Job or the like that creates no pods until it is resumed. Only the search for a backend reads this.
     pub suspended: bool,
-    /// From Helm's annotation. Only the search for a backend reads this.
-    pub helm_release: Option<String>,
+    /// Its Helm release, Argo CD application or the like. Only the search for a backend reads this.
+    pub installers: Vec<InstalledBy>,
     /// Made from another workload's template, like a Deployment's pods.
     pub derived: bool,
 }

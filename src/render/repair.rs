@@ -81,10 +81,10 @@ fn caveats(case: &Case) -> impl Iterator<Item = String> {
     let removes = case.chosen().is_some_and(|repair| repair.needs.is_none());
     case.diagnosis.caveats().iter().filter(move |_| removes).map(|caveat| match caveat {
         Caveat::Neighbour(workload) => {
-            format!("{workload} has a similar name, but it has its own Service and so does not count as the backend.")
+            format!("{workload} shares a word with the Service's name, but has its own Service and does not count as the backend.")
         }
         Caveat::HiddenRelease(release) => {
-            format!("undangle may not list Secrets, so it cannot see whether {release} is being installed or upgraded.")
+            format!("You may not list Helm's Secrets or ConfigMaps, so undangle cannot tell whether {release} is pending.")
         }
         Caveat::SelectorOnly => "Because of --ignore-near-misses, undangle did not look for a similar Service or \
                                  workload, or for a pending Helm release."
@@ -217,7 +217,9 @@ fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> V
         let limit = "--drop-conversion applies only once the Service or its workload is deleted, because it can lose data permanently.";
         rows.push(Text("note", limit.into()));
     }
-    if diagnosis.has_look_alike() || *decision == Decision::Unproven {
+    // The flag does not override a workload that the Service selects.
+    let is_selected = matches!(diagnosis.backing, Backing::Exists { .. });
+    if (diagnosis.has_look_alike() && !is_selected) || *decision == Decision::Unproven {
         rows.extend([
             Text("or", "If you know that this backend is gone for good:".into()),
             fix(Some(FixFlag::IgnoreNearMisses)),

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use super::{ATTEMPTS, Case, Change, Item, Plan};
 use crate::cluster::{Api, Writing};
 use crate::evidence::live::BackendSearch;
-use crate::judge::{Finding, ReferrerName, Severity, text};
+use crate::judge::{Finding, FixFlag, ReferrerName, Severity, text};
 
 const HOW: Writing = Writing { manager: "undangle-fix", dry_run: false };
 /// How long a controller is given to undo a repair before `fix` looks whether it held.
@@ -121,7 +121,10 @@ impl Item {
 
     fn is_still_chosen(&self, now: &[Case]) -> bool {
         self.repaired().all(|(planned, repair)| {
-            now.iter().any(|case| {
+            // A new cause, such as a Service that has just been created, may be a step of an install.
+            let has_the_cause =
+                |case: &&Case| case.cause.check == planned.check || repair.needs == Some(FixFlag::Unblock);
+            now.iter().filter(has_the_cause).any(|case| {
                 case.cause.subject == planned.subject && case.chosen().is_some_and(|it| it.edit == repair.edit)
             })
         })

@@ -110,7 +110,7 @@ impl WorkloadObject {
             names_its_node: kind != "Pod" && pod.spec.node_name.as_ref().is_some_and(|name| !name.is_empty()),
             replicas: self.spec.replicas,
             suspended: false,
-            helm_release: None,
+            installers: Vec::new(),
             derived: self.metadata.owner_references.iter().any(|owner| PARENTS.contains(&owner.kind.as_str())),
         })
     }

@@ -9,7 +9,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use super::look_alike::{
-    has_its_own_service, is_neighbour, left_behind, may_be_misplaced, nearly_selected, shares_a_word,
+    Sought, has_its_own_service, is_neighbour, left_behind, may_be_misplaced, nearly_selected, shares_a_word,
 };
 use super::{
     Allowance, Backend, Backing, InstalledBy, Likeness, Listed, MissingRead, NearMisses, Service, ServiceName, Trouble,
@@ -35,7 +35,7 @@ pub struct SearchResult {
 pub enum Caveat {
     /// It shares a word with the Service, and has a Service of its own.
     Neighbour(WorkloadName),
-    /// The user may not list the Secrets that would show whether this release is pending.
+    /// The user may not list the Secrets or ConfigMaps that would show whether this release is pending.
     HiddenRelease(InstalledBy),
     /// `--ignore-near-misses` was passed.
     SelectorOnly,
@@ -101,7 +101,7 @@ pub struct Outside<'a> {
 pub struct Releases {
     pub namespace: String,
     pub pending: Listed<Vec<PendingRelease>>,
-    /// The user may not list its Secrets, which is no missing read.
+    /// The user may not list its Secrets or its ConfigMaps, which is no missing read.
     pub are_hidden: bool,
 }
 
@@ -156,8 +156,8 @@ pub fn conclude(wanted: &Wanted, services: &Listed<Services>, namespace: &Namesp
     if matches!(namespace, Namespace::Missing(_)) {
         found.get_or_insert_with(|| Backing::NoNamespace(wanted.name.namespace.clone()));
     }
-    let neighbour = inside.and_then(|inside| wanted.neighbour(inside));
-    let caveats = neighbour.into_iter().chain(outside.and_then(|outside| wanted.hidden_release(outside))).collect();
+    let mut caveats = inside.map(|inside| wanted.neighbours(inside)).unwrap_or_default();
+    caveats.extend(outside.and_then(|outside| wanted.hidden_release(outside)));
     Conclusion { result: SearchResult { proof, has_look_alike, missing, caveats }, backing: found, near_misses }
 }
 
@@ -212,22 +212,26 @@ impl Wanted<'_> {
         if certain.is_some() || !inside.services.missing.is_empty() {
             return certain;
         }
-        let (beside, workloads) = (&inside.services.found, &Vec::from_iter(inside.possible_backends().cloned()));
+        let installers = &Vec::from_iter(self.all_installers());
+        let sought = Sought { name: self.name, beside: &inside.services.found, installers };
+        let workloads = &Vec::from_iter(inside.possible_backends().cloned());
         match self.service {
             Some(service) => {
                 let is_owner = |by: &&InstalledBy| matches!(by, InstalledBy::Owner { .. } | InstalledBy::Olm { .. });
                 let owner = self.service_installer.filter(is_owner).cloned();
-                nearly_selected(self.name, service, beside, workloads).or(owner.map(Backing::Owned))
+                nearly_selected(sought, service, workloads).or(owner.map(Backing::Owned))
             }
             // The workload of that similar Service would only resemble the backend too.
             None if has_similar_service => None,
-            None => left_behind(self.name, beside, workloads, &self.releases()).map(Backing::LeftBehind),
+            None => left_behind(sought, workloads).map(Backing::LeftBehind),
         }
     }
 
-    fn neighbour(&self, inside: &Inside) -> Option<Caveat> {
-        let workload = inside.possible_backends().find(|it| is_neighbour(self.name, it, &inside.services.found))?;
-        Some(Caveat::Neighbour(workload.into()))
+    fn neighbours(&self, inside: &Inside) -> Vec<Caveat> {
+        let installers = &Vec::from_iter(self.all_installers());
+        let sought = Sought { name: self.name, beside: &inside.services.found, installers };
+        let neighbours = inside.possible_backends().filter(|it| !it.derived && is_neighbour(sought, it));
+        neighbours.map(|workload| Caveat::Neighbour(workload.into())).collect()
     }
 
     fn hidden_release(&self, outside: &Outside) -> Option<Caveat> {
@@ -240,10 +244,6 @@ impl Wanted<'_> {
 
     fn all_installers(&self) -> impl Iterator<Item = &InstalledBy> {
         self.installers.iter().copied().chain(self.service_installer)
-    }
-
-    fn releases(&self) -> Vec<&str> {
-        self.all_installers().filter_map(InstalledBy::release).collect()
     }
 
     /// The namespaces in which Helm may keep its release. Flux keeps one beside the HelmRelease.
@@ -260,7 +260,7 @@ impl Wanted<'_> {
     /// Helm does not name the release on a hook, on a CRD from `crds/`, or on what an operator registers. Then any
     /// release in the Service's namespace may be the one, unless many products share that namespace.
     fn pending_release(&self, outside: &Outside) -> Option<Backing> {
-        let named = self.releases();
+        let named = Vec::from_iter(self.all_installers().filter_map(InstalledBy::release));
         let is_unnamed = !self.all_installers().any(|installer| matches!(installer, InstalledBy::Helm { .. }));
         let may_be_it = |release: &PendingRelease| {
             release.namespace == self.name.namespace

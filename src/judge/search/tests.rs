@@ -116,6 +116,8 @@ fn a_neighbour_that_shares_one_word_and_has_its_own_service_is_not_the_backend()
     for (case, missing, neighbour, its_service, is_gone) in [
         ("one word, and its own Service", "shop-ingress-admission", "shop-cache", Some("shop-cache"), true),
         ("its whole name is that word", "shop-ingress-admission", "shop", Some("shop"), true),
+        ("the product's API", "shop-webhook", "shop-api", Some("front"), true),
+        ("the product's database", "shop-webhook", "shop-db", Some("storage"), true),
         ("one word, and no Service", "shop-ingress-admission", "shop-cache", None, false),
         ("only a Service for metrics", "ledger-webhook", "prod-ledger-manager", Some("prod-metrics"), false),
         ("two words", "shop-ingress-admission", "shop-ingress-proxy", Some("proxy"), false),
@@ -138,11 +140,22 @@ fn a_neighbour_with_its_own_service_still_counts_by_a_spare_tls_port_or_by_its_r
     let mut with_label = neighbour().installed_by("shop");
     with_label.inside.workloads.found[0].labels.extend(labels("app.kubernetes.io/instance=shop"));
     assert!(!with_label.is_gone());
+}
 
-    for (release, is_gone) in [("shop", false), ("billing", true)] {
-        let mut with_annotation = neighbour().installed_by("shop");
-        with_annotation.inside.workloads.found[0].helm_release = Some(release.into());
-        assert_eq!(with_annotation.is_gone(), is_gone, "{release}");
+#[test]
+fn a_workload_of_the_same_installer_counts_although_it_has_its_own_service() {
+    let helm = |namespace: &str| InstalledBy::Helm { namespace: namespace.into(), release: "prod".into() };
+    let argo = || InstalledBy::ArgoCd { application: "prod".into() };
+    for (case, of_reference, of_workload, name, service, is_gone) in [
+        ("one Helm release", helm("shop"), helm("shop"), "gateway", None, false),
+        ("a release of that name elsewhere", helm("shop"), helm("bank"), "shop-gateway", None, true),
+        ("the Service selects nothing", helm("shop"), helm("shop"), "shop-gateway", Some(service()), false),
+        ("one application, and a word", argo(), argo(), "shop-gateway", None, false),
+        ("one application, and no word", argo(), argo(), "gateway", None, true),
+    ] {
+        let mut cluster = Cluster::without("shop-admission").with(name, 9443, Some("front"));
+        cluster.inside.workloads.found[0].installers.push(of_workload);
+        assert_eq!(Cluster { installer: Some(of_reference), service, ..cluster }.is_gone(), is_gone, "{case}");
     }
 }
 
@@ -169,8 +182,13 @@ fn a_proof_comes_with_the_neighbour_that_was_ruled_out_and_the_release_that_coul
 
 #[test]
 fn a_neighbour_with_its_own_service_still_counts_by_a_spare_port_that_is_named_after_the_missing_service() {
-    for (port_name, is_gone) in [("visibility", false), ("health", true)] {
-        let mut cluster = Cluster::without("queue-visibility-server").with("queue-manager", 8080, Some("console"));
+    for (missing, port_name, is_gone) in [
+        ("queue-visibility-server", "visibility", false),
+        ("queue-admission", "admission-wh", false),
+        ("queue-admission", "health", true),
+        ("queue-admission", "", true),
+    ] {
+        let mut cluster = Cluster::without(missing).with("queue-gateway", 8080, Some("console"));
         cluster.inside.workloads.found[0].ports.push(ContainerPort { name: port_name.into(), number: 8082 });
         assert_eq!(cluster.is_gone(), is_gone, "{port_name}");
     }
@@ -183,6 +201,10 @@ fn a_service_that_selects_nothing_is_not_meant_for_a_neighbour_with_its_own_serv
         let result = Cluster { service: Some(service()), ..cluster }.search().result;
         assert_eq!([result.proof().is_some(), !result.caveats().is_empty()], [is_gone; 2]);
     }
+
+    let mut with_spare_port = Cluster::without("shop-ingress-admission").with("shop-gateway", 8080, Some("front"));
+    with_spare_port.inside.workloads.found[0].ports.extend(workload("", 9443).ports);
+    assert!(!Cluster { service: Some(service()), ..with_spare_port }.is_gone());
 }
 
 #[test]

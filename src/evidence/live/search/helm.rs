@@ -23,12 +23,12 @@ pub(super) async fn read_releases(api: &Api, namespaces: BTreeSet<&String>) -> H
         }
     });
     let mut all = HashMap::new();
-    for ((namespace, plural), listed) in lists.await {
+    for ((namespace, _), listed) in lists.await {
         let empty = || Releases { namespace: namespace.clone(), ..Releases::default() };
         let releases = all.entry(namespace.clone()).or_insert_with(empty);
         match listed {
             Some(listed) => releases.pending.append(listed),
-            None => releases.are_hidden |= plural == "secrets",
+            None => releases.are_hidden = true,
         }
     }
     all

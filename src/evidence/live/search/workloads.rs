@@ -5,9 +5,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::listed_or_missing;
-use crate::cluster::{Api, Collection};
+use crate::cluster::{Api, Collection, Meta};
 use crate::evidence::objects::WorkloadObject;
-use crate::judge::{Labels, Listed, Workload};
+use crate::judge::{InstalledBy, Labels, Listed, Workload};
 
 /// Every page of one built-in kind.
 pub(super) async fn read(api: &Api, kind: &str, from: &Collection) -> Listed<Vec<Workload>> {
@@ -27,9 +27,15 @@ pub(super) fn workload(kind: &str, object: &Value) -> Option<Workload> {
     let is_old_revision = workload.derived && workload.is_scaled_to_zero();
     (!is_old_revision).then(|| Workload {
         suspended: object["spec"]["suspend"] == true,
-        helm_release: object["metadata"]["annotations"]["meta.helm.sh/release-name"].as_str().map(Into::into),
+        installers: installers(&object["metadata"]),
         ..workload
     })
+}
+
+fn installers(metadata: &Value) -> Vec<InstalledBy> {
+    let Ok(metadata) = Meta::deserialize(metadata) else { return Vec::new() };
+    let all = [metadata.installed_by(|_| false), metadata.installation().release];
+    all.into_iter().flatten().filter(InstalledBy::is_specific).collect()
 }
 
 fn has_finished(job: &Value) -> bool {

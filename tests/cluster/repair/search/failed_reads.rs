@@ -14,6 +14,7 @@ pub const SCENARIOS: &[fn(&Cluster)] = &[
     an_overloaded_api_server_is_not_sent_every_list,
     a_conversion_is_not_dropped_either,
     the_namespace_is_read_again_before_the_write,
+    a_service_that_is_created_after_the_plan_stops_the_removal,
 ];
 
 fn server_error() -> Action {
@@ -149,4 +150,19 @@ fn the_namespace_is_read_again_before_the_write(cluster: &Cluster) {
     };
     let overtaken = fix_and_after_the_plan("overtaken.json", Box::new(reinstall));
     says(overtaken.exits(1), &["remove the webhook", "its backend has changed since the plan", "Nothing was changed"]);
+}
+
+/// Helm creates the Service before the Deployment, so for a moment it selects nothing.
+fn a_service_that_is_created_after_the_plan_stops_the_removal(cluster: &Cluster) {
+    let (configuration, proxy) = (leftover(cluster, "arriving"), Proxy::start(cluster, cluster.kubeconfig()));
+    let (backup, client) = (cluster.folder().join("arriving.json"), cluster.client().clone());
+    let line = format!("vwc/arriving --backup {}", backup.display());
+    proxy.set_rule(move |_| {
+        if backup.exists() {
+            client.create(&objects::service(&target("arriving")));
+        }
+        Action::Pass
+    });
+    let skipped = is_kept(cluster, &configuration, fix_as(cluster, &proxy.kubeconfig, &line));
+    says(skipped.exits(1), &["remove the webhook", "has changed since the plan"]);
 }

@@ -52,7 +52,7 @@ fn the_printed_rules_are_enough(cluster: &Cluster) {
     let fix = fix_as(cluster, &role.with(&rules).account(cluster, "widened"), &format!("{both} -o json"));
     let plan = is_removed(cluster, &configurations[1], is_removed(cluster, &configurations[0], fix)).json();
     assert!(
-        plan["findings"][0]["notes"][0].as_str().unwrap().contains("whether Helm release narrow/gate is"),
+        plan["findings"][0]["notes"][0].as_str().unwrap().contains("whether Helm release narrow/gate is pending"),
         "{plan}"
     );
     assert!(plan["findings"][1]["notes"].is_null(), "{plan}");

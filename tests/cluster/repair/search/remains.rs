@@ -4,7 +4,7 @@ use lab::objects::path;
 use lab::{Patch, Program};
 
 use super::*;
-use crate::causes::expect::names;
+use crate::causes::expect::{names, omits};
 
 pub const SCENARIOS: &[fn(&Cluster)] = &[
     a_pod_that_is_being_deleted,
@@ -76,7 +76,7 @@ fn a_suspended_job(cluster: &Cluster) {
     names(kept(), &["Job paused/paused-hook looks like its backend"]);
 
     create(cluster, &objects::service(&target("paused")));
-    let plan = names(kept(), &["Job paused/paused-hook is suspended"]);
+    let plan = omits(names(kept(), &["Job paused/paused-hook is suspended"]), "--ignore-near-misses");
     paste(cluster, suggested(&plan, "kubectl -n paused patch")).success();
     assert_eq!(stored(cluster, &job).unwrap()["spec"]["suspend"], false);
 }
@@ -131,10 +131,10 @@ fn a_neighbour_with_its_own_service(cluster: &Cluster) {
 
     create(cluster, &service);
     let removal = is_removed(cluster, &configuration, fix(cluster, "vwc/market"));
-    names(removal, &["Deployment market/bazaar-cache has a similar name, but it has its own Service"]);
+    names(removal, &["Deployment market/bazaar-cache shares a word"]);
 }
 
-/// One workload can stand behind several Services, and a chart need not label it with the release's name.
+/// Several Services can select one workload, and a chart need not label it with the release's name.
 fn a_workload_of_the_same_release(cluster: &Cluster) {
     let agent = Target::new("watch", "kennel-cluster-agent").port(5005);
     let (mut deployment, mut service) = (objects::deployment(&agent), objects::service(&agent));
