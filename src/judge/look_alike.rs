@@ -30,17 +30,16 @@ const RELEASE_LABELS: [&str; 2] = ["app.kubernetes.io/instance", "release"];
 const TLS_PORTS: [u16; 7] = [443, 4443, 6443, 8443, 9443, 10250, 15017];
 
 /// The Service whose backend is looked for.
-#[derive(Clone, Copy)]
 pub struct Sought<'a> {
     pub name: &'a ServiceName,
     /// The Services of its namespace.
     pub beside: &'a Services,
     /// What installed it, or the references to it.
-    pub installers: &'a [&'a InstalledBy],
+    pub installers: Vec<&'a InstalledBy>,
 }
 
 /// For a Service that selects nothing: the workload whose labels come closest.
-pub fn nearly_selected(sought: Sought, service: &Service, workloads: &[Workload]) -> Option<Backing> {
+pub fn nearly_selected(sought: &Sought, service: &Service, workloads: &[&Workload]) -> Option<Backing> {
     let rate = |workload: &Workload| {
         let differing: Vec<_> = service.selector.iter().filter(|(k, v)| workload.labels.get(*k) != Some(v)).collect();
         let (key, wanted) = *differing.first()?;
@@ -59,11 +58,11 @@ pub fn nearly_selected(sought: Sought, service: &Service, workloads: &[Workload]
             || (serves && is_named_as_its_backend(sought, workload));
         is_near.then_some(((differing.len(), typo.is_none(), !serves), backing))
     };
-    workloads.iter().filter_map(rate).min_by_key(|(rank, _)| *rank).map(|(_, backing)| backing)
+    workloads.iter().copied().filter_map(rate).min_by_key(|(rank, _)| *rank).map(|(_, backing)| backing)
 }
 
 /// For a missing Service: a workload that it may have selected.
-pub fn left_behind(sought: Sought, workloads: &[Workload]) -> Option<WorkloadName> {
+pub fn left_behind(sought: &Sought, workloads: &[&Workload]) -> Option<WorkloadName> {
     let Sought { name, beside: others, installers } = sought;
     let releases = Vec::from_iter(installers.iter().filter_map(|installer| installer.release()));
     // The system's namespaces hold many unrelated products.
@@ -86,12 +85,11 @@ pub fn left_behind(sought: Sought, workloads: &[Workload]) -> Option<WorkloadNam
         let is_selected = others.values().any(|service| workload.is_selected_by(&service.selector));
         is_dedicated && is_generic(&name.name) && (!is_selected || is_generic(&workload.name))
     };
-    let named = workloads.iter().filter(|workload| is_named_as_its_backend(sought, workload));
+    let workloads = || workloads.iter().copied();
+    let named = workloads().filter(|workload| is_named_as_its_backend(sought, workload));
     let best = named.min_by_key(|workload| (workload.name != name.name, !has_unclaimed_tls_port(workload)));
-    let best = best.or_else(|| workloads.iter().find(has_unclaimed_tls_port));
-    best.or_else(|| workloads.iter().find(is_of_the_release))
-        .or_else(|| workloads.iter().find(may_be_it))
-        .map(Into::into)
+    let best = best.or_else(|| workloads().find(has_unclaimed_tls_port));
+    best.or_else(|| workloads().find(is_of_the_release)).or_else(|| workloads().find(may_be_it)).map(Into::into)
 }
 
 /// Whether a workload of another namespace may be the one that is meant. `service` is `None` if that is missing too.
@@ -144,7 +142,7 @@ fn is_named_like(service: &ServiceName, workload: &Workload) -> bool {
 
 /// A neighbour that shares one word and has its own Service is another part of the product, as `shop-cache` is beside
 /// `shop-ingress-admission`. Several Services can select one workload, though, so any further sign counts.
-fn is_named_as_its_backend(Sought { name, beside, installers }: Sought, workload: &Workload) -> bool {
+fn is_named_as_its_backend(Sought { name, beside, installers }: &Sought, workload: &Workload) -> bool {
     let is_named_for_it =
         |port: &ContainerPort| port.name.split('-').any(|word| name.name.split('-').any(|own| own == word));
     is_named_like(name, workload)
@@ -164,7 +162,7 @@ fn shares_more_than_a_word(workload: &str, service: &str) -> bool {
 }
 
 /// Whether only a Service of its own keeps it from passing for the backend by its name.
-pub fn is_neighbour(sought: Sought, workload: &Workload) -> bool {
+pub fn is_neighbour(sought: &Sought, workload: &Workload) -> bool {
     is_named_like(sought.name, workload) && !is_named_as_its_backend(sought, workload)
 }
 
@@ -211,9 +209,9 @@ mod tests {
         ] {
             let service = Service { selector: labels(selector), ..service() };
             let found = nearly_selected(
-                Sought { name: &ServiceName::new("shop", "hook"), beside: &Services::new(), installers: &[] },
+                &Sought { name: &ServiceName::new("shop", "hook"), beside: &Services::new(), installers: Vec::new() },
                 &service,
-                &[workload],
+                &[&workload],
             );
             assert_eq!(found.is_some(), is_near, "{selector}");
         }
@@ -251,8 +249,9 @@ mod tests {
         ] {
             let others = others.into_iter().map(|other| (ServiceName::new(namespace, "other"), other)).collect();
             let release = InstalledBy::Helm { namespace: namespace.into(), release: "prod".into() };
-            let sought = Sought { name: &ServiceName::new(namespace, name), beside: &others, installers: &[&release] };
-            let found = left_behind(sought, std::slice::from_ref(&workload));
+            let sought =
+                Sought { name: &ServiceName::new(namespace, name), beside: &others, installers: vec![&release] };
+            let found = left_behind(&sought, &[&workload]);
             assert_eq!(found.is_some(), expected, "{name} and {workload}");
         }
     }

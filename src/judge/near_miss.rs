@@ -83,7 +83,7 @@ fn likeness(wanted: &Backend, name: &ServiceName, service: &Service) -> Option<L
 
 pub(super) fn is_similar(one: &str, other: &str) -> bool {
     let has_words_of = |long: &str, short: &str| short.split('-').all(|word| long.split('-').any(|own| own == word));
-    is_typo_of(one, other) || (is_comparable(one, other) && (has_words_of(one, other) || has_words_of(other, one)))
+    is_comparable(one, other) && (has_words_of(one, other) || has_words_of(other, one) || is_typo_of(one, other))
 }
 
 pub(super) fn is_typo_of(one: &str, other: &str) -> bool {

@@ -195,10 +195,10 @@ fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> V
                 true => "Get the permissions that are listed below, and run fix again.",
                 false => "Run fix again once these reads work.",
             };
-            [vec![Text("left", reason.into())], unread(case.needed_reads()), vec![Text("", advice.into())]]
-                .into_iter()
-                .flatten()
-                .collect()
+            let mut rows = vec![Text("left", reason.into())];
+            rows.extend(unread(case.needed_reads()));
+            rows.push(Text("", advice.into()));
+            rows
         }
         _ => vec![Text("left", reason_to_leave(case)), by_hand],
     };

@@ -120,7 +120,7 @@ impl Loader {
 
     /// For a list that a role may leave out. What depends on it stays unknown.
     fn note_unless_forbidden<T>(&mut self, from: &Collection, answer: Result<T, Error>) -> Option<T> {
-        let is_forbidden = answer.as_ref().is_err_and(|error| error.is_forbidden());
+        let is_forbidden = answer.as_ref().is_err_and(Error::is_forbidden);
         if is_forbidden { None } else { self.note(|| format!("list {from}"), answer) }
     }
 

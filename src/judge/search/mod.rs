@@ -212,9 +212,7 @@ impl Wanted<'_> {
         if certain.is_some() || !inside.services.missing.is_empty() {
             return certain;
         }
-        let installers = &Vec::from_iter(self.all_installers());
-        let sought = Sought { name: self.name, beside: &inside.services.found, installers };
-        let workloads = &Vec::from_iter(inside.possible_backends().cloned());
+        let (sought, workloads) = (&self.sought(inside), &Vec::from_iter(inside.possible_backends()));
         match self.service {
             Some(service) => {
                 let is_owner = |by: &&InstalledBy| matches!(by, InstalledBy::Owner { .. } | InstalledBy::Olm { .. });
@@ -227,9 +225,12 @@ impl Wanted<'_> {
         }
     }
 
+    fn sought<'a>(&'a self, inside: &'a Inside) -> Sought<'a> {
+        Sought { name: self.name, beside: &inside.services.found, installers: self.all_installers().collect() }
+    }
+
     fn neighbours(&self, inside: &Inside) -> Vec<Caveat> {
-        let installers = &Vec::from_iter(self.all_installers());
-        let sought = Sought { name: self.name, beside: &inside.services.found, installers };
+        let sought = &self.sought(inside);
         let neighbours = inside.possible_backends().filter(|it| !it.derived && is_neighbour(sought, it));
         neighbours.map(|workload| Caveat::Neighbour(workload.into())).collect()
     }

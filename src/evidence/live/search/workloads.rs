@@ -1,6 +1,5 @@
 //! Which objects of any kind have pods, or can get them again.
 
-use kube::api::ListParams;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -11,9 +10,8 @@ use crate::judge::{InstalledBy, Labels, Listed, Workload};
 
 /// Every page of one built-in kind.
 pub(super) async fn read(api: &Api, kind: &str, from: &Collection) -> Listed<Vec<Workload>> {
-    let (params, mut found) = (ListParams::default().limit(from.page_size()), Vec::new());
-    let listed = api.pages(from, params, |object| found.extend(workload(kind, &object))).await;
-    listed_or_missing(from, listed.map(|_| found))
+    let listed = api.list_as(from, None, |object| Ok(workload(kind, &object))).await;
+    listed_or_missing(from, listed.map(|all| all.into_iter().flatten().collect()))
 }
 
 /// A pod counts until it has ended, even while it is being deleted or if its owner is gone.
