@@ -1,5 +1,6 @@
 //! Holds `src/` to what `docs/architecture.md` says of it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 /// Each folder uses only those before it.
@@ -60,7 +61,7 @@ fn only_the_sources_of_evidence_fill_it() {
 #[test]
 fn only_the_diagnosis_and_admission_run_checks_and_no_check_knows_the_grace() {
     only_in(&["judge/checks/", "diagnose/diagnosis.rs"], &["Route::new"]);
-    only_in(&["judge/grace.rs", "judge/admission/allowance.rs"], &["within_grace"]);
+    only_in(&["judge/finding/", "judge/admission/allowance.rs"], &["within_grace"]);
 }
 
 #[test]
@@ -73,4 +74,43 @@ fn the_docs_list_the_folders_in_their_order() {
     let rows = include_str!("../docs/architecture.md").lines().filter_map(|line| line.strip_prefix("| `"));
     let folders = rows.filter_map(|row| row.split_once("/` |")).map(|(folder, _)| folder);
     assert_eq!(Vec::from_iter(folders.filter(|folder| !folder.contains('/'))), ORDER);
+}
+
+/// The files and folders directly in `folder`, each with those of them that it imports.
+fn imports_within(folder: &str) -> BTreeMap<String, BTreeSet<String>> {
+    let words = |text: &str| Vec::from_iter(text.split(|c: char| !c.is_alphanumeric() && c != '_').map(String::from));
+    let after = |code: &str, start: &str| {
+        Vec::from_iter(code.split(start).skip(1).map(|rest| words(rest.split(';').next().unwrap())))
+    };
+    let inside = sources().into_iter().filter_map(|(path, code)| Some((path.strip_prefix(folder)?.to_owned(), code)));
+    let mut inside = BTreeMap::from_iter(inside);
+    let exports = after(&inside.remove("mod.rs").unwrap(), "pub use ");
+    let module_of = |name: &String| exports.iter().find(|words| words.contains(name)).map_or(name, |it| &it[0]).clone();
+
+    let mut imports = BTreeMap::<_, BTreeSet<_>>::new();
+    for (path, code) in &inside {
+        let mut used = after(code, &format!("use crate::{}", folder.replace('/', "::")));
+        if !path.contains('/') {
+            used.extend(after(code, "use super::"));
+        }
+        // A path names its module first, and a list in braces has one name for each.
+        let names = used.iter().flat_map(|words| if words[0].is_empty() { &words[..] } else { &words[..1] });
+        let names = names.filter(|name| !name.is_empty());
+        let own = words(path).remove(0);
+        imports.entry(own.clone()).or_default().extend(names.map(module_of).filter(|module| *module != own));
+    }
+    imports
+}
+
+#[test]
+fn the_modules_of_the_judge_and_of_the_files_import_each_other_in_no_circle() {
+    let of_judge = ["", "model/", "tls/", "observed/", "similar/", "finding/"].map(|folder| format!("judge/{folder}"));
+    for folder in of_judge.iter().map(String::as_str).chain(["evidence/", "evidence/files/", "evidence/files/yaml/"]) {
+        let mut left = imports_within(folder);
+        assert!(left.values().flatten().any(|used| left.contains_key(used)), "found no import in src/{folder}");
+        while let Some((leaf, _)) = left.iter().find(|(_, used)| used.iter().all(|it| !left.contains_key(it))) {
+            left.remove(&leaf.clone());
+        }
+        assert!(left.is_empty(), "these modules of src/{folder} are in a circle, or import one that is: {left:#?}");
+    }
 }

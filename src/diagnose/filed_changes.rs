@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{Entry, Report};
-use crate::evidence::live::{FiledChanges, LivePod, WorkloadKey};
+use crate::evidence::files::{FiledChanges, LivePod, WorkloadKey};
 use crate::judge::checks::breaks_reference::{self, Change, Loss};
 use crate::judge::*;
 

@@ -5,33 +5,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::*;
-
-pub type Labels = BTreeMap<String, String>;
-
-/// Unknown is not missing: only a read that succeeded can prove an absence.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Known<T> {
-    Unknown,
-    Missing,
-    Present(T),
-}
-
-impl<T> Known<T> {
-    pub fn present(&self) -> Option<&T> {
-        match self {
-            Self::Present(value) => Some(value),
-            _ => None,
-        }
-    }
-}
-
-/// The answer of a read that succeeded.
-impl<T> From<Option<T>> for Known<T> {
-    fn from(found: Option<T>) -> Self {
-        found.map_or(Self::Missing, Self::Present)
-    }
-}
+use super::search::SearchResult;
+use crate::judge::model::{
+    Backend, Endpoints, InstalledBy, Known, Labels, Location, NetworkPolicy, PolicyBinding, Port, Reference, Referrer,
+    Service, ServiceName, Subject, Trust, Workloads,
+};
+use crate::judge::observed::{Backing, FailedCalls, Presented, Probe, Reported};
+use crate::judge::similar::NearMisses;
 
 /// What it lacks is unknown, and gives no finding.
 #[derive(Clone, Debug, Default)]
@@ -51,7 +31,7 @@ pub struct Evidence {
     /// Of each Service that was read live.
     pub service_installers: HashMap<ServiceName, InstalledBy>,
     /// For each Service that is missing or selects nothing, if the cluster was searched for its backend.
-    pub searches: HashMap<ServiceName, search::SearchResult>,
+    pub searches: HashMap<ServiceName, SearchResult>,
     pub probes: HashMap<Subject, Probe>,
     /// From the audit's handshakes. A probe holds its own.
     pub certificates: HashMap<Backend, Arc<Vec<Presented>>>,

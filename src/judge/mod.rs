@@ -3,60 +3,41 @@
 //! [`checks`] turn a reference and [`Evidence`] into findings; [`Rules`] turn a finding and a write into a verdict.
 
 mod admission;
-mod backing;
-pub mod bundle;
-mod calls;
-mod chain;
 pub mod checks;
-mod command;
 mod evidence;
-mod failure;
 mod finding;
-mod grace;
-mod installed_by;
-mod location;
-mod look_alike;
-mod missing_read;
-mod name;
-mod near_miss;
-mod network_policy;
-mod plain_text;
-mod policy_binding;
-mod probe;
-mod reference;
-mod repair;
+mod model;
+mod observed;
 #[cfg(test)]
 pub(crate) mod sample;
-mod scope;
 pub mod search;
-mod service;
+mod similar;
 pub mod text;
-mod unblocked;
-mod url;
-mod workload;
+mod tls;
 
-pub use admission::*;
-pub use backing::*;
-pub use calls::*;
-pub use checks::{Check, Definition, Part, Route, Stage};
-pub use command::*;
-pub use evidence::*;
-pub use failure::*;
-pub use finding::*;
-pub use grace::*;
-pub use installed_by::*;
-pub use location::*;
-pub use missing_read::{Listed, MissingRead, Permission, RbacRules};
-pub use name::*;
-pub use near_miss::*;
-pub use network_policy::*;
-pub use plain_text::*;
-pub use policy_binding::*;
-pub use probe::*;
-pub use reference::*;
-pub use repair::*;
-pub use scope::*;
-pub use service::*;
-pub use unblocked::*;
-pub use url::*;
-pub use workload::*;
+pub use admission::{
+    Action, Allowance, BackendWrite, CLUSTER_CONTROLLERS, DEFAULT_INSTALLERS, Exemption, Mode, ORDERED_INSTALLERS,
+    Origin, RESTORE_MANAGER, ReadyPod, Remark, Rules, ServicePattern, ServingPods, Shown, UNATTENDED_INSTALLERS,
+    Verdict, WorkloadEdit, Write, is_cluster_controller, is_manual_edit,
+};
+pub use checks::{Definition, Route, Stage};
+pub use evidence::{Evidence, FiledService, Files};
+pub use finding::{
+    Clock, Command, Detail, Edit, Finding, FindingKey, FixFlag, Gap, Grace, Part, Program, Repair, ReportLabel,
+    Severity, Unchecked, WhenNew, with_failing_requests,
+};
+pub use model::{
+    Backend, Check, Condition, ContainerPort, CustomResource, Endpoints, Excerpt, Ignore, Installation, InstalledBy,
+    Intercepts, Kind, Known, Labels, Live, Location, Match, NetworkPolicy, NotServed, OpenPorts, Operation,
+    PLAIN_TEXT_PORTS, ParameterState, PolicyBinding, PolicyScope, Port, Reference, Referrer, ReferrerName, Request,
+    Requirement, Rule, SHORT_TIMEOUT, Scope, Scopes, Selector, Service, ServiceName, Services, Sites, Subject,
+    TargetPort, Trust, UNBLOCKED_ANNOTATION, Unblocked, UnblockedMark, Url, Workload, WorkloadKind, Workloads,
+    can_be_name, can_be_new, is_dns_label, is_object_name, selector_text,
+};
+pub use observed::{
+    Backing, Callee, Counts, FailedCalls, Failure, Listed, MissingRead, Namesake, Namesakes, NoCertificate, NotCalled,
+    PendingRelease, Period, Permission, PodPort, PodTrouble, Presented, Probe, RbacRules, Reply, Reported, Tally,
+    Trouble, WorkloadName,
+};
+pub use similar::{Likeness, NearMisses};
+pub use tls::bundle;

@@ -5,9 +5,9 @@ use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::input;
-use super::location::TOOL_SAID;
+use super::bytes;
 use super::package::{Package, Tool};
+use super::problem::TOOL_SAID;
 
 /// How much of a failed command's standard error is shown.
 const ERROR_BYTES: u64 = 2000;
@@ -58,14 +58,14 @@ impl Build {
     /// Like `<stdin>`, it names no file.
     pub fn name(&self) -> String {
         let command = if self.package.tool == Tool::Helm { "helm template" } else { "kubectl kustomize" };
-        format!("<{command} {}>", input::name(&self.package.folder))
+        format!("<{command} {}>", bytes::name(&self.package.folder))
     }
 
     /// The file behind a rendered object. Helm's `# Source:` begins with the chart's name, and not with its folder.
     pub fn source(&self, comment: Option<&str>) -> String {
         match comment.and_then(|comment| comment.split_once('/')) {
-            Some((_, inside)) if self.package.tool == Tool::Helm => input::name(&self.package.folder.join(inside)),
-            _ => input::name(&self.package.file),
+            Some((_, inside)) if self.package.tool == Tool::Helm => bytes::name(&self.package.folder.join(inside)),
+            _ => bytes::name(&self.package.file),
         }
     }
 
@@ -82,7 +82,7 @@ impl Build {
         let mut child =
             started.map_err(|error| io::Error::other(format!("--build needs {program} on the PATH: {error}")))?;
         // Past the size limit the pipe closes, which ends the command.
-        let output = input::decode(child.stdout.take().expect("it is piped"), 0);
+        let output = bytes::decode(child.stdout.take().expect("it is piped"), 0);
         let status = child.wait()?;
         if status.success() || output.is_err() {
             return output;

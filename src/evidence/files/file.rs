@@ -4,11 +4,13 @@ use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 
-use super::documents::{self, Documents, Failure, Fault};
-use super::input::{self, Input, Role};
-use super::location::{Mark, Problem, Source};
+use super::input::{Input, Role};
+use super::location::Source;
 use super::object::{Contents, Reader};
+use super::problem::Problem;
 use super::rendered::Rendered;
+use super::yaml::documents::{self, Documents, Failure, Fault};
+use super::yaml::mark::Mark;
 
 /// After this many broken documents, a file is given up.
 const MAX_FAILURES: usize = 10;
@@ -23,7 +25,7 @@ fn contents(input: &Input, namespace: &str, role: Role) -> Contents {
     let name = &input.name();
     let bytes = match input.bytes() {
         Ok(bytes) => bytes,
-        Err(error) => return input::unreadable(name, &error).into(),
+        Err(error) => return Problem::unreadable(name, &error).into(),
     };
     let text = str::from_utf8(&bytes).unwrap_or_else(|_| bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
     let end = memchr::memchr(0, text.as_bytes()).unwrap_or(text.len());

@@ -1,16 +1,10 @@
 //! From a file, a pipe or a command to text.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
-use super::Problem;
 use super::build::Build;
-
-const MAX_MIB: u64 = 128;
-pub const MAX_BYTES: u64 = MAX_MIB << 20;
+use super::bytes;
 
 pub enum Input {
     Stdin,
@@ -40,7 +34,7 @@ impl Input {
     pub fn name(&self) -> String {
         match self {
             Self::Stdin => "<stdin>".into(),
-            Self::Named(path) | Self::Found(path) => name(path),
+            Self::Named(path) | Self::Found(path) => bytes::name(path),
             Self::Built(build) => build.name(),
         }
     }
@@ -57,32 +51,9 @@ impl Input {
     /// In UTF-8, if the input is UTF-8 or has a byte order mark.
     pub fn bytes(&self) -> io::Result<Vec<u8>> {
         match self {
-            Self::Stdin => decode(io::stdin().lock(), 0),
+            Self::Stdin => bytes::decode(io::stdin().lock(), 0),
             Self::Built(build) => build.run(),
-            Self::Named(path) | Self::Found(path) => {
-                let file = File::open(path)?;
-                decode(&file, file.metadata()?.len())
-            }
+            Self::Named(path) | Self::Found(path) => bytes::file(path),
         }
     }
-}
-
-/// A pipe's `size` is 0.
-pub(super) fn decode(input: impl Read, size: u64) -> io::Result<Vec<u8>> {
-    let too_large = || io::Error::other(format!("it is over the limit of {MAX_MIB} MiB; split it"));
-    if size > MAX_BYTES {
-        return Err(too_large());
-    }
-    let (mut input, mut bytes) = (input.take(MAX_BYTES + 1), Vec::with_capacity(size as usize));
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&mut input).read_to_end(&mut bytes)?;
-    if input.limit() == 0 { Err(too_large()) } else { Ok(bytes) }
-}
-
-pub(super) fn name(path: &Path) -> String {
-    // Code scanning finds a file by its path from the repository's root, with no `./`.
-    path.strip_prefix(".").ok().filter(|rest| *rest != "").unwrap_or(path).display().to_string()
-}
-
-pub fn unreadable(name: &str, error: &io::Error) -> Problem {
-    Problem::new(&format!("cannot read {name}: {error}"))
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::Problem;
-use crate::evidence::live::FiledChanges;
+use super::changes::FiledChanges;
 use crate::judge::*;
 
 /// What the files say, once each object's definitions are put together.

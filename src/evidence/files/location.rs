@@ -1,64 +1,12 @@
-//! Finding a place in a file, and what went wrong there.
+//! Finding a place in a file.
 
-use std::fmt;
-
+use super::problem::Problem;
 use super::rendered::Rendered;
+use super::yaml::mark::Mark;
 use crate::judge::{Excerpt, Location, text};
 
 /// How many bytes an excerpt keeps on each side of its place. Minified JSON is all one line.
 const CONTEXT: usize = 90;
-
-/// In a message, it comes before the standard error of a command.
-pub(super) const TOOL_SAID: &str = " with this message: ";
-
-/// Something that could not be read, and so went unchecked. A note on the input has the same shape.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
-    /// Printable.
-    pub message: String,
-    pub location: Option<Location>,
-}
-
-impl Problem {
-    /// One that has no place in a file.
-    pub fn new(message: &str) -> Self {
-        Self { message: text::printable(message), location: None }
-    }
-
-    /// Without what kubectl or helm printed.
-    pub fn brief(&self) -> Self {
-        Self { location: self.location.clone(), ..Self::new(self.message.split(TOOL_SAID).next().unwrap_or_default()) }
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.location.iter().try_for_each(|location| write!(f, "{location}: "))?;
-        f.write_str(&self.message)
-    }
-}
-
-/// A place in the text being read. The size limit keeps each part within 32 bits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Mark {
-    pub byte: u32,
-    /// From 0.
-    pub line: u32,
-    /// From 0.
-    pub column: u32,
-}
-
-impl Mark {
-    /// The place just after `text`, which begins here.
-    pub fn after(self, text: &str) -> Self {
-        let last_line = text.rsplit_once('\n').map(|(_, last)| last);
-        Self {
-            byte: self.byte + text.len() as u32,
-            line: self.line + memchr::memchr_iter(b'\n', text.as_bytes()).count() as u32,
-            column: last_line.map_or(self.column, |_| 0) + last_line.unwrap_or(text).chars().count() as u32,
-        }
-    }
-}
 
 /// A file's name and text.
 #[derive(Clone, Copy)]

@@ -3,54 +3,44 @@
 mod backend;
 mod baseline;
 mod build;
-mod de;
-mod documents;
+mod bytes;
+mod changes;
 mod exclude;
 mod file;
+mod hooks;
 mod input;
 mod inventory;
 mod location;
 mod merge;
 mod notes;
 mod object;
+mod options;
 mod package;
 mod patch;
+mod problem;
 mod rendered;
 mod search;
-mod tree;
 mod walk;
+mod yaml;
 
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use baseline::Baseline;
+pub use bytes::MAX_BYTES;
+pub use changes::{Before, FiledChanges, LivePod, WorkloadKey};
 pub use exclude::Exclude;
-pub use input::{Input, MAX_BYTES};
+pub use input::Input;
 pub use inventory::{Counts, Inventory};
-pub use location::Problem;
 use merge::Merge;
 use object::Contents;
+pub use options::Options;
+pub use problem::Problem;
 use search::Search;
 
 /// Each thread holds one whole file, so this also bounds the memory.
 const THREADS: usize = 4;
-
-pub struct Options {
-    /// For objects that name none.
-    pub namespace: String,
-    pub exclude: Vec<Exclude>,
-    /// Render kustomizations and charts.
-    pub build: bool,
-    /// The paths are those of one cluster among several.
-    pub each: bool,
-}
-
-impl Options {
-    pub fn excludes(&self, path: &Path) -> bool {
-        self.exclude.iter().any(|glob| glob.matches(path))
-    }
-}
 
 /// Reads files, folders and `-`.
 pub fn read(paths: &[PathBuf], options: &Options) -> Inventory {

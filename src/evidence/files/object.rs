@@ -1,12 +1,13 @@
 //! From a document to its objects, and the references in them.
 
-use super::backend::is_temporary;
-use super::de;
-use super::documents::{Failure, Fault};
+use super::hooks::is_temporary;
 use super::input::Role;
-use super::location::{Problem, Source};
+use super::location::Source;
 use super::notes::ObjectName;
-use super::tree::Node;
+use super::problem::Problem;
+use super::yaml::de;
+use super::yaml::documents::{Failure, Fault};
+use super::yaml::tree::Node;
 use crate::evidence::objects::{ReferrerObject, ScopesObject, Slice};
 use crate::judge::{
     FiledService, Kind, Labels, Location, NetworkPolicy, Referrer, ServiceName, Sites, Trust, Workload,

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::documents::{self, Documents};
-use super::input::Input;
-use super::location::Mark;
-use super::tree::Node;
+use super::bytes;
+use super::yaml::documents::{self, Documents};
+use super::yaml::mark::Mark;
+use super::yaml::tree::Node;
 
 /// The folders of a chart that Helm renders together.
 pub const CHART_FOLDERS: [&str; 3] = ["templates", "crds", "charts"];
@@ -95,7 +95,7 @@ fn transformer_patches(folder: &Path, item: &str) -> Vec<String> {
 
 /// A file that cannot be read is reported when it is read as a manifest, or rendered.
 fn text_of(file: &Path) -> String {
-    String::from_utf8_lossy(&Input::Named(file.into()).bytes().unwrap_or_default()).into()
+    String::from_utf8_lossy(&bytes::file(file).unwrap_or_default()).into()
 }
 
 fn documents_of(text: &str) -> Vec<Node<'_>> {

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::build::{Build, Plan};
-use super::input::{self, Input, Role};
+use super::bytes;
+use super::input::{Input, Role};
 use super::notes::{Skip, Skipped};
 use super::package::{Package, Tool};
 use super::walk::{File, Walk, canonical};
@@ -52,7 +53,7 @@ impl Search {
     }
 
     fn add_package(&mut self, package: &Package, plan: &Plan, options: &Options) {
-        let (is_used, name) = (plan.used.contains(&package.id), input::name(&package.folder));
+        let (is_used, name) = (plan.used.contains(&package.id), bytes::name(&package.folder));
         match package.tool {
             _ if plan.rendered.contains(&package.id) => {
                 let build = Build { package: package.clone(), namespace: options.namespace.clone() };

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::input::{self, Input};
+use super::bytes;
+use super::input::Input;
 use super::package::{CHART_FOLDERS, Package, Tool};
 use super::{Options, Problem};
 
@@ -66,7 +67,7 @@ impl Walk {
                     let path = error.path().unwrap_or(root);
                     let cause =
                         error.io_error().filter(|_| (path.is_dir() || is_manifest(path)) && !options.excludes(path));
-                    self.problems.extend(cause.map(|cause| input::unreadable(&input::name(path), cause)));
+                    self.problems.extend(cause.map(|cause| Problem::unreadable(&bytes::name(path), cause)));
                     continue;
                 }
             };

@@ -27,7 +27,6 @@ use std::sync::Arc;
 
 pub use backend_pods::{Pod, Pods};
 pub use details::Details;
-pub use filed_changes::{Before, FiledChanges, LivePod, WorkloadKey};
 use futures::StreamExt;
 pub use maintenance::Maintenance;
 pub use owners::{Deleted, Owner};

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::entry::Entry;
 use super::layout::Lines;
 use crate::evidence::cache::{Changed, Key, View};
-use crate::judge::{Allowance, Backend};
+use crate::judge::{Backend, can_be_new};
 
 /// A Service that nothing refers to is listed as not ready only after this long, so that flapping pods cost no writes.
 const DEBOUNCE: Duration = Duration::from_secs(10);
@@ -87,7 +87,7 @@ impl Listing {
             return view.service(key).map(|service| Entry::of(&service).to_string());
         };
         let created = view.namespace_created(namespace)?.as_second();
-        (Allowance::can_be_new(namespace) && created > self.oldest_young_namespace()).then(|| created.to_string())
+        (can_be_new(namespace) && created > self.oldest_young_namespace()).then(|| created.to_string())
     }
 
     fn oldest_young_namespace(&self) -> i64 {

@@ -8,7 +8,7 @@ use super::digest;
 use super::entry::Entry;
 use crate::cluster::Meta;
 use crate::evidence::cache::View;
-use crate::judge::{Allowance, Endpoints, PLAIN_TEXT_PORTS, Service, ServiceName, is_dns_label};
+use crate::judge::{Endpoints, PLAIN_TEXT_PORTS, Service, ServiceName, can_be_new, is_dns_label};
 
 /// How long an entry stays that never comes true.
 pub const LIFE: Duration = Duration::from_secs(60);
@@ -40,7 +40,7 @@ impl PreRegistration {
     }
 
     pub fn namespace(meta: &Meta, now: Timestamp) -> Option<Self> {
-        let possible = is_dns_label(&meta.name) && Allowance::can_be_new(&meta.name);
+        let possible = is_dns_label(&meta.name) && can_be_new(&meta.name);
         possible.then(|| Self::new(format!("{}/", meta.name), &meta.uid, "", now.as_second().to_string()))?
     }
 

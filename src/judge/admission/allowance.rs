@@ -5,7 +5,7 @@ use strum::{IntoStaticStr, VariantArray};
 use super::installer::{ORDERED_INSTALLERS, is_one_of};
 use super::{Rules, Write};
 use crate::judge::checks::resolve;
-use crate::judge::{Check, Clock, Endpoints, Evidence, Finding, Grace, Kind, Reference, Referrer};
+use crate::judge::{Check, Clock, Endpoints, Evidence, Finding, Grace, Kind, Reference, Referrer, can_be_new};
 
 /// The field manager with which `undangle restore` writes.
 pub const RESTORE_MANAGER: &str = "undangle-restore";
@@ -72,11 +72,6 @@ impl Allowance {
             _ => true,
         }
     }
-
-    /// The system's namespaces are as old as the cluster: their age says nothing of an install.
-    pub fn can_be_new(namespace: &str) -> bool {
-        namespace != "default" && !namespace.starts_with("kube-")
-    }
 }
 
 impl Case<'_> {
@@ -117,7 +112,7 @@ impl Case<'_> {
             Allowance::FailOpen => reference.fails_open,
             Allowance::Starting => self.is_starting(),
             Allowance::NewNamespace => {
-                Allowance::can_be_new(namespace)
+                can_be_new(namespace)
                     && evidence.namespace_created(namespace).is_some_and(|created| self.clock().within_grace(created))
             }
             Allowance::Installer => referrer.kind == Kind::Crd && is_one_of(write.manager, &rules.installers),

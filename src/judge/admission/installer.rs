@@ -34,12 +34,3 @@ pub(super) fn is_kubectl(manager: &str) -> bool {
 pub fn is_manual_edit(manager: &str) -> bool {
     matches!(manager, "kubectl-edit" | "kubectl-patch" | "kubectl-replace" | "kubectl-set")
 }
-
-/// What an object's annotations say of how it is installed.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Installation {
-    /// A Helm `pre-*` or Argo CD `PreSync` hook, which is applied before the Services of its release.
-    pub is_early_hook: bool,
-    /// The Helm release or Argo CD application whose removal deletes it: none for a hook, or an object that is kept.
-    pub release: Option<crate::judge::InstalledBy>,
-}

@@ -1,26 +1,10 @@
 //! The words of a verdict.
 
 use super::{Allowance, Remark, Shown, Verdict};
-use crate::judge::{Check, Finding, Intercepts, Kind, Reference, Referrer, ServiceName, text};
+use crate::judge::{Check, Finding, ServiceName};
 
 /// With a longer `NAMESPACE/NAME`, a notice ends briefly, so that it stays within 200 characters.
 const SHORT_NAME_CHARS: usize = 70;
-
-/// The resources that webhooks match most often: the plural, the kind, and whether it has a namespace.
-const KINDS: [(&str, &str, bool); 12] = [
-    ("pods", "Pod", true),
-    ("deployments", "Deployment", true),
-    ("statefulsets", "StatefulSet", true),
-    ("daemonsets", "DaemonSet", true),
-    ("jobs", "Job", true),
-    ("services", "Service", true),
-    ("ingresses", "Ingress", true),
-    ("configmaps", "ConfigMap", true),
-    ("secrets", "Secret", true),
-    ("persistentvolumeclaims", "PersistentVolumeClaim", true),
-    ("namespaces", "Namespace", false),
-    ("nodes", "Node", false),
-];
 
 impl Verdict {
     /// The whole finding: for a warning, a rejection, the log and the audit annotation.
@@ -84,22 +68,6 @@ impl Verdict {
     }
 }
 
-/// Replaces a finding's effect with the requests that will fail.
-pub fn with_failing_requests(finding: Finding, referrer: &Referrer, reference: &Reference) -> Finding {
-    const FAIL: &str = "these requests will fail";
-    let effect = match (referrer.kind, &reference.intercepts) {
-        _ if finding.check == Check::ConversionBroken => return finding,
-        (Kind::Crd, _) => format!("{FAIL}: reading or writing its objects in a version other than the stored one"),
-        (Kind::ApiService, _) => {
-            format!("{FAIL}: reading or writing any object of its API, and deleting any namespace")
-        }
-        (_, None) => "this webhook will not work once it has rules".into(),
-        (_, Some(rule)) if reference.fails_open => format!("this webhook is not applied when {}", rule.describe()),
-        (_, Some(rule)) => format!("{FAIL}: {}", rule.describe()),
-    };
-    Finding { effect, ..finding }
-}
-
 /// For the writer of the Service `created`, who may know nothing of the reference.
 pub(super) fn with_near_miss(finding: Finding, created: &ServiceName) -> Finding {
     let cause = format!("{} (did it mean {created}, which is being created?)", finding.cause);
@@ -107,47 +75,5 @@ pub(super) fn with_near_miss(finding: Finding, created: &ServiceName) -> Finding
         cause,
         advice: "If it did, correct the reference, or this Service's name or namespace.".into(),
         ..finding
-    }
-}
-
-/// "a, b or c".
-fn one_of(words: Vec<String>) -> String {
-    words.join(" or ").replacen(" or ", ", ", words.len().saturating_sub(2))
-}
-
-impl Intercepts {
-    /// "creating any Pod, in every namespace".
-    pub fn describe(&self) -> String {
-        let verb = |operation: &String| match operation.as_str() {
-            "CREATE" => "creating",
-            "UPDATE" => "updating",
-            "DELETE" => "deleting",
-            "CONNECT" => "connecting to",
-            _ => "writing",
-        };
-        let known = |resource: &str| KINDS.iter().find(|(plural, ..)| *plural == resource);
-        let is_wildcard = |resource: &str| matches!(resource, "*" | "*/*");
-        let noun = |resource: &String| match known(resource) {
-            Some((_, kind, _)) => (*kind).into(),
-            None if is_wildcard(resource) && self.every_group => "object".into(),
-            None if is_wildcard(resource) => "object of its API groups".into(),
-            None => text::name(resource),
-        };
-        // The scope `*` does not tell whether an unknown resource has a namespace.
-        let has_namespace = |resource: &String| is_wildcard(resource) || known(resource).is_some_and(|kind| kind.2);
-        let place = match self.namespaced {
-            Some(false) => "",
-            _ if self.selects_namespaces => ", in the namespaces that it selects",
-            Some(true) => ", in every namespace",
-            None if self.resources.iter().any(has_namespace) => ", in every namespace",
-            None => "",
-        };
-        format!(
-            "{} any {}{}{place}{}",
-            one_of(self.operations.iter().map(verb).map(Into::into).collect()),
-            one_of(self.resources.iter().map(noun).collect()),
-            if self.selects_objects { " that it selects" } else { "" },
-            if self.more { ", among others" } else { "" },
-        )
     }
 }

@@ -12,10 +12,11 @@ mod verdict;
 mod write;
 
 pub use allowance::{Allowance, RESTORE_MANAGER};
-pub use backend_write::*;
+pub use backend_write::{
+    BackendWrite, CLUSTER_CONTROLLERS, ReadyPod, ServingPods, WorkloadEdit, is_cluster_controller,
+};
 pub use exemption::{Exemption, ServicePattern};
-pub use installer::{DEFAULT_INSTALLERS, Installation, ORDERED_INSTALLERS, UNATTENDED_INSTALLERS, is_manual_edit};
-pub use message::with_failing_requests;
+pub use installer::{DEFAULT_INSTALLERS, ORDERED_INSTALLERS, UNATTENDED_INSTALLERS, is_manual_edit};
 pub use mode::{Action, Mode, Rules};
 pub use verdict::{Remark, Shown, Verdict};
 pub use write::{Origin, Write};

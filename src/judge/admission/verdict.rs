@@ -7,7 +7,7 @@ use strum::IntoStaticStr;
 use super::allowance::Case;
 use super::installer::{UNATTENDED_INSTALLERS, is_kubectl, is_one_of};
 use super::{Action, Allowance, Mode, Origin, Rules, ServicePattern, Write, message};
-use crate::judge::{Check, Clock, Evidence, Finding, Referrer, ServiceName};
+use crate::judge::{Check, Clock, Evidence, Finding, Referrer, ServiceName, with_failing_requests};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verdict {
@@ -90,7 +90,7 @@ impl Rules {
             Action::Warn => case.shown(&allowances),
             Action::Deny => Shown::Message,
         };
-        let finding = message::with_failing_requests(finding, referrer, reference);
+        let finding = with_failing_requests(finding, referrer, reference);
         Some(Verdict { finding, action, allowance, shown, remark, would_reject, others: 0 })
     }
 
@@ -99,7 +99,7 @@ impl Rules {
         let action = Some(self.action(finding.check).min(Action::Warn)).filter(|&action| action != Action::Off)?;
         let reference = referrer.reference(finding.subject.webhook.as_deref())?;
         Some(Verdict {
-            finding: message::with_near_miss(message::with_failing_requests(finding, referrer, reference), created),
+            finding: message::with_near_miss(with_failing_requests(finding, referrer, reference), created),
             action,
             allowance: None,
             shown: if action == Action::Warn { Shown::Message } else { Shown::Nothing },

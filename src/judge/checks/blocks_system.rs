@@ -6,7 +6,6 @@ use crate::judge::Operation::{Create, Delete, Update};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "blocks-system",
     summary: "The webhook can block or hold up writes that the cluster needs",
     runs_in: &[Stage::Scan, Stage::Lint],
     severity: Some(Severity::Warning),

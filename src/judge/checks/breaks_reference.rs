@@ -5,7 +5,6 @@ use jiff::Timestamp;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "breaks-reference",
     summary: "A change takes the last backend away from a reference that works",
     runs_in: &[Stage::Admission, Stage::Lint],
     severity: None,

@@ -3,7 +3,6 @@
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "ca-expiring",
     summary: "The caBundle is about to expire",
     runs_in: &[Stage::Audit, Stage::Scan],
     severity: Some(Severity::Warning),

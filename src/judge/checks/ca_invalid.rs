@@ -1,10 +1,9 @@
 //! `ca-invalid`: the `caBundle` holds no certificate that the API server could trust.
 
-use crate::judge::bundle::Fault;
+use crate::judge::tls::bundle::Fault;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "ca-invalid",
     summary: "The caBundle holds no usable certificate",
     runs_in: &[Stage::Audit, Stage::Scan, Stage::Lint],
     severity: Some(Severity::Error),

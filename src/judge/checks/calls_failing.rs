@@ -6,7 +6,6 @@ use super::{no_endpoints, unreachable};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "calls-failing",
     summary: "The API server's own metrics show that its calls to the backend fail",
     runs_in: &[Stage::Audit, Stage::Scan],
     severity: Some(Severity::Error),

@@ -6,7 +6,6 @@ use super::tls_mismatch;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "cert-expiring",
     summary: "The backend's certificate is about to expire",
     runs_in: &[Stage::Audit, Stage::Probe],
     severity: Some(Severity::Warning),

@@ -5,7 +5,6 @@ use jiff::Timestamp;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "conversion-broken",
     summary: "A custom resource is created while its conversion cannot work",
     runs_in: &[Stage::Admission],
     severity: None,

@@ -1,10 +1,9 @@
 //! What each check's file must say. No field has a default.
 
-use super::{Check, Route};
-use crate::judge::{Command, Finding, Repair, Severity, Unchecked, text};
+use super::Route;
+use crate::judge::{Check, Command, Finding, Part, Repair, Severity, Unchecked, text};
 
 pub struct Definition {
-    pub id: &'static str,
     pub summary: &'static str,
     pub runs_in: &'static [Stage],
     /// `None` where the server's mode decides.
@@ -28,26 +27,7 @@ pub enum Stage {
     Lint,
 }
 
-/// What a check looks at, in the order in which a call meets it. The earliest fault is the root cause.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Part {
-    Service,
-    Pods,
-    Connection,
-    Certificate,
-    /// Which requests a webhook matches. It has no bearing on whether the backend answers.
-    Scope,
-    /// How a webhook treats failures, whatever its backend.
-    Settings,
-    /// A write to an object other than the referring one.
-    OtherWrite,
-}
-
 impl Check {
-    pub fn id(self) -> &'static str {
-        self.definition().id
-    }
-
     pub fn of(stage: Stage) -> impl Iterator<Item = Self> + Clone {
         let runs = move |own: &Stage| *own == stage || (*own, stage) == (Stage::Probe, Stage::Scan);
         Self::ALL.iter().copied().filter(move |check| check.definition().runs_in.iter().any(runs))

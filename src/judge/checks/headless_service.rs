@@ -3,7 +3,6 @@
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "headless-service",
     summary: "The Service is headless, which works only with aggregator routing",
     runs_in: &[Stage::Scan, Stage::Lint],
     severity: Some(Severity::Warning),

@@ -3,7 +3,6 @@
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "left-unblocked",
     summary: "The webhook is still as `fix --unblock` left it",
     runs_in: &[Stage::Audit, Stage::Scan],
     severity: Some(Severity::Warning),

@@ -3,7 +3,6 @@
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "mixed-backends",
     summary: "The Service also selects pods that lack its target port",
     runs_in: &[Stage::Scan, Stage::Lint],
     severity: Some(Severity::Warning),

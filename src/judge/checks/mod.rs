@@ -1,72 +1,59 @@
 //! One file for each check, and the registry of them all.
 
+pub mod blocks_system;
+pub mod breaks_reference;
+pub mod ca_expiring;
+pub mod ca_invalid;
+pub mod calls_failing;
+pub mod cert_expiring;
+pub mod conversion_broken;
 mod definition;
+pub mod headless_service;
+pub mod left_unblocked;
+pub mod mixed_backends;
+pub mod network_policy;
+pub mod no_endpoints;
+pub mod no_workload;
+pub mod port_missing;
 mod route;
-
-use std::fmt;
-use std::str::FromStr;
+pub mod self_deadlock;
+pub mod service_in_use;
+pub mod service_missing;
+pub mod target_port_missing;
+pub mod tls_mismatch;
+pub mod unreachable;
 
 pub use blocks_system::SYSTEM_NAMESPACES;
-pub use definition::{Definition, Part, Stage};
+pub use definition::{Definition, Stage};
 use jiff::Timestamp;
 pub use route::Route;
 
-use super::{Evidence, Finding, Reference, Referrer};
+use super::{Check, Evidence, Finding, Part, Reference, Referrer};
 
-macro_rules! registry {
-    ($($check:ident => $file:ident,)*) => {
-        $(pub mod $file;)*
-
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
-        #[serde(rename_all = "kebab-case")]
-        pub enum Check { $($check),* }
-
-        impl Check {
-            pub const ALL: &[Self] = &[$(Self::$check),*];
-
-            pub fn definition(self) -> &'static Definition {
-                match self { $(Self::$check => &$file::CHECK),* }
-            }
+impl Check {
+    pub fn definition(self) -> &'static Definition {
+        match self {
+            Self::ServiceMissing => &service_missing::CHECK,
+            Self::PortMissing => &port_missing::CHECK,
+            Self::NoEndpoints => &no_endpoints::CHECK,
+            Self::ServiceInUse => &service_in_use::CHECK,
+            Self::ConversionBroken => &conversion_broken::CHECK,
+            Self::NoWorkload => &no_workload::CHECK,
+            Self::TargetPortMissing => &target_port_missing::CHECK,
+            Self::MixedBackends => &mixed_backends::CHECK,
+            Self::CaInvalid => &ca_invalid::CHECK,
+            Self::CaExpiring => &ca_expiring::CHECK,
+            Self::Unreachable => &unreachable::CHECK,
+            Self::TlsMismatch => &tls_mismatch::CHECK,
+            Self::SelfDeadlock => &self_deadlock::CHECK,
+            Self::BlocksSystem => &blocks_system::CHECK,
+            Self::NetworkPolicy => &network_policy::CHECK,
+            Self::HeadlessService => &headless_service::CHECK,
+            Self::CertExpiring => &cert_expiring::CHECK,
+            Self::LeftUnblocked => &left_unblocked::CHECK,
+            Self::BreaksReference => &breaks_reference::CHECK,
+            Self::CallsFailing => &calls_failing::CHECK,
         }
-    };
-}
-
-registry! {
-    ServiceMissing => service_missing,
-    PortMissing => port_missing,
-    NoEndpoints => no_endpoints,
-    ServiceInUse => service_in_use,
-    ConversionBroken => conversion_broken,
-    NoWorkload => no_workload,
-    TargetPortMissing => target_port_missing,
-    MixedBackends => mixed_backends,
-    CaInvalid => ca_invalid,
-    CaExpiring => ca_expiring,
-    Unreachable => unreachable,
-    TlsMismatch => tls_mismatch,
-    SelfDeadlock => self_deadlock,
-    BlocksSystem => blocks_system,
-    NetworkPolicy => network_policy,
-    HeadlessService => headless_service,
-    CertExpiring => cert_expiring,
-    LeftUnblocked => left_unblocked,
-    BreaksReference => breaks_reference,
-    CallsFailing => calls_failing,
-}
-
-impl fmt::Display for Check {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.id())
-    }
-}
-
-impl FromStr for Check {
-    type Err = String;
-
-    fn from_str(id: &str) -> Result<Self, String> {
-        let ids = || Vec::from_iter(Self::ALL.iter().map(|check| check.id())).join(", ");
-        let found = Self::ALL.iter().copied().find(|check| check.id() == id);
-        found.ok_or_else(|| format!("there is no such check; the checks are {}", ids()))
     }
 }
 

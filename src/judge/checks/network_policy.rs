@@ -3,7 +3,6 @@
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "network-policy",
     summary: "NetworkPolicies select the backend's pods, and none opens the target port",
     runs_in: &[Stage::Scan, Stage::Lint],
     severity: Some(Severity::Warning),

@@ -2,11 +2,9 @@
 
 use super::route::how_to_silence;
 use super::self_deadlock;
-use crate::judge::search::PendingRelease;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "no-endpoints",
     summary: "The Service has no ready endpoint on the referenced port",
     runs_in: &[Stage::Admission, Stage::Audit, Stage::Scan, Stage::Lint],
     severity: Some(Severity::Error),

@@ -4,7 +4,6 @@ use super::route::how_to_silence;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "no-workload",
     summary: "Nothing in the files stands behind the Service",
     runs_in: &[Stage::Lint],
     severity: Some(Severity::Warning),

@@ -3,7 +3,6 @@
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "port-missing",
     summary: "The Service lacks the referenced port",
     runs_in: &[Stage::Admission, Stage::Audit, Stage::Scan, Stage::Lint],
     severity: Some(Severity::Error),

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Check;
 use super::breaks_reference::Loss;
 use super::service_in_use::Deletion;
 use crate::judge::search::SearchResult;
@@ -153,7 +152,7 @@ impl<'a> Route<'a> {
             namespace_created: self
                 .evidence
                 .namespace_created(&self.name.namespace)
-                .filter(|_| Allowance::can_be_new(&self.name.namespace)),
+                .filter(|_| can_be_new(&self.name.namespace)),
             grace: None,
             cause: cause.into(),
             detail: None,

@@ -5,7 +5,6 @@ use std::collections::{HashSet, VecDeque};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "self-deadlock",
     summary: "The webhook blocks the creation of its own pods",
     runs_in: &[Stage::Scan, Stage::Lint],
     severity: Some(Severity::Warning),

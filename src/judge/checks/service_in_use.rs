@@ -5,7 +5,6 @@ use jiff::Timestamp;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "service-in-use",
     summary: "A Service is deleted while a reference to it stays",
     runs_in: &[Stage::Admission],
     severity: None,

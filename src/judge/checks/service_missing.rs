@@ -2,11 +2,10 @@
 
 use super::no_endpoints;
 use super::route::how_to_silence;
-use crate::judge::chain::{self, Fault};
+use crate::judge::tls::chain::{self, Fault};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "service-missing",
     summary: "The referenced Service does not exist",
     runs_in: &[Stage::Admission, Stage::Audit, Stage::Scan, Stage::Lint],
     severity: Some(Severity::Error),

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "target-port-missing",
     summary: "No selected container has the port that the Service names",
     runs_in: &[Stage::Scan, Stage::Lint],
     severity: Some(Severity::Error),

@@ -1,14 +1,13 @@
 //! `tls-mismatch`: the API server would refuse the certificate that the backend serves.
 
 use super::no_endpoints;
-use crate::judge::chain::{self, Fault};
+use crate::judge::tls::chain::{self, Fault};
 use crate::judge::*;
 
 /// Of the DNS names in a certificate.
 const NAMES_SHOWN: usize = 4;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "tls-mismatch",
     summary: "The API server cannot trust the backend's certificate",
     runs_in: &[Stage::Audit, Stage::Probe],
     severity: Some(Severity::Error),

@@ -6,7 +6,6 @@ use super::{no_endpoints, resolve, tls_mismatch};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    id: "unreachable",
     summary: "The backend does not answer",
     runs_in: &[Stage::Scan, Stage::Probe],
     severity: Some(Severity::Error),

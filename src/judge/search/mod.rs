@@ -6,17 +6,13 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-
-use super::look_alike::{
-    Sought, has_its_own_service, is_neighbour, left_behind, may_be_misplaced, nearly_selected, shares_a_word,
+use crate::judge::model::{Backend, InstalledBy, Service, ServiceName, Services, Workload, can_be_new};
+use crate::judge::observed::{Backing, Listed, MissingRead, PendingRelease, Trouble, WorkloadName};
+use crate::judge::similar::look_alike::{
+    Sought, has_its_own_service, is_neighbour, left_behind, may_be_misplaced, nearly_selected,
 };
-use super::{
-    Allowance, Backend, Backing, InstalledBy, Likeness, Listed, MissingRead, NearMisses, Service, ServiceName, Trouble,
-    Workload, WorkloadName,
-};
-
-pub type Services = BTreeMap<ServiceName, Service>;
+use crate::judge::similar::names::shares_a_word;
+use crate::judge::similar::{Likeness, NearMisses};
 
 /// The proof that a backend is gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,15 +99,6 @@ pub struct Releases {
     pub pending: Listed<Vec<PendingRelease>>,
     /// The user may not list its Secrets or its ConfigMaps, which is no missing read.
     pub are_hidden: bool,
-}
-
-/// A Helm release whose install, upgrade or rollback has not finished.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PendingRelease {
-    pub namespace: String,
-    pub name: String,
-    /// Such as `pending-upgrade`.
-    pub status: String,
 }
 
 pub struct Conclusion {
@@ -265,7 +252,7 @@ impl Wanted<'_> {
         let is_unnamed = !self.all_installers().any(|installer| matches!(installer, InstalledBy::Helm { .. }));
         let may_be_it = |release: &PendingRelease| {
             release.namespace == self.name.namespace
-                && (Allowance::can_be_new(&release.namespace) || shares_a_word(&release.name, &self.name.name))
+                && (can_be_new(&release.namespace) || shares_a_word(&release.name, &self.name.name))
         };
         let mut releases = outside.releases.iter().flat_map(|releases| &releases.pending.found);
         let release = releases.find(|release| named.contains(&&*release.name) || (is_unnamed && may_be_it(release)))?;

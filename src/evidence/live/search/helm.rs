@@ -6,8 +6,8 @@ use super::listed_or_missing;
 use crate::cluster::{Api, Collection};
 use crate::evidence::live::each;
 use crate::evidence::objects::Labelled;
-use crate::judge::Labels;
-use crate::judge::search::{PendingRelease, Releases};
+use crate::judge::search::Releases;
+use crate::judge::{Labels, PendingRelease};
 
 /// Helm keeps each revision in one of these, and repeats the release's name, revision and status in its labels.
 const STORAGE: [&str; 2] = ["secrets", "configmaps"];

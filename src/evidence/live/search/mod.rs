@@ -15,8 +15,8 @@ use super::workloads::CONTROLLERS;
 use super::{FailedRead, Loader};
 use crate::cluster::{Api, Collection, Error};
 use crate::evidence::objects::ServiceObject;
-use crate::judge::search::{self, Conclusion, Inside, Namespace, Outside, Services, Wanted};
-use crate::judge::{Backing, Known, Listed, ServiceName, Workload, is_dns_label};
+use crate::judge::search::{self, Conclusion, Inside, Namespace, Outside, Wanted};
+use crate::judge::{Backing, Known, Listed, ServiceName, Services, Workload, is_dns_label};
 
 /// Keeps the costly lists, so that one run of a command reads each of them once however often it looks at a backend.
 /// A later look reads anew only the backend's own namespace, without its custom kinds, and the Helm releases.

@@ -1,0 +1,6 @@
+//! YAML and JSON text to trees that know their places. It knows nothing of Kubernetes.
+
+pub mod de;
+pub mod documents;
+pub mod mark;
+pub mod tree;

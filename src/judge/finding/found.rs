@@ -1,0 +1,184 @@
+//! What a check found.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+
+use super::command::Command;
+use super::grace::{Clock, Grace, WhenNew};
+use super::repair::{Edit, Repair};
+use crate::judge::model::{Backend, Check, Location, SHORT_TIMEOUT, Subject};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Severity {
+    Warning,
+    Error,
+}
+
+impl Severity {
+    pub fn id(self) -> &'static str {
+        self.into()
+    }
+}
+
+/// What a check looks at, in the order in which a call meets it. The earliest fault is the root cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Service,
+    Pods,
+    Connection,
+    Certificate,
+    /// Which requests a webhook matches. It has no bearing on whether the backend answers.
+    Scope,
+    /// How a webhook treats failures, whatever its backend.
+    Settings,
+    /// A write to an object other than the referring one.
+    OtherWrite,
+}
+
+/// Its texts are printable already: a check passes outside text through [`text`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub check: Check,
+    pub part: Part,
+    pub subject: Subject,
+    pub backend: Backend,
+    pub location: Option<Location>,
+    /// Calls to the backend fail now. Otherwise it is a risk.
+    pub calls_fail: bool,
+    pub fails_open: bool,
+    /// Each call lasts this long, until it times out.
+    pub hangs_for: Option<Duration>,
+    /// Nothing calls the backend yet.
+    pub unused: bool,
+    /// Only a probe shows it.
+    pub probed: bool,
+    /// The annotation `undangle.dev/ignore` covers it.
+    pub silenced: bool,
+    /// Since when it holds, where the evidence tells.
+    pub since: Option<Timestamp>,
+    pub when_new: WhenNew,
+    /// The last write to the referring object.
+    pub written: Option<Timestamp>,
+    pub namespace_created: Option<Timestamp>,
+    /// Set by [`Self::apply_grace`] alone.
+    pub grace: Option<Grace>,
+    /// A clause: "Service shop/hook does not exist".
+    pub cause: String,
+    pub detail: Option<Detail>,
+    /// A clause that follows "so".
+    pub effect: String,
+    /// Sentences on what the reference probably meant.
+    pub hint: Option<String>,
+    /// Whole sentences.
+    pub advice: String,
+    pub repair: Option<Repair>,
+    /// The command with which a person gets to the cause, or ends it.
+    pub next_command: Command,
+}
+
+/// A clause on what is behind the Service.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Explains(String),
+    /// True, but not the reason.
+    Observed(String),
+}
+
+/// A check that could not be made.
+#[derive(Clone, Debug)]
+pub struct Unchecked {
+    pub check: Check,
+    pub subject: Subject,
+    pub backend: Backend,
+    pub url: Option<String>,
+    pub silenced: bool,
+    /// A printable clause.
+    pub reason: String,
+    pub gap: Gap,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gap {
+    /// Another try may work.
+    NotYet,
+    /// No probe can reach the backend.
+    CannotCall,
+    /// The backend answers, and still some calls may fail.
+    Partly,
+    /// A probe shows whatever harm this could do.
+    Minor,
+}
+
+impl Finding {
+    pub fn severity(&self) -> Severity {
+        let is_starting = self.grace == Some(Grace::Starting) && self.when_new != WhenNew::Outage;
+        let is_brief = self.fails_open && self.hangs_for <= Some(SHORT_TIMEOUT);
+        if self.does_harm() && !is_brief && !is_starting { Severity::Error } else { Severity::Warning }
+    }
+
+    /// Whether requests fail or stall.
+    pub fn does_harm(&self) -> bool {
+        self.calls_fail && !self.unused && (!self.fails_open || self.hangs_for.is_some())
+    }
+
+    /// Whether `scan`, `lint` and `fix` show it.
+    pub fn is_reported(&self) -> bool {
+        !(self.silenced || self.when_new == WhenNew::Normal && self.grace == Some(Grace::Starting))
+    }
+
+    /// Turns it into a warning of what may happen, for a reference that can still work.
+    pub fn risk(self, effect: impl Into<String>) -> Self {
+        Self { calls_fail: false, effect: effect.into(), ..self }
+    }
+
+    pub fn apply_grace(&mut self, clock: Clock) {
+        let times = [
+            (self.since, Grace::Starting),
+            (self.namespace_created, Grace::NewNamespace),
+            (self.written, Grace::JustWritten),
+        ];
+        self.grace = times.into_iter().find_map(|(time, grace)| clock.within_grace(time?).then_some(grace));
+    }
+
+    /// What `--unblock` does about it if the user names the object: whatever the cause, requests pass again.
+    pub fn unblock_by_name(&self) -> Option<Repair> {
+        let ignore = Repair::unblock(self.subject.kind).filter(|_| self.does_harm())?;
+        let slow =
+            "This webhook is skipped whenever it takes over 1 s, even where it used to answer within its old timeout.";
+        match (self.subject.kind.has_webhooks() && self.hangs_for > Some(SHORT_TIMEOUT), self.fails_open) {
+            (true, true) => Some(Repair { edit: Edit::ShortenTimeout, risk: slow, ..ignore }),
+            (true, false) => Some(Repair { edit: Edit::IgnoreAndShorten, ..ignore }),
+            (false, true) => None,
+            (false, false) => Some(ignore),
+        }
+    }
+
+    pub fn detail(&self) -> Option<&str> {
+        self.detail.as_ref().map(|(Detail::Explains(clause) | Detail::Observed(clause))| clause.as_str())
+    }
+
+    pub fn explained_cause(&self) -> String {
+        match &self.detail {
+            Some(Detail::Explains(reason)) => format!("{} ({reason})", self.cause),
+            _ => self.cause.clone(),
+        }
+    }
+
+    pub fn whole_advice(&self) -> String {
+        self.hint.as_ref().map_or_else(|| self.advice.clone(), |hint| format!("{hint} {}", self.advice))
+    }
+}
+
+/// The one-line message. The policy gate builds the same words in CEL.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { check, subject, effect, .. } = self;
+        write!(f, "{check}: {subject}: {}, so {effect}. {}", self.explained_cause(), self.whole_advice())
+    }
+}

@@ -1,0 +1,38 @@
+//! What the cluster holds: references, Services, workloads, and which requests a webhook matches.
+
+mod check;
+mod installed_by;
+mod intercepts;
+mod known;
+mod labels;
+mod location;
+mod name;
+mod network_policy;
+mod plain_text;
+mod policy_binding;
+mod reference;
+mod scope;
+mod service;
+mod unblocked;
+mod url;
+mod workload;
+
+pub use check::Check;
+pub use installed_by::{Installation, InstalledBy};
+pub use intercepts::Intercepts;
+pub use known::Known;
+pub use labels::Labels;
+pub use location::{Excerpt, Location, Sites};
+pub use name::{ReferrerName, can_be_name};
+pub use network_policy::{NetworkPolicy, OpenPorts};
+pub use plain_text::PLAIN_TEXT_PORTS;
+pub use policy_binding::{ParameterState, PolicyBinding, PolicyScope};
+pub use reference::{
+    Backend, CustomResource, Ignore, Kind, Live, NotServed, Reference, Referrer, ServiceName, Subject, Trust,
+    can_be_new, is_dns_label, is_object_name,
+};
+pub use scope::{Condition, Match, Operation, Request, Requirement, Rule, SHORT_TIMEOUT, Scope, Scopes, Selector};
+pub use service::{Endpoints, Port, Service, Services, TargetPort, selector_text};
+pub use unblocked::{UNBLOCKED_ANNOTATION, Unblocked, UnblockedMark};
+pub use url::Url;
+pub use workload::{ContainerPort, Workload, WorkloadKind, Workloads};
