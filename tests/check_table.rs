@@ -9,11 +9,7 @@ const HEADER: &str =
 
 fn row(&check: &Check) -> String {
     let definition = check.definition();
-    let cell = |stage| match stage {
-        _ if definition.runs_in.contains(&stage) => " yes |",
-        Stage::Scan if definition.runs_in.contains(&Stage::Probe) => " `--probe` |",
-        _ => " |",
-    };
+    let cell = |stage| if definition.runs_in.contains(&stage) { " yes |" } else { " |" };
     let stages = [Stage::Admission, Stage::Audit, Stage::Scan, Stage::Lint].map(cell).concat();
     format!("| [`{check}`](#{check}) | {} |{stages}\n", definition.severity.map_or("set by the mode", Severity::id))
 }

@@ -61,6 +61,8 @@ pub enum Behavior {
     ServerError,
     /// The same, with this status.
     FailsReviews(&'static str),
+    /// Answers 500 to the review of an object without `data`, and works otherwise.
+    NeedsData,
     /// Works, and denies every request with this code.
     Denies(u16),
 }
@@ -207,6 +209,11 @@ impl Server {
             Behavior::Fixed { get, .. } => (get, json!({})),
             Behavior::PostOnly(status) if head.method != "POST" => (status, json!({})),
             Behavior::ServerError if is_review => ("500 Internal Server Error", json!({})),
+            Behavior::NeedsData
+                if is_review && body["request"]["object"]["data"].as_object().is_none_or(|it| it.is_empty()) =>
+            {
+                ("500 Internal Server Error", json!({}))
+            }
             Behavior::FailsReviews(status) if is_review => (status, json!({})),
             Behavior::Denies(code) if is_review => {
                 let (status, mut review) = healthy;

@@ -74,7 +74,7 @@ impl Args {
             } else if !self.list {
                 exemptions.add(&self.services, self.length, self.reason.as_deref()).await?;
             } else if !exemptions.knows_the_servers_own() {
-                anstream::eprintln!("undangle's Lease cannot be read, so the chart's exemptions are not listed.");
+                render::tell("undangle's Lease cannot be read, so the chart's exemptions are not listed.");
             }
             if !self.list && !self.wait_for(&exemptions).await? {
                 return Ok(Outcome::Findings);
@@ -96,7 +96,7 @@ impl Args {
     async fn wait_for(&self, exemptions: &Exemptions<'_>) -> anyhow::Result<bool> {
         let applied = tokio::time::timeout(self.timeout.unsigned_abs(), exemptions.applied()).await.ok().transpose()?;
         if applied.is_none() {
-            anstream::eprintln!(
+            let message = format!(
                 "The change is saved, but no undangle server has confirmed within {:#} that it is in effect. \
                  Check --name and --namespace, or run `{}`.",
                 self.timeout,
@@ -104,6 +104,10 @@ impl Args {
                     .shell()
                     .line(&Command::Run(Program::Undangle, [vec!["status".into()], self.install.flags()].concat())),
             );
+            if self.output == Format::Json {
+                render::print(&render::json::error(&message))?;
+            }
+            render::tell(message);
         }
         Ok(applied.is_some())
     }

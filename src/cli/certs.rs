@@ -50,10 +50,9 @@ impl Args {
         }
         write(&self.dir, &files).with_context(|| format!("cannot write to {}", shown(&self.dir)))?;
 
-        let mut out = std::io::stdout().lock();
         let until = (now + self.validity).strftime("%F %R UTC");
-        writeln!(out, "Wrote a certificate for {}, valid until {until}:", hosts.join(", "))?;
-        files.iter().try_for_each(|(path, _)| writeln!(out, "  {}", shown(path)))?;
+        let paths = String::from_iter(files.iter().map(|(path, _)| format!("  {}\n", shown(path))));
+        crate::render::print(&format!("Wrote a certificate for {}, valid until {until}:\n{paths}", hosts.join(", ")))?;
         Ok(Outcome::Clean)
     }
 }

@@ -1,5 +1,3 @@
-use std::io::Write;
-
 use clap::CommandFactory;
 
 use super::{Cli, Outcome};
@@ -17,7 +15,7 @@ impl Args {
         // The generator panics on a closed pipe.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "undangle", &mut script);
-        std::io::stdout().write_all(&script)?;
+        crate::render::print(&String::from_utf8(script)?)?;
         Ok(Outcome::Clean)
     }
 }

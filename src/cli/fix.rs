@@ -1,10 +1,10 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 
 use super::Outcome;
-use super::options::{ClusterArgs, Format, GraceArgs};
+use super::options::{ClusterArgs, Format, GraceArgs, ProbeArgs, with_progress};
 use crate::judge::{FixFlag, Program, ReferrerName, text};
 use crate::render::style::counted;
 use crate::render::{self, print};
@@ -36,9 +36,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     backup: Option<PathBuf>,
 
-    /// Also call each backend, to find pods that are ready but do not answer
-    #[arg(long)]
-    probe: bool,
+    #[command(flatten)]
+    probe: ProbeArgs,
 
     /// The output format; json needs --dry-run or --yes
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
@@ -82,7 +81,6 @@ impl Args {
 
     fn policy(&self) -> Policy {
         let flags = [
-            (self.probe, FixFlag::Probe),
             (self.retarget, FixFlag::Retarget),
             (self.ignore_near_misses, FixFlag::IgnoreNearMisses),
             (self.unblock, FixFlag::Unblock),
@@ -91,6 +89,7 @@ impl Args {
         Policy {
             named: !self.objects.is_empty(),
             grace: self.grace.grace,
+            calls: self.probe.calls(),
             flags: flags.into_iter().filter_map(|(on, flag)| on.then_some(flag)).collect(),
         }
     }
@@ -98,7 +97,8 @@ impl Args {
     async fn fix(&self) -> anyhow::Result<Outcome> {
         let (api, shell) = (self.cluster.connect().await?, self.cluster.shell());
         let say = |text: &str| if self.output == Format::Text { print(text) } else { Ok(()) };
-        let plan = Plan::make(&api, &self.objects, self.policy()).await.context("nothing was changed")?;
+        let plan = with_progress(async |progress| Plan::make(&api, &self.objects, self.policy(), progress).await).await;
+        let plan = plan.context("nothing was changed")?;
         say(&render::repair::plan(&plan, &shell))?;
         let changes: Vec<_> = plan.changes().map(|(_, change)| change.clone()).collect();
         let (mut backup, mut outcomes) = (None, Vec::new());
@@ -123,11 +123,7 @@ impl Args {
         if self.output == Format::Json {
             print(&render::repair::json(&plan, backup.as_deref(), &outcomes, &shell))?;
         }
-        let outcome = conclude(plan.leaves_errors(backup.is_some()), &outcomes)?;
-        match plan.failed_read() {
-            Some(read) => bail!("cannot tell whether a backend is gone, so its references stay: {}", read.message),
-            None => Ok(outcome),
-        }
+        Ok(conclude(&plan, backup.is_some(), &outcomes))
     }
 
     fn confirmed(&self, objects: &str) -> anyhow::Result<bool> {
@@ -136,23 +132,33 @@ impl Args {
         }
         let (input, mut answer) = (std::io::stdin(), String::new());
         ensure!(input.is_terminal(), "nothing was changed: there is no terminal to ask for confirmation; pass --yes");
-        anstream::eprint!("Change {objects}? [y/N] ");
+        render::ask(&format!("Change {objects}? [y/N] "));
         input.read_line(&mut answer)?;
         Ok(["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes)))
     }
 }
 
-fn conclude(mut errors_left: bool, outcomes: &[(ReferrerName, repair::Outcome)]) -> anyhow::Result<Outcome> {
+fn conclude(plan: &Plan, was_carried_out: bool, outcomes: &[(ReferrerName, repair::Outcome)]) -> Outcome {
     use repair::Outcome::*;
-    let mut failed = 0;
+    let (mut errors_left, mut failed) = (plan.leaves_errors(was_carried_out), 0);
     for (name, outcome) in outcomes {
         match outcome {
             Changed | Deleted | Needless => {}
             Outdated | Undone(_) | StillBroken(_) => errors_left = true,
             Failed(_) => failed += 1,
-            Unverified(error) => bail!("cannot tell whether the repair of {name} is still in place: {error:#}"),
+            Unverified(error) => {
+                return Outcome::Incomplete(format!(
+                    "cannot tell whether the repair of {name} is still in place: {error:#}"
+                ));
+            }
         }
     }
-    ensure!(failed == 0, "{} failed", counted(failed, "change"));
-    Ok(Outcome::findings_if(errors_left))
+    if failed > 0 {
+        return Outcome::Incomplete(format!("{} failed", counted(failed, "change")));
+    }
+    if let Some(read) = plan.failed_read() {
+        let reason = format!("cannot tell whether a backend is gone, so its references stay: {}", read.message);
+        return Outcome::Incomplete(reason);
+    }
+    Outcome::findings_if(errors_left).unless_unverified(plan.unverified.unanswered(plan.policy.named))
 }

@@ -1,4 +1,3 @@
-use anyhow::bail;
 use clap::builder::NonEmptyStringValueParser;
 
 use super::Outcome;
@@ -8,7 +7,7 @@ use crate::evidence::live::{Maintenance, Target};
 use crate::judge::{can_be_name, is_dns_label};
 use crate::render::{self, style};
 
-/// Show what would break if nodes, a namespace, a workload, a Service or a Helm release went away; only reads
+/// Show what would break if nodes, a namespace, a workload, a Service or a Helm release went away; it changes nothing
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
 #[command(after_help = "\
@@ -59,7 +58,8 @@ impl Args {
             Format::Json => render::impact::json(&impact),
         })?;
         if let Some(first) = impact.problems.first() {
-            bail!("the answer is incomplete ({}): {first}", style::counted(impact.problems.len(), "problem"));
+            let count = style::counted(impact.problems.len(), "problem");
+            return Ok(Outcome::Incomplete(format!("the answer is incomplete ({count}): {first}")));
         }
         Ok(Outcome::findings_if(impact.count(Consequence::Breaks) > 0))
     }

@@ -9,7 +9,7 @@ use super::output::Output;
 use crate::diagnose::Report;
 use crate::evidence::files::{self, Baseline, Exclude, Inventory, Options};
 use crate::judge::{ReportLabel, ServiceName, text};
-use crate::render::{snippet, style};
+use crate::render::{self, snippet, style};
 
 /// Check that the webhooks, CRD conversions and APIServices in manifests point at Services that exist
 #[derive(clap::Args)]
@@ -78,7 +78,7 @@ impl Args {
             reports.iter_mut().for_each(|report| report.hide_known(&mut baseline, &self.output.skip));
         }
         reports.iter().try_for_each(|report| self.output.show(|| snippet::render(report)))?;
-        self.output.finish(&Vec::from_iter(reports.into_iter().map(|report| (report, self.connection.shell()))))
+        self.output.finish(&Vec::from_iter(reports.into_iter().map(|report| (report, self.connection.shell()))), false)
     }
 
     fn check(&self) -> anyhow::Result<Vec<Report>> {
@@ -147,12 +147,12 @@ fn excuse_empty_paths(reports: &mut [Report]) {
 /// An incomplete check would drop findings from the file, and so leaves it alone.
 fn write_baseline(file: &Path, reports: &[Report]) -> anyhow::Result<Option<Baseline>> {
     if reports.iter().any(|report| !report.problems.is_empty()) {
-        anstream::eprintln!("The baseline {} was not written, because some input could not be read", shown(file));
+        render::tell(format!("The baseline {} was not written, because some input could not be read", shown(file)));
         return Ok(None);
     }
     let baseline: Baseline = reports.iter().flat_map(Report::keys).collect();
     baseline.write(file).with_context(|| format!("cannot write the baseline {}", shown(file)))?;
-    anstream::eprintln!("Wrote {} to {}", style::counted(baseline.findings().count(), "finding"), shown(file));
+    render::tell(format!("Wrote {} to {}", style::counted(baseline.findings().count(), "finding"), shown(file)));
     Ok(Some(baseline))
 }
 

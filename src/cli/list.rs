@@ -1,10 +1,12 @@
 use super::Outcome;
-use super::options::{Answer, ContextArgs};
+use super::options::{Answer, ContextArgs, NoProbeArgs};
+use crate::cluster::Api;
 use crate::diagnose::{Listing, Wanted};
+use crate::evidence::live::Gathering;
 use crate::judge::text;
 use crate::render::{self, style};
 
-/// List every webhook, CRD conversion and APIService, with the state of its backend; it only reads
+/// List every webhook, CRD conversion and APIService, with the state of its backend; it changes nothing
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -21,6 +23,9 @@ pub struct Args {
     /// Also list undangle's own webhooks
     #[arg(long)]
     include_own: bool,
+
+    #[command(flatten)]
+    probe: NoProbeArgs,
 
     #[command(flatten)]
     clusters: ContextArgs,
@@ -48,7 +53,10 @@ impl Args {
             }
             Ok((context, listing))
         };
-        let listings = self.clusters.read(async |api, _| Listing::read(api, wanted).await, show)?;
+        let read = async |api: &Api, progress: &dyn Fn(String)| {
+            Listing::read(api, wanted, &Gathering { calls: self.probe.calls(), progress, ..Gathering::default() }).await
+        };
+        let listings = self.clusters.read(read, show)?;
         if self.output == Format::Json {
             render::print(&render::list::json(&listings))?;
         } else if listings.iter().any(|(context, _)| context.is_some()) {
@@ -59,7 +67,8 @@ impl Args {
             listing.problems.iter().map(move |problem| format!("{label}{problem}"))
         });
         if let Some(first) = problems.next() {
-            anyhow::bail!("the list is incomplete ({}): {first}", style::counted(1 + problems.count(), "problem"));
+            let count = style::counted(1 + problems.count(), "problem");
+            return Ok(Outcome::Incomplete(format!("the list is incomplete ({count}): {first}")));
         }
         Ok(Outcome::Clean)
     }

@@ -23,6 +23,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::render;
+
 /// Keeps a Kubernetes cluster from calling webhooks and API backends that are not there
 #[derive(Parser)]
 #[command(name = "undangle", version, max_term_width = 120, after_help = AFTER_HELP)]
@@ -59,45 +61,81 @@ enum Command {
     Completions(completions::Args),
 }
 
-/// How a command that did its job ends. One that could not returns an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How a command ends that has printed its result. One that has none returns an error.
+#[derive(Clone, Debug, PartialEq, Eq)]
 enum Outcome {
     Clean,
     Findings,
+    /// With the reason why the result does not answer the question.
+    Incomplete(String),
 }
 
 impl Outcome {
     fn findings_if(found: bool) -> Self {
         if found { Self::Findings } else { Self::Clean }
     }
+
+    /// A fault that was found says more than a reference that is unverified.
+    fn unless_unverified(self, reason: Option<String>) -> Self {
+        reason.filter(|_| self == Self::Clean).map_or(self, Self::Incomplete)
+    }
 }
 
 pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let outcome = match Cli::parse_from(args).command {
-        Command::Serve(args) => args.run(),
-        Command::Status(args) => args.run(),
-        Command::Allow(args) => args.run(),
-        Command::List(args) => args.run(),
-        Command::Report(args) => args.run(),
-        Command::Scan(args) => args.run(),
-        Command::Impact(args) => args.run(),
-        Command::Lint(args) => args.run(),
-        Command::Wait(args) => args.run(),
-        Command::Why(args) => args.run(),
-        Command::Fix(args) => args.run(),
-        Command::Restore(args) => args.run(),
-        Command::Certs(args) => args.run(),
-        Command::Completions(args) => args.run(),
-    };
-    match outcome {
-        Ok(Outcome::Clean) => ExitCode::SUCCESS,
-        Ok(Outcome::Findings) => ExitCode::from(1),
-        Err(error) => {
-            let closed_pipe = error.downcast_ref::<std::io::Error>().is_some_and(|e| e.kind() == ErrorKind::BrokenPipe);
-            if !closed_pipe {
-                anstream::eprintln!("error: {error:#}");
+    let args = Vec::from_iter(args);
+    let outcome = match Cli::try_parse_from(&args) {
+        Ok(Cli { command }) => command.run(),
+        Err(refusal) => {
+            let is_shown = refusal
+                .print()
+                .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) });
+            if refusal.use_stderr() {
+                print_as_json(&args, refusal.to_string().trim_start_matches("error: ").trim_end());
+                return ExitCode::from(2);
             }
-            ExitCode::from(2)
+            is_shown.map(|()| Outcome::Clean).map_err(Into::into)
+        }
+    };
+    let reason = match outcome {
+        Ok(Outcome::Clean) => return ExitCode::SUCCESS,
+        Ok(Outcome::Findings) => return ExitCode::from(1),
+        Ok(Outcome::Incomplete(reason)) => reason,
+        Err(error) => {
+            let message = format!("{error:#}");
+            print_as_json(&args, &message);
+            message
+        }
+    };
+    render::tell(format!("error: {reason}"));
+    ExitCode::from(2)
+}
+
+/// If the arguments ask for JSON. They are searched as words, because the error may be that they cannot be parsed.
+fn print_as_json(args: &[OsString], error: &str) {
+    let words = args.iter().map(|word| word.to_string_lossy()).take_while(|word| word != "--");
+    let line = Vec::from_iter(words.map(|word| word.replacen('=', " ", 1))).join(" ") + " ";
+    if [" -o json ", " -ojson ", " -yo json ", " -yojson ", " --output json "].iter().any(|flag| line.contains(flag)) {
+        render::print(&render::json::error(error)).ok();
+    }
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<Outcome> {
+        match self {
+            Self::Serve(args) => args.run(),
+            Self::Status(args) => args.run(),
+            Self::Allow(args) => args.run(),
+            Self::List(args) => args.run(),
+            Self::Report(args) => args.run(),
+            Self::Scan(args) => args.run(),
+            Self::Impact(args) => args.run(),
+            Self::Lint(args) => args.run(),
+            Self::Wait(args) => args.run(),
+            Self::Why(args) => args.run(),
+            Self::Fix(args) => args.run(),
+            Self::Restore(args) => args.run(),
+            Self::Certs(args) => args.run(),
+            Self::Completions(args) => args.run(),
         }
     }
 }

@@ -1,13 +1,16 @@
 //! Flags that several commands share.
 
 mod contexts;
+mod progress;
 
 use std::path::PathBuf;
 
 pub use contexts::{Answer, ContextArgs};
 use jiff::{SignedDuration, Timestamp};
+pub use progress::with_progress;
 
 use crate::cluster::Api;
+use crate::evidence::live::Calls;
 use crate::judge::Clock;
 use crate::render::Shell;
 
@@ -37,6 +40,35 @@ impl ClusterArgs {
 pub enum Format {
     Text,
     Json,
+}
+
+#[derive(clap::Args, Debug)]
+pub struct NoProbeArgs {
+    /// Call no backend, and make no dry run. A reference that shows no fault is then unverified
+    #[arg(long)]
+    no_probe: bool,
+}
+
+impl NoProbeArgs {
+    pub fn calls(&self) -> Calls {
+        if self.no_probe { Calls::None } else { Calls::AsFarAsPermitted }
+    }
+}
+
+#[derive(clap::Args, Debug)]
+pub struct ProbeArgs {
+    /// Exit with 2 if a backend may not be probed [default: call backends as far as your permissions go]
+    #[arg(long, conflicts_with = "no_probe")]
+    probe: bool,
+
+    #[command(flatten)]
+    none: NoProbeArgs,
+}
+
+impl ProbeArgs {
+    pub fn calls(&self) -> Calls {
+        if self.probe { Calls::Required } else { self.none.calls() }
+    }
 }
 
 #[derive(clap::Args, Debug)]

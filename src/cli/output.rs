@@ -4,7 +4,7 @@ use super::Outcome;
 use crate::diagnose::Report;
 use crate::evidence::files::Problem;
 use crate::judge::{Check, Severity};
-use crate::render::{Shell, by_service, github, json, print, sarif, style};
+use crate::render::{Shell, ask, by_service, github, json, print, sarif, style};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -47,8 +47,8 @@ impl Output {
         if self.format == Format::Text { print(&text()) } else { Ok(()) }
     }
 
-    /// Prints what needs all the reports. Any problem ends as an error: what went unread may hide a finding.
-    pub(super) fn finish(&self, reports: &[(Report, Shell)]) -> anyhow::Result<Outcome> {
+    /// Prints what needs all the reports. What went unread may hide a finding, so it leaves the job undone.
+    pub(super) fn finish(&self, reports: &[(Report, Shell)], are_named: bool) -> anyhow::Result<Outcome> {
         print(&match self.format {
             Format::Text => by_service::total(reports),
             Format::Json => json::render(reports),
@@ -57,7 +57,7 @@ impl Output {
         })?;
         let reports = || reports.iter().map(|(report, _)| report);
         if matches!(self.format, Format::Sarif | Format::Github) {
-            reports().for_each(|report| anstream::eprint!("{}", report.labelled(&by_service::unchecked(report))));
+            reports().for_each(|report| ask(&report.labelled(&by_service::unchecked(report))));
         }
         // A log has both streams, and needs the long error of kubectl or helm only once.
         let is_shown = matches!(self.format, Format::Text | Format::Github);
@@ -65,12 +65,15 @@ impl Output {
         let mut problems = reports().flat_map(|report| report.problems.iter().map(|it| report.labelled(&words(it))));
         if let Some(first) = problems.next() {
             // Whoever sends the report to a program still reads the standard error.
-            anyhow::bail!("the check is incomplete ({}): {first}", style::counted(1 + problems.count(), "problem"));
+            let count = style::counted(1 + problems.count(), "problem");
+            return Ok(Outcome::Incomplete(format!("the check is incomplete ({count}): {first}")));
         }
-        Ok(Outcome::findings_if(reports().any(|report| match self.fail_on {
+        let outcome = Outcome::findings_if(reports().any(|report| match self.fail_on {
             FailOn::Error => report.count(Severity::Error) > 0,
             FailOn::Warning => !report.entries.is_empty(),
             FailOn::Never => false,
-        })))
+        }));
+        let unanswered = |report: &Report| Some(report.labelled(&report.unverified.unanswered(are_named)?));
+        Ok(outcome.unless_unverified(reports().find_map(unanswered)))
     }
 }

@@ -7,7 +7,7 @@ use super::options::ClusterArgs;
 use crate::evidence::files::Input;
 use crate::judge::text;
 use crate::render::print;
-use crate::render::style::{self, counted, paint};
+use crate::render::style::counted;
 use crate::repair::{self, Backup, Restored};
 
 /// Undo `undangle fix`, from the backup that it wrote
@@ -51,10 +51,8 @@ impl Args {
             let restored = repair::restore(&api, change, self.force, self.dry_run).await;
             print(&crate::render::repair::restored(&(&change.before.referrer()).into(), &restored, self.dry_run))?;
             failed += usize::from(restored.is_err());
-            if matches!(restored, Ok(Restored::Created | Restored::Updated | Restored::UpdatedWithoutBundle))
-                && let Some(found) = repair::still_dangling(&api, &change.before).await
-            {
-                print(&format!("  {} {}, so {}\n", paint(style::WARNING, "warning:"), found.cause, found.effect))?;
+            if matches!(restored, Ok(Restored::Created | Restored::Updated | Restored::UpdatedWithoutBundle)) {
+                print(&crate::render::repair::still_broken(&repair::examine_backup(&api, &change.before).await))?;
             }
         }
         if failed > 0 {

@@ -1,20 +1,18 @@
-use indicatif::ProgressBar;
-
 use super::Outcome;
-use super::options::{Answer, ContextArgs, GraceArgs};
+use super::options::{Answer, ContextArgs, GraceArgs, ProbeArgs};
 use super::output::Output;
 use crate::cluster::Api;
-use crate::diagnose::Report;
-use crate::evidence::live::{Loader, PROBE_TIME};
-use crate::judge::{ReferrerName, ReportLabel};
+use crate::diagnose::{Examination, Report};
+use crate::evidence::live::{BackendSearch, Gathering};
+use crate::judge::{Check, ReferrerName, ReportLabel, Stage};
 use crate::render::by_service;
 
-/// Find broken webhooks, CRD conversions and APIServices in a live cluster; it only reads
+/// Find broken webhooks, CRD conversions and APIServices in a live cluster; it changes nothing
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   undangle scan
-  undangle scan --probe --fail-on warning -o json
+  undangle scan --fail-on warning -o json
   undangle scan --all-contexts
   undangle scan crd/widgets.example.com")]
 pub struct Args {
@@ -22,9 +20,8 @@ pub struct Args {
     #[arg(value_name = "KIND/NAME")]
     objects: Vec<ReferrerName>,
 
-    /// Also call each backend, and check its certificate
-    #[arg(long)]
-    probe: bool,
+    #[command(flatten)]
+    probe: ProbeArgs,
 
     #[command(flatten)]
     grace: GraceArgs,
@@ -45,21 +42,20 @@ impl Args {
             self.output.show(|| by_service::render(&report, &shell))?;
             Ok((report, shell))
         };
-        self.output.finish(&self.clusters.read(async |api, progress| self.check(api, progress).await, show)?)
+        let reports = self.clusters.read(async |api, progress| self.check(api, progress).await, show)?;
+        self.output.finish(&reports, !self.objects.is_empty())
     }
 
-    async fn check(&self, api: &Api, progress: &ProgressBar) -> anyhow::Result<Report> {
-        let mut loader = Loader::load_with_calls(api, &self.objects).await;
-        if loader.evidence.referrers.is_empty()
-            && let Some(read) = loader.failed.iter().find(|read| !read.is_forbidden())
-        {
-            // One line says it all when there is no cluster to talk to.
-            anyhow::bail!("{read}");
-        }
-        if self.probe {
-            progress.set_message("Calling the backends");
-            loader.probe(&api.with_timeout(PROBE_TIME)).await;
-        }
-        Ok(Report::of_cluster(&loader, self.grace.clock()))
+    async fn check(&self, api: &Api, progress: &dyn Fn(String)) -> anyhow::Result<Report> {
+        let wanted = Gathering {
+            checks: Check::of(Stage::Scan).filter(|check| !self.output.skip.contains(check)).collect(),
+            grace: self.grace.grace,
+            calls: self.probe.calls(),
+            requires_workloads: true,
+            search: Some(&BackendSearch::default()),
+            progress,
+            ..Gathering::default()
+        };
+        Ok(Report::of_cluster(Examination::of_objects(api, &self.objects, &wanted).await?))
     }
 }

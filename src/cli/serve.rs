@@ -166,6 +166,8 @@ fn ttl(text: &str) -> Result<SignedDuration, String> {
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
         let log = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false);
+        // It would report a log that cannot be written to that same log, and panic.
+        let log = log.log_internal_errors(false);
         let own = Targets::new().with_target("undangle", self.log_level);
         tracing_subscriber::registry().with(log.with_writer(std::io::stderr)).with(own).init();
 

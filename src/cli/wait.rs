@@ -7,6 +7,7 @@ use super::Outcome;
 use super::options::{ClusterArgs, duration};
 use crate::diagnose::Readiness;
 use crate::judge::ReferrerName;
+use crate::render;
 use crate::render::style::{self, paint};
 use crate::render::wait::{lines, success};
 
@@ -39,14 +40,14 @@ impl Args {
         let progress = |now: &Readiness| {
             let retrying = now.failed.iter().map(|read| format!("retrying: {read}"));
             let waiting = lines("waiting for", &now.pending).into_iter().chain(retrying);
-            waiting.filter(|line| shown.insert(line.clone())).for_each(|line| anstream::eprintln!("{line}"));
+            waiting.filter(|line| shown.insert(line.clone())).for_each(render::tell);
         };
         let last = super::block_on(async {
             Readiness::wait(&self.cluster.connect().await?, &self.objects, self.timeout.unsigned_abs(), progress).await
         })?;
         let timed_out = paint(style::ERROR, format!("timed out after {:#}", self.timeout));
         for line in lines(&format!("{timed_out} waiting for"), &last.pending) {
-            anstream::eprintln!("{line}");
+            render::tell(line);
         }
         if let Some(read) = last.failed.first() {
             bail!("{read}");
@@ -54,18 +55,13 @@ impl Args {
         if !last.pending.is_empty() {
             return Ok(Outcome::Findings);
         }
+        if let Some(reason) = last.unanswered(!self.all) {
+            bail!("{reason}");
+        }
         let warning = paint(style::WARNING, "warning:");
-        let mut unknowable = lines("cannot tell the state of", &last.unknowable).into_iter();
-        if !self.all
-            && let Some(first) = unknowable.next()
-        {
-            bail!("{first}");
-        }
-        for line in lines(&warning, &last.doubts).into_iter().chain(unknowable.map(|line| format!("{warning} {line}")))
-        {
-            anstream::eprintln!("{line}");
-        }
-        crate::render::print(&success(&last, self.all))?;
+        let unverified = last.unverified.0.iter().map(|why| format!("{warning} {why}"));
+        lines(&warning, &last.doubts).into_iter().chain(unverified).for_each(render::tell);
+        render::print(&success(&last, self.all))?;
         Ok(Outcome::Clean)
     }
 }

@@ -3,9 +3,10 @@ use std::io::IsTerminal;
 use anyhow::{Context, bail, ensure};
 
 use super::Outcome;
-use super::options::{ClusterArgs, Format, GraceArgs};
+use super::options::{ClusterArgs, Format, GraceArgs, NoProbeArgs, with_progress};
 use crate::diagnose::why::{self, Query};
 use crate::evidence::files::Input;
+use crate::evidence::live::{BackendSearch, Gathering};
 use crate::judge::can_be_name;
 use crate::render;
 
@@ -14,7 +15,7 @@ const MAX_MIB: usize = 16;
 /// Some errors cost requests to explain.
 const MAX_ERRORS: usize = 200;
 
-/// Find out why an object is stuck, or what caused an error message; only reads
+/// Find out why an object is stuck, or what caused an error message; it changes nothing
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -22,7 +23,7 @@ Examples:
   undangle why -n shop deployment/web
   helm upgrade shop ./chart 2>&1 | undangle why -
 
-Exit codes: 0 no webhook, conversion or APIService is to blame, 1 one is to blame, 2 one could not be checked.")]
+Exit codes: 0 no webhook, conversion or APIService is to blame, 1 one is to blame, 2 one is unverified.")]
 pub struct Args {
     /// An object of any kind, or - to read an error's text from standard input
     #[arg(value_name = "KIND/NAME")]
@@ -40,6 +41,9 @@ pub struct Args {
     output: Format,
 
     #[command(flatten)]
+    probe: NoProbeArgs,
+
+    #[command(flatten)]
     grace: GraceArgs,
 
     #[command(flatten)]
@@ -49,12 +53,26 @@ pub struct Args {
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
         let query = self.query()?;
-        let found =
-            super::block_on(async { why::explain(&self.cluster.connect().await?, &query, self.grace.grace).await })?;
+        let found = super::block_on(async {
+            let api = self.cluster.connect().await?;
+            with_progress(async |progress| {
+                let wanted = Gathering {
+                    grace: self.grace.grace,
+                    calls: self.probe.calls(),
+                    overrides_annotation: true,
+                    requires_workloads: true,
+                    search: Some(&BackendSearch::default()),
+                    progress,
+                    ..Gathering::default()
+                };
+                why::explain(&api, &query, &wanted).await
+            })
+            .await
+        })?;
         let view = if self.output == Format::Json { render::why::json } else { render::why::text };
         render::print(&view(&found, &self.cluster.shell()))?;
         if let Some(reason) = found.incomplete() {
-            bail!("the answer is incomplete: {reason}");
+            return Ok(Outcome::Incomplete(format!("the answer is incomplete: {reason}")));
         }
         Ok(Outcome::findings_if(found.blames()))
     }
@@ -75,7 +93,7 @@ impl Args {
 
 fn pasted() -> anyhow::Result<Query> {
     if std::io::stdin().is_terminal() {
-        anstream::eprintln!("Paste the error, then press Enter and Ctrl-D.");
+        render::tell("Paste the error, then press Enter and Ctrl-D.");
     }
     let bytes = Input::Stdin.bytes().context("cannot read standard input")?;
     ensure!(bytes.len() <= MAX_MIB << 20, "the input is over the limit of {MAX_MIB} MiB; pipe it through `tail`");

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use http::{Method, StatusCode};
 use http_body_util::BodyExt;
+use jiff::Timestamp;
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::client::Body;
 use kube::core::Status;
@@ -12,6 +13,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::clock::ServerClock;
 use super::retry::{Failure, READ_RETRIES};
 use super::{Collection, kubeconfig, nullable};
 use crate::judge::{Permission, text};
@@ -155,6 +157,7 @@ struct PageMeta {
 pub struct Api {
     client: kube::Client,
     timeout: Duration,
+    clock: ServerClock,
 }
 
 impl Api {
@@ -164,18 +167,24 @@ impl Api {
         // `send` has its own rules.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
-        Ok(Self { client: config.try_into()?, timeout: Duration::from_secs(30) })
+        Ok(Self { client: config.try_into()?, timeout: Duration::from_secs(30), clock: ServerClock::default() })
     }
 
     /// For unit tests: every request gets a 404, without a network.
     #[cfg(test)]
     pub fn empty() -> Self {
-        Self { client: kube::Client::new(axum::Router::new(), "default"), timeout: Duration::from_secs(30) }
+        let client = kube::Client::new(axum::Router::new(), "default");
+        Self { client, timeout: Duration::from_secs(30), clock: ServerClock::default() }
     }
 
     /// The same cluster, with another limit on each request, its retries included.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
-        Self { client: self.client.clone(), timeout }
+        Self { timeout, ..self.clone() }
+    }
+
+    /// By the API server's clock, once it has answered a request.
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
     }
 
     pub fn client(&self) -> &kube::Client {
@@ -202,6 +211,7 @@ impl Api {
     /// One attempt, with no time limit. kube's own methods drop the `Retry-After` header.
     pub(super) async fn open(&self, request: http::Request<Vec<u8>>) -> Result<Body, Failure> {
         let (head, body) = self.client.send(request.map(Body::from)).await?.into_parts();
+        self.clock.learn(&head.headers);
         if head.status.is_success() {
             return Ok(body);
         }

@@ -14,15 +14,35 @@ pub struct Resource {
     pub plural: String,
     pub kind: String,
     pub namespaced: bool,
-    /// Whether deleting a namespace deletes these.
-    pub deletable: bool,
+    verbs: Vec<String>,
     short_names: Vec<String>,
 }
 
 impl Resource {
+    pub fn api_version(&self) -> String {
+        format!("{}/{}", self.group, self.version).trim_start_matches('/').into()
+    }
+
+    pub fn has_verbs(&self, verbs: &[&str]) -> bool {
+        verbs.iter().all(|verb| self.verbs.iter().any(|has| has == verb))
+    }
+
+    /// Whether deleting a namespace deletes these.
+    pub fn is_deletable(&self) -> bool {
+        self.has_verbs(&["list", "delete"])
+    }
+
+    pub fn versions(&self) -> impl Iterator<Item = &String> {
+        [&self.version].into_iter().chain(&self.other_versions)
+    }
+
+    pub fn in_version(&self, version: &str) -> Self {
+        let other_versions = self.versions().filter(|other| *other != version).cloned().collect();
+        Self { version: version.into(), other_versions, ..self.clone() }
+    }
+
     pub fn collection(&self, namespace: Option<&str>) -> Collection {
-        let api_version = format!("{}/{}", self.group, self.version);
-        let all = Collection::new(api_version.trim_start_matches('/'), &self.plural);
+        let all = Collection::new(&self.api_version(), &self.plural);
         match namespace {
             Some(namespace) if self.namespaced => all.within(namespace),
             _ => all,
@@ -46,6 +66,7 @@ impl Resource {
 }
 
 /// The core group comes first, and then the others by priority.
+#[derive(Debug)]
 pub struct Discovery(Vec<Resource>);
 
 impl Discovery {
@@ -69,7 +90,7 @@ impl Discovery {
                         plural,
                         kind: entry.response_kind.and_then(|response| response.kind).unwrap_or_default(),
                         namespaced: entry.scope.as_deref() == Some("Namespaced"),
-                        deletable: ["list", "delete"].iter().all(|verb| entry.verbs.iter().any(|has| has == verb)),
+                        verbs: entry.verbs,
                         short_names: entry.short_names,
                     });
                 }

@@ -24,7 +24,7 @@ const ATTEMPT: Duration = Duration::from_secs(3);
 #[derive(Clone, Debug)]
 pub struct Server {
     pub pod: String,
-    address: SocketAddr,
+    pub address: SocketAddr,
 }
 
 impl Server {

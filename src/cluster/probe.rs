@@ -13,6 +13,8 @@ use crate::judge::{Backend, PodPort, Reply, text};
 
 /// More than any Status of the API server's own needs.
 const BODY_BYTES: usize = 16 * 1024;
+/// How the API server's proxies begin their own errors.
+pub const UNREACHED: &str = "error trying to reach service: ";
 const REASON_CHARS: usize = 300;
 /// A server can send these to a GET whether or not it has a working handler for the path.
 const MAY_DEPEND_ON_METHOD: [u16; 7] = [404, 405, 500, 501, 502, 503, 504];
@@ -20,7 +22,7 @@ const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ProbeKind {
-    /// A POST follows only where the status leaves a doubt, so that a healthy cluster's audit log shows only reads.
+    /// A POST follows only where the status leaves a doubt, since it needs one permission more.
     Webhook,
     /// A real call got an error status, so a POST always follows.
     FailingWebhook,
@@ -134,7 +136,7 @@ fn reply(code: StatusCode, body: &[u8]) -> Result<Reply, Error> {
         }
         (500, None) => Reply::ServerError,
         (404, _) => Reply::NotFound,
-        (502..=504, _) => match message.strip_prefix("error trying to reach service: ") {
+        (502..=504, _) => match message.strip_prefix(UNREACHED) {
             // It is there, and wants the client certificate that only real calls carry.
             Some(cause) if wants_a_certificate(cause) => Reply::Answered,
             Some(cause) => Reply::Failed(words(cause)),

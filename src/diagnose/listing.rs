@@ -6,9 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Diagnosis;
+use super::{Diagnosis, Examination, State, Unverified};
 use crate::cluster::{Api, CallStats};
-use crate::evidence::live::{Details, Loader};
+use crate::evidence::live::{Details, Gathering, Loader};
 use crate::evidence::objects::{Budget, Endpoint};
 use crate::judge::checks::breaks_reference::needs_its_backend;
 use crate::judge::*;
@@ -16,8 +16,11 @@ use crate::judge::*;
 #[derive(Debug, Default)]
 pub struct Listing {
     pub rows: Vec<Row>,
-    /// How many of undangle's own webhooks were left out.
+    /// How many of undangle's own webhooks have no row. One that is broken has.
     pub hidden: usize,
+    pub unverified: Unverified,
+    /// Of the policy bindings, which are no references and have no row.
+    pub policy_findings: Vec<Finding>,
     /// The reads that failed.
     pub problems: Vec<String>,
     /// When the API server began to count calls, or why its counts are unknown. `None` if they were not asked for.
@@ -37,6 +40,7 @@ pub struct Row {
     pub single_point: Option<SinglePoint>,
     /// The first fault that a call meets, or else a risk.
     pub finding: Option<Finding>,
+    pub unverified: Option<Unchecked>,
     pub ca_expires: Option<Timestamp>,
     /// `None` if they are not known.
     pub budgets: Option<Vec<Budget>>,
@@ -60,35 +64,28 @@ pub struct Wanted {
 }
 
 impl Listing {
-    /// It reads no workload, and so leaves the checks of workloads to `scan`.
-    pub async fn read(api: &Api, wanted: Wanted) -> anyhow::Result<Self> {
-        let (mut loader, mut hidden) = (Loader::of_referrers(api, &[]).await, 0);
-        if loader.evidence.referrers.is_empty()
-            && let Some(read) = loader.failed.iter().find(|read| !read.is_forbidden())
-        {
-            anyhow::bail!("{read}");
-        }
-        for referrer in loader.evidence.referrers.iter_mut().filter(|_| !wanted.own_webhooks) {
-            hidden += referrer.references.extract_if(.., |reference| is_own(reference)).count();
-        }
-        loader.read_services(api).await;
-        let details = if wanted.details { Some(Details::read(api, &mut loader).await) } else { None };
-
-        let clock = Clock { now: Timestamp::now(), grace: Clock::DEFAULT_GRACE };
-        let diagnosed = loader.evidence.references().zip(Diagnosis::all(&loader.evidence, Stage::Scan, clock));
-        let rows = diagnosed.map(|((of, it), diagnosis)| Row::new(&loader, details.as_ref(), of, it, diagnosis));
+    pub async fn read(api: &Api, wanted: Wanted, gathering: &Gathering<'_>) -> anyhow::Result<Self> {
+        let mut examination = Examination::of_objects(api, &[], gathering).await?;
+        let details = if wanted.details { Some(Details::read(api, &mut examination.loader).await) } else { None };
+        let (loader, shown) = (&examination.loader, |(_, reference, diagnosis): &(_, &Reference, &Diagnosis)| {
+            wanted.own_webhooks || !reference.is_undangles_own() || diagnosis.root_cause().is_some()
+        });
+        let rows = examination.references().filter(shown);
+        let rows: Vec<_> =
+            rows.map(|(of, it, diagnosis)| Row::new(loader, details.as_ref(), of, it, diagnosis)).collect();
         Ok(Self {
-            rows: rows.collect(),
-            hidden,
+            hidden: loader.evidence.reference_count() - rows.len(),
+            rows,
+            unverified: examination.unverified(),
+            policy_findings: examination.policy_bindings().filter_map(Diagnosis::root_cause).cloned().collect(),
             problems: loader.failed.iter().map(ToString::to_string).collect(),
             counted_since: details.map(|it| it.counters.map(|it| it.started).map_err(|read| read.to_string())),
         })
     }
-}
 
-/// All of undangle's webhooks fail open. One that does not could block writes, and so is never hidden.
-fn is_own(reference: &Reference) -> bool {
-    reference.fails_open && reference.webhook.as_ref().is_some_and(|name| name.ends_with(".undangle.dev"))
+    pub fn references(&self) -> usize {
+        self.rows.len() + self.hidden
+    }
 }
 
 impl Row {
@@ -97,10 +94,15 @@ impl Row {
         details: Option<&Details>,
         referrer: &Referrer,
         reference: &Reference,
-        Diagnosis { subject, installed_by, findings, .. }: Diagnosis,
+        diagnosis: &Diagnosis,
     ) -> Self {
         let endpoints = loader.endpoints_of(&reference.backend);
-        let shown = findings.into_iter().filter(|it| it.part != Part::Scope && (it.calls_fail || !it.silenced));
+        let risks = diagnosis.findings.iter().filter(|it| it.part != Part::Scope && !it.silenced);
+        let finding = match diagnosis.state() {
+            State::Broken(cause) => Some(cause),
+            State::Works(_) | State::Unverified(_) => risks.min_by_key(|finding| finding.part),
+        };
+        let subject = diagnosis.subject.clone();
         let certificates = match &reference.trust {
             Trust::Bundle(bundle) => bundle::certificates(bundle).unwrap_or_default(),
             Trust::Empty | Trust::Unchecked => Vec::new(),
@@ -109,7 +111,7 @@ impl Row {
         let scope = referrer.scope(reference);
         Self {
             reference: reference.clone(),
-            installed_by,
+            installed_by: diagnosis.installed_by.clone(),
             timeout: scope.map(|scope| scope.timeout),
             groups: scope.and_then(|scope| scope.rules.first()).map(|rule| rule.groups.clone()).unwrap_or_default(),
             single_point: endpoints
@@ -117,7 +119,8 @@ impl Row {
                 .filter(|_| needs_its_backend(referrer, reference))
                 .and_then(single_point),
             endpoints: endpoints.map(|all| all.into_iter().cloned().collect()),
-            finding: shown.min_by_key(|finding| (!finding.calls_fail, finding.part)),
+            finding: finding.cloned(),
+            unverified: diagnosis.unverified().cloned(),
             ca_expires: certificates.iter().map(|validity| validity.until).max(),
             budgets: details.and_then(|details| details.budgets_of(loader, &reference.backend)),
             calls: counters.map(|counters| counters.of(&subject).cloned().unwrap_or_default()),
@@ -129,8 +132,8 @@ impl Row {
     pub fn state(&self) -> &'static str {
         match &self.finding {
             Some(finding) => finding.check.id(),
-            None if self.ready().next().is_some() => "ready",
-            None => "unchecked",
+            None if self.unverified.is_some() => "unchecked",
+            None => "ready",
         }
     }
 

@@ -1,6 +1,7 @@
-//! One [`Diagnosis`] for each reference, and what each command makes of them. It only reads, and prints nothing.
+//! One [`Diagnosis`] for each reference, and what each command makes of them. It changes nothing, and prints nothing.
 
 mod diagnosis;
+mod examination;
 mod filed_changes;
 pub mod impact;
 mod listing;
@@ -8,7 +9,8 @@ mod readiness;
 mod report;
 pub mod why;
 
-pub use diagnosis::Diagnosis;
+pub use diagnosis::{Diagnosis, Proof, State};
+pub use examination::{Examination, Unverified};
 pub use listing::{Listing, Row, Wanted};
 pub use readiness::{Readiness, Reasons};
 pub use report::{Entry, Report};

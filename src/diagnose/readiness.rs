@@ -3,19 +3,20 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::Diagnosis;
+use super::{Diagnosis, Examination, State, Unverified};
 use crate::cluster::Api;
-use crate::evidence::live::{FailedRead, Loader, PROBE_TIME};
-use crate::judge::checks::{self, unreachable};
-use crate::judge::{Check, Clock, Evidence, Gap, Ignore, Part, Probe, Referrer, ReferrerName, Stage, Unchecked};
+use crate::evidence::live::{FailedRead, Gathering, Loader};
+use crate::judge::checks::unreachable;
+use crate::judge::{Check, Gap, Ignore, Part, ReferrerName, Stage, Unchecked};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// What a request gets, however short the wait.
 const SHORTEST_REQUEST: Duration = Duration::from_secs(3);
+const LONGEST_READ: Duration = Duration::from_secs(10);
 
 /// Printable clauses, each with the objects of which it is true.
 pub type Reasons = BTreeMap<String, Vec<ReferrerName>>;
@@ -26,8 +27,8 @@ pub struct Readiness {
     pub seen: Vec<(ReferrerName, usize)>,
     /// What time may cure.
     pub pending: Reasons,
-    /// Where no probe can tell, however long it waits.
-    pub unknowable: Reasons,
+    /// Where no call can tell, however long it waits.
+    pub unverified: Unverified,
     /// What may be wrong with a backend that answers.
     pub doubts: Reasons,
     pub failed: Vec<FailedRead>,
@@ -41,9 +42,18 @@ impl Readiness {
         limit: Duration,
         mut still_waiting: impl FnMut(&Self),
     ) -> anyhow::Result<Self> {
-        let (start, api) = (Instant::now(), api.with_timeout(limit.clamp(SHORTEST_REQUEST, PROBE_TIME)));
-        let named = !names.is_empty();
-        let mut last = Self::look(&api, names, named).await;
+        let (start, api) = (Instant::now(), api.with_timeout(limit.clamp(SHORTEST_REQUEST, LONGEST_READ)));
+        let usual = Gathering::default();
+        let is_of_backend =
+            |check: &Check| check.definition().part <= Part::Certificate && *check != Check::ParameterMissing;
+        let wanted = &Gathering {
+            checks: Check::of(Stage::Scan).filter(is_of_backend).collect(),
+            grace: SignedDuration::ZERO,
+            overrides_annotation: !names.is_empty(),
+            longest_call: limit.clamp(SHORTEST_REQUEST, usual.longest_call),
+            ..usual
+        };
+        let mut last = Self::look(&api, names, wanted).await;
         while !last.is_over() {
             if let Some(refused) = last.failed.iter().find(|read| matches!(read.error.code(), Some(401 | 403))) {
                 anyhow::bail!("{refused}");
@@ -57,12 +67,12 @@ impl Readiness {
                 // Asking only about what is pending spares the API server a list of every CRD each time.
                 let pending: Vec<_> = last.pending.values().flatten().cloned().collect();
                 if last.failed.is_empty() {
-                    let again = Self::look(&api, &pending, named).await;
+                    let again = Self::look(&api, &pending, wanted).await;
                     if !again.is_over() {
                         return again;
                     }
                 }
-                Self::look(&api, names, named).await
+                Self::look(&api, names, wanted).await
             };
             let Ok(next) = timeout_at(start + limit, next).await else { break };
             last = next;
@@ -74,70 +84,53 @@ impl Readiness {
         self.pending.is_empty() && self.failed.is_empty()
     }
 
-    /// A `named` object must come to exist, and no annotation excuses it.
-    async fn look(api: &Api, names: &[ReferrerName], named: bool) -> Self {
-        let mut loader = Loader::of_referrers(api, names).await;
-        loader.read_services(api).await;
-        match named {
-            false => loader.probe(api).await,
-            true => loader.probe_only(api, |_| true).await,
-        }
-        let mut readiness = Self { failed: std::mem::take(&mut loader.failed), ..Self::default() };
-        let unresolved = |(referrer, reference)| checks::resolve(referrer, reference, &loader.evidence);
-        let lacks_endpoints =
-            loader.evidence.references().filter_map(unresolved).any(|it| it.check == Check::NoEndpoints);
-        if lacks_endpoints || !loader.evidence.probes.values().all(Probe::all_answered) {
-            // Mostly to say why, so these reads may fail.
-            loader.read_workloads(api).await;
-            loader.read_network_policies(api).await;
-        }
+    /// Why the wait has not done its job, although nothing is pending.
+    pub fn unanswered(&self, named: bool) -> Option<String> {
+        // A healthy backend can give an ambiguous sign, and must not stop an install.
+        let open = self.unverified.0.iter().filter(|it| it.gap != Gap::Ambiguous).cloned();
+        let (forbidden, others): (Vec<_>, _) = open.partition(|it| it.gap == Gap::Forbidden);
+        Unverified(forbidden).unanswered(true).or(Unverified(others).unanswered(named))
+    }
+
+    /// An object that the user named must come to exist, and no annotation excuses it.
+    async fn look(api: &Api, names: &[ReferrerName], wanted: &Gathering<'_>) -> Self {
+        let Examination { loader, diagnoses } =
+            Examination::of(api, Loader::of_referrers(api, names).await, wanted).await;
+        let (named, mut diagnoses) = (wanted.overrides_annotation, diagnoses.into_iter());
+        let mut readiness = Self { failed: loader.failed, ..Self::default() };
         for name in loader.absent.iter().filter(|_| named) {
             add(&mut readiness.pending, "it does not exist yet".into(), name);
         }
-        for referrer in &loader.evidence.referrers {
-            if named || !referrer.references.is_empty() {
-                readiness.judge(referrer, &loader.evidence, named);
+        for referrer in loader.evidence.referrers.iter().filter(|it| named || !it.references.is_empty()) {
+            let (name, own) = (ReferrerName::from(referrer), diagnoses.by_ref().take(referrer.references.len()));
+            let mut is_explained = !named && referrer.ignore != Ignore::default();
+            for diagnosis in own {
+                is_explained |= diagnosis.root_cause().is_some();
+                readiness.add_reference(&name, &diagnosis, named);
             }
+            if let Some(reason) = referrer.live.not_served.as_ref().filter(|_| !is_explained).map(unreachable::reason) {
+                add(&mut readiness.pending, format!("the API server does not serve it yet ({reason})"), &name);
+            }
+            readiness.seen.push((name, referrer.references.len()));
         }
         readiness
     }
 
-    fn judge(&mut self, referrer: &Referrer, evidence: &Evidence, named: bool) {
-        let (name, counts) = (&ReferrerName::from(referrer), |silenced: bool| !silenced || named);
-        self.seen.push((name.clone(), referrer.references.iter().filter(|it| it.url.is_none()).count()));
-        let clock = Clock { now: Timestamp::now(), grace: SignedDuration::ZERO };
-        let mut explained = !counts(referrer.ignore != Ignore::default());
-        for Diagnosis { findings, unchecked, .. } in Diagnosis::of(referrer, evidence, Stage::Scan, clock) {
-            for finding in
-                findings.iter().filter(|finding| counts(finding.silenced) && finding.part <= Part::Certificate)
-            {
-                explained |= finding.calls_fail;
-                let reasons = if finding.calls_fail { &mut self.pending } else { &mut self.doubts };
-                add(reasons, finding.explained_cause(), name);
+    fn add_reference(&mut self, name: &ReferrerName, diagnosis: &Diagnosis, named: bool) {
+        match diagnosis.state() {
+            State::Broken(cause) if cause.silenced && !named => {}
+            // Only a call can end this, and the script that waits may be the one to make it.
+            State::Broken(cause) if cause.is_undated => self.unverified.0.push(Unchecked::ambiguous(cause)),
+            State::Broken(cause) => add(&mut self.pending, cause.explained_cause(), name),
+            State::Unverified(why) if matches!(why.gap, Gap::NotYet | Gap::Slow) => {
+                add(&mut self.pending, why.reason.clone(), name)
             }
-            for Unchecked { check, backend, url, reason, gap, .. } in unchecked.iter().filter(|it| counts(it.silenced))
-            {
-                let service = &backend.service;
-                let (reasons, reason) = match (gap, check.definition().part) {
-                    (_, Part::Certificate) => (
-                        &mut self.doubts,
-                        format!("the certificate of Service {service} could not be checked: {reason}"),
-                    ),
-                    (Gap::CannotCall, _) if url.is_some() => (&mut self.unknowable, reason.clone()),
-                    (Gap::CannotCall, _) => {
-                        (&mut self.unknowable, format!("Service {service} cannot be called: {reason}"))
-                    }
-                    (Gap::NotYet, _) => (&mut self.pending, format!("Service {service} cannot be called: {reason}")),
-                    (Gap::Partly, _) => {
-                        (&mut self.doubts, format!("could not check the route to Service {service}: {reason}"))
-                    }
-                    (Gap::Minor, _) => continue,
-                };
-                add(reasons, reason, name);
-            }
+            State::Unverified(why) => self.unverified.0.push(why.clone()),
+            State::Works(_) => {}
         }
-        if let Some(reason) = referrer.live.not_served.as_ref().filter(|_| !explained).map(unreachable::reason) {
-            add(&mut self.pending, format!("the API server does not serve it yet ({reason})"), name);
+        let risks = diagnosis.findings.iter().filter(|it| !it.calls_fail && it.part <= Part::Certificate);
+        for risk in risks.filter(|it| named || !it.silenced) {
+            add(&mut self.doubts, risk.explained_cause(), name);
         }
     }
 }

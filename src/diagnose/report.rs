@@ -1,10 +1,10 @@
 //! The result of `scan` and `lint`.
 
-use super::Diagnosis;
+use super::{Diagnosis, Examination, Unverified};
 use crate::evidence::files::{Baseline, Counts, Inventory, Problem};
-use crate::evidence::live::Loader;
 use crate::judge::{
-    Check, Clock, Command, Evidence, Finding, FindingKey, InstalledBy, Part, ReportLabel, Severity, Stage, Unchecked,
+    Check, Clock, Command, Finding, FindingKey, Gap, InstalledBy, Part, ReferrerName, ReportLabel, Severity, Stage,
+    Unchecked,
 };
 
 #[derive(Clone, Debug)]
@@ -23,6 +23,8 @@ pub struct Report {
     pub problems: Vec<Problem>,
     /// It changes no exit code.
     pub unchecked: Vec<Unchecked>,
+    /// Only of a cluster. If the user asked about these references, they do change the exit code.
+    pub unverified: Unverified,
     /// How many references were checked.
     pub references: usize,
     /// The checks of the findings that an annotation hides.
@@ -36,37 +38,52 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(evidence: &Evidence, stage: Stage, clock: Clock, problems: Vec<Problem>) -> Self {
-        let mut report = Self { problems, references: evidence.reference_count(), ..Self::default() };
-        for referrer in &evidence.referrers {
-            let first = report.entries.len();
-            for diagnosis in Diagnosis::of(referrer, evidence, stage, clock) {
-                report.silenced.extend(diagnosis.findings.iter().filter(|it| it.silenced).map(|it| it.check));
-                let diagnosis = diagnosis.reported();
-                report.entries.extend(diagnosis.findings.iter().map(|finding| Entry {
-                    finding: with_incomplete_search(finding, &diagnosis),
-                    command: (stage == Stage::Scan).then(|| diagnosis.next_command(finding)),
-                    installed_by: diagnosis.installed_by.clone(),
-                }));
-                report.unchecked.extend(diagnosis.unchecked);
-            }
-            report.entries[first..].sort_by_key(|Entry { finding, .. }| {
+    /// The `diagnoses` of one object come together.
+    fn new(diagnoses: impl IntoIterator<Item = Diagnosis>, stage: Stage) -> Self {
+        let mut report = Self::default();
+        for diagnosis in diagnoses {
+            report.silenced.extend(diagnosis.findings.iter().filter(|it| it.silenced).map(|it| it.check));
+            let diagnosis = diagnosis.reported();
+            // That a new `caBundle` is still awaited is normal, as long as the backend is not up either.
+            let is_awaited = |it: &Finding| it.check == Check::CaInvalid && it.is_starting();
+            let shown = diagnosis.findings.iter().filter(|it| !is_awaited(it) || diagnosis.root_cause() == Some(it));
+            report.entries.extend(shown.map(|finding| Entry {
+                finding: with_incomplete_search(finding, &diagnosis),
+                command: (stage == Stage::Scan).then(|| diagnosis.next_command(finding)),
+                installed_by: diagnosis.installed_by.clone(),
+            }));
+            // The last line says once that no backend was called.
+            report.unchecked.extend(diagnosis.unchecked.into_iter().filter(|it| it.gap != Gap::NotCalled));
+        }
+        let object = |entry: &Entry| ReferrerName::from(&entry.finding.subject);
+        for entries in report.entries.chunk_by_mut(|one, other| object(one) == object(other)) {
+            entries.sort_by_key(|Entry { finding, .. }| {
                 let line = finding.location.as_ref().map(|location| location.line);
-                (line, finding.check.definition().part != Part::Service, finding.probed)
+                (line, finding.check.definition().part != Part::Service)
             });
         }
         report
     }
 
-    pub fn of_cluster(loader: &Loader, clock: Clock) -> Self {
+    pub fn of_cluster(examination: Examination) -> Self {
+        let (unverified, Examination { loader, diagnoses }) = (examination.unverified(), examination);
         let absent = loader.absent.iter().map(|name| format!("{name} does not exist"));
         let problems = loader.failed.iter().map(ToString::to_string).chain(absent);
-        let problems = problems.map(|message| Problem { message, location: None }).collect();
-        Self::new(&loader.evidence, Stage::Scan, clock, problems)
+        let policies = loader.evidence.policies_unread.iter().filter(|_| loader.failed.is_empty());
+        Self {
+            problems: problems.map(|message| Problem { message, location: None }).collect(),
+            notes: policies
+                .map(|why| Problem::new(&format!("{} was not checked: {why}", Check::ParameterMissing)))
+                .collect(),
+            references: loader.evidence.reference_count(),
+            unverified,
+            ..Self::new(diagnoses, Stage::Scan)
+        }
     }
 
     pub fn of_files(inventory: Inventory, clock: Clock) -> Self {
-        let mut report = Self::new(&inventory.evidence, Stage::Lint, clock, inventory.problems);
+        let mut report = Self::new(Diagnosis::all(&inventory.evidence, Stage::Lint, clock), Stage::Lint);
+        (report.references, report.problems) = (inventory.evidence.reference_count(), inventory.problems);
         if let Some(files) = &inventory.evidence.files {
             report.add_changes(&inventory.changes, &files.services);
         }

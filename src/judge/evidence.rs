@@ -7,13 +7,13 @@ use jiff::Timestamp;
 
 use super::search::SearchResult;
 use crate::judge::model::{
-    Backend, Endpoints, InstalledBy, Known, Labels, Location, NetworkPolicy, PolicyBinding, Port, Reference, Referrer,
-    Service, ServiceName, Subject, Trust, Workloads,
+    Backend, Endpoints, InstalledBy, Known, Labels, Location, NetworkPolicy, NotServed, PolicyBinding, Port, Reference,
+    Referrer, Service, ServiceName, Subject, Trust, Workloads,
 };
-use crate::judge::observed::{Backing, FailedCalls, Presented, Probe, Reported};
+use crate::judge::observed::{Backing, FailedCalls, Failure, History, NotProbed, Presented, Probe, RealCall};
 use crate::judge::similar::NearMisses;
 
-/// What it lacks is unknown, and gives no finding.
+/// What it lacks is unknown: it gives no finding, and no all-clear.
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
     pub referrers: Vec<Referrer>,
@@ -32,18 +32,29 @@ pub struct Evidence {
     pub service_installers: HashMap<ServiceName, InstalledBy>,
     /// For each Service that is missing or selects nothing, if the cluster was searched for its backend.
     pub searches: HashMap<ServiceName, SearchResult>,
+    pub histories: HashMap<ServiceName, History>,
     pub probes: HashMap<Subject, Probe>,
+    pub not_probed: HashMap<Subject, NotProbed>,
+    pub real_calls: HashMap<Subject, RealCall>,
     /// From the audit's handshakes. A probe holds its own.
     pub certificates: HashMap<Backend, Arc<Vec<Presented>>>,
+    /// Whether the API server has ever counted an answer under that webhook's or CRD's name.
+    pub has_answered: HashMap<Subject, bool>,
     pub failed_calls: HashMap<Subject, FailedCalls>,
     /// A clause on why those could not be read, and the one reference with which it is reported.
     pub failed_calls_unread: Option<(Subject, String)>,
     pub near_miss_certificates: HashMap<ServiceName, Presented>,
     /// The containers of a Service's pods, injected ones included. They are read only if a call was hung up on.
     pub containers: HashMap<ServiceName, BTreeSet<String>>,
-    /// Only `why` reads these.
     pub policy_bindings: Vec<PolicyBinding>,
-    pub reported: HashMap<Subject, Reported>,
+    /// A clause on why those could not be listed.
+    pub policies_unread: Option<String>,
+    /// Every APIService that has a Service, by name, with the reason if it is not Available.
+    pub aggregated_apis: Option<HashMap<String, Option<NotServed>>>,
+    /// How a call failed, according to a pasted error or an object's status.
+    pub reported: HashMap<Subject, Failure>,
+    /// The user says that these references are failing.
+    pub is_said_to_fail: bool,
     /// Set if the references come from files.
     pub files: Option<Files>,
 }
@@ -69,9 +80,9 @@ impl Evidence {
         self.referrers.iter().flat_map(|referrer| referrer.references.iter().map(move |own| (referrer, own)))
     }
 
-    /// A `url` counts only if it names a Service.
+    /// In files nothing can be said of a `url` that names no Service, so there it does not count.
     pub fn reference_count(&self) -> usize {
-        self.references().filter(|(_, reference)| reference.names_a_service()).count()
+        self.references().filter(|(_, reference)| self.files.is_none() || reference.names_a_service()).count()
     }
 
     pub fn service(&self, name: &ServiceName) -> &Known<Service> {

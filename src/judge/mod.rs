@@ -20,24 +20,24 @@ pub use admission::{
     Origin, RESTORE_MANAGER, ReadyPod, Remark, Rules, ServicePattern, ServingPods, Shown, UNATTENDED_INSTALLERS,
     Verdict, WorkloadEdit, Write, is_cluster_controller, is_manual_edit,
 };
-pub use checks::{Definition, Route, Stage};
+pub use checks::{Definition, Need, Route, Stage};
 pub use evidence::{Evidence, FiledService, Files};
 pub use finding::{
-    Clock, Command, Detail, Edit, Finding, FindingKey, FixFlag, Gap, Grace, Part, Program, Repair, ReportLabel,
-    Severity, Unchecked, WhenNew, with_failing_requests,
+    Clock, Command, Detail, Edit, Finding, FindingKey, FixFlag, Gap, Grace, NonService, Part, Program, Repair,
+    ReportLabel, Severity, Unchecked, WhenNew, with_failing_requests,
 };
 pub use model::{
     Backend, Check, Condition, ContainerPort, CustomResource, Endpoints, Excerpt, Ignore, Installation, InstalledBy,
-    Intercepts, Kind, Known, Labels, Live, Location, Match, NetworkPolicy, NotServed, OpenPorts, Operation,
+    Intercepts, Kind, Known, Labels, Live, Location, Match, NAME_LABEL, NetworkPolicy, NotServed, OpenPorts, Operation,
     PLAIN_TEXT_PORTS, ParameterState, PolicyBinding, PolicyScope, Port, Reference, Referrer, ReferrerName, Request,
     Requirement, Rule, SHORT_TIMEOUT, Scope, Scopes, Selector, Service, ServiceName, Services, Sites, Subject,
     TargetPort, Trust, UNBLOCKED_ANNOTATION, Unblocked, UnblockedMark, Url, Workload, WorkloadKind, Workloads,
     can_be_name, can_be_new, is_dns_label, is_object_name, selector_text,
 };
 pub use observed::{
-    Backing, Callee, Counts, FailedCalls, Failure, Listed, MissingRead, Namesake, Namesakes, NoCertificate, NotCalled,
-    PendingRelease, Period, Permission, PodPort, PodTrouble, Presented, Probe, RbacRules, Reply, Reported, Tally,
-    Trouble, WorkloadName,
+    Backing, Callee, Counts, DryRun, FailedCall, FailedCalls, Failure, History, Listed, MissingRead, Namesake,
+    Namesakes, NoCertificate, NotCalled, NotProbed, PendingRelease, Period, Permission, PodPort, PodTrouble, Presented,
+    Probe, RbacRules, RealCall, Reply, Tally, Trend, Trouble, WorkloadName,
 };
 pub use similar::{Likeness, NearMisses};
 pub use tls::bundle;

@@ -4,22 +4,24 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use super::Shell;
 use super::style::{self, FAINT, STRONG, counted, paint};
 use super::summary::last_line;
 pub use super::summary::total;
+use super::{Shell, unverified};
 use crate::diagnose::{Entry, Report};
-use crate::judge::{Command, FixFlag, Subject, text};
+use crate::judge::{Command, Finding, FixFlag, Subject, text};
 
 /// How many objects and commands a finding lists. `-o json` has them all.
 const LISTED: usize = 5;
 
 pub fn render(report: &Report, shell: &Shell) -> String {
-    let mut services = grouped(&report.entries, |entry| &entry.finding.backend.service);
+    let mut services = grouped(&report.entries, |entry| (&entry.finding.non_service, &entry.finding.backend.service));
     services.sort_by_key(|entries| Reverse(entries.iter().map(|entry| entry.finding.severity()).max()));
     let mut out = String::new();
     for entries in services {
-        line(&mut out, 0, paint(STRONG, format!("Service {}", entries[0].finding.backend.service)));
+        let Finding { non_service, backend, .. } = &entries[0].finding;
+        let heading = non_service.as_ref().map_or_else(|| format!("Service {}", backend.service), ToString::to_string);
+        line(&mut out, 0, paint(STRONG, heading));
         let alike = grouped(entries, |Entry { finding: f, .. }| {
             (Reverse(f.severity()), f.check, f.explained_cause(), f.whole_advice())
         });
@@ -29,21 +31,18 @@ pub fn render(report: &Report, shell: &Shell) -> String {
         out.push('\n');
     }
     out += &unchecked(report);
+    for note in &report.notes {
+        line(&mut out, 0, format!("{} {note}", paint(style::WARNING, "unchecked:")));
+    }
     for problem in &report.problems {
         line(&mut out, 0, format!("{} {problem}", paint(style::ERROR, "unread:")));
     }
     report.labelled(&out) + &last_line(report, &counted(report.references, "reference"))
 }
 
+/// In files, the last line says all that there is to say of a `url`.
 pub fn unchecked(report: &Report) -> String {
-    let mut out = String::new();
-    for alike in grouped(report.unchecked.iter().filter(|one| one.url.is_none()), |one| {
-        (&one.backend.service, one.check, &one.reason)
-    }) {
-        let (label, first) = (paint(style::WARNING, "unchecked:"), alike[0]);
-        line(&mut out, 0, format!("{label} {} of Service {}: {}", first.check, first.backend.service, first.reason));
-    }
-    out
+    unverified::lines(report.unchecked.iter().filter(|one| report.files.is_none() || one.non_service.is_none()))
 }
 
 /// Entries that differ only in their object.

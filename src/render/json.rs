@@ -3,11 +3,11 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Shell;
 use super::shell::fix_flag;
+use super::{Shell, unverified};
 use crate::diagnose::{Diagnosis, Entry, Report};
 use crate::evidence::files::Problem;
-use crate::judge::{Backend, Backing, Edit, Finding, Repair, Severity, Subject, Unchecked};
+use crate::judge::{Backend, Backing, Edit, Finding, NonService, Repair, Severity, Subject, Unchecked};
 
 /// Several reports give the same lists as one does, and each item names its context or path.
 pub fn render(reports: &[(Report, Shell)]) -> String {
@@ -24,6 +24,7 @@ pub fn render(reports: &[(Report, Shell)]) -> String {
         json!({"findings": list(&|report, shell| report.entries.iter().map(|it| finding(it, shell)).collect())}),
         json!({"problems": list(&|report, _| report.problems.iter().map(problem).collect())}),
         unless_empty("unchecked", list(&|report, _| report.unchecked.iter().map(one_unchecked).collect())),
+        unless_empty("unverified", list(&|report, _| unverified::json(&report.unverified))),
         unless_empty("notes", list(&|report, _| report.notes.iter().map(problem).collect())),
         json!({"references": sum(|it| it.references), "silenced": sum(|it| it.silenced.len())}),
         unless_zero("baselined", sum(|it| it.baselined)),
@@ -56,6 +57,11 @@ fn problem(problem: &Problem) -> Value {
     merged([json!({"message": problem.message}), json!(problem.location)])
 }
 
+/// For a command that could not begin or finish its own document.
+pub fn error(message: &str) -> String {
+    pretty(&json!({"error": {"message": message}}))
+}
+
 pub fn pretty(document: &impl Serialize) -> String {
     serde_json::to_string_pretty(document).expect("every key is a string") + "\n"
 }
@@ -74,9 +80,23 @@ fn service(Backend { service, port }: &Backend) -> Value {
     json!({"service": {"namespace": service.namespace, "name": service.name, "port": port}})
 }
 
-fn common(finding: &Finding) -> Value {
+fn non_service(target: &Option<NonService>) -> Value {
+    match target {
+        None => Value::Null,
+        Some(NonService::Url(url)) => json!({"url": url}),
+        Some(NonService::Parameter(parameter)) => json!({"service": null, "parameter": parameter}),
+    }
+}
+
+pub(super) fn common(finding: &Finding) -> Value {
     let (start, end) = (json!({"check": finding.check, "severity": finding.severity()}), finding.to_string());
-    merged([start, subject(&finding.subject), service(&finding.backend), json!({"message": end})])
+    merged([
+        start,
+        subject(&finding.subject),
+        service(&finding.backend),
+        non_service(&finding.non_service),
+        json!({"message": end}),
+    ])
 }
 
 pub(super) fn unchecked(all: &[Unchecked]) -> Value {
@@ -89,7 +109,7 @@ fn one_unchecked(it: &Unchecked) -> Value {
         subject(&it.subject),
         service(&it.backend),
         json!({"reason": it.reason}),
-        json!(it.url.as_ref().map(|url| json!({"url": url}))),
+        non_service(&it.non_service),
     ])
 }
 

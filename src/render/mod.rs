@@ -13,9 +13,11 @@ pub mod snippet;
 pub mod status;
 pub mod style;
 mod summary;
+mod unverified;
 pub mod wait;
 pub mod why;
 
+use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
 pub use shell::Shell;
@@ -28,4 +30,14 @@ pub fn print(text: &str) -> io::Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written,
     }
+}
+
+/// Writes a line to the standard error. If that is full or closed, there is nowhere left to say so.
+pub fn tell(line: impl Display) {
+    ask(&format!("{line}\n"));
+}
+
+/// The same, without the end of the line.
+pub fn ask(text: &str) {
+    anstream::stderr().write_all(text.as_bytes()).ok();
 }

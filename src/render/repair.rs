@@ -1,10 +1,13 @@
 //! The output of `fix` and `restore`.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use super::shell::fix_flag;
 use super::style::{self, counted, paint};
-use super::{Shell, json};
+use super::{Shell, json, unverified};
+use crate::diagnose::{Diagnosis, State};
 use crate::judge::search::Caveat;
 use crate::judge::*;
 use crate::repair::{Case, CustomResources, Decision, Item, Outcome, Plan, Restored};
@@ -19,11 +22,13 @@ enum Row {
 use Row::{Run, Text};
 
 pub fn plan(plan: &Plan, shell: &Shell) -> String {
+    let (references, unverified) = (counted(plan.references, "reference"), unverified::count([&plan.unverified]));
+    let reasons = unverified::lines(plan.unverified.0.iter().filter(|it| it.gap != Gap::NotCalled));
     if plan.items.is_empty() {
-        let uncounted =
-            " Apart from webhooks that are unblocked already, the API server that answered has counted no failed call.";
-        let why = if plan.policy.unblocks_by_name() { uncounted } else { "" };
-        return format!("Nothing to repair among {}.{why}\n", counted(plan.references, "reference"));
+        return match unverified {
+            Some(unverified) => format!("{reasons}No fault found among {references}; {unverified}.\n"),
+            None => format!("Nothing to repair among {references}.\n"),
+        };
     }
     let mut view = String::new();
     for (item, case @ Case { cause, .. }) in
@@ -34,7 +39,8 @@ pub fn plan(plan: &Plan, shell: &Shell) -> String {
         let first = Text("cause", format!("{}{detail}{hint} ({})", cause.cause, cause.check));
         let rest = case.chosen().map_or_else(|| left(case, plan), |repair| repaired(item, case, repair));
         view += &format!("{}\n", paint(style::STRONG, &cause.subject));
-        for row in [first].into_iter().chain(rest) {
+        let others = case.other_errors().map(|it| Text("also", format!("{} ({})", it.explained_cause(), it.check)));
+        for row in [first].into_iter().chain(others).chain(rest) {
             let (colour, label, text) = match row {
                 Run(command) => (style::FAINT, "run", shell.line(&command)),
                 Text(label @ "repair", text) => (style::GOOD, label, text),
@@ -50,7 +56,9 @@ pub fn plan(plan: &Plan, shell: &Shell) -> String {
     }
     let repairs = plan.cases().filter_map(Case::chosen).count();
     let (objects, left) = (counted(plan.changes().count(), "object"), plan.cases().count() - repairs);
-    view + &format!("Plan: {} in {objects}, {} left alone.\n", counted(repairs, "repair"), counted(left, "reference"))
+    let (repairs, left) = (counted(repairs, "repair"), counted(left, "reference"));
+    let unverified = unverified.map(|unverified| format!("; {unverified}")).unwrap_or_default();
+    format!("{view}{reasons}Plan: {repairs} in {objects}, {left} left alone{unverified}.\n")
 }
 
 /// Notes about the whole object are printed with its last repair.
@@ -183,6 +191,10 @@ fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> V
         Decision::TooEarly(Grace::JustWritten) => {
             not_now("it was written a moment ago, so an install may be under way")
         }
+        Decision::BlocksNothing => {
+            let reason = format!("Its failurePolicy is Ignore, so it blocks nothing. {}", cause.advice);
+            return vec![Text("left", reason), by_hand];
+        }
         Decision::ChangedMeanwhile => return not_now("it changed while the plan was made"),
         Decision::HasFinalizer => {
             let reason = "No repair is safe. The object has a finalizer, so a deletion would leave it in force, and could not be undone.";
@@ -274,24 +286,27 @@ pub fn outcome(name: &ReferrerName, outcome: &Outcome) -> (&'static str, String)
 pub fn json(plan: &Plan, backup: Option<&str>, outcomes: &[(ReferrerName, Outcome)], shell: &Shell) -> String {
     let case = |case: &Case| {
         let unblock = case.cause.unblock_by_name().filter(|_| plan.policy.named);
-        let own = case.diagnosis.suggested_repair(&case.cause);
+        let own = case.diagnosis.suggested_repair(&case.cause).filter(|_| case.decision != Decision::BlocksNothing);
         let repair = case.chosen().or(own).or(unblock.as_ref());
         let decision = match case.decision {
             Decision::Repair => "repair",
             Decision::Needs(_) if repair.is_none() => "no-safe-repair",
             Decision::NoSafeRepair if repair.is_some() => "needs-flag",
-            Decision::NoSafeRepair | Decision::Unproven | Decision::HasFinalizer => "no-safe-repair",
+            Decision::NoSafeRepair | Decision::BlocksNothing | Decision::Unproven | Decision::HasFinalizer => {
+                "no-safe-repair"
+            }
             Decision::Needs(_) => "needs-flag",
             Decision::TooEarly(_) => "within-grace",
             Decision::ChangedMeanwhile => "outdated",
         };
         let missing = Vec::from_iter(case.diagnosis.missing_reads().iter().map(|read| &*read.message));
-        let notes = Vec::from_iter(caveats(case));
+        let (notes, others) = (Vec::from_iter(caveats(case)), Vec::from_iter(case.other_errors().map(json::common)));
         json::merged([
             json::diagnosis(&case.diagnosis, &case.cause, repair, shell),
             json!({"decision": decision}),
             json!((!missing.is_empty()).then(|| json!({"missingReads": missing}))),
             json!((!notes.is_empty()).then(|| json!({"notes": notes}))),
+            json!((!others.is_empty()).then(|| json!({"otherErrors": others}))),
         ])
     };
     let result = |(name, one): &(ReferrerName, Outcome)| {
@@ -303,6 +318,7 @@ pub fn json(plan: &Plan, backup: Option<&str>, outcomes: &[(ReferrerName, Outcom
     json::pretty(&json::merged([
         json!({"findings": findings, "references": plan.references, "backup": backup, "results": results}),
         json!(plan.needed_rules().map(|rules| json!({"neededRules": rules}))),
+        json!((!plan.unverified.0.is_empty()).then(|| json!({"unverified": unverified::json(&plan.unverified)}))),
     ]))
 }
 
@@ -319,4 +335,15 @@ pub fn restored(object: &ReferrerName, restored: &anyhow::Result<Restored>, dry_
         Ok(Restored::Finished) => format!("Skipped {object}: it was being deleted, and is gone now\n"),
         Err(error) => format!("{} {object}: {error:#}\n", paint(style::ERROR, "Not restored:")),
     }
+}
+
+/// Lines on the references of a restored object with which an outage is back, or may be.
+pub fn still_broken(diagnoses: &[Diagnosis]) -> String {
+    let warning = |diagnosis: &Diagnosis| match diagnosis.state() {
+        State::Broken(cause) => cause.does_harm().then(|| format!("{}, so {}", cause.explained_cause(), cause.effect)),
+        State::Unverified(why) => Some(why.to_string()),
+        State::Works(_) => None,
+    };
+    let warnings = BTreeSet::from_iter(diagnoses.iter().filter_map(warning));
+    warnings.iter().map(|warning| format!("  {} {warning}\n", paint(style::WARNING, "warning:"))).collect()
 }

@@ -19,6 +19,8 @@ pub fn render(reports: &[(Report, Shell)]) -> String {
         results.extend(report.entries.iter().map(|entry| result(entry, report, shell, &mut fingerprints)));
         notifications.extend(report.problems.iter().map(|problem| notification("error", problem, report)));
         notifications.extend(report.notes.iter().map(|note| notification("note", note, report)));
+        let unverified = report.unverified.0.iter().map(|why| Problem::new(&why.to_string()));
+        notifications.extend(unverified.map(|problem| notification("warning", &problem, report)));
     }
     let rules = Vec::from_iter(Check::ALL.iter().map(rule));
     let mut document = json!({

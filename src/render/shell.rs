@@ -33,7 +33,6 @@ impl Shell {
 
 pub(super) fn fix_flag(flag: FixFlag) -> Vec<String> {
     let name = match flag {
-        FixFlag::Probe => "--probe",
         FixFlag::Retarget => "--retarget",
         FixFlag::IgnoreNearMisses => "--ignore-near-misses",
         FixFlag::Unblock => "--unblock",

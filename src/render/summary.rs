@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::Shell;
 use super::style::{self, counted, paint};
+use super::{Shell, unverified};
 use crate::diagnose::{Entry, Report};
 use crate::judge::{Check, Severity};
 
@@ -21,8 +21,13 @@ pub(super) fn message(Entry { finding, command, .. }: &Entry, shell: &Shell) -> 
 /// "1 error, 2 warnings" or "no findings", in colour, and what that leaves out.
 pub(super) fn tally(reports: &[&Report]) -> String {
     let sum = |count: fn(&Report) -> usize| reports.iter().map(|report| count(report)).sum::<usize>();
+    let unverified = unverified::count(reports.iter().map(|report| &report.unverified));
     let found = match findings(reports) {
         Some(found) => found,
+        None if unverified.is_some() => "no fault found".into(),
+        None if sum(|it| if it.files.is_none() { it.problems.len() } else { 0 }) > 0 => {
+            "no fault found in what could be read".into()
+        }
         None if sum(|it| it.problems.len()) > 0 => "no findings in what could be read".into(),
         None if sum(|it| it.files.map_or(0, |files| files.unrendered())) > 0 => {
             format!("no {}findings in what was checked", if sum(|it| it.baselined) > 0 { "new " } else { "" })
@@ -31,7 +36,7 @@ pub(super) fn tally(reports: &[&Report]) -> String {
         None => paint(style::GOOD, "no findings"),
     };
     let left_out = [
-        (sum(|it| it.unchecked.iter().filter(|unchecked| unchecked.url.is_some()).count()), "URL", "unchecked"),
+        (sum(urls_in_files), "URL", "unchecked"),
         (sum(|it| it.silenced.len()), "finding", "silenced by an annotation"),
         (sum(|it| it.baselined), "finding", "in the baseline"),
         (sum(|it| it.files.map_or(0, |files| files.unrendered_kustomizations)), "kustomization", "not rendered"),
@@ -39,7 +44,12 @@ pub(super) fn tally(reports: &[&Report]) -> String {
         (sum(|it| it.files.map_or(0, |files| files.unchecked_files)), "file", "not checked"),
     ];
     let left_out = left_out.into_iter().filter(|(count, ..)| *count > 0);
-    found + &String::from_iter(left_out.map(|(count, noun, why)| format!("; {} {why}", counted(count, noun))))
+    let left_out = left_out.map(|(count, noun, why)| format!("{} {why}", counted(count, noun)));
+    Vec::from_iter([found].into_iter().chain(unverified).chain(left_out)).join("; ")
+}
+
+fn urls_in_files(report: &Report) -> usize {
+    report.unchecked.iter().filter(|unchecked| report.files.is_some() && unchecked.non_service.is_some()).count()
 }
 
 /// In files, a missing Service is one mistake however many references it has. It counts as the worst of them.

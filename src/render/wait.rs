@@ -1,6 +1,7 @@
 //! The output of `wait`.
 
 use super::style::counted;
+use super::unverified;
 use crate::diagnose::{Readiness, Reasons};
 use crate::judge::ReferrerName;
 
@@ -13,11 +14,20 @@ pub fn lines(lead: &str, reasons: &Reasons) -> Vec<String> {
     reasons.iter().map(line).collect()
 }
 
-pub fn success(Readiness { seen, .. }: &Readiness, all: bool) -> String {
-    let named = |(name, references): &(ReferrerName, usize)| match references {
-        0 => format!("{name} exists, and calls no Service\n"),
-        _ => format!("{name} answers\n"),
+pub fn success(Readiness { seen, unverified, .. }: &Readiness, all: bool) -> String {
+    if all {
+        let references = counted(seen.iter().map(|(_, references)| references).sum(), "reference");
+        let unverified = unverified::count([unverified]).map(|count| format!("; {count}")).unwrap_or_default();
+        return format!("Nothing left to wait for among {references}{unverified}\n");
+    }
+    let named = |(name, references): &(ReferrerName, usize)| match unverified
+        .0
+        .iter()
+        .find(|why| ReferrerName::from(&why.subject) == *name)
+    {
+        Some(why) => format!("{name} is up, but unverified ({})\n", why.gap.summary()),
+        None if *references == 0 => format!("{name} exists, and calls no Service\n"),
+        None => format!("{name} answers\n"),
     };
-    let references = counted(seen.iter().map(|(_, references)| references).sum(), "reference");
-    if all { format!("Nothing left to wait for among {references}\n") } else { seen.iter().map(named).collect() }
+    seen.iter().map(named).collect()
 }

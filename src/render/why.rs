@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::style::{self, paint};
-use super::{Shell, json};
+use super::{Shell, json, unverified};
+use crate::diagnose::Unverified;
 use crate::diagnose::why::{Culprit, Explanation, Suspect, Symptom, Target};
-use crate::judge::{InstalledBy, Part, Subject, text};
+use crate::judge::{InstalledBy, Part, Subject};
 
 struct Node(String, Vec<Node>);
 
@@ -20,16 +21,15 @@ pub fn text(explanation: &Explanation, shell: &Shell) -> String {
     for warning in explanation.gaps().iter().chain(&explanation.warnings) {
         view += &format!("{} {warning}\n", paint(style::WARNING, "warning:"));
     }
-    let is_clear = !explanation.blames() && explanation.incomplete().is_none();
-    if is_clear && explanation.may_still_fail {
-        view += "Nothing is known to be broken now. To be sure, repeat the write, and pipe its error to `undangle why -`.\n";
-    } else if is_clear {
+    if !explanation.blames() && explanation.incomplete().is_none() {
         view += &format!("{}\n", paint(style::GOOD, "No broken webhook, CRD conversion or APIService is to blame."));
     }
     for alike in explanation.steps.chunk_by(|a, b| a.purpose == b.purpose) {
         view += &format!("{}:\n", alike[0].purpose);
         view.extend(alike.iter().map(|step| format!("  {}\n", paint(style::STRONG, shell.line(&step.command)))));
     }
+    let unverified = unverified::count([&Unverified(explanation.unchecked.clone())]);
+    view.extend(unverified.map(|count| format!("Of the references involved: {count}\n")));
     view
 }
 
@@ -58,10 +58,6 @@ fn chain<'a>(symptom: &'a Symptom, all: &'a Explanation, named: &mut HashSet<&'a
                 named,
                 &[],
             ),
-            Target::Broken { kind, name, cause, .. } => {
-                let name = paint(style::STRONG, format!("{kind} {}", text::printable(name)));
-                Node(format!("{lead} {name}{unsure}"), vec![leaf(cause.clone())])
-            }
             Target::Unknown(reason) => leaf(reason.clone()),
         });
     }
@@ -110,26 +106,26 @@ pub fn json(explanation: &Explanation, shell: &Shell) -> String {
     let problems = failed.iter().map(ToString::to_string).chain(unknown.iter().cloned());
     json::pretty(&json!({
         "result": result,
-        "symptoms": Vec::from_iter(symptoms.iter().map(symptom)),
+        "symptoms": Vec::from_iter(symptoms.iter().map(|it| symptom(it, explanation))),
         "findings": Vec::from_iter(culprits.values().map(|one| json::diagnosis(&one.diagnosis, &one.cause, one.repair().as_ref(), shell))),
         "steps": Vec::from_iter(steps.iter().map(step)),
         "unchecked": json::unchecked(unchecked),
         "problems": Vec::from_iter(problems.map(|message| json!({"message": message}))),
-    "warnings": warnings,
+        "warnings": warnings,
     }))
 }
 
-fn symptom(Symptom { text, suspects, parts, notes, .. }: &Symptom) -> Value {
+fn symptom(Symptom { text, suspects, parts, notes, .. }: &Symptom, all: &Explanation) -> Value {
     let blamed = |Suspect { target, lead, unsure, .. }: &Suspect| {
         let target = match target {
-            Target::Reference(subject) => json::subject(subject),
-            Target::Broken { kind, name, cause, .. } => {
-                json!({"kind": kind, "name": name, "webhook": null, "cause": cause})
+            Target::Reference(subject) => {
+                json::merged([json::subject(subject), json!({"cause": all.culprits[subject].cause.cause})])
             }
             Target::Unknown(_) => Value::Null,
         };
         json::merged([target, json!({"relation": lead, "dependsOn": unsure})])
     };
-    let (blamed, parts) = (Vec::from_iter(suspects.iter().map(blamed)), Vec::from_iter(parts.iter().map(symptom)));
+    let (blamed, parts) =
+        (Vec::from_iter(suspects.iter().map(blamed)), Vec::from_iter(parts.iter().map(|part| symptom(part, all))));
     json!({"message": text, "blamed": blamed, "parts": parts, "notes": notes})
 }

@@ -5,10 +5,11 @@ use std::time::Duration;
 use anyhow::bail;
 use serde::de::IgnoredAny;
 
-use super::{ATTEMPTS, Case, Change, Item, Plan};
+use super::{ATTEMPTS, Case, Change, Decision, Item, Plan};
 use crate::cluster::{Api, Writing};
+use crate::diagnose::Examination;
 use crate::evidence::live::BackendSearch;
-use crate::judge::{Finding, FixFlag, ReferrerName, Severity, text};
+use crate::judge::{Finding, FixFlag, ReferrerName, Severity, Subject, text};
 
 const HOW: Writing = Writing { manager: "undangle-fix", dry_run: false };
 /// How long a controller is given to undo a repair before `fix` looks whether it held.
@@ -62,11 +63,14 @@ impl Plan {
             let Some(live) = before.reread(api).await? else {
                 return Ok(Outcome::Needless);
             };
-            let cases = self.cases_now(api, item, Some(&self.search)).await?;
-            if cases.is_empty() {
+            let examination = self.examine_again(api, item, Some(&self.search)).await?;
+            let is_unverified = examination.unverified().0.iter().any(|why| item.repairs(&why.subject));
+            let cases = self.policy.cases(examination.diagnoses);
+            if !is_unverified && cases.iter().all(|case| case.decision == Decision::BlocksNothing) {
                 return Ok(Outcome::Needless);
             }
-            if let Some(read) = cases.iter().filter(|case| item.repairs(case)).flat_map(Case::needed_reads).next() {
+            let repaired = cases.iter().filter(|case| item.repairs(&case.cause.subject));
+            if let Some(read) = repaired.flat_map(Case::needed_reads).next() {
                 bail!("{}", read.message);
             }
             if !live.says_the_same_as(before) || !item.is_still_chosen(&cases) {
@@ -103,20 +107,25 @@ impl Plan {
         if item.repaired().any(is_back) {
             return Ok(vec![Outcome::Undone(text::name(live.meta().manager()))]);
         }
-        let left = self.cases_now(api, item, None).await?.into_iter().filter(|case| item.repairs(case));
-        let left = left.map(|case| case.cause).filter(|now| now.severity() == Severity::Error);
+        let left = self.policy.cases(self.examine_again(api, item, None).await?.diagnoses).into_iter();
+        let left =
+            left.map(|case| case.cause).filter(|now| item.repairs(&now.subject) && now.severity() == Severity::Error);
         Ok(left.map(|finding| Outcome::StillBroken(finding.into())).collect())
     }
 
-    async fn cases_now(&self, api: &Api, item: &Item, search: Option<&BackendSearch>) -> anyhow::Result<Vec<Case>> {
-        let loader = self.policy.load(api, std::slice::from_ref(&item.name), search).await?;
-        Ok(loader.evidence.referrers.iter().flat_map(|referrer| self.policy.cases(referrer, &loader)).collect())
+    async fn examine_again(
+        &self,
+        api: &Api,
+        item: &Item,
+        search: Option<&BackendSearch>,
+    ) -> anyhow::Result<Examination> {
+        self.policy.examine(api, std::slice::from_ref(&item.name), search, &|_| {}).await
     }
 }
 
 impl Item {
-    fn repairs(&self, case: &Case) -> bool {
-        self.repaired().any(|(planned, _)| planned.subject == case.cause.subject)
+    fn repairs(&self, subject: &Subject) -> bool {
+        self.repaired().any(|(planned, _)| planned.subject == *subject)
     }
 
     fn is_still_chosen(&self, now: &[Case]) -> bool {

@@ -12,7 +12,7 @@ pub use apply::Outcome;
 pub use backup::{Backup, Change};
 pub use custom_resources::CustomResources;
 pub use plan::{Case, Decision, Item, Plan, Policy};
-pub use restore::{Restored, restore, still_dangling};
+pub use restore::{Restored, examine_backup, restore};
 pub use snapshot::Snapshot;
 
 /// How often a write is tried when another writer comes first.

@@ -6,22 +6,21 @@ use jiff::{SignedDuration, Timestamp};
 use super::edit::edited;
 use super::{Change, CustomResources, Snapshot};
 use crate::cluster::Api;
-use crate::diagnose::Diagnosis;
-use crate::evidence::live::{BackendSearch, FailedRead, Loader, PROBE_TIME};
-use crate::judge::{
-    Clock, Finding, FixFlag, Grace, MissingRead, RbacRules, Referrer, ReferrerName, Repair, Severity, Stage,
-};
+use crate::diagnose::{Diagnosis, Examination, Unverified};
+use crate::evidence::live::{BackendSearch, Calls, FailedRead, Gathering, Loader};
+use crate::judge::{Finding, FixFlag, Grace, MissingRead, RbacRules, ReferrerName, Repair, Severity};
 
 /// What the person who runs `fix` has chosen.
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub grace: SignedDuration,
     pub flags: Vec<FixFlag>,
+    pub calls: Calls,
     /// The objects were named on the command line.
     pub named: bool,
 }
 
-/// A reference that makes requests fail.
+/// A reference that is broken.
 #[derive(Debug)]
 pub struct Case {
     pub diagnosis: Diagnosis,
@@ -35,6 +34,8 @@ pub struct Case {
 pub enum Decision {
     Repair,
     NoSafeRepair,
+    /// The webhook fails open, and holds no request up.
+    BlocksNothing,
     /// A read that could have shown the backend is missing.
     Unproven,
     /// A deletion would leave the object in force until its finalizer goes, and could not be undone.
@@ -59,6 +60,7 @@ pub struct Plan {
     pub items: Vec<Item>,
     /// How many references were checked.
     pub references: usize,
+    pub unverified: Unverified,
     pub(super) search: BackendSearch,
 }
 
@@ -74,48 +76,38 @@ impl Policy {
 
     /// Fails if a reference, its Service or what that selects cannot be read: that may be just what makes a repair
     /// wrong. A read that only the `search` lacks stops only a removal, and so does having no `search`.
-    pub(super) async fn load(
+    pub(super) async fn examine(
         &self,
         api: &Api,
         names: &[ReferrerName],
         search: Option<&BackendSearch>,
-    ) -> anyhow::Result<Loader> {
+        progress: &dyn Fn(String),
+    ) -> anyhow::Result<Examination> {
         let mut loader = Loader::of_referrers(api, names).await;
-        loader.read_backends(api).await;
-        if let Some(search) = search.filter(|_| loader.failed.is_empty()) {
-            loader.search_for_backends(api, search).await;
+        if self.unblocks_by_name() {
+            loader.add_claim();
         }
-        let required = loader.failed.len();
-        if self.has(FixFlag::Probe) || self.unblocks_by_name() {
-            loader.probe(&api.with_timeout(PROBE_TIME)).await;
-        } else {
-            loader.read_near_miss_certificates(api).await;
-        }
-        if !self.has(FixFlag::Probe) {
-            loader.failed.truncate(required);
-        }
-        if !loader.failed.is_empty() {
-            let rules = RbacRules::allowing(&Vec::from_iter(loader.failed.iter().map(FailedRead::missing)));
-            let lines = loader.failed.iter().map(ToString::to_string).chain(rules.map(|rules| rules.to_string()));
+        let (grace, calls) = (self.grace, self.calls);
+        let wanted = Gathering { grace, calls, search, progress, requires_workloads: true, ..Gathering::default() };
+        let examination = Examination::of(api, loader, &wanted).await;
+        let failed = &examination.loader.failed;
+        if !failed.is_empty() {
+            let rules = RbacRules::allowing(&Vec::from_iter(failed.iter().map(FailedRead::missing)));
+            let lines = failed.iter().map(ToString::to_string).chain(rules.map(|rules| rules.to_string()));
             bail!(Vec::from_iter(lines).join("\n"));
         }
-        if self.unblocks_by_name() {
-            let configurations = loader.evidence.referrers.iter().filter(|referrer| referrer.kind.has_webhooks());
-            let unexplained: Vec<_> =
-                configurations.filter(|it| self.cases(it, &loader).is_empty()).map(Into::into).collect();
-            loader.read_failed_calls(api, &unexplained).await;
-        }
-        Ok(loader)
+        Ok(examination)
     }
 
-    pub(super) fn cases(&self, referrer: &Referrer, loader: &Loader) -> Vec<Case> {
-        let clock = Clock { now: Timestamp::now(), grace: self.grace };
-        Diagnosis::of(referrer, &loader.evidence, Stage::Scan, clock).filter_map(|one| self.decide(one)).collect()
+    pub(super) fn cases(&self, diagnoses: Vec<Diagnosis>) -> Vec<Case> {
+        diagnoses.into_iter().filter_map(|diagnosis| self.decide(diagnosis.reported())).collect()
     }
 
-    fn decide(&self, mut diagnosis: Diagnosis) -> Option<Case> {
-        diagnosis.findings.retain(|finding| finding.is_reported() || (self.unblocks_by_name() && !finding.silenced));
+    fn decide(&self, diagnosis: Diagnosis) -> Option<Case> {
         let cause = diagnosis.root_cause()?.clone();
+        if cause.fails_open && !cause.does_harm() {
+            return Some(Case { diagnosis, cause, repair: None, decision: Decision::BlocksNothing });
+        }
         let decision = match (&cause.repair, cause.grace) {
             (None, _) => Decision::NoSafeRepair,
             (Some(Repair { needs: Some(flag), .. }), _) if !self.has(*flag) => Decision::Needs(*flag),
@@ -139,6 +131,11 @@ impl Case {
         self.repair.as_ref().filter(|_| self.decision == Decision::Repair)
     }
 
+    /// What else `scan` shows as an error of this reference.
+    pub fn other_errors(&self) -> impl Iterator<Item = &Finding> {
+        self.diagnosis.findings.iter().filter(|it| it.severity() == Severity::Error && **it != self.cause)
+    }
+
     /// The missing reads that keep its reference from being removed.
     pub fn needed_reads(&self) -> &[MissingRead] {
         if self.decision == Decision::Unproven { self.diagnosis.missing_reads() } else { &[] }
@@ -146,27 +143,37 @@ impl Case {
 }
 
 impl Plan {
-    /// For the named objects, or for all if none is named. It only reads.
-    pub async fn make(api: &Api, names: &[ReferrerName], policy: Policy) -> anyhow::Result<Self> {
+    /// For the named objects, or for all if none is named. It changes nothing.
+    pub async fn make(
+        api: &Api,
+        names: &[ReferrerName],
+        policy: Policy,
+        progress: &dyn Fn(String),
+    ) -> anyhow::Result<Self> {
         let search = BackendSearch::ignoring_near_misses(policy.has(FixFlag::IgnoreNearMisses));
-        let loader = policy.load(api, names, Some(&search)).await?;
+        let examination = policy.examine(api, names, Some(&search), progress).await?;
+        let (unverified, Examination { loader, diagnoses }) = (examination.unverified(), examination);
         if let Some(absent) = loader.absent.first() {
             bail!("{absent} does not exist");
         }
-        let mut items = Vec::new();
-        for referrer in &loader.evidence.referrers {
-            let mut item = Item { name: referrer.into(), cases: policy.cases(referrer, &loader), change: None };
-            if item.repaired().next().is_some() {
-                let read = Snapshot::read(api, referrer.kind, &referrer.name).await;
-                let before = read.with_context(|| format!("cannot get {}", item.name))?;
-                match before.filter(|before| before.referrer().references == referrer.references) {
-                    Some(before) => item.plan(api, before).await,
-                    None => item.leave(Decision::ChangedMeanwhile),
-                }
+        let mut items = Vec::<Item>::new();
+        for case in policy.cases(diagnoses) {
+            let name = ReferrerName::from(&case.cause.subject);
+            match items.last_mut().filter(|item| item.name == name) {
+                Some(item) => item.cases.push(case),
+                None => items.push(Item { name, cases: vec![case], change: None }),
             }
-            items.extend((!item.cases.is_empty()).then_some(item));
         }
-        Ok(Self { policy, items, references: loader.evidence.reference_count(), search })
+        for item in items.iter_mut().filter(|item| item.repaired().next().is_some()) {
+            let read = Snapshot::read(api, item.name.kind, &item.name.name).await;
+            let before = read.with_context(|| format!("cannot get {}", item.name))?;
+            let examined = loader.referrer(&item.name).map(|referrer| &referrer.references);
+            match before.filter(|before| Some(&before.referrer().references) == examined) {
+                Some(before) => item.plan(api, before).await,
+                None => item.leave(Decision::ChangedMeanwhile),
+            }
+        }
+        Ok(Self { policy, items, references: loader.evidence.reference_count(), unverified, search })
     }
 
     pub fn cases(&self) -> impl Iterator<Item = &Case> {
@@ -189,7 +196,8 @@ impl Plan {
 
     /// Before it is carried out, or after.
     pub fn leaves_errors(&self, carried_out: bool) -> bool {
-        self.cases().any(|case| case.cause.severity() == Severity::Error && !(carried_out && case.chosen().is_some()))
+        let mut left = self.cases().filter(|case| !(carried_out && case.chosen().is_some()));
+        left.any(|case| case.cause.severity() == Severity::Error || case.other_errors().next().is_some())
     }
 }
 
@@ -204,7 +212,7 @@ impl Item {
     }
 
     async fn plan(&mut self, api: &Api, before: Snapshot) {
-        let now = Timestamp::from_second(Timestamp::now().as_second()).expect("it is a time already");
+        let now = Timestamp::from_second(api.now().as_second()).expect("it is a time already");
         let after = edited(&before, self.repaired().map(|(cause, how)| (&cause.subject, cause.check, &how.edit)), now);
         if after.is_none() && !before.finalizers().is_empty() {
             return self.leave(Decision::HasFinalizer);

@@ -1,14 +1,13 @@
 //! Undoing one change of a backup.
 
 use anyhow::bail;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{ATTEMPTS, Change, Snapshot};
 use crate::cluster::{Api, Error, Writing};
-use crate::diagnose::Diagnosis;
-use crate::evidence::live::{Loader, PROBE_TIME};
-use crate::judge::{Clock, Finding, Part, RESTORE_MANAGER, Stage, text};
+use crate::diagnose::{Diagnosis, Examination};
+use crate::evidence::live::{Gathering, Loader};
+use crate::judge::{RESTORE_MANAGER, text};
 
 const PATHS_SHOWN: usize = 5;
 
@@ -120,13 +119,8 @@ fn is_ours(entry: &Value) -> bool {
     entry["manager"] == RESTORE_MANAGER
 }
 
-/// Restoring too early brings the outage back. This is only a hint, so a read that fails gives none.
-pub async fn still_dangling(api: &Api, object: &Snapshot) -> Option<Finding> {
-    let mut loader = Loader::default();
-    loader.evidence.referrers.push(object.referrer());
-    loader.read_services(api).await;
-    loader.probe(&api.with_timeout(PROBE_TIME)).await;
-    let clock = Clock { now: Timestamp::now(), grace: Clock::DEFAULT_GRACE };
-    let mut findings = Diagnosis::all(&loader.evidence, Stage::Scan, clock).flat_map(|one| one.findings);
-    findings.find(|it| it.calls_fail && !it.fails_open && (it.probed || it.check.definition().part == Part::Service))
+/// Restoring too early brings the outage back. These are the object's references as they were, with today's backends.
+pub async fn examine_backup(api: &Api, object: &Snapshot) -> Vec<Diagnosis> {
+    let wanted = Gathering { overrides_annotation: true, ..Gathering::default() };
+    Examination::of(api, Loader::of_backup(object.referrer()), &wanted).await.diagnoses
 }

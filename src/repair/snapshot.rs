@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::cluster::{Api, Collection, Error, Meta};
-use crate::evidence::objects::ReferrerObject;
+use crate::evidence::objects::{ReferrerObject, ScopesObject};
 use crate::judge::{Kind, Referrer, UNBLOCKED_ANNOTATION, bundle};
 
 /// The metadata that the API server owns.
@@ -79,7 +79,8 @@ impl Snapshot {
     }
 
     pub fn referrer(&self) -> Referrer {
-        self.parsed.referrer_with_urls(self.kind)
+        let scopes = ScopesObject::deserialize(&self.json).map(ScopesObject::scopes).unwrap_or_default();
+        Referrer { scopes, ..self.parsed.referrer_with_urls(self.kind) }
     }
 
     pub fn is_deleting(&self) -> bool {

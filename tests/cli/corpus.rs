@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use lab::{Corpus, Manifest};
 use undangle::evidence::files;
-use undangle::judge::search::{Inside, Namespace, Outside, Services, Wanted, conclude};
-use undangle::judge::{Backend, Listed, Workload};
+use undangle::judge::search::{Inside, Namespace, Outside, Wanted, conclude};
+use undangle::judge::{Backend, Listed, Services, Workload};
 
 use super::*;
 

@@ -136,6 +136,38 @@ fn a_name_acts_on_neither_the_terminal_nor_the_shell() {
     assert_has(&shown, "--assume-service 'bank/a?[2J; reboot'");
 }
 
+/// Any command, with no way to find a cluster.
+fn undangle(line: &str) -> std::process::Command {
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_undangle"));
+    command.env_clear().env("KUBECONFIG", "/nonexistent").current_dir(lab::repository("tests/fixtures"));
+    command.args(line.split(' '));
+    command
+}
+
+#[test]
+fn with_json_output_every_error_is_json() {
+    let without_a_cluster = ["scan", "list", "why vwc/a", "fix --yes", "status", "report", "impact a", "allow --list"];
+    let refused = ["scan --no-such-flag", "scan service/a", "fix", "why a/b c", "lint --baseline absent.json ."];
+    for line in without_a_cluster.into_iter().chain(refused) {
+        for flag in ["-o json", "-ojson", "-o=json", "--output json", "--output=json"] {
+            let output = undangle(&format!("{line} {flag}")).run().exits(2);
+            assert_has(&output.stderr, text(&output.json()["error"]["message"]));
+        }
+        assert_eq!(undangle(line).run().exits(2).stdout, "");
+    }
+}
+
+#[test]
+fn a_full_output_is_an_error_and_no_panic() {
+    let full = || std::fs::File::create("/dev/full").unwrap();
+    for line in ["lint references.yaml", "lint -o sarif references.yaml", "scan -o json", "completions bash", "--help"]
+    {
+        assert_eq!(undangle(line).stdout(full()).output().unwrap().status.code(), Some(2), "{line}");
+        assert_eq!(undangle(line).stdout(full()).stderr(full()).status().unwrap().code(), Some(2), "{line}");
+    }
+    assert_eq!(undangle("wait --all").stderr(full()).status().unwrap().code(), Some(2));
+}
+
 #[test]
 fn a_closed_pipe_keeps_the_verdict() {
     let (reader, writer) = std::io::pipe().unwrap();

@@ -25,7 +25,7 @@ pub fn row(table: &str, name: &str) -> String {
 #[test]
 fn lists_every_reference_with_the_documented_role() {
     let controller_manager_flags = vec!["--controllers=disruption".into()];
-    let options = ClusterOptions { controller_manager_flags, audit_log: true, ..Default::default() };
+    let options = ClusterOptions { controller_manager_flags, ..Default::default() };
     let cluster = Cluster::start_with(options);
     let role = Role::documented("docs/list.md");
     let reader = role.account(&cluster, "reader");
@@ -59,20 +59,18 @@ fn lists_every_reference_with_the_documented_role() {
     let table = run(&[]).stdout;
     assert_contains(&row(&table, "spread.lab.test"), "validating spread.lab.test Helm r create/update some");
     for (name, end) in [
-        ("spread.lab.test", "Fail 10s 2/2 ready"),
-        ("packed.lab.test", "Fail 10s 2/2 * ready"),
-        ("open.lab.test", "Ignore 3s 1/1 ready"),
+        ("spread.lab.test", "Fail 10s 2/2 unchecked"),
+        ("packed.lab.test", "Fail 10s 2/2 * unchecked"),
+        ("open.lab.test", "Ignore 3s 1/1 unchecked"),
         ("outside.lab.test", "Fail 10s ? unchecked"),
-        ("widgets.single.lab.test", "- 1/1 * ready"),
+        ("widgets.single.lab.test", "- 1/1 * unchecked"),
         ("v1.gone.api.lab.test", "- 0/0 service-missing"),
     ] {
         assert!(row(&table, name).ends_with(end), "{name} in\n{table}");
     }
+    let administrators = list(&cluster, cluster.kubeconfig(), &[]).success().stdout;
+    assert!(row(&administrators, "spread.lab.test").ends_with("2/2 ready"), "{administrators}");
     assert_contains(&table, "6 references, 2 with a single point of failure, 1 with a finding");
-    let events = cluster.audit_events();
-    let own = events.iter().filter(|event| event["user"]["username"] == "system:serviceaccount:default:reader");
-    let uris = String::from_iter(own.map(|event| event["requestURI"].to_string()));
-    assert!(uris.contains("/endpointslices") && !uris.contains("/pods") && !uris.contains("/apps/"), "{uris}");
 
     let write = || cluster.client().with_query("dryRun=All").create(&objects::config_map("spread", "shop", "a"));
     wait_for("a call", || write().is_success() && backend.reviews() > 0);
@@ -113,11 +111,11 @@ fn lists_every_reference_with_the_documented_role() {
         }
     }
 
-    long_names_fit_and_own_webhooks_are_left_out(&cluster);
+    long_names_fit_and_own_webhooks_are_left_out_unless_broken(&cluster);
     several_contexts(&cluster);
 }
 
-fn long_names_fit_and_own_webhooks_are_left_out(cluster: &Cluster) {
+fn long_names_fit_and_own_webhooks_are_left_out_unless_broken(cluster: &Cluster) {
     let mut long = Kind::Mutating.object("long", &Target::new("shop", "gone"));
     long["metadata"]["annotations"] =
         json!({"argocd.argoproj.io/tracking-id": format!("\u{1b}[2J{}:x", "a".repeat(90))});
@@ -130,8 +128,14 @@ fn long_names_fit_and_own_webhooks_are_left_out(cluster: &Cluster) {
 
     let table = list(cluster, cluster.kubeconfig(), &[]).success().stdout;
     assert!(table.lines().all(|line| line.len() <= 120) && !table.contains('\u{1b}'), "{table}");
-    assert!(!table.contains("undangle.dev") && table.contains("\n7 references"), "{table}");
-    assert_contains(&table, "--include-own adds");
+    assert_contains(&row(&table, "references.undangle.dev"), "service-missing");
+    let by_url =
+        json!([{"op": "replace", "path": "/webhooks/0/clientConfig", "value": {"url": "https://127.0.0.1:1/"}}]);
+    let path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/undangle";
+    cluster.client().patch(path, Patch::Json, &by_url).success();
+    let table = list(cluster, cluster.kubeconfig(), &["--no-probe"]).success().stdout;
+    assert!(!table.contains("references.undangle.dev"), "{table}");
+    assert_contains(&table, "--include-own adds 1 webhook");
     let usual = "prometheusrulemutate.monitoring.coreos.com";
     long["webhooks"][0]["name"] = json!(usual);
     cluster.client().patch(&objects::path(&long), Patch::Merge, &long).success();
@@ -148,9 +152,14 @@ fn long_names_fit_and_own_webhooks_are_left_out(cluster: &Cluster) {
     cluster.kubectl(&["delete", &twin]).success();
     let all = list(cluster, cluster.kubeconfig(), &["--include-own", "-o=wide"]).success().stdout;
     assert_contains(&row(&all, "references.undangle.dev"), "Ignore 2s");
+    let rows = all.lines().filter(|line| {
+        ["validating ", "mutating ", "conversion ", "apiservice "].iter().any(|it| line.starts_with(it))
+    });
+    assert_contains(&table, &format!("\n{} references", rows.count()));
 }
 
 fn several_contexts(east: &Cluster) {
+    east.kubectl(&["delete", "validatingwebhookconfigurations", "-l", "app.kubernetes.io/name=undangle"]).success();
     // Each cluster has a network of its own, so connections cross over through a relay.
     let (door, closed) = (east.listen(), east.listen().local_addr().unwrap());
     let (door_address, (incoming, connections)) = (door.local_addr().unwrap(), mpsc::channel());

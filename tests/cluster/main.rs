@@ -19,6 +19,7 @@ mod repair;
 mod roles;
 mod scan;
 mod snapshots;
+mod states;
 mod tls;
 #[path = "../support/transcript.rs"]
 mod transcript;

@@ -76,9 +76,10 @@ fn first_resource_after_an_install(cluster: &Cluster) {
     waiting.says("does not chain to the caBundle");
     inject(backend.authority.bundle());
     assert_contains(&waiting.succeeds(), "MutatingWebhookConfiguration kudo answers");
-    assert_eq!(backend.reviews(), 0);
+    let reviews = backend.reviews();
+    assert!(reviews > 0, "it made no real call");
     first_resource().success();
-    assert_eq!(backend.reviews(), 1);
+    assert_eq!(backend.reviews(), reviews + 1);
     client.delete(&objects::path(&object)).success();
 }
 
@@ -116,8 +117,9 @@ fn crds_and_api_services(cluster: &Cluster) {
 fn what_cannot_be_called(cluster: &Cluster) {
     let mut url = Kind::Validating.object("url", &Target::new("none", "none"));
     url["webhooks"][0]["clientConfig"] = json!({"url": "https://127.0.0.1:1/"});
+    url["webhooks"][0]["rules"][0]["operations"] = json!(["DELETE"]);
     let name = create(cluster, &url);
-    let words = "cannot tell the state of ValidatingWebhookConfiguration url: it calls https://127.0.0.1:1/";
+    let words = "url.lab.test is unverified: it calls https://127.0.0.1:1/";
     assert_contains(&wait(cluster, &[&name]).exits(2).stderr, words);
     assert_contains(&wait(cluster, &["--all"]).success().stderr, words);
 

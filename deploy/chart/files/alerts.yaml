@@ -10,7 +10,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.kind }}: {{ $value }} with {{ $labels.check }}"
-          description: The API server calls a backend that cannot answer. `undangle scan --probe` and the Dangling Events name it.
+          description: The API server calls a backend that cannot answer. `undangle scan` and the Dangling Events name it.
 
       - alert: UndangleDoubtfulReference
         expr: >-
@@ -38,7 +38,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A backend's serving certificate is about to expire
-          description: Every call to it will fail from then on. `undangle scan --probe` names the pod and the time.
+          description: Every call to it will fail from then on. `undangle scan` names the pod and the time.
 
       - alert: UndangleCallCountersUnreadable
         expr: max by (cluster, namespace) (undangle_call_counters_readable) == 0

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures::StreamExt;
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar};
 use tokio::runtime::Handle;
 
 use super::ClusterArgs;
@@ -56,24 +56,18 @@ impl ContextArgs {
     /// read it is this function's error.
     pub fn read<T, U>(
         &self,
-        read: impl AsyncFn(&Api, &ProgressBar) -> anyhow::Result<T>,
+        read: impl AsyncFn(&Api, &dyn Fn(String)) -> anyhow::Result<T>,
         mut done: impl FnMut(Answer<T>) -> anyhow::Result<U>,
     ) -> anyhow::Result<Vec<U>> {
-        // It shows only on a terminal.
-        let (progress, style) =
-            (MultiProgress::new(), ProgressStyle::with_template("{spinner} {prefix}{msg} ({elapsed})")?);
+        let progress = MultiProgress::new();
         let answer = async |(place, context): (usize, Option<String>)| {
             let cluster = ClusterArgs { kubeconfig: self.kubeconfig.clone(), context: context.clone() };
             let (shell, context) = (cluster.shell(), context.filter(|_| self.names_several()));
             let result = async {
-                // No progress line yet: a credential plugin may be asking for a password.
                 let api = if context.is_some() { connect_in_time(cluster).await? } else { cluster.connect().await? };
-                let line = progress.add(ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear));
-                line.set_style(style.clone());
-                line.set_prefix(String::from_iter(context.iter().map(|name| format!("{}: ", text::printable(name)))));
-                line.set_message("Reading the cluster");
-                line.enable_steady_tick(Duration::from_millis(100));
-                read(&api, &line).await
+                let prefix = String::from_iter(context.iter().map(|name| format!("{}: ", text::printable(name))));
+                let line = super::progress::start(progress.add(ProgressBar::new_spinner()), prefix);
+                read(&api, &|message| line.set_message(message)).await
             };
             let result = result.await;
             (place, Answer { context, shell, result })

@@ -77,7 +77,7 @@ impl Search<'_> {
             symptom.suspects.extend(self.admission(&request, "finishing its deletion calls"));
         }
         let (api, name) = (self.api, namespace.namespace);
-        let resources = self.discovery.all().filter(|resource| resource.namespaced && resource.deletable).cloned();
+        let resources = self.discovery.all().filter(|resource| resource.namespaced && resource.is_deletable()).cloned();
         let lists = resources.map(async |resource| (members(api, &resource, name).await, resource));
         let lists: Vec<_> = futures::stream::iter(lists).buffered(CONCURRENCY).collect().await;
         self.loader.read_namespace_labels(api, name.into_iter().map(Into::into).collect()).await;

@@ -1,19 +1,13 @@
 //! Diagnoses the suspects, and keeps the chains from each symptom to its cause.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
-
-use jiff::{SignedDuration, Timestamp};
 
 use super::{Clue, Step, Suspect, Symptom, Target, clues, steps};
-use crate::cluster::{Api, Reading};
-use crate::diagnose::Diagnosis;
-use crate::evidence::live::{BackendSearch, FailedRead, Loader, PROBE_TIME};
+use crate::cluster::Api;
+use crate::diagnose::{Diagnosis, Examination, Proof, State};
+use crate::evidence::live::{FailedRead, Gathering, Loader};
 use crate::judge::checks::self_deadlock;
 use crate::judge::*;
-
-/// The least time between the two readings of the API server's counts, which are made if a suspect has had failures.
-const WATCH_CALLS: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default)]
 pub struct Explanation {
@@ -22,14 +16,12 @@ pub struct Explanation {
     pub culprits: BTreeMap<Subject, Culprit>,
     /// Each command once, and those of one purpose together.
     pub steps: Vec<Step>,
-    /// What keeps it from giving an all-clear.
+    /// The suspects that are unverified.
     pub unchecked: Vec<Unchecked>,
     pub unknown: BTreeSet<String>,
     pub failed: Vec<FailedRead>,
     /// Printable clauses on what is wrong, and does no harm here.
     pub warnings: BTreeSet<String>,
-    /// The API server has counted failed calls to a suspect, but nothing tells whether they have stopped.
-    pub may_still_fail: bool,
 }
 
 /// A broken reference.
@@ -43,50 +35,54 @@ impl Explanation {
     pub(super) async fn find(
         api: &Api,
         mut symptoms: Vec<Symptom>,
-        grace: SignedDuration,
-        all: Loader,
-        counted: Reading,
+        mut loader: Loader,
+        wanted: &Gathering<'_>,
+        has_no_error: bool,
     ) -> Self {
         let suspects: Vec<_> = symptoms.iter().flat_map(Symptom::all_suspects).collect();
         let subjects: BTreeSet<_> = suspects.iter().filter_map(|suspect| suspect.subject()).cloned().collect();
-        let mut loader = examine(api, &all, &subjects, &suspects).await;
-        loader.add_failed_calls(api, counted, WATCH_CALLS).await;
-        let (Loader { evidence, failed, .. }, clock) = (loader, Clock { now: Timestamp::now(), grace });
-        let mut diagnoses: BTreeMap<_, _> =
-            Diagnosis::all(&evidence, Stage::Scan, clock).map(|one| (one.subject.clone(), one)).collect();
-        let mut found = Self { failed: all.failed.into_iter().chain(failed).collect(), ..Self::default() };
+        let named: BTreeSet<_> = suspects.iter().filter(|it| it.is_named).filter_map(|it| it.subject()).collect();
+        let for_pods = self_deadlock::candidates(&loader.evidence).map(|(of, it, _)| of.subject(it)).collect();
+        loader.narrow_to(&subjects, &for_pods);
+        for (subject, failure) in suspects.iter().filter_map(|suspect| suspect.subject().zip(suspect.failure)) {
+            loader.add_error(subject.clone(), failure);
+        }
+        let Examination { loader: Loader { evidence, failed, .. }, diagnoses } =
+            Examination::of(api, loader, wanted).await;
+        let mut diagnoses: BTreeMap<_, _> = diagnoses.into_iter().map(|one| (one.subject.clone(), one)).collect();
 
-        let must_be_checked: BTreeSet<_> =
-            suspects.iter().filter(|it| !it.is_remote).filter_map(|it| it.subject()).collect();
-        let (mut queue, mut warnings) = (Vec::from_iter(subjects), BTreeSet::new());
+        let (mut found, mut rests_on_probes) = (Self { failed, ..Self::default() }, false);
+        let mut queue = Vec::from_iter(subjects.iter().cloned());
         while let Some(subject) = queue.pop() {
             let Some(diagnosis) = diagnoses.remove(&subject) else { continue };
-            if let Some(cause) = diagnosis.root_cause().filter(|cause| cause.does_harm()).cloned() {
-                queue.extend_from_slice(&diagnosis.pods_need);
-                found.culprits.insert(subject, Culprit { diagnosis, cause });
-            } else {
-                let counts = |it: &Unchecked| it.gap != Gap::Minor && must_be_checked.contains(&subject);
-                found.unchecked.extend(diagnosis.unchecked.into_iter().filter(counts));
-                found.may_still_fail |= diagnosis.undated_failures.is_some();
-                warnings.extend(diagnosis.undated_failures.map(|it| format!("{subject} may still be failing: {it}")));
-                let of_backend = diagnosis.findings.iter().filter(|it| it.part != Part::Scope && it.is_reported());
-                let cause = |it: &Finding| {
-                    if it.check == Check::CallsFailing { it.explained_cause() } else { it.cause.clone() }
-                };
-                warnings
-                    .extend(of_backend.map(|it| format!("{}: {subject}: {}, so {}", it.check, cause(it), it.effect)));
+            match diagnosis.state() {
+                // A webhook that fails open at once holds no request up. It is to blame only for itself.
+                State::Broken(cause) if cause.does_harm() || (named.contains(&subject) && !cause.unused) => {
+                    queue.extend_from_slice(&diagnosis.pods_need);
+                    found.culprits.insert(subject, Culprit { cause: cause.clone(), diagnosis });
+                    continue;
+                }
+                State::Unverified(why) if subjects.contains(&subject) => found.unchecked.push(why.clone()),
+                State::Works(Proof::Probes) => rests_on_probes |= subject.kind != Kind::ApiService,
+                State::Broken(_) | State::Unverified(_) | State::Works(_) => {}
             }
+            found.warnings.extend(warnings(&diagnosis));
         }
         found.unchecked.reverse();
         found.steps = steps::for_culprits(found.culprits.values());
         symptoms.iter_mut().for_each(|symptom| _ = found.settle(symptom));
         found.steps = steps::grouped(found.steps);
         found.symptoms = symptoms;
-        if !found.blames() {
-            found.warnings = warnings;
+        if found.blames() {
+            found.warnings.clear();
+        } else if has_no_error && rests_on_probes && found.incomplete().is_none() {
+            let purpose = "No real call was possible, and a probe cannot show a handler that is slow or fails. If a \
+                           request still fails, pipe its error into";
+            found.steps.push(Step { purpose, command: Program::Undangle.with(&["why", "-"]) });
         }
         found.warnings.extend(found.culprits.values().filter_map(|it| it.diagnosis.incomplete_search(&it.cause)));
         found.warnings.extend(evidence.failed_calls_unread.map(|(_, reason)| reason));
+        found.warnings.extend(evidence.policies_unread);
         found
     }
 
@@ -96,8 +92,7 @@ impl Explanation {
 
     /// Printable clauses on what could not be checked.
     pub fn gaps(&self) -> Vec<String> {
-        let unchecked =
-            self.unchecked.iter().map(|it| format!("could not check {} ({}): {}", it.subject, it.check, it.reason));
+        let unchecked = self.unchecked.iter().map(ToString::to_string);
         self.failed.iter().map(ToString::to_string).chain(self.unknown.iter().cloned()).chain(unchecked).collect()
     }
 
@@ -113,10 +108,6 @@ impl Explanation {
             Target::Reference(subject) => {
                 is_open |= self.unchecked.iter().any(|one| one.subject == *subject);
                 self.culprits.contains_key(subject)
-            }
-            Target::Broken { step, .. } => {
-                self.steps.push(step.clone());
-                true
             }
             Target::Unknown(reason) => {
                 is_open = true;
@@ -139,23 +130,14 @@ impl Explanation {
     }
 }
 
-/// If a backend lacks pods, the webhooks that may be keeping them from starting are examined too.
-async fn examine(api: &Api, all: &Loader, subjects: &BTreeSet<Subject>, suspects: &[&Suspect]) -> Loader {
-    let (mut loader, search) = (all.narrowed_to(subjects), BackendSearch::default());
-    loader.read_backends(api).await;
-    loader.search_for_backends(api, &search).await;
-    if loader.evidence.backings.values().any(Backing::lacks_pods) {
-        let for_pods =
-            self_deadlock::candidates(&all.evidence).map(|(referrer, reference, _)| referrer.subject(reference));
-        loader = all.narrowed_to(&for_pods.chain(subjects.iter().cloned()).collect());
-        loader.read_backends(api).await;
-        loader.search_for_backends(api, &search).await;
-    }
-    for (subject, failure) in suspects.iter().filter_map(|suspect| suspect.subject().zip(suspect.failure)) {
-        loader.add_error(subject.clone(), failure);
-    }
-    loader.probe_only(&api.with_timeout(PROBE_TIME), |_| true).await;
-    loader
+/// Printable clauses on what is wrong with a reference that is not to blame.
+fn warnings(diagnosis: &Diagnosis) -> Vec<String> {
+    let subject = &diagnosis.subject;
+    let of_backend = diagnosis.findings.iter().filter(|it| it.part != Part::Scope && !it.silenced);
+    let cause = |it: &Finding| if it.check == Check::CallsFailing { it.explained_cause() } else { it.cause.clone() };
+    let found = of_backend.map(|it| format!("{}: {subject}: {}, so {}", it.check, cause(it), it.effect));
+    let undated = diagnosis.undated_failures.iter().filter(|_| diagnosis.unverified().is_none());
+    found.chain(undated.map(|clause| format!("{subject} may still be failing: {clause}"))).collect()
 }
 
 impl Culprit {

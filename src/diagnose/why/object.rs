@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::contents::Member;
-use super::suspect::{Place, Suspect, Symptom};
+use super::suspect::{Place, Suspect, Symptom, Target};
 use super::{Search, clues};
 use crate::cluster::Resource;
 use crate::evidence::objects::WorkloadObject;
@@ -34,7 +34,7 @@ impl Search<'_> {
                     return Err(error).with_context(|| format!("cannot get {title}"));
                 }
                 let (notes, failure) = (vec![error.to_string()], Some(Failure::of(&error.to_string())));
-                let suspects = suspects.into_iter().map(|it| Suspect { failure, is_remote: false, ..it }).collect();
+                let suspects = suspects.into_iter().map(|it| Suspect { failure, ..it }).collect();
                 return Ok(Symptom { suspects, notes, ..Symptom::new(format!("{title} cannot be read")) });
             }
         };
@@ -64,16 +64,21 @@ impl Search<'_> {
             let service = ServiceName::new(namespace, name);
             let callers =
                 self.loader.evidence.references().filter(|(_, reference)| reference.backend.service == service);
-            symptom.suspects.extend(callers.map(|(referrer, own)| Suspect::new(referrer, own, "it is called by")));
+            let suspect =
+                |(referrer, own)| Suspect { is_named: true, ..Suspect::new(referrer, own, "it is called by") };
+            symptom.suspects.extend(callers.map(suspect));
         }
         let (Some(object), Some(member)) = (&object, &member) else {
+            if Kind::find(&resource.group, &resource.kind).is_some() {
+                symptom.suspects.push(Suspect::of(Target::Unknown(format!("{title} does not exist")), ""));
+            }
             return Ok(symptom);
         };
         match Kind::find(&resource.group, &resource.kind) {
             Some(Kind::Crd) if member.is_deleting() => self.crd_contents(name, &mut symptom).await,
             Some(kind) => {
                 let own = self.own(kind, name, "the API server calls the backend of");
-                symptom.suspects.extend(own.into_iter().map(|suspect| Suspect { is_remote: false, ..suspect }));
+                symptom.suspects.extend(own.into_iter().map(|suspect| Suspect { is_named: true, ..suspect }));
             }
             None if own.is_some() && member.is_deleting() => self.namespace_contents(place, &mut symptom).await,
             None if own.is_some() => {

@@ -16,7 +16,7 @@ impl Search<'_> {
             ensure!(
                 !(matches!(clue, Clue::Fragment { .. } | Clue::Condition(_)) && symptom.suspects.is_empty()),
                 "the text holds no error of a webhook, a conversion or an aggregated API, and no name of a webhook or \
-                 its Service; try `undangle why KIND/NAME`, or `undangle scan --probe`"
+                 its Service; try `undangle why KIND/NAME`, or `undangle scan`"
             );
             let stuck: Vec<_> = match clue {
                 Clue::TerminatingNamespace(name) => vec![("namespaces", name.clone())],
@@ -115,7 +115,6 @@ impl Search<'_> {
         // An error about another URL is from before the reference changed, and proves nothing now.
         let suspect = |(referrer, it): (&Referrer, &Reference)| Suspect {
             failure: (same_host(it) && same_path(it)).then_some(call.failure),
-            is_remote: false,
             ..self.webhook(referrer, it, lead)
         };
         named.into_iter().map(suspect).collect()
@@ -157,7 +156,7 @@ impl Search<'_> {
     fn named_in(&self, words: &BTreeSet<String>, failure: Option<Failure>) -> Vec<Suspect> {
         let find = |lead, is_named: &dyn Fn(&Reference) -> bool| {
             let named = self.loader.evidence.references().filter(|(_, it)| is_named(it));
-            let suspect = |(referrer, it)| Suspect { failure, is_remote: false, ..self.webhook(referrer, it, lead) };
+            let suspect = |(referrer, it)| Suspect { failure, ..self.webhook(referrer, it, lead) };
             Some(Vec::from_iter(named.map(suspect))).filter(|suspects| !suspects.is_empty())
         };
         let lead = "it names the Service of";
@@ -188,6 +187,10 @@ impl Search<'_> {
             Some(Failure::Certificate) => {
                 "nothing is found wrong with its backend now; its certificate was not trusted then, as while a CA is \
                  being injected or renewed"
+            }
+            Some(Failure::Timeout | Failure::HangUp | Failure::Other) => {
+                "its backend answers now, so the error is old, or is from another API server, or its handler fails only \
+                 on that request: try again, and read its logs if that fails"
             }
             _ => "nothing is found wrong with its backend now; try again",
         };

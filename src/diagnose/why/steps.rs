@@ -12,11 +12,14 @@ pub fn for_culprits<'a>(culprits: impl Iterator<Item = &'a Culprit>) -> Vec<Step
     let mut step = |purpose, command| steps.push(Step { purpose, command });
     for culprit @ Culprit { diagnosis, cause } in culprits {
         let (object, repair) = (ReferrerName::from(&cause.subject), culprit.repair());
-        if repair.as_ref().is_none_or(|it| it.needs == Some(FixFlag::Unblock)) && culprit.locked_out().is_none() {
+        if cause.subject.kind == Kind::PolicyBinding {
+            step("If the policy is no longer wanted, to remove its binding", cause.next_command.clone());
+        } else if repair.as_ref().is_none_or(|it| it.needs == Some(FixFlag::Unblock)) && culprit.locked_out().is_none()
+        {
             step("To find or repair the cause", cause.next_command.clone());
         }
         let has_pod = matches!(diagnosis.backing, Backing::Exists { trouble: Some(Trouble::Pod { .. }), .. });
-        if has_pod && cause.severity() == Severity::Warning {
+        if has_pod && cause.is_starting() {
             step(
                 "It may only be starting. To wait until it answers",
                 Program::Undangle.with(&["wait", &object.argument()]),
@@ -57,7 +60,10 @@ pub fn grouped(mut steps: Vec<Step>) -> Vec<Step> {
 impl Culprit {
     /// The one to suggest. The suggested command names the object, so `--unblock` can do all that it can.
     pub fn repair(&self) -> Option<Repair> {
-        let own = self.diagnosis.suggested_repair(&self.cause).filter(|it| it.needs != Some(FixFlag::Unblock));
+        let own = self
+            .diagnosis
+            .suggested_repair(&self.cause)
+            .filter(|it| it.needs != Some(FixFlag::Unblock) && self.cause.does_harm());
         own.cloned().or_else(|| self.cause.unblock_by_name())
     }
 }

@@ -32,8 +32,7 @@ impl Symptom {
 
     fn mark(&mut self, named: &Suspect) -> bool {
         let known = self.suspects.iter_mut().find(|it| it.target == named.target && it.unsure.is_none());
-        let marked = known
-            .map(|it| (it.failure, it.is_remote) = (it.failure.or(named.failure), it.is_remote && named.is_remote));
+        let marked = known.map(|it| it.failure = it.failure.or(named.failure));
         marked.is_some() || self.parts.iter_mut().any(|part| part.mark(named))
     }
 
@@ -51,8 +50,8 @@ pub struct Suspect {
     pub lead: String,
     /// A noun for what decides whether the request reaches it, where that is not known.
     pub unsure: Option<String>,
-    /// It has a `url` or a `matchCondition`, and no error names it. That it cannot be checked leaves no doubt.
-    pub is_remote: bool,
+    /// The user asked about this very reference, and not about a request that reaches it.
+    pub is_named: bool,
     /// How an error says that calling it failed.
     pub failure: Option<Failure>,
 }
@@ -60,24 +59,17 @@ pub struct Suspect {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Target {
     Reference(Subject),
-    /// Known to be broken, with no Service to diagnose.
-    Broken {
-        kind: &'static str,
-        name: String,
-        cause: String,
-        step: Step,
-    },
     /// A clause on what cannot be checked.
     Unknown(String),
 }
 
 impl Suspect {
     pub fn of(target: Target, lead: &str) -> Self {
-        Self { target, lead: lead.into(), unsure: None, is_remote: false, failure: None }
+        Self { target, lead: lead.into(), unsure: None, is_named: false, failure: None }
     }
 
     pub fn new(referrer: &Referrer, reference: &Reference, lead: &str) -> Self {
-        Self { is_remote: reference.url.is_some(), ..Self::of(Target::Reference(referrer.subject(reference)), lead) }
+        Self::of(Target::Reference(referrer.subject(reference)), lead)
     }
 
     pub fn subject(&self) -> Option<&Subject> {
@@ -127,30 +119,21 @@ impl Search<'_> {
     /// The webhooks and policies that could fail the request, or hold it up.
     pub(super) fn admission(&self, request: &Request, lead: &str) -> Vec<Suspect> {
         let suspect = |(referrer, reference): (&Referrer, &Reference)| {
-            let scope = referrer.scope(reference)?;
-            let suspect = self.webhook(referrer, reference, lead).if_it(scope.matches(request))?;
-            let is_conditional = suspect.unsure.is_some() && !scope.conditions.is_empty();
-            Some(Suspect { is_remote: suspect.is_remote || is_conditional, ..suspect })
+            self.webhook(referrer, reference, lead).if_it(referrer.scope(reference)?.matches(request))
         };
         self.loader.evidence.references().filter_map(suspect).chain(self.policies(request, lead)).collect()
     }
 
-    /// A webhook that points back at the API server is served by an aggregated API, so that is the suspect.
+    /// A webhook that points back at the API server is served by an aggregated API. If that is down, it is the suspect.
     pub(super) fn webhook(&self, referrer: &Referrer, reference: &Reference, lead: &str) -> Suspect {
-        let direct = Suspect::new(referrer, reference, lead);
-        let Some(name) = api_behind(reference).filter(|_| !reference.fails_open) else { return direct };
-        let api = ReferrerName { kind: Kind::ApiService, name };
-        if self.loader.referrer(&api).is_none() && self.loader.failed.is_empty() {
-            let command = Program::Kubectl.with(&["edit", &ReferrerName::from(referrer).argument()]);
-            let step = Step { purpose: "To remove the webhook, unless that API is to come back", command };
-            let cause = format!("it calls the API server itself, for the API of {api}, which is gone");
-            return Suspect::of(
-                Target::Broken { kind: referrer.kind.name(), name: referrer.name.clone(), cause, step },
-                lead,
-            );
+        let api = reference.aggregated_api().filter(|_| !reference.fails_open);
+        let api = api.and_then(|name| self.loader.referrer(&ReferrerName { kind: Kind::ApiService, name }));
+        match api.filter(|api| api.live.not_served.is_some()).and_then(|api| Some((api, api.references.first()?))) {
+            Some((api, own)) => {
+                Suspect::new(api, own, &format!("{lead} {}, which is served by", referrer.subject(reference)))
+            }
+            None => Suspect::new(referrer, reference, lead),
         }
-        let lead = format!("{lead} {}, which is served by", referrer.subject(reference));
-        self.own(Kind::ApiService, &api.name, &lead).pop().unwrap_or(direct)
     }
 
     /// The references of one referring object.
@@ -187,11 +170,4 @@ impl Search<'_> {
             .map(|(referrer, reference)| Suspect::new(referrer, reference, lead))
             .collect()
     }
-}
-
-/// The name of the APIService that serves a webhook which points back at the API server.
-fn api_behind(reference: &Reference) -> Option<String> {
-    let path = reference.path.as_deref().filter(|_| reference.backend.is_api_server())?;
-    let ["", "apis", group, version, ..] = path.split('/').collect::<Vec<_>>()[..] else { return None };
-    Some(format!("{version}.{group}"))
 }

@@ -180,7 +180,7 @@ impl Reader<'_> {
 /// Each map that has a `service` or a `url`, with the webhook that it belongs to, in the order of the referring object's references.
 fn client_configs<'n, 'a>(node: &'n Node<'a>, kind: Kind) -> Vec<(&'n Node<'a>, &'n Node<'a>)> {
     let paths: &[_] = match kind {
-        Kind::Validating | Kind::Mutating => &["clientConfig"],
+        Kind::Validating | Kind::Mutating | Kind::PolicyBinding => &["clientConfig"],
         Kind::Crd => &["spec.conversion.webhook.clientConfig", "spec.conversion.webhookClientConfig"],
         Kind::ApiService => &["spec"],
     };

@@ -17,7 +17,7 @@ pub struct Details {
 }
 
 impl Details {
-    /// Needs [`Loader::read_services`] first.
+    /// Needs [`Loader::gather`] first.
     pub async fn read(api: &Api, loader: &mut Loader) -> Self {
         let mut services = loader.services();
         services.retain(|name| loader.endpoints.contains_key(name));

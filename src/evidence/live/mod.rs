@@ -2,10 +2,14 @@
 //!
 //! A read that fails is recorded and leaves its evidence unknown, so a loader always ends with what it could learn.
 
+mod audited;
 mod backend_pods;
+mod calls;
+mod counters;
 mod details;
 mod filed_changes;
 mod for_files;
+mod gather;
 mod maintenance;
 mod network_policies;
 mod owners;
@@ -13,31 +17,33 @@ mod ownership;
 mod pod_state;
 mod policy_bindings;
 mod probes;
+mod real_calls;
 mod referrers;
-mod reports;
 mod search;
 mod services;
 mod targets;
 mod wire;
 mod workloads;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
 pub use backend_pods::{Pod, Pods};
 pub use details::Details;
 use futures::StreamExt;
+pub use gather::{Calls, Gathering};
 pub use maintenance::Maintenance;
 pub use owners::{Deleted, Owner};
-pub use probes::PROBE_TIME;
 pub use search::BackendSearch;
 pub use services::refresh;
 pub use targets::Target;
 
-use crate::cluster::{Api, Collection, Error};
+use tokio::sync::OnceCell;
+
+use crate::cluster::{Api, Collection, Discovery, Error};
 use crate::evidence::objects::Endpoint;
-use crate::judge::{Evidence, MissingRead, Referrer, ReferrerName, ServiceName, Subject, is_dns_label};
+use crate::judge::{Evidence, Failure, Kind, MissingRead, Referrer, ReferrerName, ServiceName, Subject, is_dns_label};
 
 /// How many requests are in flight at most.
 const CONCURRENCY: usize = 12;
@@ -51,6 +57,14 @@ pub struct Loader {
     pub failed: Vec<FailedRead>,
     /// No names narrowed the lists of referring objects.
     has_every_referrer: bool,
+    /// Its referring objects are not those that the cluster has now.
+    is_from_a_backup: bool,
+    /// The whole lists of some kinds, however few objects are examined.
+    around: BTreeMap<Kind, Arc<[Referrer]>>,
+    /// What takes the place of the referring objects, if one of their backends turns out to lack pods.
+    if_pods_are_lacking: Option<Vec<Referrer>>,
+    discovery: OnceCell<Arc<Discovery>>,
+    has_read_policies: bool,
     /// Of each Service whose EndpointSlices were read.
     endpoints: HashMap<ServiceName, Vec<Endpoint>>,
 }
@@ -83,23 +97,40 @@ impl fmt::Display for FailedRead {
 }
 
 impl Loader {
-    /// All that the checks need of the referenced Services, but for probes and the search for a backend.
-    pub async fn read_backends(&mut self, api: &Api) {
-        self.read_services(api).await;
-        self.read_workloads(api).await;
-        self.read_selected_namespaces(api).await;
-        self.read_network_policies(api).await;
+    /// For an object that is about to be restored.
+    pub fn of_backup(referrer: Referrer) -> Self {
+        let evidence = Evidence { referrers: vec![referrer], ..Evidence::default() };
+        Self { evidence, is_from_a_backup: true, ..Self::default() }
     }
 
-    /// A loader that knows only these references, so that nothing is read for the others.
-    pub fn narrowed_to(&self, subjects: &BTreeSet<Subject>) -> Self {
-        let mut referrers = self.evidence.referrers.clone();
-        for referrer in &mut referrers {
-            let all = std::mem::take(&mut referrer.references);
-            referrer.references = all.into_iter().filter(|own| subjects.contains(&referrer.subject(own))).collect();
-        }
-        let evidence = Evidence { referrers, ..Evidence::default() };
-        Self { evidence, has_every_referrer: self.has_every_referrer, ..Self::default() }
+    /// Leaves only the `subjects`, so that nothing is read for the others. If one of their backends lacks pods, the
+    /// webhooks that may be keeping those from starting, `for_pods`, come back.
+    pub fn narrow_to(&mut self, subjects: &BTreeSet<Subject>, for_pods: &BTreeSet<Subject>) {
+        let only = |is_wanted: &dyn Fn(&Subject) -> bool| {
+            let narrowed = self.evidence.referrers.iter().map(|referrer| {
+                let wanted = referrer.references.iter().filter(|own| is_wanted(&referrer.subject(own)));
+                Referrer { references: wanted.cloned().collect(), ..referrer.clone() }
+            });
+            narrowed.collect()
+        };
+        self.if_pods_are_lacking = Some(only(&|it| subjects.contains(it) || for_pods.contains(it)));
+        self.evidence.referrers = only(&|it| subjects.contains(it));
+        self.evidence.policy_bindings.retain(|binding| subjects.contains(&binding.subject()));
+    }
+
+    /// Notes how a call failed, according to a pasted error or an object's status.
+    pub fn add_error(&mut self, subject: Subject, failure: Failure) {
+        self.evidence.reported.insert(subject, failure);
+    }
+
+    /// Notes that the user says that its references are failing.
+    pub fn add_claim(&mut self) {
+        self.evidence.is_said_to_fail = true;
+    }
+
+    /// It is read once, and only if it is needed.
+    pub async fn discovery(&self, api: &Api) -> Result<Arc<Discovery>, Error> {
+        self.discovery.get_or_try_init(async || Discovery::read(api).await.map(Arc::new)).await.cloned()
     }
 
     pub fn referrer(&self, name: &ReferrerName) -> Option<&Referrer> {

@@ -6,7 +6,7 @@ use crate::evidence::objects::NetworkPolicyObject;
 
 impl Loader {
     /// Of each namespace whose workloads are known. A policy that files have defined stays as they have it.
-    pub async fn read_network_policies(&mut self, api: &Api) {
+    pub(super) async fn read_network_policies(&mut self, api: &Api) {
         let collection = |namespace: &str| Collection::new("networking.k8s.io/v1", "networkpolicies").within(namespace);
         let namespaces = self.namespaces_with_workloads();
         let lists = each(namespaces, async |name| api.list::<NetworkPolicyObject>(&collection(name), None).await);

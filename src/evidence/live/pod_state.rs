@@ -1,5 +1,6 @@
 //! Reading what is wrong with a pod or its controller from its status.
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::wire::Condition;
@@ -25,6 +26,7 @@ struct Spec {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Status {
     phase: String,
+    start_time: Option<Timestamp>,
     #[serde(deserialize_with = "nullable")]
     pub conditions: Vec<Condition>,
     #[serde(deserialize_with = "nullable")]
@@ -59,6 +61,22 @@ impl State {
         Condition::find(&self.status.conditions, "ReplicaFailure", "True").map(Condition::words)
     }
 
+    /// Whether a Deployment has ever had its pods. `None` for other kinds.
+    pub fn deployment_was_available(&self) -> Option<bool> {
+        let progressing = Condition::find(&self.status.conditions, "Progressing", "True")?;
+        // A new Deployment gets both conditions at once, so a later change of this one was from Available.
+        let lost = Condition::find(&self.status.conditions, "Available", "False").and_then(|it| it.since);
+        Some(progressing.reason == "NewReplicaSetAvailable" || is_later(lost, progressing.since) == Some(true))
+    }
+
+    /// For a Pod that is not ready. The kubelet first writes that condition when it starts the pod.
+    pub fn pod_was_ready(&self) -> Option<bool> {
+        if self.status.phase == "Pending" {
+            return Some(false);
+        }
+        is_later(Condition::find(&self.status.conditions, "Ready", "False")?.since, self.status.start_time)
+    }
+
     /// `None` for a Pod that is ready.
     pub fn pod_trouble(&self) -> Option<PodTrouble> {
         let status = &self.status;
@@ -81,6 +99,11 @@ impl State {
         };
         containers.filter_map(Container::trouble).chain(unschedulable).chain([phase]).min()
     }
+}
+
+/// Times are cut to whole seconds, so two of one moment can be a second apart.
+fn is_later(time: Option<Timestamp>, than: Option<Timestamp>) -> Option<bool> {
+    Some(time?.duration_since(than?).as_secs() > 1)
 }
 
 impl Container {

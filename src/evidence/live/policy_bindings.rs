@@ -9,9 +9,9 @@ use serde::Deserialize;
 use tokio::sync::OnceCell;
 
 use super::{FailedRead, Loader, each};
-use crate::cluster::{Api, Collection, Discovery, Error, Meta, Page, Plain, Resource};
+use crate::cluster::{Api, Collection, Error, Meta, Page, Plain, Resource};
 use crate::evidence::objects::{Labelled, MatchCondition, MatchResources};
-use crate::judge::{ParameterState, PolicyBinding, Scope};
+use crate::judge::{Ignore, ParameterState, PolicyBinding, Scope};
 
 /// One shape for a policy and a binding: their fields do not collide.
 #[derive(Clone, Deserialize)]
@@ -49,8 +49,20 @@ struct ParamRef {
 }
 
 impl Loader {
-    /// Gives the failure, if they cannot be listed. A cluster that has no such kind has no bindings.
-    pub async fn read_policy_bindings(&mut self, api: &Api, discovery: &Discovery) -> Result<(), FailedRead> {
+    /// Once. Few policies have a parameter, so a role may leave them out.
+    pub async fn read_policy_bindings(&mut self, api: &Api) {
+        if !std::mem::replace(&mut self.has_read_policies, true)
+            && let Err(read) = self.add_policy_bindings(api).await
+        {
+            self.evidence.policies_unread = Some(read.to_string());
+            if !read.is_forbidden() {
+                self.failed.push(read);
+            }
+        }
+    }
+
+    /// A cluster that has no such kind has no bindings.
+    async fn add_policy_bindings(&mut self, api: &Api) -> Result<(), FailedRead> {
         let list = async |plural| {
             let from = Collection::new("admissionregistration.k8s.io/v1", plural);
             let listed = api.list::<Object>(&from, None).await;
@@ -64,7 +76,12 @@ impl Loader {
             let kind = policy.spec.param_kind.clone().filter(|_| policy.spec.failure_policy != "Ignore")?;
             Some((binding.spec.param_ref.clone().unwrap_or_default(), kind, binding, policy.spec.clone()))
         });
-        let namespaces = OnceCell::new();
+        let (pairs, namespaces) = (Vec::from_iter(pairs), OnceCell::new());
+        if pairs.is_empty() {
+            return Ok(());
+        }
+        let discovery = self.discovery(api).await;
+        let discovery = discovery.map_err(|error| FailedRead { request: "list the API's kinds".into(), error })?;
         let states = each(pairs, async |(wanted, kind, binding, policy)| {
             match discovery.served(&kind.api_version, &kind.kind) {
                 None => ParameterState::KindMissing,
@@ -87,6 +104,8 @@ impl Loader {
                 (None, None, labels) => format!("with the labels {{{labels}}}"),
             };
             self.evidence.policy_bindings.push(PolicyBinding {
+                ignore: metadata.annotations.ignore.as_deref().map(Ignore::parse).unwrap_or_default(),
+                installed_by: metadata.installed_by(|_| true),
                 name: metadata.name,
                 policy: spec.policy_name,
                 policy_scope: policy.match_constraints.scope(policy.match_conditions),

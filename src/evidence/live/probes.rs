@@ -5,13 +5,21 @@ use std::time::{Duration, Instant};
 
 use futures::future::{join_all, try_join_all};
 
-use super::{Loader, each};
+use super::calls::Progress;
+use super::{Calls, FailedRead, Loader, each};
 use crate::cluster::{Api, Error, ProbeKind, Server};
 use crate::evidence::objects::WorkloadObject;
 use crate::judge::*;
 
 /// How long a backend is given: as long as the API server gives a webhook by default.
-pub const PROBE_TIME: Duration = Duration::from_secs(10);
+pub(super) const PROBE_TIME: Duration = Duration::from_secs(10);
+
+/// The probes of one backend, each with the references that share it.
+pub(super) struct Probed {
+    service: ServiceName,
+    callers: Vec<Vec<Subject>>,
+    probes: Result<Vec<Probe>, Error>,
+}
 
 /// References that share one are called once.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,68 +30,90 @@ enum Call {
 }
 
 impl Loader {
-    /// Leaves out what the annotation `undangle.dev/ignore` makes needless. Each call has the time that `api` gives.
-    pub async fn probe(&mut self, api: &Api) {
-        let wanted = |referrer: &Referrer| {
-            [Check::Unreachable, Check::TlsMismatch].iter().any(|&it| !referrer.ignore.covers(it))
-        };
-        self.probe_only(api, wanted).await;
-    }
-
-    pub async fn probe_only(&mut self, api: &Api, wanted: impl Fn(&Referrer) -> bool) {
-        let mut calls = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
-        for (referrer, reference) in self.evidence.references().filter(|(referrer, _)| wanted(referrer)) {
+    pub(super) async fn probe(
+        &self,
+        api: &Api,
+        references: &[(&Referrer, &Reference)],
+        longest: Duration,
+        progress: &Progress<'_>,
+    ) -> Vec<Probed> {
+        let (api, mut calls) = (&api.with_timeout(longest.min(PROBE_TIME)), BTreeMap::<_, BTreeMap<_, Vec<_>>>::new());
+        for (referrer, reference) in references {
             if let Some(call) = self.call_for(referrer, reference) {
-                let of_backend = calls.entry(reference.backend.clone()).or_default();
+                let of_backend = calls.entry(&reference.backend).or_default();
                 of_backend.entry(call).or_default().push(referrer.subject(reference));
             }
         }
-        let probes =
-            each(calls, async |(backend, calls)| self.probe_all_pods(api, backend, calls.keys().collect()).await);
-        for ((backend, calls), probes) in probes.await {
-            let probes = self.note(|| format!("call Service {} through the API server", backend.service), probes);
-            for (callers, probe) in calls.into_values().zip(probes.into_iter().flatten()) {
-                self.evidence.probes.extend(callers.into_iter().map(|subject| (subject, probe.clone())));
-            }
-        }
-        self.read_containers(api).await;
-        self.read_near_miss_certificates(api).await;
+        let probes = progress.each(Vec::from_iter(calls), async |(backend, calls)| {
+            self.probe_all_pods(api, backend, calls.keys().collect()).await
+        });
+        let probes = probes.await.into_iter().map(|((backend, calls), probes)| Probed {
+            service: backend.service.clone(),
+            callers: calls.into_values().collect(),
+            probes,
+        });
+        probes.collect()
     }
 
+    pub(super) fn add_probes(&mut self, probed: Vec<Probed>, calls: Calls) {
+        for Probed { service, callers, probes } in probed {
+            let request = || format!("call Service {service} through the API server");
+            match probes {
+                Ok(probes) => {
+                    for (subjects, probe) in callers.into_iter().zip(probes) {
+                        subjects.into_iter().for_each(|subject| self.add_probe(subject, probe.clone()));
+                    }
+                }
+                Err(error) => {
+                    let why =
+                        if error.is_forbidden() { NotProbed::Forbidden } else { NotProbed::Failed(error.to_string()) };
+                    self.evidence
+                        .not_probed
+                        .extend(callers.into_iter().flatten().map(|subject| (subject, why.clone())));
+                    if calls == Calls::Required {
+                        self.failed.push(FailedRead { request: request(), error });
+                    }
+                }
+            }
+        }
+    }
+
+    fn add_probe(&mut self, subject: Subject, probe: Probe) {
+        // The first request to an aggregated API takes the way of every other.
+        if subject.kind == Kind::ApiService && probe.replies[0].1 == Reply::Answered {
+            self.evidence.real_calls.insert(subject.clone(), RealCall::Answered);
+        }
+        self.evidence.probes.insert(subject, probe);
+    }
+
+    /// `None` if its Service could not be read.
     fn call_for(&self, referrer: &Referrer, reference: &Reference) -> Option<Call> {
         let Reference { backend, path, url, trust, .. } = reference;
-        if url.is_some() {
+        if url.is_some() || backend.is_api_server() {
             return Some(Call::Impossible);
         }
-        let service = self.evidence.service(&backend.service).present().filter(|_| !backend.is_api_server())?;
-        let ready = service.port(backend.port).is_some_and(|port| port.endpoints == Endpoints::Ready);
-        match referrer.kind {
-            _ if !(ready || service.external) => None,
-            Kind::ApiService if referrer.live.not_served.is_some() => None,
-            Kind::ApiService => {
-                Some(Call::Aggregated { name: referrer.name.clone(), verifies: *trust != Trust::Unchecked })
-            }
-            _ if service.external => Some(Call::Impossible),
+        let service = self.evidence.service(&backend.service).present()?;
+        Some(match referrer.kind {
+            Kind::ApiService => Call::Aggregated { name: referrer.name.clone(), verifies: *trust != Trust::Unchecked },
+            _ if service.external => Call::Impossible,
             _ => {
                 let reported = self.evidence.reported.get(&referrer.subject(reference));
-                let got_a_status = matches!(reported, Some(Reported::Error(Failure::Path | Failure::Other)));
-                Some(Call::Proxied(
-                    path.clone(),
-                    if got_a_status { ProbeKind::FailingWebhook } else { ProbeKind::Webhook },
-                ))
+                let got_a_status = matches!(reported, Some(Failure::Path | Failure::Other));
+                Call::Proxied(path.clone(), if got_a_status { ProbeKind::FailingWebhook } else { ProbeKind::Webhook })
             }
-        }
+        })
     }
 
-    async fn servers(&self, api: &Api, backend: &Backend) -> Result<Vec<Server>, Error> {
-        let service = self.evidence.service(&backend.service).present();
-        let Some(port) = service.and_then(|service| service.port(backend.port)) else { return Ok(Vec::new()) };
-        api.servers(&backend.service, &port.name).await
+    /// The pods to which the API server sends its calls.
+    fn servers(&self, backend: &Backend) -> Vec<Server> {
+        let port = self.evidence.service(&backend.service).present().and_then(|service| service.port(backend.port));
+        let endpoints = self.endpoints_of(backend).unwrap_or_default();
+        endpoints.iter().filter_map(|endpoint| endpoint.server(&port?.name)).collect()
     }
 
     /// One probe for each call.
     async fn probe_all_pods(&self, api: &Api, backend: &Backend, calls: Vec<&Call>) -> Result<Vec<Probe>, Error> {
-        let servers = self.servers(api, backend).await?;
+        let servers = self.servers(backend);
         let probes = each(calls, async |call| call.make(api, backend, &servers).await).await;
         let mut certificates = BTreeMap::new();
         let mut all = Vec::new();
@@ -110,15 +140,16 @@ impl Loader {
     }
 
     /// A mesh's sidecar is injected, so only the pods show it. It only explains a finding, so the read may fail.
-    async fn read_containers(&mut self, api: &Api) {
+    pub(super) async fn read_containers(&mut self, api: &Api) {
         let was_hung_up_on = |(referrer, reference): &(&Referrer, &Reference)| {
             let subject = referrer.subject(reference);
             let replies = self.evidence.probes.get(&subject).into_iter().flat_map(|probe| &probe.replies);
             let errors =
                 replies.filter_map(|(_, reply)| if let Reply::Failed(error) = reply { Some(error) } else { None });
             let condition = referrer.live.not_served.iter().flat_map(|not_served| &not_served.message);
-            errors.chain(condition).any(|error| Failure::of(error) == Failure::HangUp)
-                || self.evidence.reported.get(&subject) == Some(&Reported::Error(Failure::HangUp))
+            let real = self.evidence.real_calls.get(&subject).and_then(RealCall::failed).map(|call| &call.error);
+            errors.chain(condition).chain(real).any(|error| Failure::of(error) == Failure::HangUp)
+                || self.evidence.reported.get(&subject) == Some(&Failure::HangUp)
         };
         let names = self.evidence.references().filter(was_hung_up_on).map(|(_, it)| it.backend.service.clone());
         for name in BTreeSet::from_iter(names) {
@@ -132,13 +163,13 @@ impl Loader {
     }
 
     /// They only support a suggestion, so these handshakes may fail.
-    pub async fn read_near_miss_certificates(&mut self, api: &Api) {
+    pub(super) async fn read_near_miss_certificates(&mut self, api: &Api) {
         let strong = self.evidence.near_misses.iter().filter(|(_, near)| near.likeness != Likeness::Scaffold);
         let backends = strong.flat_map(|(wanted, near)| {
             near.services.iter().take(3).map(|service| Backend { service: service.clone(), port: wanted.port })
         });
         let shown = each(BTreeSet::from_iter(backends), async |backend| {
-            api.certificates(&backend.service, self.servers(api, backend).await.ok()?.first()?).await.ok()
+            api.certificates(&backend.service, self.servers(backend).first()?).await.ok()
         });
         let shown: Vec<_> = shown.await.into_iter().filter_map(|(to, shown)| Some((to.service, shown?))).collect();
         self.evidence.near_miss_certificates.extend(shown);

@@ -1,6 +1,6 @@
 //! Reading webhook configurations, CRDs and APIServices.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::Deserialize;
 use serde_json::from_str;
@@ -12,6 +12,9 @@ use super::{Loader, each};
 use crate::cluster::{Api, Collection, Error};
 use crate::evidence::objects::{ReferrerObject, ScopesObject};
 use crate::judge::{Kind, Live, NotServed, Referrer, ReferrerName, Scopes};
+
+/// The kinds whose objects bear on the calls to each other's backends.
+const AROUND: [Kind; 3] = [Kind::Validating, Kind::Mutating, Kind::ApiService];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -61,9 +64,14 @@ fn parse(kind: Kind, raw: &RawValue) -> Result<Referrer, Error> {
     let not_served = match kind {
         Kind::Crd => not_served("Established", "NamesAccepted"),
         Kind::ApiService => not_served("Available", "Available"),
-        Kind::Validating | Kind::Mutating => None,
+        _ => None,
     };
-    let live = Live { installed_by: object.metadata.installed_by(|it| live.metadata.installed(it)), not_served };
+    let live = Live {
+        installed_by: object.metadata.installed_by(|it| live.metadata.installed(it)),
+        not_served,
+        created: object.metadata.creation_timestamp,
+        was_changed: object.metadata.generation > 1,
+    };
     Ok(Referrer { scopes, live, ..object.referrer_with_urls(kind) })
 }
 
@@ -81,10 +89,22 @@ impl Api {
 impl Loader {
     /// Only the referring objects: those with these names, or all if none is given.
     pub async fn of_referrers(api: &Api, names: &[ReferrerName]) -> Self {
-        let mut loader = Self { has_every_referrer: names.is_empty(), ..Self::default() };
-        let kinds = Kind::ALL.into_iter().filter(|_| names.is_empty());
-        for (kind, list) in each(kinds, async |&kind| api.referrers(kind).await).await {
+        let kinds: &[Kind] = if names.is_empty() { &Kind::ALL } else { &[] };
+        Self { has_every_referrer: names.is_empty(), ..Self::of_kinds_and_names(api, kinds, names).await }
+    }
+
+    /// Every webhook configuration.
+    pub async fn of_configurations(api: &Api) -> Self {
+        Self::of_kinds_and_names(api, &[Kind::Validating, Kind::Mutating], &[]).await
+    }
+
+    async fn of_kinds_and_names(api: &Api, kinds: &[Kind], names: &[ReferrerName]) -> Self {
+        let mut loader = Self::default();
+        for (kind, list) in each(kinds.iter().copied(), async |&kind| api.referrers(kind).await).await {
             let referrers = loader.note(|| format!("list {}", kind.plural()), list);
+            if let Some(all) = referrers.as_ref().filter(|_| AROUND.contains(&kind)) {
+                loader.around.insert(kind, all.as_slice().into());
+            }
             loader.evidence.referrers.extend(referrers.into_iter().flatten());
         }
         let named = each(BTreeSet::from_iter(names), async |name| api.referrer(name.kind, &name.name).await);
@@ -98,4 +118,25 @@ impl Loader {
         loader.evidence.referrers.sort_by(|a, b| (a.kind, &a.name).cmp(&(b.kind, &b.name)));
         loader
     }
+
+    /// Lists those kinds of [`AROUND`] that it lacks. A role may allow only the objects that were named.
+    pub(super) async fn read_referrers_around(&mut self, api: &Api) {
+        let lacking = Vec::from_iter(AROUND.into_iter().filter(|kind| !self.around.contains_key(kind)));
+        for (kind, list) in each(lacking, async |&kind| api.referrers(kind).await).await {
+            self.around.extend(list.ok().map(|all| (kind, all.into())));
+        }
+        self.evidence.aggregated_apis = self.around.get(&Kind::ApiService).map(|all| aggregated_apis(all));
+    }
+
+    /// Every webhook configuration of the cluster, or those of the evidence where they could not be listed.
+    pub(super) fn all_configurations(&self) -> impl Iterator<Item = &Referrer> {
+        let listed = self.around.values().flat_map(|all| all.iter());
+        let unlisted = self.evidence.referrers.iter().filter(|referrer| !self.around.contains_key(&referrer.kind));
+        listed.chain(unlisted).filter(|referrer| referrer.kind.has_webhooks())
+    }
+}
+
+pub(super) fn aggregated_apis(referrers: &[Referrer]) -> HashMap<String, Option<NotServed>> {
+    let aggregated = referrers.iter().filter(|it| it.kind == Kind::ApiService && !it.references.is_empty());
+    aggregated.map(|api| (api.name.clone(), api.live.not_served.clone())).collect()
 }

@@ -51,7 +51,7 @@ pub async fn refresh(api: &Api, evidence: &mut Evidence, names: &BTreeSet<Servic
 }
 
 impl Loader {
-    pub async fn read_services(&mut self, api: &Api) {
+    pub(super) async fn read_services(&mut self, api: &Api) {
         self.read_named_services(api, self.services()).await;
     }
 
@@ -91,6 +91,7 @@ impl Loader {
                 self.evidence
                     .service_installers
                     .extend(object.metadata.installed_by(|_| false).map(|by| (name.clone(), by)));
+                self.evidence.histories.entry(name.clone()).or_default().installed = object.metadata.written();
                 self.evidence.services.insert(name, Known::Present(service));
             }
         }

@@ -11,7 +11,9 @@ use super::{Loader, each};
 use crate::cluster::{Api, Collection, Error, Page};
 use crate::evidence::objects::{Labelled, WorkloadObject};
 use crate::judge::checks::SYSTEM_NAMESPACES;
-use crate::judge::{Backing, Endpoints, Service, ServiceName, Trouble, Workload, WorkloadName, Workloads, text};
+use crate::judge::{
+    Backing, Endpoints, History, Service, ServiceName, Trouble, Workload, WorkloadName, Workloads, text,
+};
 
 pub(super) const CONTROLLERS: [(&str, &str); 3] =
     [("Deployment", "deployments"), ("StatefulSet", "statefulsets"), ("DaemonSet", "daemonsets")];
@@ -34,7 +36,7 @@ impl Api {
 
 impl Loader {
     /// Needs [`Self::read_services`] first.
-    pub async fn read_workloads(&mut self, api: &Api) {
+    pub(super) async fn read_workloads(&mut self, api: &Api) {
         let mut selecting = Vec::new();
         for name in self.services() {
             match self.evidence.service(&name).present().cloned() {
@@ -53,8 +55,12 @@ impl Loader {
             each(selecting, async |(name, service)| examine(api, name, service, &controllers[&name.namespace]).await);
         let mut alone = BTreeMap::new();
         for ((name, _), found) in examined.await {
-            if let Some((backing, uncontrolled)) = self.note(|| format!("look for the pods of Service {name}"), found) {
+            if let Some(Behind { backing, uncontrolled, history }) =
+                self.note(|| format!("look for the pods of Service {name}"), found)
+            {
                 alone.extend(uncontrolled.into_iter().map(|pod| ((pod.namespace.clone(), pod.name.clone()), pod)));
+                let known = self.evidence.histories.entry(name.clone()).or_default();
+                *known = History { installed: known.installed.max(history.installed), ..history };
                 self.evidence.backings.insert(name, backing);
             }
         }
@@ -122,13 +128,15 @@ impl Loader {
     }
 }
 
-/// What is behind a Service, and those of its pods for which no controller stands.
-async fn examine(
-    api: &Api,
-    name: &ServiceName,
-    service: &Service,
-    controllers: &Controllers,
-) -> Result<(Backing, Vec<Workload>), Error> {
+/// What is behind a Service.
+struct Behind {
+    backing: Backing,
+    /// Those of its pods for which no controller stands.
+    uncontrolled: Vec<Workload>,
+    history: History,
+}
+
+async fn examine(api: &Api, name: &ServiceName, service: &Service, controllers: &Controllers) -> Result<Behind, Error> {
     let named =
         |kind: &str, own: &str| WorkloadName { kind: kind.into(), namespace: name.namespace.clone(), name: own.into() };
     let selected = controllers.workloads.selected_by(&service.selector);
@@ -137,18 +145,22 @@ async fn examine(
     if let Some(first) = first
         && service.ports.iter().all(|port| port.endpoints == Endpoints::Ready)
     {
-        return Ok((Backing::Exists { workload: named(&first.kind, &first.name), trouble: None }, Vec::new()));
+        let backing = Backing::Exists { workload: named(&first.kind, &first.name), trouble: None };
+        return Ok(Behind { backing, uncontrolled: Vec::new(), history: History::default() });
     }
     let pods: Vec<Object> = api.pods(&name.namespace, service).await?;
     // `None`, a pod that is ready, comes first.
     let telling = pods.iter().map(|Both(_, state)| (state.pod_trouble(), &state.metadata.name)).min();
+    let was_ready = pods.iter().filter_map(|Both(_, state)| state.pod_was_ready()).max();
     let of_pod =
         |(trouble, pod): (Option<_>, &String)| trouble.map(|trouble| Trouble::Pod { name: pod.clone(), trouble });
     let Some(first) = first else {
         let exists =
             |telling: (_, &String)| Backing::Exists { workload: named("Pod", telling.1), trouble: of_pod(telling) };
         let alone = pods.iter().filter_map(|Both(pod, _)| pod.workload("Pod"));
-        return Ok((telling.map_or(Backing::SelectsNothing, exists), alone.collect()));
+        let (backing, history) =
+            (telling.map_or(Backing::SelectsNothing, exists), History { installed: None, was_ready });
+        return Ok(Behind { backing, uncontrolled: alone.collect(), history });
     };
     let state = |workload: &Workload| &controllers.states[&(workload.kind.clone(), workload.name.clone())];
     let refused = running.clone().find_map(|workload| Some((workload, state(workload).creation_refused()?)));
@@ -163,7 +175,13 @@ async fn examine(
             (first, Some(refusal.map_or(Trouble::NoPods, |message| Trouble::CreationRefused { message })))
         }
     };
-    Ok((Backing::Exists { workload: named(&workload.kind, &workload.name), trouble }, Vec::new()))
+    let history = History {
+        installed: state(workload).metadata.creation_timestamp,
+        // With a ready pod, it is this port that has no endpoint, and the pods' past says nothing of that.
+        was_ready: trouble.as_ref().and(state(workload).deployment_was_available().or(was_ready)),
+    };
+    let backing = Backing::Exists { workload: named(&workload.kind, &workload.name), trouble };
+    Ok(Behind { backing, uncontrolled: Vec::new(), history })
 }
 
 /// A StatefulSet or a DaemonSet tells only in an Event why it has no pod.

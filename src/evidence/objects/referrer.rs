@@ -113,6 +113,7 @@ impl ReferrerObject {
                 }
                 Kind::Crd => self.conversion().into_iter().collect(),
                 Kind::ApiService => self.aggregation().into_iter().collect(),
+                Kind::PolicyBinding => Vec::new(),
             },
             ignore: meta.annotations.ignore.as_deref().map(Ignore::parse).unwrap_or_default(),
             written: meta.written(),
@@ -132,6 +133,13 @@ impl ReferrerObject {
                     .iter()
                     .find(|it| it.storage == Some(true))
                     .and_then(|it| it.name.clone()),
+                served_versions: self
+                    .spec
+                    .versions
+                    .iter()
+                    .filter(|it| it.served == Some(true))
+                    .flat_map(|it| it.name.clone())
+                    .collect(),
             }),
         }
     }

@@ -6,10 +6,11 @@ use jiff::Timestamp;
 
 use super::obstacles;
 use crate::cluster::{Api, Collection, Error};
-use crate::diagnose::Diagnosis;
+use crate::diagnose::{Diagnosis, Examination};
+use crate::evidence::live::Gathering;
 use crate::guard::Install;
 use crate::guard::index::{Shard, Summary};
-use crate::judge::{Kind, Mode, Trust, text};
+use crate::judge::{Check, Kind, Mode, Part, ReferrerName, text};
 
 pub const NO_POLICY: &str = "undangle's ValidatingAdmissionPolicy is switched off, or Kubernetes is older than 1.30. \
     The continuous audit still reports broken ones.";
@@ -50,22 +51,30 @@ impl Advisor<'_> {
         )
     }
 
-    pub async fn webhook(&self) -> Result<String, Error> {
-        let Some(own) = self.api.referrer(Kind::Validating, &self.install.name).await? else {
+    pub async fn webhook(&self) -> anyhow::Result<String> {
+        let name = ReferrerName { kind: Kind::Validating, name: self.install.name.clone() };
+        let wanted = Gathering { longest_call: WRITE_TIMEOUT, overrides_annotation: true, ..Gathering::default() };
+        let examination = Examination::of_objects(self.api, &[name], &wanted).await?;
+        if let Some(read) = examination.loader.failed.first() {
+            anyhow::bail!("{read}");
+        }
+        if !examination.loader.absent.is_empty() {
             return Ok(format!("undangle's webhook configuration is missing. {REAPPLY}"));
-        };
-        let lacks_bundle = own.references.iter().any(|reference| reference.trust == Trust::Empty);
-        Ok(match Diagnosis::of_services(self.api, own).await?.into_iter().next() {
-            Some(finding) => format!("{}. {}", finding.cause, self.look_at_pods()),
-            None if lacks_bundle => {
-                format!(
-                    "The caBundle of undangle's webhook is empty. See {}, or whatever injects the CA.",
-                    self.kubectl("logs")
-                )
+        }
+        Ok(match examination.diagnoses.iter().find_map(Diagnosis::root_cause) {
+            Some(cause) if cause.check == Check::CaInvalid => format!(
+                "The API server cannot call undangle's webhook, because {}. See {}, or whatever injects the CA.",
+                cause.cause,
+                self.kubectl("logs")
+            ),
+            Some(cause) if cause.check.definition().part == Part::Service => {
+                format!("{}. {}", cause.cause, self.look_at_pods())
             }
-            None => format!(
-                "undangle's pods are ready, but the API server cannot reach them or does not trust their certificate. Check \
-                 that no NetworkPolicy or firewall blocks {}; if the control plane cannot reach pods, set hostNetwork in the chart.",
+            cause => format!(
+                "undangle's pods are ready, but the API server cannot reach them or does not trust their certificate{}. \
+                 Check that no NetworkPolicy or firewall blocks {}; if the control plane cannot reach pods, set \
+                 hostNetwork in the chart.",
+                cause.map(|cause| format!(": {}", cause.explained_cause())).unwrap_or_default(),
                 self.pod_port().await.map_or("their port".into(), |port| format!("their port {port}"))
             ),
         })
@@ -98,7 +107,7 @@ impl Advisor<'_> {
             Ok(found) => found,
             Err(error) => {
                 return Some(format!(
-                    "Another webhook may be delaying undangle's writes, but the webhooks cannot be listed: {error}"
+                    "Another webhook may be delaying undangle's writes, but the webhooks cannot be listed: {error:#}"
                 ));
             }
         };

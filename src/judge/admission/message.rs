@@ -58,10 +58,8 @@ impl Verdict {
             Check::BreaksReference => ("loses its backend", "an upgrade or uninstall"),
             _ => ("does not exist yet", "an install"),
         };
-        // Only a call shows a wrong numeric `targetPort`.
-        let probe = if check == Check::BreaksReference { " --probe" } else { "" };
-        let advice = match service.len() + probe.len() <= SHORT_NAME_CHARS {
-            true => format!("This is normal during {during}; if it lasts, run `undangle scan{probe}`."),
+        let advice = match service.len() <= SHORT_NAME_CHARS {
+            true => format!("This is normal during {during}; if it lasts, run `undangle scan`."),
             false => "Later, run `undangle scan`.".into(),
         };
         format!("{check}: Service {service} {state}. {advice}")

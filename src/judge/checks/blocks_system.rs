@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::definition::{ReferenceTest, Test};
 use crate::judge::Operation::{Create, Delete, Update};
 use crate::judge::*;
 
@@ -10,10 +11,13 @@ pub(super) const CHECK: Definition = Definition {
     runs_in: &[Stage::Scan, Stage::Lint],
     severity: Some(Severity::Warning),
     part: Part::Scope,
-    test,
-    unchecked: |_| None,
-    repair: |_| None,
-    next_command: |route| route.edit_referrer(),
+    needs: &[Need::NamespaceLabels],
+    test: Test::OfReference(ReferenceTest {
+        find,
+        doubt: None,
+        repair: |_| None,
+        next_command: |route| route.edit_referrer(),
+    }),
 };
 
 /// The namespaces whose labels this check looks at.
@@ -33,7 +37,7 @@ const VITAL: [Vital; 3] = [
 ];
 
 /// A system namespace whose labels are unknown is taken to be as Kubernetes makes it, with no label but its name.
-fn test(route: &Route) -> Option<Finding> {
+fn find(route: &Route) -> Option<Finding> {
     let (scope, namespaces) = (route.scope()?, &route.evidence.namespace_labels);
     let none = Labels::new();
     let matches = |group, resource: &'static str, namespace: Option<&'static str>| {

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::definition::{ReferenceTest, Test};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -9,10 +10,13 @@ pub(super) const CHECK: Definition = Definition {
     runs_in: &[Stage::Admission, Stage::Lint],
     severity: None,
     part: Part::OtherWrite,
-    test,
-    unchecked: |_| None,
-    repair: |_| None,
-    next_command: |_| Program::Undangle.with(&["scan"]),
+    needs: &[Need::Service],
+    test: Test::OfReference(ReferenceTest {
+        find,
+        doubt: None,
+        repair: |_| None,
+        next_command: |_| Program::Undangle.with(&["scan"]),
+    }),
 };
 
 /// A change after which `backend` has no ready pod.
@@ -82,7 +86,7 @@ pub fn effect(referrer: &Referrer, reference: &Reference) -> String {
     if finding.unused { finding.effect } else { with_failing_requests(finding, referrer, reference).effect }
 }
 
-fn test(route: &Route) -> Option<Finding> {
+fn find(route: &Route) -> Option<Finding> {
     let loss = route.loss.filter(|loss| loss.backend == route.reference.backend)?;
     if route.port?.endpoints != Endpoints::Ready || !needs_its_backend(route.referrer, route.reference) {
         return None;

@@ -1,5 +1,6 @@
 //! `ca-expiring`: every certificate in the `caBundle` is about to expire.
 
+use super::definition::{ReferenceTest, Test};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -7,14 +8,17 @@ pub(super) const CHECK: Definition = Definition {
     runs_in: &[Stage::Audit, Stage::Scan],
     severity: Some(Severity::Warning),
     part: Part::Certificate,
-    test,
-    unchecked: |_| None,
-    repair: |_| None,
-    next_command: |route| route.edit_referrer(),
+    needs: &[],
+    test: Test::OfReference(ReferenceTest {
+        find,
+        doubt: None,
+        repair: |_| None,
+        next_command: |route| route.edit_referrer(),
+    }),
 };
 
 /// Not for `lint`: a file's result should not change from week to week.
-fn test(route: &Route) -> Option<Finding> {
+fn find(route: &Route) -> Option<Finding> {
     let Trust::Bundle(bundle) = &route.reference.trust else {
         return None;
     };

@@ -1,5 +1,6 @@
 //! `ca-invalid`: the `caBundle` holds no certificate that the API server could trust.
 
+use super::definition::{ReferenceTest, Test};
 use crate::judge::tls::bundle::Fault;
 use crate::judge::*;
 
@@ -8,13 +9,16 @@ pub(super) const CHECK: Definition = Definition {
     runs_in: &[Stage::Audit, Stage::Scan, Stage::Lint],
     severity: Some(Severity::Error),
     part: Part::Certificate,
-    test,
-    unchecked: |_| None,
-    repair: |_| None,
-    next_command: |route| route.edit_referrer(),
+    needs: &[],
+    test: Test::OfReference(ReferenceTest {
+        find,
+        doubt: None,
+        repair: |_| None,
+        next_command: |route| route.edit_referrer(),
+    }),
 };
 
-fn test(route: &Route) -> Option<Finding> {
+fn find(route: &Route) -> Option<Finding> {
     let certificates = match &route.reference.trust {
         Trust::Unchecked => return None,
         Trust::Empty => Err(Fault::Placeholder),
@@ -51,7 +55,11 @@ fn test(route: &Route) -> Option<Finding> {
         }
     };
     let finding = route.finding(Check::CaInvalid, format!("its caBundle {cause}"), advice);
-    Some(Finding { location: route.site(|sites| &sites.bundle), since, when_new: WhenNew::Normal, ..finding })
+    // Only a change can have taken a bundle away. Without one, the counted answers are an earlier installation's.
+    let live = &route.referrer.live;
+    let has_worked = live.was_changed && route.has_counted_answers() == Some(true);
+    let when_new = if has_worked { WhenNew::Outage } else { WhenNew::MayPass };
+    Some(Finding { location: route.site(|sites| &sites.bundle), since, when_new, installed: live.created, ..finding })
 }
 
 #[cfg(test)]
@@ -64,7 +72,7 @@ mod tests {
     fn cause(referrer: &Referrer, reference: &Reference) -> Option<String> {
         let mut finding = run(Check::CaInvalid, referrer, reference, &Evidence::default())?;
         finding.apply_grace(clock());
-        finding.is_reported().then_some(finding.cause)
+        (finding.severity() == Severity::Error).then_some(finding.cause)
     }
 
     fn literal(bundle: &str) -> Reference {

@@ -1,36 +1,82 @@
-//! `calls-failing`: the API server counts failed calls to the backend, and no other check explains them.
+//! `calls-failing`: the API server's own calls to the backend fail, and no other check explains that.
 
 use std::time::Duration;
 
+use super::definition::{ReferenceTest, Test};
 use super::{no_endpoints, unreachable};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    summary: "The API server's own metrics show that its calls to the backend fail",
+    summary: "The API server's own calls to the backend fail",
     runs_in: &[Stage::Audit, Stage::Scan],
     severity: Some(Severity::Error),
     part: Part::Connection,
-    test,
-    unchecked,
-    repair: |_| None,
-    next_command: no_endpoints::next_command,
+    needs: &[Need::RealCall, Need::Counters],
+    test: Test::OfReference(ReferenceTest { find, doubt: Some(doubt), repair: |_| None, next_command }),
 };
 
-fn test(route: &Route) -> Option<Finding> {
+/// A call that fails because the `caBundle` cannot be parsed is counted with status 500, and takes less than this.
+const WITHOUT_A_CONNECTION: Duration = Duration::from_millis(1);
+
+fn find(route: &Route) -> Option<Finding> {
+    route.failed_call().map(|call| failed_real_call(route, call)).or_else(|| counted(route))
+}
+
+fn failed_real_call(route: &Route, call: &FailedCall) -> Finding {
+    let (failure, pods_answer) = (call.failure(), route.answers_probes());
+    let advice = match failure {
+        _ if route.reference.url.is_some() => {
+            "Check that the server at that URL runs, and that the API server can reach it."
+        }
+        Failure::Timeout if pods_answer && route.scope().is_some() => {
+            "Its pods answer a probe in time, so its handler may be slower than timeoutSeconds: read their logs, and \
+             check their CPU limit. If the call never arrives there, check the route to the Service's cluster IP."
+        }
+        Failure::NotReady | Failure::DialTimeout if pods_answer => {
+            "Its pods answer a probe, which does not pass through the Service's cluster IP. Check that kube-proxy, or \
+             what replaces it, routes that address for the control plane."
+        }
+        Failure::NotReady | Failure::DialTimeout | Failure::Timeout => {
+            "Check that its pods listen on the Service's targetPort, and that no firewall or NetworkPolicy blocks it."
+        }
+        Failure::Path => "Check that the path in the reference is one that the backend serves.",
+        _ => "Read its pods' logs.",
+    };
+    let cause = format!("the API server's calls to {} are failing", route.backend_name());
+    let counts = route.evidence.failed_calls.get(&route.subject()).filter(|calls| calls.namesakes.is_empty());
+    let counts = counts.map(|calls| format!("; {}", figures(&calls.tally, calls.period))).unwrap_or_default();
+    let detail = Some(Detail::Explains(format!("{} failed: {}{counts}", call.request, call.error)));
+    let finding = Finding { detail, ..route.finding(Check::CallsFailing, cause, advice) };
+    match failure {
+        Failure::Timeout | Failure::DialTimeout => unreachable::hanging_for(route.timeout(), finding),
+        _ => finding,
+    }
+}
+
+fn next_command(route: &Route) -> Command {
+    if route.service.is_some() { no_endpoints::next_command(route) } else { route.edit_referrer() }
+}
+
+fn counted(route: &Route) -> Option<Finding> {
     let (FailedCalls { tally, period, .. }, rivals) = unexplained(route)?;
     let (what, since, afterwards) = match *period {
         Period::Recent { failing_since, .. } => ("are failing", failing_since, ""),
+        Period::SinceStart(_) if route.evidence.is_said_to_fail => {
+            let agrees = is_counted_as_failing(route) && tally.counts.failed >= Tally::REPEATED;
+            agrees.then_some(("have mostly failed", None, ""))?
+        }
         // Totals prove that the last call failed only if every call did.
         Period::SinceStart(_) if tally.counts.answered == 0 && tally.may_be_the_handler() => {
-            ("have all failed", None, " After a repair, the next successful call clears this.")
+            let afterwards = " After a repair, the next successful call clears this.";
+            (!may_be_from_before_its_bundle(route, tally)).then_some(("have all failed", None, afterwards))?
         }
         Period::SinceStart(_) => return None,
     };
     // The figures are not in the cause, because the audit sends a new Event when a cause changes.
-    let cause = format!("the API server's calls to Service {} {what}", route.name);
+    let cause = format!("the API server's calls to {} {what}", route.backend_name());
     let finding = route.finding(Check::CallsFailing, cause, [advice(tally), afterwards].concat());
     let detail = Some(Detail::Explains(figures(tally, *period)));
-    let mut finding = Finding { since, detail, ..finding };
+    let mut finding = Finding { since, detail, is_undated: matches!(period, Period::SinceStart(_)), ..finding };
     if tally.mostly_times_out() {
         // The audit does not know `timeoutSeconds`.
         let mean = Duration::from_secs(tally.time.as_secs() / tally.counts.calls.max(1)).max(SHORT_TIMEOUT);
@@ -52,25 +98,39 @@ fn test(route: &Route) -> Option<Finding> {
 /// The failed calls that may be this reference's and have no known cause, with the webhooks of the same name and
 /// another backend that may have had them instead.
 fn unexplained<'a>(route: &Route<'a>) -> Option<(&'a FailedCalls, Vec<&'a Namesake>)> {
-    let calls = route.evidence.failed_calls.get(&route.referrer.subject(route.reference))?;
+    let calls = route.evidence.failed_calls.get(&route.subject())?;
     let Counts { failed, failed_open, .. } = calls.tally.counts;
     let fits = |fails_open| if fails_open { failed_open > 0 } else { failed > failed_open };
     let rivals: Vec<_> = calls.namesakes.iter().filter(|other| fits(other.fails_open)).collect();
-    let is_broken = |Namesake { subject, .. }: &&Namesake| {
+    let explains = |Namesake { subject, .. }: &&Namesake| {
         let referrer = route.evidence.referrers.iter().find(|it| it.kind == subject.kind && it.name == subject.name);
         let found = referrer.and_then(|referrer| Some((referrer, referrer.reference(subject.webhook.as_deref())?)));
-        found.is_some_and(|(referrer, own)| has_other_cause(&Route::new(referrer, own, route.evidence, route.now)))
+        found.is_some_and(|(referrer, own)| is_broken(&Route::new(referrer, own, route.evidence, route.now)))
     };
-    let is_anothers = !rivals.is_empty() && (!fits(route.reference.fails_open) || rivals.iter().any(is_broken));
+    let is_anothers = !rivals.is_empty()
+        && (!fits(route.reference.fails_open) || route.answers_a_real_call() || rivals.iter().any(explains));
     // `fix --unblock` has dealt with those.
     let is_known = route.reference.unblocked.is_some() && matches!(calls.period, Period::SinceStart(_));
-    (!is_anothers && !is_known && !has_other_cause(route))
+    (!is_anothers && !is_known)
         .then(|| (calls, rivals.into_iter().filter(|other| other.backend != route.reference.backend).collect()))
 }
 
-fn has_other_cause(route: &Route) -> bool {
+/// A chart that starts with a placeholder in its `caBundle` has such failures, and is healthy once the CA is written.
+fn may_be_from_before_its_bundle(route: &Route, tally: &Tally) -> bool {
+    route.referrer.live.was_changed && tally.counts.answered == 0 && tally.usual_status() == Some(500)
+}
+
+/// Whether most calls have failed since the API server started, in a way that nothing newer rules out.
+pub fn is_counted_as_failing(route: &Route) -> bool {
+    let Some((FailedCalls { tally, .. }, _)) = unexplained(route) else { return false };
+    tally.counts.failed >= tally.counts.answered
+        && (tally.may_be_the_handler() || !route.answers_probes())
+        && !may_be_from_before_its_bundle(route, tally)
+}
+
+fn is_broken(route: &Route) -> bool {
     let mut others = Check::of(Stage::Scan).filter(|check| check.can_explain_failed_calls());
-    others.any(|check| check.test(route).is_some_and(|finding| finding.calls_fail))
+    route.failed_call().is_some() || others.any(|check| check.test(route).is_some_and(|finding| finding.calls_fail))
 }
 
 fn figures(tally: &Tally, period: Period) -> String {
@@ -97,13 +157,13 @@ fn advice(tally: &Tally) -> &'static str {
         None if tally.mostly_times_out() => {
             "Read its pods' logs, and check their CPU limit and that no firewall or NetworkPolicy drops the calls."
         }
-        None => "Run `undangle scan --probe`, and read its pods' logs. The API server's log has each call's error.",
+        None => "Read its pods' logs. The API server's log has each call's error.",
     }
 }
 
 /// A clause on counted failures that give no finding, because they may be old.
 pub fn undated(route: &Route) -> Option<String> {
-    let (calls, rivals) = unexplained(route).filter(|_| test(route).is_none())?;
+    let (calls, rivals) = unexplained(route).filter(|_| find(route).is_none())?;
     let shared = if rivals.is_empty() { "" } else { ", counted together with other webhooks of this name" };
     Some(format!(
         "the API server has counted failed calls ({}{shared}), and does not record whether they are recent",
@@ -111,18 +171,31 @@ pub fn undated(route: &Route) -> Option<String> {
     ))
 }
 
-fn unchecked(route: &Route) -> Option<Unchecked> {
-    let subject = route.referrer.subject(route.reference);
-    let reason = match &route.evidence.failed_calls_unread {
-        Some((first, reason)) if *first == subject => reason.clone(),
-        _ => {
-            let tally = &route.evidence.failed_calls.get(&subject)?.tally;
-            let is_frequent = tally.may_be_the_handler() && tally.fails_often();
-            let clause = undated(route).filter(|_| is_frequent || tally.counts.answered == 0)?;
-            format!("{clause}; to find out, repeat a request and pipe its error into `undangle why -`")
-        }
+fn doubt(route: &Route) -> Option<Unchecked> {
+    let (reason, gap) = match route.real_call() {
+        Some(RealCall::FailedOnMadeUpObject(FailedCall { request, error })) => (
+            format!("{request} failed ({error}), but a made-up object can also crash a healthy handler; read its logs"),
+            Gap::Ambiguous,
+        ),
+        Some(RealCall::Stalled(reason)) => (reason.clone(), Gap::NotYet),
+        _ => doubt_from_counts(route)?,
     };
-    Some(Unchecked { url: None, ..route.unchecked(Check::CallsFailing, reason, Gap::Minor) })
+    Some(route.unchecked(Check::CallsFailing, reason, gap))
+}
+
+fn doubt_from_counts(route: &Route) -> Option<(String, Gap)> {
+    let (FailedCalls { tally, .. }, _) = unexplained(route)?;
+    let Some(clause) = undated(route) else {
+        return Some(("calls to it, or to a webhook of the same name, are failing".into(), Gap::Ambiguous));
+    };
+    let reached_no_pod = may_be_from_before_its_bundle(route, tally)
+        && tally.time.as_secs_f64() < WITHOUT_A_CONNECTION.as_secs_f64() * tally.counts.calls as f64;
+    let gap = match tally.may_be_the_handler() && tally.fails_often() {
+        true if !reached_no_pod => Gap::Ambiguous,
+        _ if tally.counts.answered == 0 => Gap::Minor,
+        _ => return None,
+    };
+    Some((format!("{clause}; to find out, repeat a request and pipe its error into `undangle why -`"), gap))
 }
 
 #[cfg(test)]

@@ -2,28 +2,31 @@
 
 use jiff::Timestamp;
 
+use super::definition::{ReferenceTest, Test};
 use super::tls_mismatch;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
     summary: "The backend's certificate is about to expire",
-    runs_in: &[Stage::Audit, Stage::Probe],
+    runs_in: &[Stage::Audit, Stage::Scan],
     severity: Some(Severity::Warning),
     part: Part::Certificate,
-    test,
-    // `tls-mismatch` says so for both.
-    unchecked: |_| None,
-    repair: |_| None,
-    next_command: |route| tls_mismatch::restart(route, first_to_expire(route).map_or("", |(_, pod)| pod)),
+    needs: &[Need::Service, Need::Probes],
+    test: Test::OfReference(ReferenceTest {
+        find,
+        doubt: None,
+        repair: |_| None,
+        next_command: |route| tls_mismatch::restart(route, first_to_expire(route).map_or("", |(_, pod)| pod)),
+    }),
 };
 
-fn test(route: &Route) -> Option<Finding> {
+fn find(route: &Route) -> Option<Finding> {
     let (end, pod) = first_to_expire(route)?;
     let cause =
         format!("the certificate that Pod {} serves for Service {} expires at {end}", text::name(pod), route.name);
     let advice = "If it has been renewed, restart the pods so that they load the new one. If not, renew it.";
     let finding = route.finding(Check::CertExpiring, cause, advice);
-    Some(Finding { probed: true, ..finding.risk("from then on the API server cannot call its backend") })
+    Some(finding.risk("from then on the API server cannot call its backend"))
 }
 
 fn first_to_expire<'a>(route: &Route<'a>) -> Option<(Timestamp, &'a str)> {

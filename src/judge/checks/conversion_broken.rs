@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::definition::{ReferenceTest, Test};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -9,10 +10,13 @@ pub(super) const CHECK: Definition = Definition {
     runs_in: &[Stage::Admission],
     severity: None,
     part: Part::OtherWrite,
-    test,
-    unchecked: |_| None,
-    repair: |_| None,
-    next_command: |route| route.edit_referrer(),
+    needs: &[Need::Service],
+    test: Test::OfReference(ReferenceTest {
+        find,
+        doubt: None,
+        repair: |_| None,
+        next_command: |route| route.edit_referrer(),
+    }),
 };
 
 pub fn check(crd: &Referrer, evidence: &Evidence) -> Option<Finding> {
@@ -21,7 +25,7 @@ pub fn check(crd: &Referrer, evidence: &Evidence) -> Option<Finding> {
         .filter(|finding| !finding.silenced)
 }
 
-fn test(route: &Route) -> Option<Finding> {
+fn find(route: &Route) -> Option<Finding> {
     route.referrer.defines.as_ref().filter(|defined| defined.converts_new)?;
     // Pods that are down come back by themselves, and a CRD that is excused for the cause is excused for this.
     let broken =

@@ -1,5 +1,6 @@
 //! One file for each check, and the registry of them all.
 
+pub mod api_service_missing;
 pub mod blocks_system;
 pub mod breaks_reference;
 pub mod ca_expiring;
@@ -11,9 +12,11 @@ mod definition;
 pub mod headless_service;
 pub mod left_unblocked;
 pub mod mixed_backends;
+mod need;
 pub mod network_policy;
 pub mod no_endpoints;
 pub mod no_workload;
+pub mod parameter_missing;
 pub mod port_missing;
 mod route;
 pub mod self_deadlock;
@@ -26,6 +29,7 @@ pub mod unreachable;
 pub use blocks_system::SYSTEM_NAMESPACES;
 pub use definition::{Definition, Stage};
 use jiff::Timestamp;
+pub use need::Need;
 pub use route::Route;
 
 use super::{Check, Evidence, Finding, Part, Reference, Referrer};
@@ -53,6 +57,8 @@ impl Check {
             Self::LeftUnblocked => &left_unblocked::CHECK,
             Self::BreaksReference => &breaks_reference::CHECK,
             Self::CallsFailing => &calls_failing::CHECK,
+            Self::ParameterMissing => &parameter_missing::CHECK,
+            Self::ApiServiceMissing => &api_service_missing::CHECK,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! `network-policy`: NetworkPolicies select the backend's pods, and none opens the target port.
 
+use super::definition::{ReferenceTest, Test};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -7,16 +8,19 @@ pub(super) const CHECK: Definition = Definition {
     runs_in: &[Stage::Scan, Stage::Lint],
     severity: Some(Severity::Warning),
     part: Part::Connection,
-    test,
-    unchecked,
-    repair: |_| None,
-    next_command: |route| route.kubectl_in_namespace(&["describe", "networkpolicies"]),
+    needs: &[Need::Service, Need::Workloads, Need::NetworkPolicies],
+    test: Test::OfReference(ReferenceTest {
+        find,
+        doubt: None,
+        repair: |_| None,
+        next_command: |route| route.kubectl_in_namespace(&["describe", "networkpolicies"]),
+    }),
 };
 
 /// How many policies a message names.
 const LISTED: usize = 3;
 
-fn test(route: &Route) -> Option<Finding> {
+pub(super) fn find(route: &Route) -> Option<Finding> {
     let (policies, target) = (route.evidence.network_policies.get(&route.name.namespace)?, &route.port?.target);
     route.servers().into_iter().filter(|workload| !workload.is_scaled_to_zero()).find_map(|workload| {
         let (port, selecting) = (workload.port(target)?, policies.iter().filter(|policy| policy.selects(workload)));
@@ -36,12 +40,4 @@ fn test(route: &Route) -> Option<Finding> {
             format!("Allow ingress from the control plane to port {port} of the pods, not to the Service's port.");
         Some(route.finding(Check::NetworkPolicy, cause, advice).risk("the API server's calls may be dropped"))
     })
-}
-
-fn unchecked(route: &Route) -> Option<Unchecked> {
-    let Evidence { files, workloads, network_policies, .. } = route.evidence;
-    let namespace = &route.name.namespace;
-    let is_unread = files.is_none() && workloads.contains_key(namespace) && !network_policies.contains_key(namespace);
-    let reason = "the NetworkPolicies of its namespace could not be listed";
-    (is_unread && route.port.is_some()).then(|| route.unchecked(Check::NetworkPolicy, reason.into(), Gap::Minor))
 }

@@ -1,5 +1,8 @@
 //! `no-endpoints`: no ready endpoint serves the referenced port.
 
+use jiff::Timestamp;
+
+use super::definition::{ReferenceTest, Test};
 use super::route::how_to_silence;
 use super::self_deadlock;
 use crate::judge::*;
@@ -9,16 +12,14 @@ pub(super) const CHECK: Definition = Definition {
     runs_in: &[Stage::Admission, Stage::Audit, Stage::Scan, Stage::Lint],
     severity: Some(Severity::Error),
     part: Part::Service,
-    test,
-    unchecked: |_| None,
-    repair,
-    next_command,
+    needs: &[Need::Service, Need::Workloads],
+    test: Test::OfReference(ReferenceTest { find, doubt: None, repair, next_command }),
 };
 
 pub(super) const WAIT_FOR_HELM: &str =
     "Wait until Helm has finished. If Helm was interrupted, roll the release back or uninstall it.";
 
-fn test(route: &Route) -> Option<Finding> {
+fn find(route: &Route) -> Option<Finding> {
     let Port { endpoints: Endpoints::NoneReady { since, .. }, number, .. } = *route.port? else {
         return None;
     };
@@ -45,10 +46,11 @@ fn test(route: &Route) -> Option<Finding> {
         backing if backing.has_no_workload() => WhenNew::Outage,
         Backing::NearlySelected { .. } | Backing::InOtherNamespace(_) => WhenNew::Outage,
         Backing::Exists { trouble: Some(Trouble::ScaledToZero | Trouble::Suspended), .. } => WhenNew::Outage,
-        _ if is_locked_out(route) => WhenNew::Outage,
+        _ if is_locked_out(route) || has_answered_before(route, since) => WhenNew::Outage,
         _ => WhenNew::MayPass,
     };
-    let finding = Finding { since: Some(since), when_new, ..route.finding(Check::NoEndpoints, cause, advice) };
+    let (installed, finding) = (installed(route), route.finding(Check::NoEndpoints, cause, advice));
+    let finding = Finding { since: Some(since), when_new, installed, ..finding };
     Some(match route.backing {
         // With a ready pod, a fault in what the Service targets is the better explanation.
         ready @ Backing::Exists { trouble: None, .. } => {
@@ -56,6 +58,28 @@ fn test(route: &Route) -> Option<Finding> {
         }
         other => Finding { detail: describe(other).map(Detail::Explains), ..finding },
     })
+}
+
+/// When the backend began to start. New pods do not change that.
+fn installed(route: &Route) -> Option<Timestamp> {
+    let (of_backend, of_referrer) = (route.evidence.histories.get(route.name)?.installed, route.referrer.live.created);
+    // A reference that has had answers does not start anew when its backend is replaced.
+    if route.has_counted_answers() == Some(true) { of_referrer } else { of_backend.max(of_referrer) }
+}
+
+/// Whether it answered in this installation, before it lost its last endpoint at the time `lost`.
+fn has_answered_before(route: &Route, lost: Timestamp) -> bool {
+    let was_ready = route.evidence.histories.get(route.name).and_then(|history| history.was_ready);
+    let Live { created, not_served, .. } = &route.referrer.live;
+    let Some(created) = created.filter(|created| *created <= lost) else { return false };
+    match route.has_counted_answers() {
+        Some(has_answers) => has_answers && was_ready != Some(false),
+        None => {
+            // A new APIService gets its condition at once, so a later change of that was from Available.
+            let changed = not_served.as_ref().and_then(|not_served| not_served.since);
+            was_ready.unwrap_or(changed.is_some_and(|time| time.duration_since(created).as_secs() > 1))
+        }
+    }
 }
 
 /// A webhook that is down, this one or another, keeps its pods from being created or scheduled.

@@ -1,5 +1,6 @@
 //! `no-workload`: no workload in the files has pods that the Service selects.
 
+use super::definition::{ReferenceTest, Test};
 use super::route::how_to_silence;
 use crate::judge::*;
 
@@ -8,13 +9,16 @@ pub(super) const CHECK: Definition = Definition {
     runs_in: &[Stage::Lint],
     severity: Some(Severity::Warning),
     part: Part::Pods,
-    test,
-    unchecked: |_| None,
-    repair: |_| None,
-    next_command: |route| route.edit_service(),
+    needs: &[Need::Service, Need::Workloads],
+    test: Test::OfReference(ReferenceTest {
+        find,
+        doubt: None,
+        repair: |_| None,
+        next_command: |route| route.edit_service(),
+    }),
 };
 
-fn test(route: &Route) -> Option<Finding> {
+fn find(route: &Route) -> Option<Finding> {
     let (name, service) = (route.name, route.service?);
     if !route.workloads.as_ref()?.is_empty() || route.port?.endpoints != Endpoints::Unknown {
         return None;
@@ -41,16 +45,16 @@ mod tests {
 
     #[test]
     fn reports_when_the_selector_matches_nothing() {
-        let finding = on_route(&service(), &[], test).unwrap();
+        let finding = on_route(&service(), &[], find).unwrap();
         assert!(finding.cause.ends_with("that Service shop/hook selects (app=hook)"), "{finding}");
-        assert_eq!(on_route(&service(), &[workload("hook", 9443)], test), None);
+        assert_eq!(on_route(&service(), &[workload("hook", 9443)], find), None);
     }
 
     #[test]
     fn a_service_without_a_selector_needs_endpoints() {
         let mut service = Service { selector: labels(""), ..service() };
-        assert!(on_route(&service, &[], test).unwrap().cause.contains("has no selector"));
+        assert!(on_route(&service, &[], find).unwrap().cause.contains("has no selector"));
         service.ports = vec![Port { endpoints: Endpoints::Ready, ..port() }];
-        assert_eq!(on_route(&service, &[], test), None);
+        assert_eq!(on_route(&service, &[], find), None);
     }
 }

@@ -1,5 +1,6 @@
 //! `port-missing`: the Service does not expose the referenced port.
 
+use super::definition::{ReferenceTest, Test};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -7,16 +8,19 @@ pub(super) const CHECK: Definition = Definition {
     runs_in: &[Stage::Admission, Stage::Audit, Stage::Scan, Stage::Lint],
     severity: Some(Severity::Error),
     part: Part::Service,
-    test,
-    unchecked: |_| None,
-    repair: |route| route.removal().filter(|_| route.backing.has_no_workload()),
-    next_command: |route| route.edit_referrer(),
+    needs: &[Need::Service],
+    test: Test::OfReference(ReferenceTest {
+        find,
+        doubt: None,
+        repair: |route| route.removal().filter(|_| route.backing.has_no_workload()),
+        next_command: |route| route.edit_referrer(),
+    }),
 };
 
 /// How many of the Service's ports a message lists. The admission policy's CEL lists as many.
 const LISTED: usize = 8;
 
-fn test(route: &Route) -> Option<Finding> {
+fn find(route: &Route) -> Option<Finding> {
     let service = route.service.filter(|_| route.port.is_none())?;
     // The name of a headless Service resolves to its pods, so a `url` gives their port.
     if service.headless && route.reference.url.is_some() {

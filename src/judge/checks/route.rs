@@ -25,6 +25,8 @@ pub struct Route<'a> {
     pub deletion: Option<&'a Deletion>,
     /// What the change under review does to a backend.
     pub loss: Option<&'a Loss>,
+    /// Whether the backend works. It is known only once the checks of the backend have run.
+    pub works: Option<bool>,
 }
 
 impl<'a> Route<'a> {
@@ -35,7 +37,17 @@ impl<'a> Route<'a> {
         let workloads = service.zip(evidence.workloads.get(&name.namespace));
         let workloads = workloads.map(|(service, all)| all.selected_by(&service.selector));
         let backing = evidence.backings.get(name).unwrap_or(&Backing::Unknown);
-        Self { referrer, reference, evidence, now, name, service, port, workloads, backing, deletion: None, loss: None }
+        let (deletion, loss, works) = (None, None, None);
+        Self { referrer, reference, evidence, now, name, service, port, workloads, backing, deletion, loss, works }
+    }
+
+    pub fn subject(&self) -> Subject {
+        self.referrer.subject(self.reference)
+    }
+
+    /// "Service shop/hook", or the `url`.
+    pub(super) fn backend_name(&self) -> String {
+        self.reference.url.as_deref().map_or_else(|| format!("Service {}", self.name), text::name)
     }
 
     pub(super) fn scope(&self) -> Option<&'a Scope> {
@@ -50,7 +62,7 @@ impl<'a> Route<'a> {
     }
 
     pub(super) fn probe(&self) -> Option<&'a Probe> {
-        self.evidence.probes.get(&self.referrer.subject(self.reference))
+        self.evidence.probes.get(&self.subject())
     }
 
     /// The certificates that its pods showed to a probe, or to the audit.
@@ -63,8 +75,48 @@ impl<'a> Route<'a> {
         to_probe.chain(to_audit.into_iter().flat_map(|all| all.iter()))
     }
 
-    pub(super) fn reported(&self) -> Option<Reported> {
-        self.evidence.reported.get(&self.referrer.subject(self.reference)).copied()
+    pub fn real_call(&self) -> Option<&'a RealCall> {
+        self.evidence.real_calls.get(&self.subject())
+    }
+
+    pub fn answers_a_real_call(&self) -> bool {
+        self.real_call() == Some(&RealCall::Answered)
+    }
+
+    /// For a webhook behind an aggregated API, the API server's own probe of that API counts.
+    pub fn answers_probes(&self) -> bool {
+        let is_available = || self.aggregated_api() == Some(&None);
+        self.probe().is_some_and(|probe| probe.all_answered() || is_available())
+    }
+
+    /// The state of the APIService that serves a webhook which points back at the API server.
+    pub(super) fn aggregated_api(&self) -> Option<&'a Option<NotServed>> {
+        self.evidence.aggregated_apis.as_ref()?.get(&self.reference.aggregated_api()?)
+    }
+
+    /// The error that the user or an object's status reports, unless a real call has given a newer result.
+    pub(super) fn reported(&self) -> Option<Failure> {
+        let is_outdated = matches!(self.real_call(), Some(RealCall::Answered | RealCall::Failed(_)));
+        self.evidence.reported.get(&self.subject()).copied().filter(|_| !is_outdated)
+    }
+
+    pub(super) fn failed_call(&self) -> Option<&'a FailedCall> {
+        match self.real_call()? {
+            RealCall::Failed(call) => Some(call),
+            // Someone's own object failed in the same way, so the made-up one is not the reason.
+            RealCall::FailedOnMadeUpObject(call) if self.reported() == Some(call.failure()) => Some(call),
+            _ => None,
+        }
+    }
+
+    /// How the API server's own calls fail, as far as an error tells.
+    pub(super) fn failure(&self) -> Option<Failure> {
+        self.failed_call().map(FailedCall::failure).or(self.reported())
+    }
+
+    /// The API server counts by name, so the counts may be those of an earlier installation. `None` if it has none.
+    pub(super) fn has_counted_answers(&self) -> Option<bool> {
+        self.evidence.has_answered.get(&self.subject()).copied()
     }
 
     /// How long the API server waits for an answer.
@@ -124,6 +176,7 @@ impl<'a> Route<'a> {
 
     pub(super) fn finding(&self, check: Check, cause: impl Into<String>, advice: impl Into<String>) -> Finding {
         let (Self { referrer, reference, .. }, definition) = (self, check.definition());
+        let test = check.of_reference().expect("only the checks of a reference have a route");
         let unused = referrer.defines.as_ref().is_some_and(|defined| !defined.converts);
         let effect = match referrer.kind {
             Kind::Crd if unused => {
@@ -139,15 +192,17 @@ impl<'a> Route<'a> {
             part: definition.part,
             subject: referrer.subject(reference),
             backend: reference.backend.clone(),
+            non_service: reference.url.clone().filter(|_| !reference.names_a_service()).map(NonService::Url),
             location: self.site(|sites| &sites.service),
             calls_fail: definition.severity != Some(Severity::Warning),
             fails_open: reference.fails_open,
             hangs_for: None,
             unused,
-            probed: false,
+            is_undated: false,
             silenced: referrer.ignore.covers(check),
             since: None,
             when_new: WhenNew::MayPass,
+            installed: None,
             written: referrer.written,
             namespace_created: self
                 .evidence
@@ -159,21 +214,22 @@ impl<'a> Route<'a> {
             effect: effect.into(),
             hint: None,
             advice: advice.into(),
-            repair: (definition.repair)(self),
-            next_command: (definition.next_command)(self),
+            repair: (test.repair)(self),
+            next_command: (test.next_command)(self),
         }
     }
 
-    pub(super) fn unchecked(&self, check: Check, reason: String, gap: Gap) -> Unchecked {
+    pub fn unchecked(&self, check: Check, reason: String, gap: Gap) -> Unchecked {
         let (subject, backend) = (self.referrer.subject(self.reference), self.reference.backend.clone());
         Unchecked {
             check,
             subject,
             backend,
-            url: self.reference.url.clone(),
+            non_service: self.reference.url.clone().map(NonService::Url),
             silenced: self.referrer.ignore.covers(check),
             reason,
             gap,
+            is_counted_as_failing: false,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
+use super::definition::{ReferenceTest, Test};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -9,10 +10,13 @@ pub(super) const CHECK: Definition = Definition {
     runs_in: &[Stage::Scan, Stage::Lint],
     severity: Some(Severity::Warning),
     part: Part::Scope,
-    test,
-    unchecked: |_| None,
-    repair: |_| None,
-    next_command: |route| route.edit_referrer(),
+    needs: &[Need::Service, Need::Workloads, Need::NamespaceLabels],
+    test: Test::OfReference(ReferenceTest {
+        find,
+        doubt: None,
+        repair: |_| None,
+        next_command: |route| route.edit_referrer(),
+    }),
 };
 
 /// What a pod needs before it can run, and how a message names it.
@@ -20,7 +24,7 @@ const STEPS: [(&str, &str); 2] = [("pods", "creation"), ("pods/binding", "schedu
 /// Each webhook is compared with at most this many others, which keeps the time in proportion to the input.
 const COMPARED: usize = 2000;
 
-fn test(route: &Route) -> Option<Finding> {
+fn find(route: &Route) -> Option<Finding> {
     let (scope, namespace) =
         (route.scope().filter(|_| !route.reference.fails_open)?, text::name(&route.name.namespace));
     let (cause, advice) = match blocked_step(scope, route) {

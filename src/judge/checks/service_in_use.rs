@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::definition::{ReferenceTest, Test};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -9,10 +10,13 @@ pub(super) const CHECK: Definition = Definition {
     runs_in: &[Stage::Admission],
     severity: None,
     part: Part::OtherWrite,
-    test,
-    unchecked: |_| None,
-    repair: |_| None,
-    next_command: |_| Program::Undangle.with(&["scan"]),
+    needs: &[],
+    test: Test::OfReference(ReferenceTest {
+        find,
+        doubt: None,
+        repair: |_| None,
+        next_command: |_| Program::Undangle.with(&["scan"]),
+    }),
 };
 
 #[derive(Clone, Debug)]
@@ -49,7 +53,7 @@ pub fn check(referrer: &Referrer, deletion: &Deletion) -> Vec<Finding> {
     found.filter(|finding| !finding.silenced).collect()
 }
 
-fn test(route: &Route) -> Option<Finding> {
+fn find(route: &Route) -> Option<Finding> {
     let deleted = match route.deletion.filter(|deletion| deletion.takes(route.name) && !route.referrer.deleting)? {
         Deletion::Service(_) => "Service",
         Deletion::Namespace(_) => "the namespace of Service",

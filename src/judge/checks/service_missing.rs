@@ -1,5 +1,6 @@
 //! `service-missing`: the referenced Service does not exist.
 
+use super::definition::{ReferenceTest, Test};
 use super::no_endpoints;
 use super::route::how_to_silence;
 use crate::judge::tls::chain::{self, Fault};
@@ -10,13 +11,11 @@ pub(super) const CHECK: Definition = Definition {
     runs_in: &[Stage::Admission, Stage::Audit, Stage::Scan, Stage::Lint],
     severity: Some(Severity::Error),
     part: Part::Service,
-    test,
-    unchecked,
-    repair,
-    next_command,
+    needs: &[Need::Service],
+    test: Test::OfReference(ReferenceTest { find, doubt: Some(doubt), repair, next_command }),
 };
 
-fn test(route: &Route) -> Option<Finding> {
+fn find(route: &Route) -> Option<Finding> {
     (*route.evidence.service(route.name) == Known::Missing).then(|| {
         if route.name.name.is_empty() {
             let advice = "Set `name` in the `service`. If this file is a patch, check the kustomization with --build.";
@@ -39,13 +38,11 @@ fn test(route: &Route) -> Option<Finding> {
     })
 }
 
-fn unchecked(route: &Route) -> Option<Unchecked> {
-    let url = route.reference.url.as_ref().filter(|_| !route.reference.names_a_service())?;
-    Some(route.unchecked(
-        Check::ServiceMissing,
-        format!("it calls {}, and undangle can check only Services", text::name(url)),
-        Gap::CannotCall,
-    ))
+/// In a cluster, a call can tell.
+fn doubt(route: &Route) -> Option<Unchecked> {
+    let url = route.reference.url.as_ref().filter(|_| route.evidence.files.is_some())?;
+    let reason = format!("it calls {}, and undangle can check only Services", text::name(url));
+    (!route.reference.names_a_service()).then(|| route.unchecked(Check::ServiceMissing, reason, Gap::CannotCall))
 }
 
 fn advice_for_files(name: &ServiceName, files: &Files) -> String {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::definition::{ReferenceTest, Test};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -9,13 +10,16 @@ pub(super) const CHECK: Definition = Definition {
     runs_in: &[Stage::Scan, Stage::Lint],
     severity: Some(Severity::Error),
     part: Part::Pods,
-    test,
-    unchecked: |_| None,
-    repair: |_| None,
-    next_command: |route| route.edit_service(),
+    needs: &[Need::Service, Need::Workloads],
+    test: Test::OfReference(ReferenceTest {
+        find,
+        doubt: None,
+        repair: |_| None,
+        next_command: |route| route.edit_service(),
+    }),
 };
 
-fn test(route: &Route) -> Option<Finding> {
+fn find(route: &Route) -> Option<Finding> {
     let (port, workloads) = (route.port?, route.workloads.as_ref()?);
     // A container can listen on a number that it does not declare. Only a name must be looked up.
     let TargetPort::Name(name) = &port.target else {
@@ -47,7 +51,7 @@ mod tests {
     use crate::judge::sample::*;
 
     fn targeting(target: TargetPort) -> Option<Finding> {
-        on_route(&Service { ports: vec![Port { target, ..port() }], ..service() }, &[workload("hook", 9443)], test)
+        on_route(&Service { ports: vec![Port { target, ..port() }], ..service() }, &[workload("hook", 9443)], find)
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! `tls-mismatch`: the API server would refuse the certificate that the backend serves.
 
+use super::definition::{ReferenceTest, Test};
 use super::no_endpoints;
 use crate::judge::tls::chain::{self, Fault};
 use crate::judge::*;
@@ -9,35 +10,30 @@ const NAMES_SHOWN: usize = 4;
 
 pub(super) const CHECK: Definition = Definition {
     summary: "The API server cannot trust the backend's certificate",
-    runs_in: &[Stage::Audit, Stage::Probe],
+    runs_in: &[Stage::Audit, Stage::Scan],
     severity: Some(Severity::Error),
     part: Part::Certificate,
-    test,
-    unchecked,
-    repair: |_| None,
-    next_command,
+    needs: &[Need::Service, Need::Probes],
+    test: Test::OfReference(ReferenceTest { find, doubt: Some(doubt), repair: |_| None, next_command }),
 };
 
-fn test(route: &Route) -> Option<Finding> {
-    let refused = route.probe().and_then(|probe| probe.replies.iter().find_map(|(_, reply)| refusal(reply)));
-    let (service, has_certificates) = (route.name, route.presented().next().is_some());
-    let (cause, advice) = match refused {
-        None if !has_certificates => return None,
-        // `ca-invalid` is the cause then.
-        _ if Check::CaInvalid.test(route).is_some_and(|bundle| bundle.since.is_none() || !has_certificates) => {
-            return None;
-        }
+fn find(route: &Route) -> Option<Finding> {
+    let (service, faulty) = (route.name, first_faulty(route).filter(|(one, faults)| !is_doubtful(one, faults)));
+    let of_probe = route.probe().and_then(|probe| probe.replies.iter().find_map(|(_, reply)| refusal(reply)));
+    // The certificate itself tells more than the API server's error does.
+    let of_call = route.failed_call().filter(|call| faulty.is_none() && call.error.contains("x509: "));
+    let (cause, advice) = match of_probe.or(of_call.map(|call| call.error.as_str())) {
         Some(error) => (
-            format!("the API server refuses the certificate of Service {service} ({error})"),
+            format!("the API server refuses the certificate of {} ({error})", route.backend_name()),
             "Renew the certificate, or put its CA in the caBundle.",
         ),
         None => {
-            let (presented, faults) = first_faulty(route).filter(|(one, faults)| !is_doubtful(one, faults))?;
+            let (presented, faults) = faulty?;
             let ((wrong, advice), pod) = (describe(service, &faults[0]), text::name(&presented.pod));
             (format!("the certificate that Pod {pod} serves for Service {service} {wrong}"), advice)
         }
     };
-    Some(Finding { probed: true, ..route.finding(Check::TlsMismatch, cause, advice) })
+    Some(route.finding(Check::TlsMismatch, cause, advice))
 }
 
 /// The API server checks an APIService's certificate itself.
@@ -101,9 +97,8 @@ pub(super) fn restart(route: &Route, pod: &str) -> Command {
     }
 }
 
-fn unchecked(route: &Route) -> Option<Unchecked> {
+fn doubt(route: &Route) -> Option<Unchecked> {
     let reason = match route.probe()?.certificates.iter().find_map(|shown| shown.as_ref().err()) {
-        _ if test(route).is_some() => return None,
         Some(NoCertificate::NoReadyPod) => "it has no ready pod".into(),
         Some(NoCertificate::NoConnection { forwarded, direct }) => {
             format!("neither a port-forward ({forwarded}) nor a direct connection ({direct}) works")
@@ -114,9 +109,7 @@ fn unchecked(route: &Route) -> Option<Unchecked> {
             text::name(&first_faulty(route).filter(|(one, faults)| is_doubtful(one, faults))?.0.pod)
         ),
     };
-    // With a certificate that it refuses, the API server gives up at once, which is no harm if the webhook fails open.
-    let gap = if route.reference.fails_open { Gap::Minor } else { Gap::Partly };
-    Some(route.unchecked(Check::TlsMismatch, reason, gap))
+    Some(route.unchecked(Check::TlsMismatch, format!("its certificate could not be checked: {reason}"), Gap::Partly))
 }
 
 #[cfg(test)]

@@ -2,18 +2,22 @@
 
 use std::time::Duration;
 
-use super::{no_endpoints, resolve, tls_mismatch};
+use super::definition::{ReferenceTest, Test};
+use super::{network_policy, no_endpoints, tls_mismatch};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
     summary: "The backend does not answer",
-    runs_in: &[Stage::Scan, Stage::Probe],
+    runs_in: &[Stage::Scan],
     severity: Some(Severity::Error),
     part: Part::Connection,
-    test,
-    unchecked,
-    repair: |_| None,
-    next_command: no_endpoints::next_command,
+    needs: &[Need::Service, Need::AggregatedApis, Need::Probes],
+    test: Test::OfReference(ReferenceTest {
+        find,
+        doubt: Some(doubt),
+        repair: |_| None,
+        next_command: no_endpoints::next_command,
+    }),
 };
 
 /// The container of each mesh, and the pod annotation that takes a port out of it.
@@ -25,12 +29,9 @@ const SIDECARS: [(&str, &str); 5] = [
     ("kuma-sidecar", "traffic.kuma.io/exclude-inbound-ports"),
 ];
 
-fn test(route: &Route) -> Option<Finding> {
-    let by_call = || {
-        let surest = [probed(route), reported(route)].into_iter().flatten().min_by_key(|finding| !finding.calls_fail);
-        Some(Finding { probed: true, ..surest? })
-    };
-    let finding = unavailable(route).or_else(by_call)?;
+fn find(route: &Route) -> Option<Finding> {
+    let by_call = || [probed(route), reported(route)].into_iter().flatten().min_by_key(|finding| !finding.calls_fail);
+    let finding = unavailable(route).or_else(|| behind_an_unavailable_api(route)).or_else(by_call)?;
     let detail = finding.detail.clone().or_else(|| no_endpoints::describe(route.backing).map(Detail::Observed));
     Some(Finding { detail, ..finding })
 }
@@ -46,7 +47,19 @@ fn unavailable(route: &Route) -> Option<Finding> {
         Failure::ExternalName => route.finding(Check::Unreachable, cause, "Point it at a Service that has endpoints."),
         failure => blocked(route, cause, "Read its pods' logs, and check", failure),
     };
-    Some(Finding { since: not_served.since, repair: no_endpoints::repair(route), ..finding })
+    // Any other condition was written before the endpoint became ready, and is about to change.
+    let was_called = reason(not_served).contains("failing or missing response");
+    let when_new = if was_called { WhenNew::Outage } else { WhenNew::MayPass };
+    Some(Finding { since: not_served.since, when_new, repair: no_endpoints::repair(route), ..finding })
+}
+
+fn behind_an_unavailable_api(route: &Route) -> Option<Finding> {
+    let not_served = route.aggregated_api()?.as_ref().filter(|_| !route.answers_a_real_call())?;
+    let api = ReferrerName { kind: Kind::ApiService, name: route.reference.aggregated_api()? };
+    let cause = format!("it calls the API server itself, for the API of {api}, which is not Available");
+    let finding = route.finding(Check::Unreachable, cause, "Repair that APIService.");
+    let next_command = Program::Undangle.with(&["why", &api.argument()]);
+    Some(Finding { since: not_served.since, installed: route.referrer.live.created, next_command, ..finding })
 }
 
 pub fn reason(not_served: &NotServed) -> &str {
@@ -54,9 +67,6 @@ pub fn reason(not_served: &NotServed) -> &str {
 }
 
 fn probed(route: &Route) -> Option<Finding> {
-    if Check::MixedBackends.test(route).is_some_and(|mixed| mixed.calls_fail && !mixed.fails_open) {
-        return None;
-    }
     let replies = &route.probe()?.replies;
     let is_failure = |reply: &Reply| reply.is_failure() && tls_mismatch::refusal(reply).is_none();
     let failed: Vec<_> = replies.iter().filter(|(_, reply)| is_failure(reply)).collect();
@@ -77,6 +87,7 @@ fn probed(route: &Route) -> Option<Finding> {
         Reply::Failed(error) => (error.clone(), Failure::of(error)),
         Reply::Timeout(limit) => (format!("no answer within {limit:?}"), Failure::Timeout),
         _ if route.referrer.kind == Kind::ApiService => return None,
+        _ if only_some.is_none() && route.answers_a_real_call() => return None,
         _ => return Some(not_found(route, &who, reply)),
     };
     let port = match (route.reference.backend.port, route.pod_port()) {
@@ -86,6 +97,11 @@ fn probed(route: &Route) -> Option<Finding> {
     };
     let cause = format!("{who} does not answer the API server on port {port} ({error})");
     let finding = blocked(route, cause, "Check that its pods serve HTTPS on the target port, and", failure);
+    if only_some.is_none() && route.answers_a_real_call() {
+        return Some(
+            finding.risk("calls may fail once the API server needs a new connection; a real call still works"),
+        );
+    }
     // While other pods answer, `--unblock` needs the object's name.
     let finding = Finding { repair: no_endpoints::repair(route).filter(|_| only_some.is_none()), ..finding };
     let finding =
@@ -107,7 +123,7 @@ fn not_found(route: &Route, who: &str, reply: &Reply) -> Finding {
         format!("{who} answers {status} for the path {}", text::name(route.reference.path.as_deref().unwrap_or("/")));
     let finding =
         |advice| Finding { next_command: route.edit_referrer(), ..route.finding(Check::Unreachable, &cause, advice) };
-    if *reply != Reply::NotFound || route.reported() == Some(Reported::Error(Failure::Path)) {
+    if *reply != Reply::NotFound || route.failure() == Some(Failure::Path) || route.evidence.is_said_to_fail {
         return finding("Correct the path, or remove the webhook if this version of the backend no longer has it.");
     }
     let finding = finding("Correct the path, unless the backend answers 404 there to every method but POST.");
@@ -115,13 +131,13 @@ fn not_found(route: &Route, who: &str, reply: &Reply) -> Finding {
     finding.risk(effect)
 }
 
-/// What only a real call shows.
+/// What only the error of a real call shows.
 fn reported(route: &Route) -> Option<Finding> {
     let (service, seconds) = (route.name, route.timeout().as_secs());
     let finding = |cause: String, advice| route.finding(Check::Unreachable, cause, advice);
     let slow = "Read its pods' logs, and check their CPU limit. If it needs that long, raise timeoutSeconds.";
-    match route.reported()? {
-        Reported::Error(Failure::Timeout) if route.probe()?.all_answered() => {
+    match route.failure()? {
+        Failure::Timeout if route.failed_call().is_none() && route.probe()?.all_answered() => {
             let limit = if route.scope().is_some() { "timeoutSeconds" } else { "the API server allows" };
             let (cause, hint) = match slow_answer(route) {
                 Some(time) => (format!("Service {service} {time}"), None),
@@ -136,34 +152,24 @@ fn reported(route: &Route) -> Option<Finding> {
             };
             Some(Finding { hint, ..hanging(route, finding(cause, slow)) })
         }
-        Reported::Error(Failure::HangUp) if sidecar(route).is_some() => Some(blocked(
+        Failure::HangUp if sidecar(route).is_some() => Some(blocked(
             route,
             format!("Service {service} closed the API server's connection without an answer"),
             "",
             Failure::HangUp,
         )),
-        Reported::Error(Failure::ExternalName) if route.service?.external => {
+        Failure::ExternalName if route.service?.external => {
             let cause = format!("this API server cannot call Service {service}, which is an ExternalName");
             Some(Finding { next_command: route.edit_referrer(), ..finding(cause, "Use a `url` in its place.") })
         }
-        Reported::Error(_) => None,
-        _ if resolve(route.referrer, route.reference, route.evidence).is_some() => None,
-        Reported::Counted(count) => {
-            let cause = format!(
-                "the API server has counted failed calls to it ({count} since it started), for a cause that no probe shows"
-            );
-            Some(hanging(route, finding(cause, slow)))
-        }
-        Reported::Claimed => {
-            Some(finding("undangle finds no fault, and the API server's metrics cannot be read".into(), slow))
-        }
+        _ => None,
     }
 }
 
 /// A call that did not get through, with what stands in its way if that is known.
 fn blocked(route: &Route, cause: String, lead: &str, failure: Failure) -> Finding {
     let port = route.pod_port().map_or("the target port".into(), |port| format!("port {port}"));
-    let (detail, advice, command) = match (sidecar(route), Check::NetworkPolicy.test(route)) {
+    let (detail, advice, command) = match (sidecar(route), network_policy::find(route)) {
         (Some((container, annotation)), _) if failure == Failure::HangUp => (
             Some(format!("its pods have the sidecar {container}, which can refuse callers from outside the mesh")),
             format!(
@@ -218,13 +224,14 @@ pub(super) fn hanging_for(time: Duration, finding: Finding) -> Finding {
     }
 }
 
-fn unchecked(route: &Route) -> Option<Unchecked> {
-    let probe = route
-        .probe()
-        .filter(|_| route.reference.names_a_service() && test(route).is_none_or(|finding| !finding.calls_fail))?;
+fn doubt(route: &Route) -> Option<Unchecked> {
+    let probe = route.probe().filter(|_| route.aggregated_api().is_none())?;
     let reason = |(_, reply): &(_, Reply)| match (reply, &route.reference.url) {
         (Reply::NotCallable, Some(url)) => {
             Some((format!("it calls {}, and the API server's proxy reaches only Services", text::name(url)), true))
+        }
+        (Reply::NotCallable, None) if route.reference.backend.is_api_server() => {
+            Some(("it calls the API server itself, which has no pod to probe".into(), true))
         }
         (Reply::NotCallable, None) => {
             Some(("it is an ExternalName, and the API server's proxy calls only pods".into(), true))
@@ -244,28 +251,35 @@ fn unchecked(route: &Route) -> Option<Unchecked> {
         return Some(route.unchecked(Check::Unreachable, reason, gap));
     }
     if let Some(time) = slow_answer(route) {
-        return Some(route.unchecked(Check::Unreachable, format!("it {time}"), Gap::NotYet));
+        return Some(route.unchecked(Check::Unreachable, format!("Service {} {time}", route.name), Gap::Slow));
     }
-    let reason = match (probe.not_called, route.reported()) {
-        _ if probe.replies.iter().any(|(_, reply)| *reply == Reply::NotFound) => {
+    let got = |wanted| probe.replies.iter().any(|(_, reply)| *reply == wanted);
+    let (reason, gap) = match (probe.not_called, route.reported()) {
+        (Some(NotCalled::Forbidden(ready)), _) => {
+            (format!("calling each of its {ready} pods needs `get` on pods/proxy"), Gap::Forbidden)
+        }
+        _ if got(Reply::NotFound) => (
             "telling a missing path from one that takes only POST needs `create` on services/proxy and pods/proxy"
-                .into()
-        }
-        _ if probe.replies.iter().any(|(_, reply)| *reply == Reply::ServerError) => {
-            "it answers a probe with status 500, as a failing backend does, and as some healthy ones do; read its logs"
-                .into()
-        }
-        (Some(NotCalled::Forbidden(ready)), _) => format!("calling each of its {ready} pods needs `get` on pods/proxy"),
-        (Some(NotCalled::OverLimit(ready)), _) => format!("only {} of its {ready} pods were called", Probe::MAX_PODS),
-        (None, Some(Reported::Error(Failure::DialTimeout))) => format!(
-            "its pods answer now, but a probe does not pass through its cluster IP; check kube-proxy, and firewalls on pod port {}",
-            route.pod_port()?
+                .into(),
+            Gap::Partly,
         ),
-        (None, Some(Reported::Error(Failure::HangUp | Failure::Path | Failure::Other))) => {
-            "it answers a probe, but the error came from a real request, which no probe can repeat; read its logs"
-                .into()
+        (Some(NotCalled::OverLimit(ready)), _) => {
+            (format!("only {} of its {ready} pods were called", Probe::MAX_PODS), Gap::Partly)
         }
+        _ if got(Reply::ServerError) => (
+            "it answers a probe with status 500, as a failing backend does, and as some healthy ones do".into(),
+            Gap::Ambiguous,
+        ),
+        (None, Some(Failure::DialTimeout)) => {
+            let port = route.pod_port()?;
+            let advice = format!("check kube-proxy, and firewalls on pod port {port}");
+            (format!("its pods answer now, but a probe does not pass through its cluster IP; {advice}"), Gap::Partly)
+        }
+        (None, Some(Failure::HangUp | Failure::Path | Failure::Other)) => (
+            "it answers a probe, but the error came from a real request, which no probe can repeat".into(),
+            Gap::Partly,
+        ),
         (None, _) => return None,
     };
-    Some(route.unchecked(Check::Unreachable, reason, Gap::Partly))
+    Some(route.unchecked(Check::Unreachable, reason, gap))
 }

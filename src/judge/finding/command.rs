@@ -24,7 +24,6 @@ pub enum Program {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FixFlag {
-    Probe,
     Retarget,
     IgnoreNearMisses,
     Unblock,

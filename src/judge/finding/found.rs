@@ -11,6 +11,7 @@ use super::command::Command;
 use super::grace::{Clock, Grace, WhenNew};
 use super::repair::{Edit, Repair};
 use crate::judge::model::{Backend, Check, Location, SHORT_TIMEOUT, Subject};
+use crate::judge::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
@@ -48,6 +49,7 @@ pub struct Finding {
     pub part: Part,
     pub subject: Subject,
     pub backend: Backend,
+    pub non_service: Option<NonService>,
     pub location: Option<Location>,
     /// Calls to the backend fail now. Otherwise it is a risk.
     pub calls_fail: bool,
@@ -56,13 +58,15 @@ pub struct Finding {
     pub hangs_for: Option<Duration>,
     /// Nothing calls the backend yet.
     pub unused: bool,
-    /// Only a probe shows it.
-    pub probed: bool,
+    /// It rests on counts of failed calls that may be of any age.
+    pub is_undated: bool,
     /// The annotation `undangle.dev/ignore` covers it.
     pub silenced: bool,
     /// Since when it holds, where the evidence tells.
     pub since: Option<Timestamp>,
     pub when_new: WhenNew,
+    /// When its backend began to start. Once the grace has passed since then, a new fault is an outage.
+    pub installed: Option<Timestamp>,
     /// The last write to the referring object.
     pub written: Option<Timestamp>,
     pub namespace_created: Option<Timestamp>,
@@ -82,6 +86,23 @@ pub struct Finding {
     pub next_command: Command,
 }
 
+/// What a finding's object points at in place of a Service. Its `backend` is then empty.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NonService {
+    Url(String),
+    /// Of a policy binding.
+    Parameter(String),
+}
+
+impl fmt::Display for NonService {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Url(url) => write!(f, "URL {}", text::name(url)),
+            Self::Parameter(parameter) => write!(f, "Parameter {}", text::name(parameter)),
+        }
+    }
+}
+
 /// A clause on what is behind the Service.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Detail {
@@ -90,36 +111,10 @@ pub enum Detail {
     Observed(String),
 }
 
-/// A check that could not be made.
-#[derive(Clone, Debug)]
-pub struct Unchecked {
-    pub check: Check,
-    pub subject: Subject,
-    pub backend: Backend,
-    pub url: Option<String>,
-    pub silenced: bool,
-    /// A printable clause.
-    pub reason: String,
-    pub gap: Gap,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Gap {
-    /// Another try may work.
-    NotYet,
-    /// No probe can reach the backend.
-    CannotCall,
-    /// The backend answers, and still some calls may fail.
-    Partly,
-    /// A probe shows whatever harm this could do.
-    Minor,
-}
-
 impl Finding {
     pub fn severity(&self) -> Severity {
-        let is_starting = self.grace == Some(Grace::Starting) && self.when_new != WhenNew::Outage;
         let is_brief = self.fails_open && self.hangs_for <= Some(SHORT_TIMEOUT);
-        if self.does_harm() && !is_brief && !is_starting { Severity::Error } else { Severity::Warning }
+        if self.does_harm() && !is_brief && !self.is_starting() { Severity::Error } else { Severity::Warning }
     }
 
     /// Whether requests fail or stall.
@@ -127,9 +122,9 @@ impl Finding {
         self.calls_fail && !self.unused && (!self.fails_open || self.hangs_for.is_some())
     }
 
-    /// Whether `scan`, `lint` and `fix` show it.
-    pub fn is_reported(&self) -> bool {
-        !(self.silenced || self.when_new == WhenNew::Normal && self.grace == Some(Grace::Starting))
+    /// Whether it may pass by itself, as the start of a backend does.
+    pub fn is_starting(&self) -> bool {
+        self.grace == Some(Grace::Starting) && self.when_new == WhenNew::MayPass
     }
 
     /// Turns it into a warning of what may happen, for a reference that can still work.
@@ -144,6 +139,9 @@ impl Finding {
             (self.written, Grace::JustWritten),
         ];
         self.grace = times.into_iter().find_map(|(time, grace)| clock.within_grace(time?).then_some(grace));
+        if self.installed.is_some_and(|time| !clock.within_grace(time)) {
+            self.when_new = WhenNew::Outage;
+        }
     }
 
     /// What `--unblock` does about it if the user names the object: whatever the cause, requests pass again.

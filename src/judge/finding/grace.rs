@@ -12,7 +12,7 @@ impl Clock {
     pub const DEFAULT_GRACE: SignedDuration = SignedDuration::from_mins(5);
 
     pub(in crate::judge) fn within_grace(self, since: Timestamp) -> bool {
-        self.now.duration_since(since) < self.grace
+        self.now.duration_since(since).max(SignedDuration::ZERO) < self.grace
     }
 }
 
@@ -30,10 +30,8 @@ pub enum Grace {
 /// What a finding means while it is new.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WhenNew {
-    /// Every install passes through this state, so it is not reported.
-    Normal,
     /// The backend may be starting, so it is a warning.
     MayPass,
-    /// Waiting will not end it, so it is an error at once.
+    /// It has worked before, or waiting will not end it, so it is an error at once.
     Outage,
 }

@@ -32,6 +32,10 @@ pub enum Check {
     LeftUnblocked,
     BreaksReference,
     CallsFailing,
+    ParameterMissing,
+    #[serde(rename = "apiservice-missing")]
+    #[strum(serialize = "apiservice-missing")]
+    ApiServiceMissing,
 }
 
 impl Check {

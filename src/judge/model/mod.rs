@@ -31,7 +31,9 @@ pub use reference::{
     Backend, CustomResource, Ignore, Kind, Live, NotServed, Reference, Referrer, ServiceName, Subject, Trust,
     can_be_new, is_dns_label, is_object_name,
 };
-pub use scope::{Condition, Match, Operation, Request, Requirement, Rule, SHORT_TIMEOUT, Scope, Scopes, Selector};
+pub use scope::{
+    Condition, Match, NAME_LABEL, Operation, Request, Requirement, Rule, SHORT_TIMEOUT, Scope, Scopes, Selector,
+};
 pub use service::{Endpoints, Port, Service, Services, TargetPort, selector_text};
 pub use unblocked::{UNBLOCKED_ANNOTATION, Unblocked, UnblockedMark};
 pub use url::Url;

@@ -42,6 +42,7 @@ fn short(kind: Kind) -> &'static str {
         Kind::Mutating => "mwc",
         Kind::Crd => "crd",
         Kind::ApiService => "apiservice",
+        Kind::PolicyBinding => "validatingadmissionpolicybinding",
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::installed_by::InstalledBy;
+use super::reference::{Ignore, Kind, Subject};
 use super::scope::{Match, Request, Rule, Scope};
 
 #[derive(Clone, Debug)]
@@ -15,6 +17,8 @@ pub struct PolicyBinding {
     /// The `paramRef`'s `NAME` or `NAMESPACE/NAME`, or else its label selector.
     pub parameter: String,
     pub state: ParameterState,
+    pub ignore: Ignore,
+    pub installed_by: Option<InstalledBy>,
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +39,19 @@ pub enum ParameterState {
 }
 
 impl PolicyBinding {
+    pub fn subject(&self) -> Subject {
+        Subject { kind: Kind::PolicyBinding, name: self.name.clone(), webhook: None }
+    }
+
+    /// Whether a request in this namespace, or in any, is sure to find its parameter.
+    pub fn has_its_parameter(&self, namespace: Option<&str>) -> bool {
+        match &self.state {
+            ParameterState::Exists => true,
+            ParameterState::MissingIn(all) => namespace.map_or(all.is_empty(), |name| !all.contains(name)),
+            ParameterState::Missing | ParameterState::KindMissing | ParameterState::Unread(_) => false,
+        }
+    }
+
     pub fn matches(&self, request: &Request) -> Match {
         let matches = |PolicyScope { scope, excluded }: &PolicyScope| {
             let excluded = Scope { rules: excluded.clone(), equivalent: scope.equivalent, ..Scope::default() };

@@ -24,6 +24,9 @@ pub enum Kind {
     Crd,
     #[serde(rename = "APIService")]
     ApiService,
+    /// It holds no reference, so it is not in [`Self::ALL`]. It can only be the subject of a finding.
+    #[serde(rename = "ValidatingAdmissionPolicyBinding")]
+    PolicyBinding,
 }
 
 impl Kind {
@@ -39,12 +42,13 @@ impl Kind {
             Self::Mutating => "MutatingWebhookConfiguration",
             Self::Crd => "CustomResourceDefinition",
             Self::ApiService => "APIService",
+            Self::PolicyBinding => "ValidatingAdmissionPolicyBinding",
         }
     }
 
     pub fn group(self) -> &'static str {
         match self {
-            Self::Validating | Self::Mutating => "admissionregistration.k8s.io",
+            Self::Validating | Self::Mutating | Self::PolicyBinding => "admissionregistration.k8s.io",
             Self::Crd => "apiextensions.k8s.io",
             Self::ApiService => "apiregistration.k8s.io",
         }
@@ -56,6 +60,7 @@ impl Kind {
             Self::Mutating => "mutatingwebhookconfigurations",
             Self::Crd => "customresourcedefinitions",
             Self::ApiService => "apiservices",
+            Self::PolicyBinding => "validatingadmissionpolicybindings",
         }
     }
 
@@ -71,7 +76,7 @@ impl fmt::Display for Kind {
 }
 
 /// In a reference both parts may be any text, so `Display` makes them printable.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ServiceName {
     pub namespace: String,
     pub name: String,
@@ -119,7 +124,7 @@ impl fmt::Display for ServiceName {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Backend {
     pub service: ServiceName,
     pub port: u16,
@@ -188,6 +193,18 @@ impl Reference {
     pub fn names_a_service(&self) -> bool {
         self.url.is_none() || !self.backend.service.namespace.is_empty()
     }
+
+    /// The name of the APIService that serves a webhook which points back at the API server.
+    pub fn aggregated_api(&self) -> Option<String> {
+        let path = self.path.as_deref().filter(|_| self.backend.is_api_server())?;
+        let ["", "apis", group, version, ..] = path.split('/').collect::<Vec<_>>()[..] else { return None };
+        Some(format!("{version}.{group}"))
+    }
+
+    /// All of undangle's webhooks fail open. One that does not could block writes, and so is treated like any other.
+    pub fn is_undangles_own(&self) -> bool {
+        self.fails_open && self.webhook.as_ref().is_some_and(|name| name.ends_with(".undangle.dev"))
+    }
 }
 
 /// The checks that the annotation `undangle.dev/ignore` silences.
@@ -218,6 +235,7 @@ pub struct CustomResource {
     /// Whether it is called for objects that are created from now on. A retired version does not count for those.
     pub converts_new: bool,
     pub stored_version: Option<String>,
+    pub served_versions: Vec<String>,
 }
 
 /// An object that holds references.
@@ -243,6 +261,9 @@ pub struct Referrer {
 pub struct Live {
     pub installed_by: Option<InstalledBy>,
     pub not_served: Option<NotServed>,
+    pub created: Option<Timestamp>,
+    /// Its `spec` or its webhooks have changed since then.
+    pub was_changed: bool,
 }
 
 /// A CRD that is not Established, or an APIService that is not Available.

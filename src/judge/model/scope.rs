@@ -1,6 +1,7 @@
 //! Which requests the API server sends to an admission webhook.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use strum::IntoStaticStr;
@@ -10,7 +11,7 @@ use super::labels::Labels;
 use crate::judge::text;
 
 /// The label that the API server gives every namespace.
-const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// The least that `timeoutSeconds` can be.
 pub const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -59,7 +60,7 @@ pub struct Requirement {
     pub negated: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr)]
 #[strum(serialize_all = "UPPERCASE")]
 pub enum Operation {
     Create,
@@ -149,8 +150,12 @@ impl From<bool> for Match {
 }
 
 impl Scope {
+    pub fn has_a_rule_for(&self, request: &Request) -> bool {
+        !request.is_exempt() && self.rules.iter().any(|rule| rule.matches(request, self.equivalent))
+    }
+
     pub fn matches(&self, request: &Request) -> Match {
-        if request.is_exempt() || !self.rules.iter().any(|rule| rule.matches(request, self.equivalent)) {
+        if !self.has_a_rule_for(request) {
             return Match::No;
         }
         let namespace = request.namespace.into_iter().flat_map(|name| {
@@ -197,6 +202,18 @@ impl Requirement {
             Known::Present(value) => self.values.as_ref().is_none_or(|values| values.iter().any(|one| one == value)),
         };
         (found != self.negated).into()
+    }
+}
+
+/// As a label selector has it.
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.values, self.negated) {
+            (Some(values), false) => write!(f, "{} in ({})", self.key, values.join(",")),
+            (Some(values), true) => write!(f, "{} notin ({})", self.key, values.join(",")),
+            (None, false) => f.write_str(&self.key),
+            (None, true) => write!(f, "!{}", self.key),
+        }
     }
 }
 

@@ -60,6 +60,9 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// Fewer failures than this may be chance.
+    pub const REPEATED: u64 = 3;
+
     /// What was added since `earlier`, or all of it if the counters were reset.
     pub fn since(&self, earlier: &Self) -> Self {
         let Some(counts) = self.counts.since(earlier.counts) else { return self.clone() };
@@ -93,10 +96,40 @@ impl Tally {
         self.usual_status().is_none() && self.slow > self.counts.failed / 2
     }
 
+    /// With 500 or a closed connection, as a handler fails that crashes on an object.
+    fn may_be_crashes(&self) -> bool {
+        self.usual_status().map_or(!self.mostly_times_out(), |status| status == 500)
+    }
+
     /// The failures are of a kind that a backend which answers a probe can still have. The others, such as refused
     /// connections, are part of every install.
     pub fn may_be_the_handler(&self) -> bool {
         self.usual_status().is_some() || self.mostly_times_out()
+    }
+}
+
+/// What the calls between two readings show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trend {
+    Answering,
+    Failing,
+    /// Each failure may be a healthy handler's, on an object that undangle made up.
+    FailingOnMadeUpObjects,
+    Unknown,
+}
+
+impl Trend {
+    /// So many of the `recent` calls may have been for `made_up` objects.
+    pub fn of(recent: &Tally, made_up: u64) -> Self {
+        match recent.counts {
+            Counts { failed: 0, answered: 0, .. } => Self::Unknown,
+            Counts { failed: 0, .. } => Self::Answering,
+            Counts { failed, .. } if failed <= made_up && recent.may_be_crashes() => Self::FailingOnMadeUpObjects,
+            Counts { failed, answered, .. } if recent.is_failing() && (answered == 0 || failed >= Tally::REPEATED) => {
+                Self::Failing
+            }
+            _ => Self::Unknown,
+        }
     }
 }
 

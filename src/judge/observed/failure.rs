@@ -1,4 +1,4 @@
-//! What is known about the API server's own calls to a backend, as opposed to undangle's probes.
+//! Why the API server's own call to a backend failed.
 
 /// Why a call failed, read from the API server's error message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,7 +19,7 @@ pub enum Failure {
 impl Failure {
     /// The failure whose words come first in `error`.
     pub fn of(error: &str) -> Self {
-        const WORDS: [(&str, Failure); 20] = [
+        const WORDS: [(&str, Failure); 21] = [
             ("\" not found", Failure::NotReady),
             ("no service port", Failure::NotReady),
             ("no endpoints available", Failure::NotReady),
@@ -32,6 +32,7 @@ impl Failure {
             ("no route to host", Failure::DialTimeout),
             ("while waiting for connection", Failure::DialTimeout),
             ("deadline exceeded", Failure::Timeout),
+            ("no answer within", Failure::Timeout),
             ("Client.Timeout", Failure::Timeout),
             ("handshake timeout", Failure::Timeout),
             ("EOF", Failure::HangUp),
@@ -44,15 +45,4 @@ impl Failure {
         let found = WORDS.iter().filter_map(|(words, failure)| Some((error.find(words)?, *failure)));
         found.min().map_or(Self::Other, |(_, failure)| failure)
     }
-}
-
-/// A sign that real calls fail.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reported {
-    /// In a pasted error, or in an object's status.
-    Error(Failure),
-    /// By the API server's own metrics, since it started.
-    Counted(u64),
-    /// The user says so, and those metrics cannot be read.
-    Claimed,
 }

@@ -3,11 +3,15 @@
 mod backing;
 mod calls;
 mod failure;
+mod history;
 mod missing_read;
 mod probe;
+mod real_call;
 
 pub use backing::{Backing, PendingRelease, PodTrouble, Trouble, WorkloadName};
-pub use calls::{Callee, Counts, FailedCalls, Namesake, Namesakes, Period, Tally};
-pub use failure::{Failure, Reported};
+pub use calls::{Callee, Counts, FailedCalls, Namesake, Namesakes, Period, Tally, Trend};
+pub use failure::Failure;
+pub use history::History;
 pub use missing_read::{Listed, MissingRead, Permission, RbacRules};
-pub use probe::{NoCertificate, NotCalled, PodPort, Presented, Probe, Reply};
+pub use probe::{NoCertificate, NotCalled, NotProbed, PodPort, Presented, Probe, Reply};
+pub use real_call::{DryRun, FailedCall, RealCall};

@@ -15,6 +15,18 @@ pub struct Probe {
     pub certificates: Vec<Result<Presented, NoCertificate>>,
 }
 
+/// Why a backend that could take a call got no probe.
+#[derive(Clone, Debug)]
+pub enum NotProbed {
+    /// `--no-probe`.
+    NotWanted,
+    /// By the annotation `undangle.dev/ignore`.
+    Ignored,
+    Forbidden,
+    /// With the printable error of the API server itself.
+    Failed(String),
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PodPort {
     pub pod: String,

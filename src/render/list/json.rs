@@ -17,15 +17,22 @@ pub fn json(listings: &[(Option<String>, Listing)]) -> String {
         }))
     };
     let contexts =
-        || json!({"contexts": list(|it| vec![json!({"references": it.rows.len(), "problems": it.problems.len()})])});
+        || json!({"contexts": list(|it| vec![json!({"references": it.references(), "problems": it.problems.len()})])});
     pretty(&merged([
         json!({
             "items": list(|it| it.rows.iter().map(|row| item(row, it)).collect()),
             "problems": list(|it| it.problems.iter().map(|message| json!({"message": message})).collect()),
-            "notes": list(|it| it.counted_since.iter().filter_map(|it| Some(json!({"message": it.as_ref().err()?}))).collect()),
+            "notes": list(notes),
+            "references": listings.iter().map(|(_, listing)| listing.references()).sum::<usize>(),
         }),
         json!(listings.iter().any(|(context, _)| context.is_some()).then(contexts)),
     ]))
+}
+
+fn notes(listing: &Listing) -> Vec<Value> {
+    let uncounted = listing.counted_since.iter().filter_map(|since| since.clone().err());
+    let policies = listing.policy_findings.iter().map(ToString::to_string);
+    uncounted.chain(policies).map(|message| json!({"message": message})).collect()
 }
 
 fn item(row: &Row, listing: &Listing) -> Value {
@@ -60,6 +67,7 @@ fn item(row: &Row, listing: &Listing) -> Value {
         "singlePointOfFailure": row.single_point,
         "state": row.state(),
         "message": row.finding.as_ref().map(ToString::to_string),
+        "unverified": row.unverified.as_ref().map(|why| &why.reason),
         "disruptionBudgets": budgets,
         "caExpires": row.ca_expires,
         "calls": calls,

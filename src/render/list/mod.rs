@@ -10,6 +10,7 @@ use layout::{WIDTH, context_width, cut, spare_width, table};
 
 use super::impact::unread;
 use super::style::{self, STRONG, counted, paint};
+use super::unverified;
 use crate::cluster::CallStats;
 use crate::diagnose::{Listing, Row};
 use crate::judge::{InstalledBy, Intercepts, Kind, ReferrerName, text};
@@ -63,6 +64,7 @@ pub fn text(context: Option<&str>, listing: &Listing, wide: bool) -> String {
     if listing.hidden > 0 {
         lines.push(format!("--include-own adds {} of undangle itself.", counted(listing.hidden, "webhook")));
     }
+    lines.extend(listing.policy_findings.iter().map(|it| format!("{} {it}", paint(style::ERROR, "error:"))));
     lines.push(summary(listing));
     let mut cells = cells(&listing.rows, wide);
     let fits = |name: &&String| name.len() <= SHORT_CONTEXT && spare_width(&cells) >= context_width(name);
@@ -83,23 +85,26 @@ pub fn text(context: Option<&str>, listing: &Listing, wide: bool) -> String {
 
 /// The line after the tables of several contexts.
 pub fn closing(listings: &[(Option<String>, Listing)]) -> String {
-    let references = counted(listings.iter().map(|(_, listing)| listing.rows.len()).sum(), "reference");
+    let references = counted(listings.iter().map(|(_, listing)| listing.references()).sum(), "reference");
     let failed = listings.iter().filter(|(_, it)| !it.problems.is_empty()).filter_map(|(name, _)| name.as_deref());
     let failed = Vec::from_iter(failed.map(text::printable)).join(", ");
     let failed = if failed.is_empty() { failed } else { format!("; not fully read: {}", paint(style::ERROR, failed)) };
-    format!("Listed {references} in {}{failed}\n", counted(listings.len(), "context"))
+    let unverified = unverified::count(listings.iter().map(|(_, listing)| &listing.unverified));
+    let unverified = unverified.map(|count| format!("; {count}")).unwrap_or_default();
+    format!("Listed {references} in {}{unverified}{failed}\n", counted(listings.len(), "context"))
 }
 
-fn summary(Listing { rows, problems, .. }: &Listing) -> String {
+fn summary(listing @ Listing { rows, problems, .. }: &Listing) -> String {
     if rows.is_empty() && !problems.is_empty() {
         return paint(style::ERROR, "Could not be listed");
     }
-    let mut parts = vec![counted(rows.len(), "reference")];
+    let mut parts = vec![counted(listing.references(), "reference")];
     let single = rows.iter().filter(|row| row.single_point.is_some()).count();
     parts.extend((single > 0).then(|| format!("{single} with a single point of failure")));
     let found = rows.iter().filter(|row| row.finding.is_some()).count();
     let advice = || paint(style::WARNING, format!("{found} with a finding that `undangle scan` explains"));
     parts.extend((found > 0).then(advice));
+    parts.extend(unverified::count([&listing.unverified]));
     parts.join(", ")
 }
 
@@ -133,6 +138,7 @@ fn kind(kind: Kind) -> &'static str {
         Kind::Mutating => "mutating",
         Kind::Crd => "conversion",
         Kind::ApiService => "apiservice",
+        Kind::PolicyBinding => "policy",
     }
 }
 

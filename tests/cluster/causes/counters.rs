@@ -1,8 +1,9 @@
 //! What the API server counts for each kind of call, and what `scan` and `why` make of it.
 
+use std::path::PathBuf;
 use std::thread;
 
-use lab::{Behavior, Cluster, Kind, Target, objects, wait_for};
+use lab::{Behavior, Cluster, Kind, Run, Target, objects, wait_for};
 use serde_json::json;
 use undangle::cluster::{Api, CallStats};
 use undangle::judge::{self, Callee, Counts};
@@ -11,6 +12,7 @@ use super::expect::*;
 use super::fault::Fault;
 use super::hook::{Hook, Manifest};
 use crate::repair::support::*;
+use crate::roles::Role;
 
 pub const SCENARIOS: &[fn(&Cluster)] = &[
     a_denial_is_no_failed_call,
@@ -25,6 +27,11 @@ fn stats(cluster: &Cluster, kind: judge::Kind, name: &str) -> CallStats {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let read = async { Api::connect(Some(cluster.kubeconfig()), None).await.unwrap().call_counters().await.unwrap() };
     runtime.block_on(read).callees.remove(&Callee { kind, name: name.into() }).unwrap_or_default()
+}
+
+/// Only the counts can show it a fault that no probe shows.
+fn without_dry_runs(cluster: &Cluster, name: &str) -> PathBuf {
+    Role::documented("docs/scan.md").account(cluster, name)
 }
 
 fn a_denial_is_no_failed_call(cluster: &Cluster) {
@@ -86,9 +93,11 @@ fn a_handler_that_never_answered(cluster: &Cluster) {
                 "timing out"
             }
         };
-        names(hook.run("why").exits(1), &["calls-failing", words]);
+        let account = without_dry_runs(cluster, &hook.manifest.id);
+        let why = command(cluster, &format!("why {}", hook.name)).env("KUBECONFIG", account).run();
+        names(why.exits(1), &["calls-failing", "have all failed", words]);
         if status.is_none() {
-            finds(&hook.run("scan -o json").exits(1), "error calls-failing", &[words]);
+            finds(&hook.run("scan --no-probe -o json").exits(1), "error calls-failing", &[words]);
             hook.backend.start();
             hook.wait_called();
             finds_no(&hook.run("scan -o json --fail-on warning").success(), "calls-failing");
@@ -105,10 +114,14 @@ fn a_handler_that_worked_before(cluster: &Cluster) {
     hook.refused(Fault::ServerError.words());
 
     // With no call in between, two readings cannot tell this from a webhook that has recovered.
-    names(undangle(cluster, &why).success(), &["may still be failing", "status 500", "To be sure, repeat the write"]);
-    names(hook.run("scan --fail-on warning").success(), &["unchecked: calls-failing", "status 500"]);
+    let account = without_dry_runs(cluster, "relapsed");
+    let run = |line: &str| command(cluster, line).env("KUBECONFIG", &account).run();
+    for line in ["why vwc/relapsed", "scan vwc/relapsed"] {
+        names(run(line).exits(2), &["unverified", "status 500"]);
+    }
+    names(undangle(cluster, &why).exits(1), &["are failing", "a dry-run update of ConfigMap relapsed/"]);
 
-    let (why, scan) = while_writing(&hook, || (undangle(cluster, &why), hook.run("scan -o json")));
+    let (why, scan) = while_writing(&hook, || (run("why vwc/relapsed"), run("scan vwc/relapsed -o json")));
     names(why.exits(1), &["are failing", "status 500"]);
     finds(&scan.exits(1), "error calls-failing", &["are failing"]);
 
@@ -122,7 +135,11 @@ fn a_handler_that_has_become_slow(cluster: &Cluster) {
     let mut hook = Manifest::new("slowed").install(cluster);
     hook.wait_called();
     Fault::SlowHandler.provoke(&mut hook);
-    finds(&while_writing(&hook, || hook.run("scan -o json")).exits(1), "error calls-failing", &["timing out"]);
+    finds(
+        &while_writing(&hook, || hook.run("scan --no-probe -o json")).exits(1),
+        "error calls-failing",
+        &["timing out"],
+    );
     // Other scenarios scan the whole cluster, and need not wait for this one's timeout.
     hook.scale_to_zero();
 }
@@ -131,7 +148,8 @@ fn two_webhooks_of_one_name(cluster: &Cluster) {
     let [mut broken, sound] =
         ["twin-a", "twin-b"].map(|id| Manifest::new(id).with("name", json!("twin.lab.test")).install(cluster));
     Fault::ServerError.provoke(&mut broken);
-    finds(&sound.run("scan -o json").success(), "warning calls-failing", &["twin-a"]);
+    finds(&sound.run("scan --no-probe -o json").success(), "warning calls-failing", &["twin-a"]);
+    finds_no(&sound.run("scan -o json").success(), "calls-failing");
 
     broken.scale_to_zero();
     let both = undangle(cluster, "scan -o json vwc/twin-a vwc/twin-b").exits(1);

@@ -39,5 +39,6 @@ fn every_pod_of_an_aggregated_api_must_work() {
 #[test]
 fn faults_that_need_no_route_to_a_pod_get_theirs() {
     let cluster = Cluster::start_with(ClusterOptions { aggregator_routing: false, ..ClusterOptions::default() });
-    side_by_side(&cluster, &[words::SCENARIOS, &[routes::a_headless_service, urls::a_url_names_a_service]].concat());
+    let others = [routes::a_headless_service, routes::a_cluster_ip_that_is_not_routed, urls::a_url_names_a_service];
+    side_by_side(&cluster, &[words::SCENARIOS, &others].concat());
 }

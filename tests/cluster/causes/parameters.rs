@@ -85,6 +85,10 @@ fn a_kind_that_is_gone(cluster: &Cluster) {
     let tokens = ["budget-policy", "Allowance"];
     names(why_of(cluster, error).exits(1), &tokens);
     names(undangle(cluster, "why -n budget persistentvolumeclaim/data").exits(1), &tokens);
+    for line in ["scan --no-probe -o json", "fix --no-probe --dry-run -o json"] {
+        finds(&undangle(cluster, line).exits(1), "error parameter-missing", &["budget-binding", "Allowance"]);
+    }
+    names(undangle(cluster, "list --no-probe").success(), &["parameter-missing", "budget-binding"]);
 }
 
 fn a_real_denial(cluster: &Cluster) {

@@ -109,9 +109,18 @@ pub fn a_headless_service(cluster: &Cluster) {
     finds(&lint(cluster, "", &hook.manifest.objects()), "warning headless-service", &[]);
     let by_url = json!({"url": format!("https://{}:{POD_PORT}/", hook.manifest.target.dns_name())});
     finds_no(&lint(cluster, "", &hook.manifest.clone().with("clientConfig", by_url).objects()), "port-missing");
-    finds(&hook.run("scan -o json").success(), "warning headless-service", &[]);
+    finds(&hook.run("scan --no-probe -o json").success(), "warning headless-service", &[]);
+    finds(&hook.run("scan -o json").exits(1), "error headless-service", &[]);
     names(why_of(cluster, error).exits(1), &["headless-service"]);
-    names(hook.run("wait --timeout 0"), &["headless"]);
+    names(hook.run("wait --timeout 0").exits(1), &["headless"]);
+}
+
+/// Needs an API server without aggregator routing. Nothing forwards a cluster IP in the lab, and each pod answers.
+pub fn a_cluster_ip_that_is_not_routed(cluster: &Cluster) {
+    let hook = Manifest::new("unrouted").install(cluster);
+    hook.refused("connection refused");
+    finds(&hook.run("scan -o json").exits(1), "error calls-failing", &["cluster IP", "kube-proxy"]);
+    hook.run("wait --timeout 0").exits(1);
 }
 
 pub fn an_api_with_one_bad_pod(cluster: &Cluster) {

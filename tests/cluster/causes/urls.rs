@@ -9,8 +9,7 @@ use super::fault::Fault;
 use super::hook::*;
 use crate::repair::support::*;
 
-pub const SCENARIOS: &[fn(&Cluster)] =
-    &[two_services_behind_one_name, a_url_and_a_service_behind_one_name, a_url_counts_only_if_the_error_names_it];
+pub const SCENARIOS: &[fn(&Cluster)] = &[two_services_behind_one_name, a_url_and_a_service_behind_one_name, a_dead_url];
 
 /// A webhook whose URL is an address in the lab at which nothing listens.
 fn by_url(cluster: &Cluster, id: &str) -> Value {
@@ -38,17 +37,17 @@ fn a_url_and_a_service_behind_one_name(cluster: &Cluster) {
     let _healthy = Manifest::new("innocent").with("name", json!("namesake.lab.test")).install(cluster);
     create(cluster, &by_url(cluster, "namesake"));
     let error = refused_write(cluster, "namesake");
-    omits(names(why_of(cluster, error).exits(2), &["namesake"]), "innocent");
+    omits(names(why_of(cluster, error).exits(1), &["namesake"]), "innocent");
 }
 
-fn a_url_counts_only_if_the_error_names_it(cluster: &Cluster) {
+fn a_dead_url(cluster: &Cluster) {
     cluster.namespace("offsite");
     create(cluster, &config_map("offsite", "offsite", "settings"));
     create(cluster, &by_url(cluster, "offsite"));
     let error = refused_write(cluster, "offsite");
-    undangle(cluster, "why -n offsite configmap/settings").success();
-    names(why_of(cluster, error).exits(2), &["offsite.lab.test"]);
-    names(undangle(cluster, "scan vwc/offsite").success(), &["unchecked"]);
+    undangle(cluster, "why -n offsite configmap/settings").exits(1);
+    names(why_of(cluster, error).exits(1), &["offsite.lab.test"]);
+    names(undangle(cluster, "scan vwc/offsite").exits(1), &["URL https://", "connection refused"]);
 }
 
 pub fn a_url_names_a_service(cluster: &Cluster) {
@@ -63,9 +62,11 @@ pub fn a_url_names_a_service(cluster: &Cluster) {
     let error = wait_refused("conversion webhook for", || cluster.client().get(&in_v2));
 
     let files = [objects::service(&real), objects::deployment(&real), crd];
-    for report in [lint(cluster, "", &files), undangle(cluster, "scan crd/widgets.spelt.lab.test -o json")] {
+    let scan = |flags| undangle(cluster, &format!("scan crd/widgets.spelt.lab.test -o json {flags}"));
+    for report in [lint(cluster, "", &files), scan("--no-probe")] {
         finds(&report.success(), "warning service-missing", &["federation"]);
     }
+    finds(&scan("").exits(1), "error service-missing", &["federation"]);
     names(undangle(cluster, "why -n federation widgets.v2.spelt.lab.test/first"), &["translator"]);
     let why = names(why_of(cluster, error), &["widgets.spelt.lab.test", url]);
     assert_ne!(why.code, 0, "{why}");

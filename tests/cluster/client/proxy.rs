@@ -1,6 +1,6 @@
 //! Stands in front of the real API server, and refuses the requests that a test picks.
 
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -41,6 +41,8 @@ pub enum Action {
     Disconnect,
     /// Passes it on after this time.
     Delay(Duration),
+    /// Passes it on, and dates the answer so.
+    Date(jiff::Timestamp),
     /// Never answers.
     Hang,
 }
@@ -124,10 +126,16 @@ impl Shared {
             thread::sleep(delay);
         }
         let (status, header, text) = match action {
-            Action::Pass | Action::Delay(_) => {
+            Action::Pass | Action::Delay(_) | Action::Date(_) => {
                 let mut upstream = client.connect()?;
                 let head = head.join("\r\n") + "\r\nConnection: close\r\n\r\n";
                 upstream.write_all(&[head.as_bytes(), &body].concat())?;
+                let mut upstream = io::BufReader::new(upstream);
+                if let Action::Date(time) = action {
+                    let mut status = String::new();
+                    upstream.read_line(&mut status)?;
+                    write!(stream, "{status}Date: {}\r\n", time.strftime("%a, %d %b %Y %T GMT"))?;
+                }
                 return io::copy(&mut upstream, &mut stream).map(drop);
             }
             Action::Throttle(seconds) => {

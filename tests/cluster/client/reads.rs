@@ -24,10 +24,10 @@ fn a_command_retries_its_reads() {
         proxy.set_rule(move |r| if the_object(r) && refusals.next().is_some() { action() } else { Action::Pass });
     };
 
-    let undisturbed = run("scan").exits(1).stdout;
+    let undisturbed = run("scan --no-probe").exits(1).stdout;
     let mut seen = HashSet::new();
     proxy.set_rule(move |request| if seen.insert(request.path.clone()) { Action::Throttle(0) } else { Action::Pass });
-    assert_eq!(run("scan").exits(1).stdout, undisturbed);
+    assert_eq!(run("scan --no-probe").exits(1).stdout, undisturbed);
 
     for (times, action, code, attempts) in [
         (10, (|| Action::Throttle(0)) as fn() -> Action, 1, 11),

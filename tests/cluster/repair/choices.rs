@@ -62,6 +62,7 @@ fn only_the_dead_webhook_is_removed(cluster: &Cluster) {
     let dead = Target::new("mixed", "vanished");
     let (mut by_url, mut open) = (webhook("by-url", &dead), webhook("open", &dead));
     by_url["clientConfig"] = json!({"url": "https://localhost:1/"});
+    by_url["failurePolicy"] = json!("Ignore");
     open["failurePolicy"] = json!("Ignore");
     let mut mixed = Kind::Mutating.object("mixed", &dead);
     mixed["webhooks"] = json!([by_url, webhook("mixed", &dead), webhook("healthy", &healthy.target), open]);
@@ -125,7 +126,7 @@ fn a_near_miss_needs_retarget(cluster: &Cluster) {
 }
 
 fn a_near_miss_may_be_a_stranger(cluster: &Cluster) {
-    cluster.ready_service(&Target::new("serving", "network-gatekeeper"));
+    let _stranger = cluster.backend(&Target::new("serving", "network-gatekeeper"));
     let orphan = Kind::Validating.object("stranger", &Target::new("serving", "gatekeeper"));
     create(cluster, &orphan);
     let retargeted = undangle(cluster, "fix vwc/stranger --retarget --grace 0 --yes --backup stranger.json");
@@ -186,8 +187,9 @@ fn a_silent_backend_needs_a_probe(cluster: &Cluster) {
     let configuration = Kind::Validating.object("silent", &backend.target);
     create(cluster, &configuration);
     backend.stop();
-    leaves(cluster, "vwc/silent --grace 0", &configuration, 0, &["Nothing to repair"]);
-    fix_and_restore(cluster, "silent", "vwc/silent --probe --unblock", &[&configuration], |output| {
+    leaves(cluster, "vwc/silent --grace 0 --no-probe", &configuration, 0, &["No fault found", "1 unverified"]);
+    leaves(cluster, "vwc/silent --grace 0", &configuration, 1, &["does not answer", "--unblock would"]);
+    fix_and_restore(cluster, "silent", "vwc/silent --unblock", &[&configuration], |output| {
         says(output, &["does not answer", "Ignore"]);
     });
 }

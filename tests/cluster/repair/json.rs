@@ -21,13 +21,14 @@ fn why_and_fix_give_one_diagnosis_as_json() {
     assert_eq!(early["findings"][0].as_object_mut().unwrap().remove("decision").unwrap(), "within-grace");
     assert_eq!(early["findings"], why["findings"]);
 
-    says(undangle(cluster, "fix --grace 0 -o json").exits(2), &["add --dry-run or --yes"]);
+    let refused = undangle(cluster, "fix --grace 0 -o json").exits(2).json();
+    assert!(refused["error"]["message"].to_string().contains("add --dry-run or --yes"), "{refused}");
     let done = undangle(cluster, "fix --grace 0 --yes -o json").success().json();
     assert_eq!(
         (&done["findings"][0]["decision"], &done["results"][0]["result"]),
         (&json!("repair"), &json!("deleted"))
     );
-    assert_eq!(undangle(cluster, "why vwc/gone -o json").success().json()["result"], "clear");
+    assert_eq!(undangle(cluster, "why vwc/gone -o json").exits(2).json()["result"], "incomplete");
     undangle(cluster, &format!("restore {}", done["backup"].as_str().unwrap())).success();
     undangle(cluster, "why vwc/gone").exits(1);
 

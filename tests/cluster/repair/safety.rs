@@ -80,7 +80,8 @@ fn a_service_that_returns_stops_the_repair(cluster: &Cluster) {
             once.call_once(|| _ = cluster.ready_service(&target));
         }
     });
-    says(output.success(), &["remove the webhook", "needs no repair any more"]);
+    // Its pod is ready, and does not answer yet.
+    says(output.exits(1), &["remove the webhook", "has changed since the plan was made"]);
     assert_eq!(stored(cluster, &object), Some(object));
 }
 

@@ -6,7 +6,11 @@ use std::process::Stdio;
 use lab::{Authority, Cluster, Kind, Patch, Program, Run, Target, days_from_now, objects, wait_for};
 use serde_json::{Value, json};
 
-use super::{BIN, assert_contains, create, delete, findings, only, scan, text, verdicts};
+use super::{BIN, assert_contains, create, delete, only, scan, text, verdicts};
+
+fn findings(cluster: &Cluster, args: &[&str]) -> Vec<Value> {
+    super::findings(cluster, &[args, &["--no-probe"]].concat())
+}
 
 #[test]
 fn finds_each_fault_and_spares_its_innocent_neighbour() {
@@ -39,7 +43,7 @@ fn follow(cluster: &Cluster, finding: &Value) -> String {
     let words = shlex::split(text(&finding["fix"])).expect("a command");
     let output = match words[0].as_str() {
         "kubectl" => cluster.kubectl_command().args(&words[1..]).run(),
-        _ => cluster.command(BIN).args(&words[1..]).arg("--yes").current_dir(cluster.folder()).run(),
+        _ => cluster.command(BIN).args(&words[1..]).args(["--yes", "--no-probe"]).current_dir(cluster.folder()).run(),
     };
     output.success().stdout
 }
@@ -83,7 +87,7 @@ fn each_kind(cluster: &Cluster) {
     url["webhooks"][0]["clientConfig"] = json!({"url": "https://127.0.0.1:1/"});
     let own = Kind::Mutating.object("own", &Target::new("default", "kubernetes"));
     for innocent in [ignored, url, own] {
-        assert_eq!(findings(cluster, &[&create(cluster, &innocent), "--probe"]), [Value::Null; 0]);
+        assert_eq!(findings(cluster, &[&create(cluster, &innocent)]), [Value::Null; 0]);
     }
 }
 

@@ -49,7 +49,7 @@ fn needs_only_the_documented_permissions_and_names_each_that_is_missing() {
         assert_contains(text(&report["problems"][0]["message"]), &format!(r#"resource "{resource}""#));
         if resource == "services/proxy" {
             assert_contains(&run(&cluster, &limited, &["wait", "vwc/shop"]).exits(2).stderr, resource);
-            run(&cluster, &limited, &["scan"]).success();
+            assert_contains(&run(&cluster, &limited, &["scan"]).success().stdout, "2 unverified");
         }
         if resource == "pods" {
             a_forbidden_pod_is_not_gone(&cluster, &limited, &backend.target);
@@ -81,9 +81,14 @@ fn reads_only_what_is_referenced(cluster: &Cluster) {
     for (verb, url) in requests {
         let paged_list = verb == "list" && url.contains("limit=") && !url.contains("/services");
         let global = url.contains("k8s.io/v1/") && !url.contains("discovery");
-        let related =
-            global || url == "/metrics" || url.contains("/namespaces/shop") || url.contains("/namespaces/kube-");
-        assert!((verb == "get" || paged_list) && related, "{verb} {url}");
+        let related = global
+            || ["/metrics", "/api", "/apis"].contains(&url)
+            || url.contains("/configmaps?")
+            || url.contains("/widgets?")
+            || url.contains("/namespaces/shop")
+            || url.contains("/namespaces/kube-");
+        let is_dry_run = url.contains("dryRun=All");
+        assert!(is_dry_run || ((verb == "get" || paged_list) && related), "{verb} {url}");
     }
 }
 

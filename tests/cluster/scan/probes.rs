@@ -16,10 +16,9 @@ fn probes_agree_with_the_api_server() {
     let crd = create(&cluster, &Kind::Crd.object("shop", &backend.target));
     wait_for("the proxy to find the pod", || report(&cluster, &[&hook, &crd])["unchecked"].is_null());
     assert_eq!(findings(&cluster, &["--probe"]), [Value::Null; 0]);
-    assert_eq!(backend.reviews(), 0);
 
     backend.stop();
-    assert_eq!(findings(&cluster, &[]), [Value::Null; 0]);
+    assert_eq!(findings(&cluster, &["--no-probe"]), [Value::Null; 0]);
     for name in [&hook, &crd] {
         only(findings(&cluster, &[name, "--probe"]), "error unreachable", "connection refused");
     }
@@ -32,8 +31,11 @@ fn probes_agree_with_the_api_server() {
     beyond_the_proxy(&cluster, &backend.target);
 }
 
+/// With no real call, so that the probes decide.
+const ONLY_PROBES: &str = "--skip=calls-failing";
+
 fn report(cluster: &Cluster, names: &[&str]) -> Value {
-    scan(cluster, &[&["--probe", "--grace=0", "-o=json"], names].concat()).success().json()
+    scan(cluster, &[&["--probe", ONLY_PROBES, "--grace=0", "-o=json"], names].concat()).json()
 }
 
 fn paths(cluster: &Cluster, target: &Target) {
@@ -74,11 +76,11 @@ fn strangers(cluster: &Cluster, backend: &mut Backend, hook: &str) {
     backend.start_with(&Authority::default().issue("printer.example"));
     let direct = report(cluster, &[hook]);
     assert_eq!((&direct["findings"], &direct["unchecked"][0]["check"]), (&json!([]), &json!("tls-mismatch")));
-    let view = scan(cluster, &[hook, "--probe"]).success().stdout;
+    let view = scan(cluster, &[hook, ONLY_PROBES]).exits(2).stdout;
     assert_contains(&view, "unchecked: tls-mismatch of Service shop/hook");
 
     let _forwards = PortForwards::start(cluster);
-    only(findings(cluster, &[hook, "--probe"]), "error tls-mismatch", "is for printer.example");
+    only(findings(cluster, &[hook, ONLY_PROBES]), "error tls-mismatch", "is for printer.example");
     backend.start();
     let forwarded = report(cluster, &[hook]);
     assert_eq!((&forwarded["findings"], &forwarded["unchecked"]), (&json!([]), &Value::Null));
@@ -87,16 +89,16 @@ fn strangers(cluster: &Cluster, backend: &mut Backend, hook: &str) {
 fn api_services(cluster: &Cluster, backend: &mut Backend) {
     let object = Kind::ApiService.object("shop", &backend.target);
     let (name, path) = (create(cluster, &object), objects::path(&object));
-    wait_for("a clean probe", || findings(cluster, &[&name, "--probe"]).is_empty());
+    wait_for("a clean probe", || scan(cluster, &[&name, "--grace=0"]).code == 0);
 
     let wrong = json!({"spec": {"caBundle": Authority::default().bundle()}});
     cluster.client().patch(&path, Patch::Merge, &wrong).success();
     wait_for("the wrong CA to show", || verdicts(&findings(cluster, &[&name, "--probe"])) == ["error tls-mismatch"]);
-    assert_eq!(findings(cluster, &[&name]), [Value::Null; 0]);
+    assert_eq!(findings(cluster, &[&name, "--no-probe"]), [Value::Null; 0]);
 
     let unverified = json!({"spec": {"caBundle": null, "insecureSkipTLSVerify": true}});
     cluster.client().patch(&path, Patch::Merge, &unverified).success();
-    wait_for("a clean probe", || findings(cluster, &[&name, "--probe"]).is_empty());
+    wait_for("a clean probe", || scan(cluster, &[&name]).code == 0);
     delete(cluster, &object);
 
     backend.stop();
@@ -105,7 +107,7 @@ fn api_services(cluster: &Cluster, backend: &mut Backend) {
     wait_for("the API server's own probe", || {
         text(&only(findings(cluster, &[&name]), "error unreachable", "")["message"]).contains("connection refused")
     });
-    assert_contains(&scan(cluster, &[&name]).success().stdout, "warning[unreachable]");
+    assert_contains(&scan(cluster, &[&name]).exits(1).stdout, "error[unreachable]");
     delete(cluster, &object);
 }
 

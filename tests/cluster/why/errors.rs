@@ -93,7 +93,7 @@ fn of_a_backend_that_comes_up(cluster: &Cluster) {
         .start_with(&backend.authority.issue_valid(&target.dns_name(), lab::days_from_now(-2)..lab::days_from_now(-1)));
     explained("x509: certificate has expired or is not yet valid", &["tls-mismatch"]);
     backend.start();
-    says(why_of(cluster, early).success(), &["not ready then", "Nothing is known to be broken now", "undangle wait"]);
+    says(why_of(cluster, early).success(), &["not ready then", "is to blame", "undangle wait"]);
 }
 
 fn of_an_empty_bundle(cluster: &Cluster) {
@@ -112,7 +112,7 @@ fn of_a_backend_out_of_sight(cluster: &Cluster) {
     let error = provoke("unsupported service type", || write(cluster, "aliased"));
     says(why_of(cluster, &error).exits(1), &["cannot call Service default/aliased"]);
     let of_its_certificate = error.replace("unsupported service type", "x509: certificate has expired");
-    says(why_of(cluster, of_its_certificate).exits(2), &["could not check", "aliased"]);
+    says(why_of(cluster, of_its_certificate).exits(1), &["cannot call Service default/aliased"]);
 
     let mut looped = Kind::Validating.object("looped", &Target::new("default", "kubernetes"));
     looped["webhooks"][0]["clientConfig"]["service"]["path"] = json!("/apis/admission.lab.test/v1/reviews");
@@ -139,7 +139,7 @@ fn of_no_reference(cluster: &Cluster) {
     by_url["webhooks"][0]["clientConfig"] = json!({"url": "https://localhost:1/"});
     create(cluster, &by_url);
     let error = provoke("failed calling webhook", || write(cluster, "remote"));
-    says(why_of(cluster, error).exits(2), &["could not check", "remote", "https://localhost:1/"]);
+    says(why_of(cluster, error).exits(1), &["remote", "https://localhost:1/"]);
     says(
         why_of(cluster, "Error from server (NotFound): pods \"a\" not found").exits(2),
         &["holds no error of a webhook"],

@@ -8,7 +8,8 @@ use kube::api::ListParams;
 use serde::de::IgnoredAny;
 
 use super::workloads::workload;
-use crate::cluster::{Api, Collection, Discovery, Error, Page, Resource};
+use crate::cluster::{Api, Collection, Error, Page, Resource, UNREACHED};
+use crate::evidence::live::referrers::aggregated_apis;
 use crate::evidence::live::{FailedRead, Loader, each};
 use crate::evidence::objects::Labelled;
 use crate::judge::{Kind, Listed, MissingRead, Referrer, Workload, text};
@@ -45,7 +46,7 @@ struct Lister {
 impl CustomKinds {
     /// It leaves out a kind whose APIService is not Available, since the kind's controller cannot list it either.
     pub async fn discover(api: &Api, loader: &Loader) -> Listed<Self> {
-        let discovery = match Discovery::read(api).await {
+        let discovery = match loader.discovery(api).await {
             Ok(discovery) => discovery,
             Err(error) => {
                 return Listed::failed(FailedRead { request: "list the API's kinds".into(), error }.missing());
@@ -55,17 +56,15 @@ impl CustomKinds {
         // The CRDs and APIServices only spare lists that would fail, so the search goes on if they cannot be read.
         let has_versions = resources.iter().any(|resource| !resource.other_versions.is_empty());
         let stored = if has_versions { stored_versions(api, loader).await } else { HashMap::new() };
-        let apis = api.referrers(Kind::ApiService).await.unwrap_or_default();
-        let aggregated: HashMap<_, _> = apis
-            .iter()
-            .filter(|api| !api.references.is_empty())
-            .map(|api| (api.name.as_str(), api.live.not_served.is_none()))
-            .collect();
+        let aggregated = match loader.around.get(&Kind::ApiService) {
+            Some(all) => aggregated_apis(all),
+            None => aggregated_apis(&api.referrers(Kind::ApiService).await.unwrap_or_default()),
+        };
 
         let kinds = resources.into_iter().filter_map(|resource| {
-            let is_available = |version: &str| aggregated.get(&*format!("{version}.{}", resource.group)).copied();
-            let mut versions: Vec<_> =
-                [&resource.version].into_iter().chain(&resource.other_versions).cloned().collect();
+            let is_available =
+                |version: &str| aggregated.get(&*format!("{version}.{}", resource.group)).map(Option::is_none);
+            let mut versions: Vec<_> = resource.versions().cloned().collect();
             versions.retain(|version| is_available(version) != Some(false));
             versions.sort_by_key(|version| stored.get(&resource.full_name()) != Some(version));
             let is_aggregated = is_available(versions.first()?).is_some();
@@ -121,7 +120,10 @@ impl CustomKinds {
 
 /// Kubernetes' own groups have no dot or end in `.k8s.io`. A kind that cannot be deleted, like a metric, stores nothing.
 fn is_custom(resource: &Resource) -> bool {
-    resource.namespaced && resource.deletable && resource.group.contains('.') && !resource.group.ends_with(".k8s.io")
+    resource.namespaced
+        && resource.is_deletable()
+        && resource.group.contains('.')
+        && !resource.group.ends_with(".k8s.io")
 }
 
 /// By the name of the CRD.
@@ -211,7 +213,7 @@ impl Lister {
     /// `caBundle`, such an APIService still says that it is Available.
     async fn is_no_longer_served(&self, kind: &CustomKind, error: &Error) -> bool {
         if kind.is_aggregated {
-            return error.code() == Some(503) && error.to_string().starts_with("error trying to reach service");
+            return error.code() == Some(503) && error.to_string().starts_with(UNREACHED);
         }
         let (crds, name) = (Collection::of(Kind::Crd), kind.resource.full_name());
         error.is_not_found() && matches!(self.api.get::<IgnoredAny>(&crds, &name).await, Ok(None))

@@ -102,10 +102,10 @@ impl BackendSearch {
 }
 
 impl Loader {
-    /// For each referenced Service that is missing or selects nothing. Needs [`Self::read_backends`] first.
+    /// For each referenced Service that is missing or selects nothing. Needs [`Self::read_workloads`] first.
     ///
     /// A read that fails here is no failure of the loader. It leaves the backend without a proof that it is gone.
-    pub async fn search_for_backends(&mut self, api: &Api, search: &BackendSearch) {
+    pub(super) async fn search_for_backends(&mut self, api: &Api, search: &BackendSearch) {
         let mut names = self.services();
         names.retain(|name| self.seems_gone(name) || self.has_only_stopping_pods(name));
         let states = namespace::read_states(api, names.iter().map(|name| &name.namespace).collect()).await;

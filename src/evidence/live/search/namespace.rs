@@ -56,8 +56,8 @@ impl Active {
         self.metadata.as_ref().ok()?.creation_timestamp
     }
 
-    fn restore(&self) -> Listed<Option<String>> {
-        let is_young = self.created().is_some_and(|created| Timestamp::now().duration_since(created) < RESTORE_TIME);
+    fn restore(&self, now: Timestamp) -> Listed<Option<String>> {
+        let is_young = self.created().is_some_and(|created| now.duration_since(created) < RESTORE_TIME);
         match &self.metadata {
             Ok(metadata) => Listed::complete(metadata.labels.velero_restore.clone().filter(|_| is_young)),
             Err(missing) => Listed::failed(missing.clone()),
@@ -97,7 +97,7 @@ pub(super) async fn read_inside(
     {
         workloads.append(custom(namespace));
         workloads.append(others);
-        all.insert(namespace.name.clone(), Inside { restore: namespace.restore(), services, workloads });
+        all.insert(namespace.name.clone(), Inside { restore: namespace.restore(api.now()), services, workloads });
     }
     all
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::referrers::aggregated_apis;
 use crate::judge::*;
 
 impl Evidence {
@@ -13,6 +14,7 @@ impl Evidence {
         failing: impl Fn(&Callee) -> Option<(Tally, Period)>,
     ) {
         self.certificates = certificates;
+        self.aggregated_apis = Some(aggregated_apis(&self.referrers));
         let subjects = self.references().map(|(referrer, reference)| referrer.subject(reference));
         let failing: Vec<_> = subjects.filter_map(|it| Some((failing(&Callee::of(&it)?)?, it))).collect();
         if failing.is_empty() {

@@ -1,0 +1,60 @@
+//! The one way from a live cluster to a conclusion about each reference.
+
+use anyhow::bail;
+
+use super::Diagnosis;
+use crate::cluster::Api;
+use crate::evidence::live::{Gathering, Loader};
+use crate::judge::{Clock, Gap, Kind, Reference, Referrer, ReferrerName, Stage, Unchecked};
+
+pub struct Examination {
+    /// The evidence, and the reads that failed.
+    pub loader: Loader,
+    /// One for each reference of the evidence, in its order, and then one for each policy binding.
+    pub diagnoses: Vec<Diagnosis>,
+}
+
+impl Examination {
+    /// Of the objects with these names, or of all if none is given. It fails only if there is no cluster to talk to.
+    pub async fn of_objects(api: &Api, names: &[ReferrerName], wanted: &Gathering<'_>) -> anyhow::Result<Self> {
+        let loader = Loader::of_referrers(api, names).await;
+        if loader.evidence.referrers.is_empty()
+            && let Some(read) = loader.failed.iter().find(|read| !read.is_forbidden())
+        {
+            bail!("{read}");
+        }
+        Ok(Self::of(api, loader, wanted).await)
+    }
+
+    /// Of the references that the `loader` has.
+    pub async fn of(api: &Api, mut loader: Loader, wanted: &Gathering<'_>) -> Self {
+        loader.gather(api, wanted).await;
+        let clock = Clock { now: api.now(), grace: wanted.grace };
+        Self { diagnoses: Diagnosis::all(&loader.evidence, Stage::Scan, clock).collect(), loader }
+    }
+
+    pub fn references(&self) -> impl Iterator<Item = (&Referrer, &Reference, &Diagnosis)> {
+        let diagnosed = self.loader.evidence.references().zip(&self.diagnoses);
+        diagnosed.map(|((referrer, reference), diagnosis)| (referrer, reference, diagnosis))
+    }
+
+    pub fn policy_bindings(&self) -> impl Iterator<Item = &Diagnosis> {
+        self.diagnoses.iter().filter(|diagnosis| diagnosis.subject.kind == Kind::PolicyBinding)
+    }
+
+    pub fn unverified(&self) -> Unverified {
+        Unverified(self.diagnoses.iter().filter_map(Diagnosis::unverified).cloned().collect())
+    }
+}
+
+/// The references that are neither shown to work nor to be broken, each with the reason.
+#[derive(Clone, Debug, Default)]
+pub struct Unverified(pub Vec<Unchecked>);
+
+impl Unverified {
+    /// Why a command that has found no fault has still not done its job. The user may have `named` the objects.
+    pub fn unanswered(&self, named: bool) -> Option<String> {
+        let was_to_be_called = |it: &&Unchecked| !matches!(it.gap, Gap::NotCalled | Gap::Ignored);
+        self.0.iter().filter(was_to_be_called).find(|it| named || it.is_counted_as_failing).map(ToString::to_string)
+    }
+}
