@@ -76,6 +76,15 @@ impl Cluster {
         backend
     }
 
+    /// A backend that is no Service, and the `clientConfig` that calls it.
+    pub fn backend_at_a_url(&self) -> (Backend, Value) {
+        let ip = self.unused_ip();
+        let mut backend = self.backend_for_pod(&Target::new("unused", "unused"), ip);
+        backend.start_with(&backend.authority.issue(&ip.to_string()));
+        let config = json!({"url": format!("https://{ip}:{POD_PORT}/review"), "caBundle": backend.target.ca_bundle});
+        (backend, config)
+    }
+
     /// A stopped backend for a pod of the caller's own, which must serve [`POD_PORT`].
     pub fn backend_for_pod(&self, target: &Target, ip: Ipv4Addr) -> Backend {
         Backend { keep_alive: true, ..self.backend_for_pods(target, &[ip], POD_PORT) }

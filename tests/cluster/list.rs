@@ -149,8 +149,8 @@ fn long_names_fit_and_own_webhooks_are_left_out_unless_broken(cluster: &Cluster)
     assert_contains(&row(&table, "open.lab.test (twin)"), "write some x.io/* ");
     let names = table.lines().filter(|line| line.starts_with("mutating")).map(|line| line.split_whitespace().nth(1));
     assert!(names.is_sorted() && table.contains("open.lab.test (open)"), "{table}");
-    cluster.kubectl(&["delete", &twin]).success();
     let all = list(cluster, cluster.kubeconfig(), &["--include-own", "-o=wide"]).success().stdout;
+    cluster.kubectl(&["delete", &twin]).success();
     assert_contains(&row(&all, "references.undangle.dev"), "Ignore 2s");
     let rows = all.lines().filter(|line| {
         ["validating ", "mutating ", "conversion ", "apiservice "].iter().any(|it| line.starts_with(it))

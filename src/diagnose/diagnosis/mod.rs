@@ -218,7 +218,7 @@ fn unchecked(route: &Route, stage: Stage, is_broken: bool) -> Vec<Unchecked> {
         // It may have reached only one of the pods.
         all.iter_mut().filter(|unchecked| unchecked.gap == Gap::Forbidden).for_each(|it| it.gap = Gap::Minor);
         all.retain(|unchecked| matches!(unchecked.gap, Gap::Slow | Gap::Minor));
-    } else if let Some(RealCall::Unclear(why)) = route.real_call() {
+    } else if let Some(why) = route.real_call().and_then(RealCall::why_it_proves_nothing) {
         let open = all.iter_mut().filter(|it| matches!(it.gap, Gap::Forbidden | Gap::CannotCall | Gap::Partly));
         open.for_each(|unchecked| unchecked.reason += &format!("; {why}"));
     }

@@ -38,3 +38,61 @@ fn the_root_cause_decides_the_repair() {
         assert_eq!(repair, expected, "a {kind} with {backing:?}");
     }
 }
+
+/// The state and severity of a webhook with a good `caBundle` and a ready pod, after `change`.
+fn state_after(change: impl FnOnce(&mut Evidence, Subject)) -> String {
+    let service = Service { ports: vec![Port { endpoints: Endpoints::Ready, ..port() }], ..service() };
+    let mut evidence = evidence(&service, &[workload("hook", 9443)]);
+    evidence.referrers = vec![Referrer { references: vec![trusting(certificate(-1, 300))], ..referrer() }];
+    change(&mut evidence, referrer().subject(&reference()));
+    let diagnosis = Diagnosis::all(&evidence, Stage::Scan, clock()).next().unwrap();
+    match diagnosis.state() {
+        State::Works(proof) => format!("works by {proof:?}"),
+        State::Broken(cause) => format!("{:?} {}", cause.severity(), cause.check),
+        State::Unverified(why) => format!("unverified: {:?}", why.gap),
+    }
+}
+
+fn with(reply: Option<Reply>, real_call: Option<RealCall>) -> String {
+    state_after(|evidence, subject| {
+        let probe = reply.map(|reply| Probe { replies: vec![(None, reply)], ..Probe::default() });
+        evidence.probes.extend(probe.map(|probe| (subject.clone(), probe)));
+        evidence.real_calls.extend(real_call.map(|call| (subject, call)));
+    })
+}
+
+#[test]
+fn a_reference_works_only_if_a_call_has_shown_it() {
+    assert_eq!(with(None, None), "unverified: NotCalled");
+    assert_eq!(with(None, Some(RealCall::Answered)), "works by RealCall");
+    assert_eq!(with(Some(Reply::Answered), Some(RealCall::Unclear("none is safe".into()))), "works by Probes");
+    let forbidden = state_after(|evidence, subject| drop(evidence.not_probed.insert(subject, NotProbed::Forbidden)));
+    assert_eq!(forbidden, "unverified: Forbidden");
+    assert_eq!(state_after(|evidence, _| evidence.services.clear()), "unverified: Unread");
+}
+
+#[test]
+fn a_real_call_outweighs_a_probe_that_was_answered() {
+    let (answered, call) = (|| Some(Reply::Answered), || FailedCall::new("a dry run", "context deadline exceeded"));
+    assert_eq!(with(answered(), Some(RealCall::Failed(call()))), "Error calls-failing");
+    assert_eq!(with(answered(), Some(RealCall::FailedOnMadeUpObject(call()))), "unverified: Ambiguous");
+    assert_eq!(with(answered(), Some(RealCall::Stalled("it was held up".into()))), "unverified: NotYet");
+}
+
+#[test]
+fn a_pod_that_refuses_a_probe_is_a_fault_even_if_another_took_the_real_call() {
+    let refused = Some(Reply::Failed("connection refused".into()));
+    assert_eq!(with(refused, Some(RealCall::Answered)), "Error unreachable");
+}
+
+#[test]
+fn a_new_empty_bundle_is_an_error_only_if_the_webhook_has_answered_before() {
+    let blanked = |has_answered| {
+        state_after(|evidence, subject| {
+            let live = Live { was_changed: true, created: Some(clock().now), ..Live::default() };
+            evidence.referrers = vec![Referrer { written: Some(clock().now), live, ..referrer() }];
+            evidence.has_answered.insert(subject, has_answered);
+        })
+    };
+    assert_eq!([blanked(false), blanked(true)], ["Warning ca-invalid", "Error ca-invalid"]);
+}

@@ -173,10 +173,7 @@ pub fn undated(route: &Route) -> Option<String> {
 
 fn doubt(route: &Route) -> Option<Unchecked> {
     let (reason, gap) = match route.real_call() {
-        Some(RealCall::FailedOnMadeUpObject(FailedCall { request, error })) => (
-            format!("{request} failed ({error}), but a made-up object can also crash a healthy handler; read its logs"),
-            Gap::Ambiguous,
-        ),
+        Some(call @ RealCall::FailedOnMadeUpObject(_)) => (call.why_it_proves_nothing()?, Gap::Ambiguous),
         Some(RealCall::Stalled(reason)) => (reason.clone(), Gap::NotYet),
         _ => doubt_from_counts(route)?,
     };

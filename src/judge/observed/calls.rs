@@ -183,3 +183,29 @@ impl Namesakes {
         same.into_iter().flatten().filter(|other| other.subject != *subject).cloned().collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn trend(answered: u64, failed: u64, status: u16, made_up: u64) -> Trend {
+        let counts = Counts { calls: answered + failed, answered, failed, failed_open: 0 };
+        Trend::of(&Tally { counts, statuses: [(status, failed)].into(), ..Tally::default() }, made_up)
+    }
+
+    #[test]
+    fn one_failure_among_answers_is_no_trend() {
+        assert_eq!(trend(0, 0, 500, 0), Trend::Unknown);
+        assert_eq!(trend(5, 0, 500, 0), Trend::Answering);
+        assert_eq!(trend(5, 1, 500, 0), Trend::Unknown);
+        assert_eq!(trend(5, 3, 500, 0), Trend::Failing);
+        assert_eq!(trend(0, 1, 500, 0), Trend::Failing);
+    }
+
+    #[test]
+    fn a_made_up_object_explains_only_as_many_crashes_as_it_made_calls() {
+        assert_eq!(trend(0, 1, 500, 1), Trend::FailingOnMadeUpObjects);
+        assert_eq!(trend(0, 2, 500, 1), Trend::Failing);
+        assert_eq!(trend(0, 1, 404, 1), Trend::Failing);
+    }
+}

@@ -24,6 +24,17 @@ impl RealCall {
     pub fn failed(&self) -> Option<&FailedCall> {
         if let Self::Failed(call) | Self::FailedOnMadeUpObject(call) = self { Some(call) } else { None }
     }
+
+    /// A clause, if it shows neither that the backend works nor that it is broken.
+    pub fn why_it_proves_nothing(&self) -> Option<String> {
+        match self {
+            Self::Unclear(why) => Some(why.clone()),
+            Self::FailedOnMadeUpObject(FailedCall { request, error }) => Some(format!(
+                "{request} failed ({error}), but a made-up object can also crash a healthy handler; read its logs"
+            )),
+            Self::Answered | Self::Failed(_) | Self::Stalled(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -104,8 +104,9 @@ fn summary(listing @ Listing { rows, problems, .. }: &Listing) -> String {
     let found = rows.iter().filter(|row| row.finding.is_some()).count();
     let advice = || paint(style::WARNING, format!("{found} with a finding that `undangle scan` explains"));
     parts.extend((found > 0).then(advice));
-    parts.extend(unverified::count([&listing.unverified]));
-    parts.join(", ")
+    // Its reasons are long, so it has a line of its own.
+    let unverified = unverified::count([&listing.unverified]).map(|count| format!("\n{count}"));
+    parts.join(", ") + &unverified.unwrap_or_default()
 }
 
 /// The header, and then the rows in order of type and name.

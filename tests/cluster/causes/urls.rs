@@ -63,7 +63,7 @@ pub fn a_url_names_a_service(cluster: &Cluster) {
 
     let files = [objects::service(&real), objects::deployment(&real), crd];
     let scan = |flags| undangle(cluster, &format!("scan crd/widgets.spelt.lab.test -o json {flags}"));
-    for report in [lint(cluster, "", &files), scan("--no-probe")] {
+    for report in [lint(cluster, "", &files), scan("--no-probe --skip calls-failing")] {
         finds(&report.success(), "warning service-missing", &["federation"]);
     }
     finds(&scan("").exits(1), "error service-missing", &["federation"]);

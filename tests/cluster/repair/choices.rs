@@ -59,10 +59,10 @@ fn wait_admitted(cluster: &Cluster, id: &str) {
 
 fn only_the_dead_webhook_is_removed(cluster: &Cluster) {
     let healthy = cluster.backend(&Target::new("mixed", "alive"));
+    let (_outside, url) = cluster.backend_at_a_url();
     let dead = Target::new("mixed", "vanished");
     let (mut by_url, mut open) = (webhook("by-url", &dead), webhook("open", &dead));
-    by_url["clientConfig"] = json!({"url": "https://localhost:1/"});
-    by_url["failurePolicy"] = json!("Ignore");
+    by_url["clientConfig"] = url;
     open["failurePolicy"] = json!("Ignore");
     let mut mixed = Kind::Mutating.object("mixed", &dead);
     mixed["webhooks"] = json!([by_url, webhook("mixed", &dead), webhook("healthy", &healthy.target), open]);

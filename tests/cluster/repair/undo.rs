@@ -88,8 +88,8 @@ fn in_strict_mode(cluster: &Cluster) {
     let (mut objects, fix) = three_objects(cluster, "strict");
     let mut mixed = Kind::Mutating.object("strict", &Target::new("strict", "none"));
     let mut by_url = webhook("by-url", &Target::new("strict", "none"));
-    by_url["clientConfig"] = json!({"url": "https://localhost:1/"});
-    by_url["failurePolicy"] = json!("Ignore");
+    let (_outside, url) = cluster.backend_at_a_url();
+    by_url["clientConfig"] = url;
     mixed["webhooks"].as_array_mut().unwrap().push(by_url);
     objects.push(create(cluster, &mixed));
     let node = cluster.node(BIN);

@@ -191,7 +191,7 @@ fn bundles(cluster: &Cluster) {
     let target = Target::new("bundles", "hook");
     cluster.ready_service(&target);
     let empty = hook(cluster, "empty", &target);
-    assert_contains(&scan(cluster, &[&empty]).success().stdout, "no findings");
+    assert_contains(&scan(cluster, &[&empty, "--no-probe"]).success().stdout, "warning[ca-invalid]");
     only(findings(cluster, &[&empty]), "error ca-invalid", "is still empty");
 
     let valid = |id, from, until| {

@@ -94,7 +94,7 @@ enum Group {
     Reviews,
     /// undangle's own writes while no fact changes
     Idle,
-    /// `scan` beside kubectl
+    /// `scan` and `list` with backends that answer, and some that hang, on clusters of their own
     Scan,
     /// The requests of `fix` with many leftovers and CRDs, on a cluster of its own
     Fix,
@@ -141,7 +141,6 @@ const STEPS: &[(Group, Settings, Measure)] = &[
     (Group::Services, ENFORCE, services::after_a_configuration),
     (Group::Fence, ENFORCE, fence::measure),
     (Group::Backends, ENFORCE, backends::measure),
-    (Group::Scan, ENFORCE, scan::measure),
     (Group::Memory, Settings::NO_GRACE, memory::measure),
     (Group::Limit, Settings::NO_GRACE, limit::measure),
 ];
@@ -179,6 +178,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                 measure(&mut bench, stage)
             })
         })?;
+    }
+    if wanted(Group::Scan) {
+        progress("Scan".into());
+        scan::measure(&mut bench)?;
     }
     if wanted(Group::Fix) {
         progress("Fix".into());
