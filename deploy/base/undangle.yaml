@@ -759,7 +759,8 @@ spec:
       expression: |-
         variables.cases.map(case, [case.finding].map(finding, {
           'finding': case.finding, 'configured': case.configured, 'enforcedHere': case.enforcedHere, 'allowances': dyn([
-          finding.oldWebhook.exists(old, (finding.reference.failsOpen || old.failurePolicy != 'Ignore')
+          finding.oldWebhook.exists(old, (finding.reference.failsOpen || old.failurePolicy != 'Ignore'
+              || string(oldObject.metadata.?annotations[?'undangle.dev/unblocked'].orValue('')).contains('"' + old.name + '":{'))
             && ['namespace', 'name', 'port'].all(field, old.clientConfig.service[field] == finding.reference.service[field])
             && !(finding.reference.hasRules && size(old.?rules.orValue([])) == 0 && 'no-rules' in variables.allowancesOn)) ? 'unchanged' : '',
           !finding.confirmed ? 'unconfirmed' : '',
@@ -846,7 +847,7 @@ spec:
                 : name.findAll('(?s).', 100).map(c, c.matches('[ -~]') ? c : '?').join(''))).join(' or ')
               .replace(' or ', ', ', [0, size(resources) - 2].max())
             + (has(webhook.objectSelector.matchLabels) || has(webhook.objectSelector.matchExpressions)
-              || has(webhook.matchConditions) ? ' that it selects' : '')
+              || webhook.?matchConditions.orValue([]).exists(it, it.name != 'undangle.dev/own-pods') ? ' that it selects' : '')
             + (rule.scope == 'Cluster' ? ''
               : has(webhook.namespaceSelector.matchLabels) || has(webhook.namespaceSelector.matchExpressions)
                 ? ', in the namespaces that it selects'
@@ -1065,7 +1066,8 @@ spec:
       expression: |-
         variables.cases.map(case, [case.finding].map(finding, {
           'finding': case.finding, 'configured': case.configured, 'enforcedHere': case.enforcedHere, 'allowances': dyn([
-          finding.oldWebhook.exists(old, (finding.reference.failsOpen || old.failurePolicy != 'Ignore')
+          finding.oldWebhook.exists(old, (finding.reference.failsOpen || old.failurePolicy != 'Ignore'
+              || string(oldObject.metadata.?annotations[?'undangle.dev/unblocked'].orValue('')).contains('"' + old.name + '":{'))
             && ['namespace', 'name', 'port'].all(field, old.clientConfig.service[field] == finding.reference.service[field])
             && !(finding.reference.hasRules && size(old.?rules.orValue([])) == 0 && 'no-rules' in variables.allowancesOn)) ? 'unchanged' : '',
           !finding.confirmed ? 'unconfirmed' : '',
@@ -1161,7 +1163,7 @@ spec:
                 : name.findAll('(?s).', 100).map(c, c.matches('[ -~]') ? c : '?').join(''))).join(' or ')
               .replace(' or ', ', ', [0, size(resources) - 2].max())
             + (has(webhook.objectSelector.matchLabels) || has(webhook.objectSelector.matchExpressions)
-              || has(webhook.matchConditions) ? ' that it selects' : '')
+              || webhook.?matchConditions.orValue([]).exists(it, it.name != 'undangle.dev/own-pods') ? ' that it selects' : '')
             + (rule.scope == 'Cluster' ? ''
               : has(webhook.namespaceSelector.matchLabels) || has(webhook.namespaceSelector.matchExpressions)
                 ? ', in the namespaces that it selects'

@@ -85,6 +85,14 @@ impl Cluster {
     fn start_controllers(&mut self) {
         let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NODE}});
         self.client().create(&node).success();
+        if self.options.controllers_share_one_user {
+            let user = "--user=system:kube-controller-manager";
+            self.kubectl(&["create", "clusterrolebinding", "controllers", "--clusterrole=cluster-admin", user])
+                .success();
+        }
+        if self.options.scheduler {
+            self.others.push(control_plane::scheduler(&self.site, &self.options));
+        }
         let mut manager = control_plane::controller_manager(&self.site, &self.options);
         wait_until("the controller manager", || {
             manager.assert_running();

@@ -12,6 +12,7 @@ use crate::{Authority, Daemon, Kubernetes, Program};
 /// The tokens are no secret: nothing outside the cluster's network can reach it.
 pub(crate) const ADMIN_TOKEN: &str = "admin";
 const CONTROLLER_MANAGER_TOKEN: &str = "controller-manager";
+const SCHEDULER_TOKEN: &str = "scheduler";
 
 pub(crate) const AUDIT_LOG: &str = "audit.jsonl";
 
@@ -23,6 +24,10 @@ pub struct ClusterOptions {
     pub api_server_flags: Vec<String>,
     /// `--controllers=NAME` adds a controller.
     pub controller_manager_flags: Vec<String>,
+    /// They all run as `system:kube-controller-manager`, and not each as its own ServiceAccount.
+    pub controllers_share_one_user: bool,
+    /// Run kube-scheduler, for [`Cluster::running_pods`](crate::Cluster::running_pods).
+    pub scheduler: bool,
     /// Record every request for [`Cluster::audit_events`](crate::Cluster::audit_events).
     pub audit_log: bool,
     /// Without it the API server calls a Service's cluster IP, which nothing forwards to a pod here.
@@ -36,6 +41,8 @@ impl Default for ClusterOptions {
             api_servers: 1,
             api_server_flags: Vec::new(),
             controller_manager_flags: Vec::new(),
+            controllers_share_one_user: false,
+            scheduler: false,
             audit_log: false,
             aggregator_routing: true,
         }
@@ -74,7 +81,8 @@ pub(crate) fn write_files(site: &Site, authority: &Authority, api_servers: usize
         "users.csv",
         &format!(
             "{ADMIN_TOKEN},admin,admin,system:masters\n\
-             {CONTROLLER_MANAGER_TOKEN},system:kube-controller-manager,controller-manager\n"
+             {CONTROLLER_MANAGER_TOKEN},system:kube-controller-manager,controller-manager\n\
+             {SCHEDULER_TOKEN},system:kube-scheduler,scheduler\n"
         ),
     );
     let audit_policy = json!({
@@ -142,12 +150,19 @@ pub(crate) fn api_server(site: &Site, options: &ClusterOptions, index: usize) ->
 
 pub(crate) fn controller_manager(site: &Site, options: &ClusterOptions) -> Daemon {
     let mut flags = words(&format!(
-        "--controllers={CONTROLLERS} --use-service-account-credentials --root-ca-file=ca.crt
+        "--controllers={CONTROLLERS} --root-ca-file=ca.crt
         --leader-elect=false --secure-port=0 --kube-api-qps=1000 --kube-api-burst=2000"
     ));
     let kubeconfig = site.kubeconfig(api_server_address(0), CONTROLLER_MANAGER_TOKEN, "default");
     flags.push(format!("--kubeconfig={}", kubeconfig.display()));
+    flags.push(format!("--use-service-account-credentials={}", !options.controllers_share_one_user));
     flags.extend_from_slice(&options.controller_manager_flags);
     let program = Program::ControllerManager(options.kubernetes);
     start(site, program, "kube-controller-manager", &flags)
+}
+
+pub(crate) fn scheduler(site: &Site, options: &ClusterOptions) -> Daemon {
+    let kubeconfig = site.kubeconfig(api_server_address(0), SCHEDULER_TOKEN, "default");
+    let flags = [words("--leader-elect=false --secure-port=0"), vec![format!("--kubeconfig={}", kubeconfig.display())]];
+    start(site, Program::Scheduler(options.kubernetes), "kube-scheduler", &flags.concat())
 }

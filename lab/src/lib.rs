@@ -22,6 +22,7 @@ mod pki;
 mod process;
 mod programs;
 mod release;
+mod running_pods;
 mod site;
 mod wait;
 
@@ -42,6 +43,7 @@ pub use pki::{Authority, KeyPair, days_from_now};
 pub use process::{Daemon, Signal};
 pub use programs::{Kubernetes, Program};
 pub use release::{Release, cargo};
+pub use running_pods::{BAD_IMAGE, RunningPods};
 pub use wait::{wait_for, wait_until, wait_within};
 
 /// A path in this repository, such as `deploy/enforce`.

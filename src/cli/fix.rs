@@ -1,16 +1,21 @@
+use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use jiff::SignedDuration;
 
 use super::Outcome;
-use super::options::{ClusterArgs, Format, GraceArgs, ProbeArgs, with_progress};
-use crate::judge::{FixFlag, Program, ReferrerName, text};
+use super::options::{
+    ClusterArgs, Format, GraceArgs, NamespaceArgs, ProbeArgs, duration, with_progress, with_progress_and_output,
+};
+use crate::cluster::Api;
+use crate::judge::{FixFlag, Program, ReferenceName, ReferrerName, Subject, text};
 use crate::render::style::counted;
 use crate::render::{self, print};
-use crate::repair::{self, Backup, Plan, Policy};
+use crate::repair::{self, Backup, Event, Plan, Policy, Recovery};
 
-/// Repair broken webhooks, CRD conversions and APIServices; shows a plan and writes a backup first
+/// Repair broken webhooks, CRD conversions and APIServices, and bring back what they blocked; shows a plan and writes a backup first
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -20,9 +25,13 @@ Examples:
 
 Exit codes: 0 no error is left, 1 errors are left, 2 could not do the job.")]
 pub struct Args {
-    /// Repair only these webhook configurations, CRDs and APIServices [default: all]
+    /// Repair only these webhook configurations, CRDs and APIServices. A webhook's own name will do, and so will
+    /// service/NAME for all that call it [default: all]
     #[arg(value_name = "KIND/NAME")]
-    objects: Vec<ReferrerName>,
+    objects: Vec<ReferenceName>,
+
+    #[command(flatten)]
+    namespace: NamespaceArgs,
 
     /// Show the plan, and change nothing
     #[arg(long)]
@@ -35,6 +44,10 @@ pub struct Args {
     /// A new file for the backup [default: ./undangle-backup-TIME.json]
     #[arg(long, value_name = "FILE")]
     backup: Option<PathBuf>,
+
+    /// How long to wait for the backends that it has let start; 0 checks once
+    #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = duration)]
+    timeout: SignedDuration,
 
     #[command(flatten)]
     probe: ProbeArgs,
@@ -95,35 +108,62 @@ impl Args {
     }
 
     async fn fix(&self) -> anyhow::Result<Outcome> {
-        let (api, shell) = (self.cluster.connect().await?, self.cluster.shell());
-        let say = |text: &str| if self.output == Format::Text { print(text) } else { Ok(()) };
-        let plan = with_progress(async |progress| Plan::make(&api, &self.objects, self.policy(), progress).await).await;
+        let (api, shell, names) =
+            (self.cluster.connect().await?, self.cluster.shell(), self.namespace.apply(&self.objects));
+        let plan = with_progress(async |progress| Plan::make(&api, &names, self.policy(), progress).await).await;
         let plan = plan.context("nothing was changed")?;
-        say(&render::repair::plan(&plan, &shell))?;
-        let changes: Vec<_> = plan.changes().map(|(_, change)| change.clone()).collect();
-        let (mut backup, mut outcomes) = (None, Vec::new());
-        if !changes.is_empty() && !self.dry_run && self.confirmed(&counted(changes.len(), "object"))? {
-            let path =
-                backup.insert(Backup::save(&api, changes, self.backup.clone()).await.context("nothing was changed")?);
-            say(&format!("Backup: {}\n", text::printable(path)))?;
-            plan.carry_out(&api, |name, outcome| {
-                // An output that has failed must not stop the repair halfway. The next line reports it.
-                say(&render::repair::outcome(name, &outcome).1).ok();
-                outcomes.push((name.clone(), outcome));
-            })
-            .await;
-            if outcomes.iter().all(|(_, outcome)| outcome.was_skipped()) {
-                say("Nothing was changed.\n")?;
-            } else {
-                say(&format!("To undo: {}\n", shell.line(&Program::Undangle.with(&["restore", path]))))?;
-            }
-        } else if !plan.items.is_empty() {
-            say("Nothing was changed.\n")?;
+        self.say(&render::repair::plan(&plan, &shell))?;
+        let (objects, mut done) = (plan.objects_to_write(), Done::default());
+        if objects > 0 && !self.dry_run && self.confirmed(&counted(objects, "object"))? {
+            done = self.carry_out(&api, &plan).await?;
+        } else if objects > 0 || !plan.items.is_empty() {
+            self.say("Nothing was changed.\n")?;
         }
         if self.output == Format::Json {
-            print(&render::repair::json(&plan, backup.as_deref(), &outcomes, &shell))?;
+            print(&render::repair::json(&plan, done.backup.as_deref(), &done.outcomes, &done.events, &shell))?;
         }
-        Ok(conclude(&plan, backup.is_some(), &outcomes))
+        Ok(conclude(&plan, &done))
+    }
+
+    async fn carry_out(&self, api: &Api, plan: &Plan) -> anyhow::Result<Done> {
+        let (mut done, shell) = (Done::default(), self.cluster.shell());
+        let changes: Vec<_> = plan.changes().map(|(_, change)| change.clone()).collect();
+        if !changes.is_empty() {
+            let path = Backup::save(api, changes, self.backup.clone()).await.context("nothing was changed")?;
+            self.say(&format!("Backup: {}\n", text::printable(done.backup.insert(path))))?;
+        }
+        // An output that has failed must not stop the repair halfway. The last line reports it.
+        plan.carry_out(api, |name, outcome| {
+            self.say(&render::repair::outcome(name, &outcome).1).ok();
+            done.outcomes.push((name.clone(), outcome));
+        })
+        .await;
+        let recover = async |progress: &dyn Fn(String), clear: &dyn Fn(&dyn Fn())| {
+            let mut tell = |event| {
+                clear(&|| drop(self.say(&render::repair::event(&event, &shell).1)));
+                done.events.push(event);
+            };
+            Recovery::run(api, plan, self.timeout.unsigned_abs(), progress, &mut tell).await
+        };
+        let up = with_progress_and_output(recover).await;
+
+        let is_closed =
+            |item: &repair::Item| item.repaired().all(|(it, how)| how.breaks_a_deadlock() && up.contains(&it.subject));
+        let last = match &done.backup {
+            Some(_) if done.outcomes.iter().all(|(_, it)| it.was_skipped()) && done.events.is_empty() => {
+                "Nothing was changed.\n".into()
+            }
+            Some(path) if !plan.changes().all(|(item, _)| is_closed(item)) => {
+                format!("To undo: {}\n", shell.line(&Program::Undangle.with(&["restore", path])))
+            }
+            _ => String::new(),
+        };
+        self.say(&last)?;
+        Ok(Done { up: Some(up), ..done })
+    }
+
+    fn say(&self, text: &str) -> std::io::Result<()> {
+        if self.output == Format::Text { print(text) } else { Ok(()) }
     }
 
     fn confirmed(&self, objects: &str) -> anyhow::Result<bool> {
@@ -138,9 +178,22 @@ impl Args {
     }
 }
 
-fn conclude(plan: &Plan, was_carried_out: bool, outcomes: &[(ReferrerName, repair::Outcome)]) -> Outcome {
+#[derive(Default)]
+struct Done {
+    backup: Option<String>,
+    outcomes: Vec<(ReferrerName, repair::Outcome)>,
+    events: Vec<Event>,
+    /// The references that came back. `None` if the plan was not carried out.
+    up: Option<HashSet<Subject>>,
+}
+
+fn conclude(plan: &Plan, Done { outcomes, events, up, .. }: &Done) -> Outcome {
     use repair::Outcome::*;
-    let (mut errors_left, mut failed) = (plan.leaves_errors(was_carried_out), 0);
+    let (mut errors_left, mut failed) = (plan.leaves_errors(up.as_ref()), 0);
+    for event in events {
+        failed += usize::from(matches!(event, Event::NotClosed(..)));
+        errors_left |= matches!(event, Event::StillDown { cause, open } if cause.does_harm() || !open.is_empty());
+    }
     for (name, outcome) in outcomes {
         match outcome {
             Changed | Deleted | Needless => {}

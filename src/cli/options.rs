@@ -6,12 +6,12 @@ mod progress;
 use std::path::PathBuf;
 
 pub use contexts::{Answer, ContextArgs};
-use jiff::{SignedDuration, Timestamp};
-pub use progress::with_progress;
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+pub use progress::{with_progress, with_progress_and_output};
 
 use crate::cluster::Api;
 use crate::evidence::live::Calls;
-use crate::judge::Clock;
+use crate::judge::{Clock, ReferenceName};
 use crate::render::Shell;
 
 #[derive(clap::Args, Debug)]
@@ -85,13 +85,33 @@ impl GraceArgs {
     }
 }
 
-/// As Kubernetes writes them: `90s`, `5m`, `1h30m`, `0`.
+#[derive(clap::Args, Debug)]
+pub struct NamespaceArgs {
+    /// The namespace of a service/NAME [default: the one in which a Service of that name is referenced]
+    #[arg(long, short)]
+    namespace: Option<String>,
+}
+
+impl NamespaceArgs {
+    pub fn apply(&self, names: &[ReferenceName]) -> Vec<ReferenceName> {
+        let mut names = names.to_vec();
+        for name in &mut names {
+            if let ReferenceName::Service { namespace: namespace @ None, .. } = name {
+                namespace.clone_from(&self.namespace);
+            }
+        }
+        names
+    }
+}
+
+/// As Kubernetes writes them, and with days: `90s`, `5m`, `1h30m`, `7d`, `0`.
 pub fn duration(text: &str) -> Result<SignedDuration, String> {
-    let parsed = if text == "0" { Ok(SignedDuration::ZERO) } else { text.parse() };
+    let in_days = || text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours());
+    let parsed = if text == "0" { Ok(SignedDuration::ZERO) } else { text.parse().or_else(|_| in_days()) };
     // The bound keeps every sum of a time and a duration in range.
     let sane = SignedDuration::ZERO..=SignedDuration::from_hours(24 * 366 * 100);
     parsed
         .ok()
         .filter(|duration| sane.contains(duration))
-        .ok_or_else(|| "expected a duration like 90s, 5m or 1h30m; a day is 24h".into())
+        .ok_or_else(|| "expected a duration like 90s, 5m, 1h30m or 7d".into())
 }

@@ -1,6 +1,6 @@
-use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use jiff::{SignedDuration, Timestamp};
 
-use super::options::{ClusterArgs, Format};
+use super::options::{ClusterArgs, Format, duration};
 use super::{Outcome, block_on};
 use crate::guard::Install;
 use crate::guard::report::Report;
@@ -28,8 +28,7 @@ pub struct Args {
 }
 
 fn past(text: &str) -> Result<SignedDuration, &'static str> {
-    let parsed = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-    parsed.ok().filter(SignedDuration::is_positive).ok_or("expected a duration such as 30m, 12h or 7d")
+    duration(text).ok().filter(SignedDuration::is_positive).ok_or("expected a duration such as 30m, 12h or 7d")
 }
 
 impl Args {

@@ -3,7 +3,7 @@ use super::options::{Answer, ContextArgs, GraceArgs, ProbeArgs};
 use super::output::Output;
 use crate::cluster::Api;
 use crate::diagnose::{Examination, Report};
-use crate::evidence::live::{BackendSearch, Gathering};
+use crate::evidence::live::{BackOffSearch, BackendSearch, Gathering};
 use crate::judge::{Check, ReferrerName, ReportLabel, Stage};
 use crate::render::by_service;
 
@@ -53,6 +53,7 @@ impl Args {
             calls: self.probe.calls(),
             requires_workloads: true,
             search: Some(&BackendSearch::default()),
+            back_offs: Some(BackOffSearch::ByEvents),
             progress,
             ..Gathering::default()
         };

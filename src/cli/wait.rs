@@ -4,9 +4,9 @@ use anyhow::bail;
 use jiff::SignedDuration;
 
 use super::Outcome;
-use super::options::{ClusterArgs, duration};
+use super::options::{ClusterArgs, NamespaceArgs, duration};
 use crate::diagnose::Readiness;
-use crate::judge::ReferrerName;
+use crate::judge::ReferenceName;
 use crate::render;
 use crate::render::style::{self, paint};
 use crate::render::wait::{lines, success};
@@ -18,9 +18,12 @@ Examples:
   undangle wait validatingwebhookconfiguration/cert-manager-webhook && kubectl apply -f issuer.yaml
   undangle wait --all --timeout 10m")]
 pub struct Args {
-    /// The objects to wait for, such as crd/widgets.example.com; they need not exist yet
+    /// The objects to wait for, such as crd/widgets.example.com, a webhook's own name, or service/NAME for all that call it; they need not exist yet
     #[arg(value_name = "KIND/NAME", required_unless_present = "all")]
-    objects: Vec<ReferrerName>,
+    objects: Vec<ReferenceName>,
+
+    #[command(flatten)]
+    namespace: NamespaceArgs,
 
     /// Wait for every webhook, CRD conversion and APIService in the cluster
     #[arg(long, conflicts_with = "objects")]
@@ -43,7 +46,13 @@ impl Args {
             waiting.filter(|line| shown.insert(line.clone())).for_each(render::tell);
         };
         let last = super::block_on(async {
-            Readiness::wait(&self.cluster.connect().await?, &self.objects, self.timeout.unsigned_abs(), progress).await
+            Readiness::wait(
+                &self.cluster.connect().await?,
+                &self.namespace.apply(&self.objects),
+                self.timeout.unsigned_abs(),
+                progress,
+            )
+            .await
         })?;
         let timed_out = paint(style::ERROR, format!("timed out after {:#}", self.timeout));
         for line in lines(&format!("{timed_out} waiting for"), &last.pending) {

@@ -7,7 +7,7 @@ use super::options::{ClusterArgs, Format, GraceArgs, NoProbeArgs, with_progress}
 use crate::diagnose::why::{self, Query};
 use crate::evidence::files::Input;
 use crate::evidence::live::{BackendSearch, Gathering};
-use crate::judge::can_be_name;
+use crate::judge::{ReferenceName, can_be_name};
 use crate::render;
 
 /// The most text that is searched for errors.
@@ -21,11 +21,12 @@ const MAX_ERRORS: usize = 200;
 Examples:
   undangle why namespace/shop
   undangle why -n shop deployment/web
+  undangle why validate.kyverno.svc-fail
   helm upgrade shop ./chart 2>&1 | undangle why -
 
 Exit codes: 0 no webhook, conversion or APIService is to blame, 1 one is to blame, 2 one is unverified.")]
 pub struct Args {
-    /// An object of any kind, or - to read an error's text from standard input
+    /// An object of any kind, a webhook's own name, or - to read an error's text from standard input
     #[arg(value_name = "KIND/NAME")]
     object: String,
 
@@ -80,9 +81,12 @@ impl Args {
     fn query(&self) -> anyhow::Result<Query> {
         let (kind, name) = match (self.object.split_once('/'), &self.name) {
             (None, None) if self.object == "-" => return pasted(),
+            (None, None) if self.object.contains('.') => {
+                return Ok(Query::References(ReferenceName::Own(self.object.clone())));
+            }
             (Some(both), None) => both,
             (None, Some(name)) => (self.object.as_str(), name.as_str()),
-            _ => bail!("expected one KIND/NAME, or - with an error's text on standard input"),
+            _ => bail!("expected one KIND/NAME, a webhook's name, or - with an error's text on standard input"),
         };
         for name in self.namespace.as_deref().into_iter().chain([name]) {
             ensure!(can_be_name(name), "no object can have this name");

@@ -1,5 +1,8 @@
 //! The one way from a live cluster to a conclusion about each reference.
 
+use std::collections::{HashMap, HashSet};
+use std::iter::successors;
+
 use anyhow::bail;
 
 use super::Diagnosis;
@@ -30,7 +33,9 @@ impl Examination {
     pub async fn of(api: &Api, mut loader: Loader, wanted: &Gathering<'_>) -> Self {
         loader.gather(api, wanted).await;
         let clock = Clock { now: api.now(), grace: wanted.grace };
-        Self { diagnoses: Diagnosis::all(&loader.evidence, Stage::Scan, clock).collect(), loader }
+        let mut diagnoses = Vec::from_iter(Diagnosis::all(&loader.evidence, Stage::Scan, clock));
+        link_victims(&mut diagnoses);
+        Self { diagnoses, loader }
     }
 
     pub fn references(&self) -> impl Iterator<Item = (&Referrer, &Reference, &Diagnosis)> {
@@ -44,6 +49,21 @@ impl Examination {
 
     pub fn unverified(&self) -> Unverified {
         Unverified(self.diagnoses.iter().filter_map(Diagnosis::unverified).cloned().collect())
+    }
+}
+
+/// Connects each backend that cannot start with the broken webhooks in its way.
+fn link_victims(diagnoses: &mut [Diagnosis]) {
+    let broken = HashSet::<_>::from_iter(diagnoses.iter().filter_map(|it| Some(it.root_cause()?.subject.clone())));
+    for Diagnosis { pods_need, blocked_by, .. } in diagnoses.iter_mut() {
+        let others = pods_need.iter().filter(|it| broken.contains(&it.webhook) && !blocked_by.contains(it));
+        blocked_by.extend(Vec::from_iter(others.cloned()));
+    }
+    let next = |it: &Diagnosis| Some((it.subject.clone(), it.victim_of()?.webhook.clone()));
+    let next = HashMap::<_, _>::from_iter(diagnoses.iter().filter_map(next));
+    for diagnosis in diagnoses {
+        let chain = successors(next.get(&diagnosis.subject), |subject| next.get(*subject));
+        diagnosis.root = chain.take(next.len()).last().filter(|end| !next.contains_key(*end)).cloned();
     }
 }
 

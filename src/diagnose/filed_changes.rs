@@ -33,7 +33,13 @@ impl Report {
                 self.silenced.push(finding.check);
             } else {
                 let finding = Finding { location: Some((*location).clone()), ..finding };
-                self.entries.push(Entry { finding, command: None, installed_by: referrer.live.installed_by.clone() });
+                self.entries.push(Entry {
+                    finding,
+                    command: None,
+                    installed_by: referrer.live.installed_by.clone(),
+                    root: None,
+                    workload: None,
+                });
             }
         }
     }

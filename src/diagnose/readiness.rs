@@ -10,7 +10,7 @@ use super::{Diagnosis, Examination, State, Unverified};
 use crate::cluster::Api;
 use crate::evidence::live::{FailedRead, Gathering, Loader};
 use crate::judge::checks::unreachable;
-use crate::judge::{Check, Gap, Ignore, Part, ReferrerName, Stage, Unchecked};
+use crate::judge::{Check, Gap, Ignore, Part, ReferenceName, ReferrerName, Stage, Unchecked};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -19,7 +19,7 @@ const SHORTEST_REQUEST: Duration = Duration::from_secs(3);
 const LONGEST_READ: Duration = Duration::from_secs(10);
 
 /// Printable clauses, each with the objects of which it is true.
-pub type Reasons = BTreeMap<String, Vec<ReferrerName>>;
+pub type Reasons = BTreeMap<String, Vec<ReferenceName>>;
 
 #[derive(Debug, Default)]
 pub struct Readiness {
@@ -32,13 +32,14 @@ pub struct Readiness {
     /// What may be wrong with a backend that answers.
     pub doubts: Reasons,
     pub failed: Vec<FailedRead>,
+    ambiguity: Option<String>,
 }
 
 impl Readiness {
     /// Ends with a look at everything in which nothing is pending, or else with the last look before the `limit`.
     pub async fn wait(
         api: &Api,
-        names: &[ReferrerName],
+        names: &[ReferenceName],
         limit: Duration,
         mut still_waiting: impl FnMut(&Self),
     ) -> anyhow::Result<Self> {
@@ -54,6 +55,9 @@ impl Readiness {
             ..usual
         };
         let mut last = Self::look(&api, names, wanted).await;
+        if let Some(reason) = &last.ambiguity {
+            anyhow::bail!("{reason}");
+        }
         while !last.is_over() {
             if let Some(refused) = last.failed.iter().find(|read| matches!(read.error.code(), Some(401 | 403))) {
                 anyhow::bail!("{refused}");
@@ -66,7 +70,7 @@ impl Readiness {
                 sleep((start.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
                 // Asking only about what is pending spares the API server a list of every CRD each time.
                 let pending: Vec<_> = last.pending.values().flatten().cloned().collect();
-                if last.failed.is_empty() {
+                if last.failed.is_empty() && names.iter().all(|name| name.object().is_some()) {
                     let again = Self::look(&api, &pending, wanted).await;
                     if !again.is_over() {
                         return again;
@@ -93,13 +97,13 @@ impl Readiness {
     }
 
     /// An object that the user named must come to exist, and no annotation excuses it.
-    async fn look(api: &Api, names: &[ReferrerName], wanted: &Gathering<'_>) -> Self {
+    async fn look(api: &Api, names: &[ReferenceName], wanted: &Gathering<'_>) -> Self {
         let Examination { loader, diagnoses } =
-            Examination::of(api, Loader::of_referrers(api, names).await, wanted).await;
+            Examination::of(api, Loader::of_references(api, names).await, wanted).await;
         let (named, mut diagnoses) = (wanted.overrides_annotation, diagnoses.into_iter());
-        let mut readiness = Self { failed: loader.failed, ..Self::default() };
+        let mut readiness = Self { ambiguity: loader.ambiguity(names), failed: loader.failed, ..Self::default() };
         for name in loader.absent.iter().filter(|_| named) {
-            add(&mut readiness.pending, "it does not exist yet".into(), name);
+            readiness.pending.entry("it does not exist yet".into()).or_default().push(name.clone());
         }
         for referrer in loader.evidence.referrers.iter().filter(|it| named || !it.references.is_empty()) {
             let (name, own) = (ReferrerName::from(referrer), diagnoses.by_ref().take(referrer.references.len()));
@@ -119,8 +123,8 @@ impl Readiness {
     fn add_reference(&mut self, name: &ReferrerName, diagnosis: &Diagnosis, named: bool) {
         match diagnosis.state() {
             State::Broken(cause) if cause.silenced && !named => {}
-            // Only a call can end this, and the script that waits may be the one to make it.
-            State::Broken(cause) if cause.is_undated => self.unverified.0.push(Unchecked::ambiguous(cause)),
+            // Only a call can end this, so no waiting would.
+            State::Broken(cause) if cause.is_undated => self.unverified.0.push(Unchecked::counted_as_failing(cause)),
             State::Broken(cause) => add(&mut self.pending, cause.explained_cause(), name),
             State::Unverified(why) if matches!(why.gap, Gap::NotYet | Gap::Slow) => {
                 add(&mut self.pending, why.reason.clone(), name)
@@ -138,7 +142,7 @@ impl Readiness {
 /// The findings of one object come together, so a repeat is always of the last.
 fn add(reasons: &mut Reasons, reason: String, name: &ReferrerName) {
     let names = reasons.entry(reason).or_default();
-    if names.last() != Some(name) {
-        names.push(name.clone());
+    if names.last().and_then(ReferenceName::object) != Some(name) {
+        names.push(name.clone().into());
     }
 }

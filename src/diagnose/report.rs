@@ -1,10 +1,12 @@
 //! The result of `scan` and `lint`.
 
-use super::{Diagnosis, Examination, Unverified};
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{BackingOff, Diagnosis, Examination, Unverified};
 use crate::evidence::files::{Baseline, Counts, Inventory, Problem};
 use crate::judge::{
     Check, Clock, Command, Finding, FindingKey, Gap, InstalledBy, Part, ReferrerName, ReportLabel, Severity, Stage,
-    Unchecked,
+    Subject, Unchecked, WorkloadName,
 };
 
 #[derive(Clone, Debug)]
@@ -13,6 +15,9 @@ pub struct Entry {
     /// Files have none.
     pub command: Option<Command>,
     pub installed_by: Option<InstalledBy>,
+    /// The broken reference that keeps its backend from starting.
+    pub root: Option<Subject>,
+    pub workload: Option<WorkloadName>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -25,6 +30,7 @@ pub struct Report {
     pub unchecked: Vec<Unchecked>,
     /// Only of a cluster. If the user asked about these references, they do change the exit code.
     pub unverified: Unverified,
+    pub backing_off: Vec<BackingOff>,
     /// How many references were checked.
     pub references: usize,
     /// The checks of the findings that an annotation hides.
@@ -51,10 +57,13 @@ impl Report {
                 finding: with_incomplete_search(finding, &diagnosis),
                 command: (stage == Stage::Scan).then(|| diagnosis.next_command(finding)),
                 installed_by: diagnosis.installed_by.clone(),
+                root: diagnosis.root.clone().filter(|_| diagnosis.root_cause() == Some(finding)),
+                workload: diagnosis.backing.workload().cloned(),
             }));
             // The last line says once that no backend was called.
             report.unchecked.extend(diagnosis.unchecked.into_iter().filter(|it| it.gap != Gap::NotCalled));
         }
+        cover_each_service(&mut report.entries);
         let object = |entry: &Entry| ReferrerName::from(&entry.finding.subject);
         for entries in report.entries.chunk_by_mut(|one, other| object(one) == object(other)) {
             entries.sort_by_key(|Entry { finding, .. }| {
@@ -66,7 +75,8 @@ impl Report {
     }
 
     pub fn of_cluster(examination: Examination) -> Self {
-        let (unverified, Examination { loader, diagnoses }) = (examination.unverified(), examination);
+        let (unverified, backing_off) = (examination.unverified(), examination.backing_off());
+        let Examination { loader, diagnoses } = examination;
         let absent = loader.absent.iter().map(|name| format!("{name} does not exist"));
         let problems = loader.failed.iter().map(ToString::to_string).chain(absent);
         let policies = loader.evidence.policies_unread.iter().filter(|_| loader.failed.is_empty());
@@ -77,6 +87,7 @@ impl Report {
                 .collect(),
             references: loader.evidence.reference_count(),
             unverified,
+            backing_off,
             ..Self::new(diagnoses, Stage::Scan)
         }
     }
@@ -140,6 +151,37 @@ impl Report {
 
     pub fn count(&self, severity: Severity) -> usize {
         self.entries.iter().filter(|entry| entry.finding.severity() == severity).count()
+    }
+}
+
+/// One `fix` names all the objects that point at a Service, since requests fail until the last is repaired. A victim
+/// gets the command of its root cause.
+fn cover_each_service(entries: &mut [Entry]) {
+    const MOST_NAMED: usize = 5;
+    let key = |Entry { finding, command, .. }: &Entry| match command {
+        Some(Command::Fix(objects, flags)) if !objects.is_empty() => {
+            Some((finding.backend.service.clone(), flags.clone()))
+        }
+        _ => None,
+    };
+    let mut objects = BTreeMap::<_, BTreeSet<_>>::new();
+    for entry in entries.iter() {
+        if let (Some(key), Some(Command::Fix(named, _))) = (key(entry), &entry.command) {
+            objects.entry(key).or_default().extend(named.iter().cloned());
+        }
+    }
+    for entry in entries.iter_mut() {
+        if let Some((all, key)) = key(entry).map(|key| (&objects[&key], key)).filter(|(all, _)| all.len() <= MOST_NAMED)
+        {
+            entry.command = Some(Command::Fix(all.iter().cloned().collect(), key.1));
+        }
+    }
+    let failing = entries.iter().rev().filter(|entry| entry.finding.calls_fail && entry.root.is_none());
+    let commands = BTreeMap::from_iter(failing.map(|entry| (entry.finding.subject.clone(), entry.command.clone())));
+    for entry in entries {
+        if let Some(command) = entry.root.as_ref().and_then(|root| commands.get(root)) {
+            entry.command = command.clone();
+        }
     }
 }
 

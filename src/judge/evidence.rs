@@ -10,7 +10,9 @@ use crate::judge::model::{
     Backend, Endpoints, InstalledBy, Known, Labels, Location, NetworkPolicy, NotServed, PolicyBinding, Port, Reference,
     Referrer, Service, ServiceName, Subject, Trust, Workloads,
 };
-use crate::judge::observed::{Backing, FailedCalls, Failure, History, NotProbed, Presented, Probe, RealCall};
+use crate::judge::observed::{
+    Backing, Deadlocks, FailedCalls, Failure, History, NotProbed, Presented, Probe, RealCall, ShortOfPods,
+};
 use crate::judge::similar::NearMisses;
 
 /// What it lacks is unknown: it gives no finding, and no all-clear.
@@ -33,6 +35,10 @@ pub struct Evidence {
     /// For each Service that is missing or selects nothing, if the cluster was searched for its backend.
     pub searches: HashMap<ServiceName, SearchResult>,
     pub histories: HashMap<ServiceName, History>,
+    /// Across all webhook configurations, also those that are not among the `referrers`.
+    pub deadlocks: Deadlocks,
+    /// Of any workload, not only of backends.
+    pub short_of_pods: Vec<ShortOfPods>,
     pub probes: HashMap<Subject, Probe>,
     pub not_probed: HashMap<Subject, NotProbed>,
     pub real_calls: HashMap<Subject, RealCall>,

@@ -25,6 +25,7 @@ pub fn reference() -> Reference {
         sites: None,
         url: None,
         unblocked: None,
+        spares_own_pods: false,
     }
 }
 
@@ -79,6 +80,12 @@ pub fn workload(name: &str, port: u16) -> Workload {
         ports: vec![ContainerPort { name: "https".into(), number: port }],
         ..Workload::default()
     }
+}
+
+pub fn own_workload() -> OwnWorkload {
+    let [namespace, service, kind, name, service_account] =
+        ["shop", "hook", "Deployment", "hook", "default"].map(String::from);
+    OwnWorkload { namespace, service, kind, name, labels: labels("app=hook"), service_account }
 }
 
 /// From `a=b,c=d`.

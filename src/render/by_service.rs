@@ -2,33 +2,56 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
 
 use super::style::{self, FAINT, STRONG, counted, paint};
 use super::summary::last_line;
 pub use super::summary::total;
-use super::{Shell, unverified};
+use super::{Shell, unverified, victims, wrap};
 use crate::diagnose::{Entry, Report};
-use crate::judge::{Command, Finding, FixFlag, Subject, text};
+use crate::judge::{Breadth, Command, Finding, FixFlag, Part, Severity, Subject, text};
 
 /// How many objects and commands a finding lists. `-o json` has them all.
 const LISTED: usize = 5;
 
 pub fn render(report: &Report, shell: &Shell) -> String {
-    let mut services = grouped(&report.entries, |entry| (&entry.finding.non_service, &entry.finding.backend.service));
-    services.sort_by_key(|entries| Reverse(entries.iter().map(|entry| entry.finding.severity()).max()));
+    let shown =
+        BTreeSet::from_iter(report.entries.iter().filter(|it| it.finding.calls_fail).map(|it| &it.finding.subject));
+    let is_a_victim = |entry: &&Entry| entry.root.as_ref().is_some_and(|root| shown.contains(root));
+    let (suffering, others): (Vec<_>, Vec<_>) = report.entries.iter().partition(is_a_victim);
+    let down = BTreeSet::from_iter(suffering.iter().map(|entry| &entry.finding.backend.service));
+    let (minor, others): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|it| !it.finding.calls_fail && down.contains(&it.finding.backend.service));
+
+    let mut services = grouped(others, |entry| (&entry.finding.non_service, &entry.finding.backend.service));
+    services
+        .sort_by_key(|entries| Reverse(entries.iter().map(|it| (it.finding.severity(), weight(&it.finding))).max()));
     let mut out = String::new();
     for entries in services {
         let Finding { non_service, backend, .. } = &entries[0].finding;
         let heading = non_service.as_ref().map_or_else(|| format!("Service {}", backend.service), ToString::to_string);
         line(&mut out, 0, paint(STRONG, heading));
+        let is_an_outage =
+            entries.iter().any(|it| it.finding.severity() == Severity::Error && it.finding.part < Part::Scope);
         let alike = grouped(entries, |Entry { finding: f, .. }| {
-            (Reverse(f.severity()), f.check, f.explained_cause(), f.whole_advice())
+            (Reverse(f.severity()), f.part >= Part::Scope, f.check, f.explained_cause(), f.whole_advice())
         });
         for entries in alike {
-            finding(&mut out, &entries, shell);
+            headline(&mut out, &entries[0].finding);
+            // How to prevent the next outage can wait until this one is over.
+            if !(is_an_outage && entries[0].finding.part == Part::Scope) {
+                details(&mut out, &entries, blocked(&entries, &suffering, report), shell);
+            }
         }
         out.push('\n');
+    }
+    if !minor.is_empty() {
+        let checks = Vec::from_iter(BTreeSet::from_iter(minor.iter().map(|entry| entry.finding.check.id()))).join(", ");
+        let count = counted(minor.len(), "warning");
+        line(&mut out, 0, format!("The Services that cannot start also have {count} ({checks}), which -o json lists."));
+    }
+    if let Some(sentence) = victims::waiting(&report.backing_off) {
+        line(&mut out, 0, format!("{sentence} To make them try now:"));
+        out += &format!("  {}\n\n", paint(STRONG, shell.line(&Command::Fix(Vec::new(), Vec::new()))));
     }
     out += &unchecked(report);
     for note in &report.notes {
@@ -45,18 +68,45 @@ pub fn unchecked(report: &Report) -> String {
     unverified::lines(report.unchecked.iter().filter(|one| report.files.is_none() || one.non_service.is_none()))
 }
 
-/// Entries that differ only in their object.
-fn finding(out: &mut String, entries: &[&Entry], shell: &Shell) {
-    let first = &entries[0].finding;
-    let label = paint(style::of(first.severity()), format!("{}[{}]", first.severity().id(), first.check));
-    line(out, 2, format!("{label}: {}", first.explained_cause()));
-    for entries in grouped(entries.iter().copied(), |entry| (entry.finding.subject.kind, &entry.finding.effect)) {
-        objects(out, &entries);
+fn weight(finding: &Finding) -> Option<Breadth> {
+    finding.calls_fail.then_some(finding.breadth)
+}
+
+fn headline(out: &mut String, finding: &Finding) {
+    let label = paint(style::of(finding.severity()), format!("{}[{}]", finding.severity().id(), finding.check));
+    line(out, 2, format!("{label}: {}", finding.explained_cause()));
+}
+
+/// The backends and workloads that cannot start because of these entries.
+fn blocked(entries: &[&Entry], suffering: &[&Entry], report: &Report) -> Vec<String> {
+    let mut webhooks =
+        BTreeSet::from_iter(entries.iter().filter(|it| it.finding.calls_fail).map(|it| &it.finding.subject));
+    if webhooks.is_empty() || (suffering.is_empty() && report.backing_off.is_empty()) {
+        return Vec::new();
     }
-    field(out, "Advice", &first.whole_advice());
+    let own =
+        Vec::from_iter(suffering.iter().filter(|it| it.root.as_ref().is_some_and(|root| webhooks.contains(root))));
+    webhooks.extend(own.iter().map(|entry| &entry.finding.subject));
+    let backends = entries.iter().chain(suffering).filter_map(|entry| entry.workload.as_ref()).collect();
+    let mut lines = victims::backends(own.iter().map(|entry| &entry.finding));
+    lines.extend(victims::workloads_behind(&report.backing_off, &webhooks, &backends));
+    lines
+}
+
+/// Of entries that differ only in their object.
+fn details(out: &mut String, entries: &[&Entry], blocked: Vec<String>, shell: &Shell) {
+    let effects = grouped(entries.iter().copied(), |Entry { finding, .. }| (Reverse(finding.breadth), &finding.effect));
+    effects.iter().take(LISTED).for_each(|entries| objects(out, entries));
+    if let hidden @ 1.. = effects.iter().skip(LISTED).map(Vec::len).sum() {
+        field(out, "In", &format!("{} with other effects, which -o json lists", counted(hidden, "more reference")));
+    }
+    for (place, text) in blocked.iter().enumerate() {
+        field(out, if place == 0 { "Blocks" } else { "" }, text);
+    }
+    field(out, "Advice", &entries[0].finding.whole_advice());
     let commands = commands(entries, shell);
     for (place, command) in commands.iter().take(LISTED).enumerate() {
-        field(out, if place == 0 { "Run" } else { "" }, &paint(STRONG, command));
+        *out += &format!("{}{}\n", label(if place == 0 { "Run" } else { "" }), paint(STRONG, command));
     }
     more(out, commands.len());
 }
@@ -75,9 +125,9 @@ fn commands(entries: &[&Entry], shell: &Shell) -> Vec<String> {
     grouped(entries.iter().flat_map(|entry| &entry.command), unnamed).into_iter().flat_map(shown).collect()
 }
 
-/// Entries of one kind, with the same effect.
+/// Entries with the same effect.
 fn objects(out: &mut String, entries: &[&Entry]) {
-    let objects = grouped(entries.iter().copied(), |entry| &entry.finding.subject.name);
+    let objects = grouped(entries.iter().copied(), |entry| (entry.finding.subject.kind, &entry.finding.subject.name));
     let described = |entries: &Vec<&Entry>| match (&entries[0].finding.subject, entries.len()) {
         (subject, 1) => subject.to_string(),
         (Subject { kind, name, .. }, count) => format!("{kind} {}, {count} webhooks", text::printable(name)),
@@ -101,12 +151,16 @@ fn more(out: &mut String, count: usize) {
     }
 }
 
-fn field(out: &mut String, label: &str, text: &str) {
-    line(out, 4, format!("{} {text}", paint(FAINT, format!("{label:7}"))));
+fn label(name: &str) -> String {
+    format!("    {} ", paint(FAINT, format!("{name:7}")))
+}
+
+fn field(out: &mut String, name: &str, text: &str) {
+    *out += &wrap::after(&label(name), text);
 }
 
 fn line(out: &mut String, indent: usize, text: String) {
-    writeln!(out, "{:indent$}{text}", "").expect("a String takes any write");
+    *out += &wrap::hanging(&" ".repeat(indent), &" ".repeat(indent + 2), &text);
 }
 
 /// In the order of their keys. No group is empty.

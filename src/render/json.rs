@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::shell::fix_flag;
-use super::{Shell, unverified};
+use super::{Shell, unverified, victims};
 use crate::diagnose::{Diagnosis, Entry, Report};
 use crate::evidence::files::Problem;
 use crate::judge::{Backend, Backing, Edit, Finding, NonService, Repair, Severity, Subject, Unchecked};
@@ -17,7 +17,6 @@ pub fn render(reports: &[(Report, Shell)]) -> String {
         Vec::from_iter(own.map(|(report, item)| merged([label(report), item])))
     };
     let sum = |count: fn(&Report) -> usize| reports.iter().map(|(report, _)| count(report)).sum::<usize>();
-    let unless_empty = |key: &str, items: Vec<Value>| json!((!items.is_empty()).then(|| json!({key: items})));
     let unless_zero = |key: &str, count: usize| json!((count > 0).then(|| json!({key: count})));
     let labels = reports.first().and_then(|(report, _)| report.label.as_ref());
     pretty(&merged([
@@ -25,12 +24,17 @@ pub fn render(reports: &[(Report, Shell)]) -> String {
         json!({"problems": list(&|report, _| report.problems.iter().map(problem).collect())}),
         unless_empty("unchecked", list(&|report, _| report.unchecked.iter().map(one_unchecked).collect())),
         unless_empty("unverified", list(&|report, _| unverified::json(&report.unverified))),
+        unless_empty("workloads", list(&|report, _| report.backing_off.iter().map(victims::json).collect())),
         unless_empty("notes", list(&|report, _| report.notes.iter().map(problem).collect())),
         json!({"references": sum(|it| it.references), "silenced": sum(|it| it.silenced.len())}),
         unless_zero("baselined", sum(|it| it.baselined)),
         unless_zero("unrendered", sum(|it| it.files.map_or(0, |it| it.unrendered()))),
         json!(labels.map(|label| json!({format!("{}s", label.noun()): list(&|report, _| vec![counts(report)])}))),
     ]))
+}
+
+pub(super) fn unless_empty(key: &str, items: Vec<Value>) -> Value {
+    json!((!items.is_empty()).then(|| json!({key: items})))
 }
 
 /// `{"context": NAME}`, `{"path": PATH}` or null.
@@ -47,10 +51,14 @@ fn counts(report: &Report) -> Value {
     })
 }
 
-fn finding(Entry { finding, command, installed_by }: &Entry, shell: &Shell) -> Value {
+fn finding(Entry { finding, command, installed_by, root, .. }: &Entry, shell: &Shell) -> Value {
     let fix = command.as_ref().map_or_else(|| finding.whole_advice(), |command| shell.line(command));
     let installer = installed_by.as_ref().map(|installer| json!({"installer": installer.to_string()}));
-    merged([common(finding), json!({"fix": fix}), json!(installer), json!(finding.location)])
+    merged([common(finding), json!({"fix": fix}), json!(installer), blocked_by(root), json!(finding.location)])
+}
+
+fn blocked_by(root: &Option<Subject>) -> Value {
+    json!(root.as_ref().map(|root| json!({"blockedBy": subject(root)})))
 }
 
 fn problem(problem: &Problem) -> Value {
@@ -132,7 +140,7 @@ pub(super) fn diagnosis(diagnosis: &Diagnosis, cause: &Finding, chosen: Option<&
         "command": shell.line(&cause.next_command),
         "repair": chosen.map(repair),
     });
-    merged([common(cause), more])
+    merged([common(cause), more, blocked_by(&diagnosis.root)])
 }
 
 fn repair(Repair { edit, needs, risk, .. }: &Repair) -> Value {
@@ -144,6 +152,7 @@ fn repair(Repair { edit, needs, risk, .. }: &Repair) -> Value {
         Edit::DeleteApiService => "delete-apiservice",
         Edit::DropConversion => "drop-conversion",
         Edit::Retarget(_) => "retarget",
+        Edit::SpareOwnPods(_) => "spare-own-pods",
     };
     let flag = needs.map(|flag| fix_flag(flag).concat());
     json!({"action": action, "description": edit.to_string(), "flag": flag, "risk": risk})

@@ -14,8 +14,10 @@ pub mod status;
 pub mod style;
 mod summary;
 mod unverified;
+mod victims;
 pub mod wait;
 pub mod why;
+mod wrap;
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
@@ -28,7 +30,7 @@ pub fn print(text: &str) -> io::Result<()> {
     let mut out = anstream::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written,
+        written => written.map_err(|error| io::Error::new(error.kind(), format!("cannot write the output: {error}"))),
     }
 }
 

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::style::{self, counted, paint};
-use super::{Shell, unverified};
-use crate::diagnose::{Entry, Report};
+use super::{Shell, unverified, wrap};
+use crate::diagnose::{Entry, Report, WaitsFor};
 use crate::judge::{Check, Severity};
 
 /// For a format that has one field for all the words.
@@ -36,6 +36,7 @@ pub(super) fn tally(reports: &[&Report]) -> String {
         None => paint(style::GOOD, "no findings"),
     };
     let left_out = [
+        (sum(waiting_workloads), "workload", "waiting for a controller's next try"),
         (sum(urls_in_files), "URL", "unchecked"),
         (sum(|it| it.silenced.len()), "finding", "silenced by an annotation"),
         (sum(|it| it.baselined), "finding", "in the baseline"),
@@ -46,6 +47,10 @@ pub(super) fn tally(reports: &[&Report]) -> String {
     let left_out = left_out.into_iter().filter(|(count, ..)| *count > 0);
     let left_out = left_out.map(|(count, noun, why)| format!("{} {why}", counted(count, noun)));
     Vec::from_iter([found].into_iter().chain(unverified).chain(left_out)).join("; ")
+}
+
+fn waiting_workloads(report: &Report) -> usize {
+    report.backing_off.iter().filter(|workload| workload.waits_for == WaitsFor::NextTry).count()
 }
 
 fn urls_in_files(report: &Report) -> usize {
@@ -86,7 +91,7 @@ fn findings(reports: &[&Report]) -> Option<String> {
 pub(super) fn last_line(report: &Report, checked: &str) -> String {
     match report.label.is_some() && report.references == 0 && !report.problems.is_empty() {
         true => report.labelled(&format!("{}\n", paint(style::ERROR, "Could not be checked"))),
-        false => report.labelled(&format!("Checked {checked}: {}\n", super::tally(&[report]))),
+        false => report.labelled(&wrap::sentence(&format!("Checked {checked}: {}", super::tally(&[report])))),
     }
 }
 

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::json::{merged, subject};
 use super::style::{self, paint};
+use super::wrap;
 use crate::diagnose::Unverified;
 use crate::judge::{NonService, Unchecked};
 
@@ -42,7 +43,7 @@ pub(super) fn lines<'a>(unchecked: impl IntoIterator<Item = &'a Unchecked>) -> S
             backends = vec![format!("{} and {} more", backends[0], backends.len() - 1)];
         }
         let label = paint(style::WARNING, "unchecked:");
-        out.extend(backends.iter().map(|backend| format!("{label} {check} of {backend}: {reason}\n")));
+        out.extend(backends.iter().map(|backend| wrap::sentence(&format!("{label} {check} of {backend}: {reason}"))));
     }
     out
 }

@@ -3,11 +3,11 @@
 use super::style::counted;
 use super::unverified;
 use crate::diagnose::{Readiness, Reasons};
-use crate::judge::ReferrerName;
+use crate::judge::{ReferenceName, ReferrerName};
 
 /// One line for each reason, however many objects share it.
 pub fn lines(lead: &str, reasons: &Reasons) -> Vec<String> {
-    let line = |(reason, names): (&String, &Vec<ReferrerName>)| match names.len() - 1 {
+    let line = |(reason, names): (&String, &Vec<ReferenceName>)| match names.len() - 1 {
         0 => format!("{lead} {}: {reason}", names[0]),
         more => format!("{lead} {} and {more} more: {reason}", names[0]),
     };

@@ -1,11 +1,12 @@
 //! The output of `why`.
 
-use std::collections::HashSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::{Value, json};
 
 use super::style::{self, paint};
-use super::{Shell, json, unverified};
+use super::{Shell, json, unverified, victims, wrap};
 use crate::diagnose::Unverified;
 use crate::diagnose::why::{Culprit, Explanation, Suspect, Symptom, Target};
 use crate::judge::{InstalledBy, Part, Subject};
@@ -13,31 +14,56 @@ use crate::judge::{InstalledBy, Part, Subject};
 struct Node(String, Vec<Node>);
 
 pub fn text(explanation: &Explanation, shell: &Shell) -> String {
-    let (mut view, mut named) = (String::new(), HashSet::new());
+    let (mut view, mut named) = (root_causes(explanation), HashSet::new());
     for symptom in &explanation.symptoms {
         let Node(text, causes) = chain(symptom, explanation, &mut named);
-        view += &format!("{}\n{}\n", paint(style::STRONG, text), tree(&causes, ""));
+        view += &format!("{}{}\n", wrap::sentence(&paint(style::STRONG, text)), tree(&causes, ""));
     }
     for warning in explanation.gaps().iter().chain(&explanation.warnings) {
-        view += &format!("{} {warning}\n", paint(style::WARNING, "warning:"));
+        view += &wrap::sentence(&format!("{} {warning}", paint(style::WARNING, "warning:")));
     }
+    view.extend(victims::waiting(&explanation.backing_off).map(|sentence| wrap::sentence(&sentence)));
     if !explanation.blames() && explanation.incomplete().is_none() {
         view += &format!("{}\n", paint(style::GOOD, "No broken webhook, CRD conversion or APIService is to blame."));
     }
     for alike in explanation.steps.chunk_by(|a, b| a.purpose == b.purpose) {
-        view += &format!("{}:\n", alike[0].purpose);
+        view += &wrap::hanging("", "", &format!("{}:", alike[0].purpose));
         view.extend(alike.iter().map(|step| format!("  {}\n", paint(style::STRONG, shell.line(&step.command)))));
     }
     let unverified = unverified::count([&Unverified(explanation.unchecked.clone())]);
-    view.extend(unverified.map(|count| format!("Of the references involved: {count}\n")));
+    view.extend(unverified.map(|count| wrap::sentence(&format!("Of the references involved: {count}"))));
     view
+}
+
+/// Each broken backend that is no other's victim, the widest first, with what it keeps from starting.
+fn root_causes(all: &Explanation) -> String {
+    const LISTED: usize = 3;
+    let mut roots = Vec::from_iter(all.culprits.values().filter(|culprit| !all.is_a_victim(culprit)));
+    roots.sort_by_key(|culprit| Reverse(culprit.cause.breadth));
+    let mut seen = HashSet::new();
+    let mut view = String::new();
+    for Culprit { cause, .. } in roots.iter().filter(|it| seen.insert(&it.cause.cause)).take(LISTED) {
+        let label = paint(style::ERROR, "Root cause:");
+        view += &wrap::sentence(&format!("{label} {}, so {}", cause.cause, cause.effect));
+        let mut webhooks =
+            BTreeSet::from_iter(roots.iter().filter(|it| it.cause.cause == cause.cause).map(|it| &it.cause.subject));
+        let is_own = |it: &&Culprit| it.diagnosis.root.as_ref().is_some_and(|root| webhooks.contains(root));
+        let suffering = Vec::from_iter(all.culprits.values().filter(is_own).map(|it| &it.cause));
+        webhooks.extend(suffering.iter().map(|it| &it.subject));
+        let backends = all.culprits.values().filter_map(|it| it.diagnosis.backing.workload()).collect();
+        let workloads = victims::workloads_behind(&all.backing_off, &webhooks, &backends);
+        let blocked = victims::backends(suffering).into_iter().chain(workloads);
+        view.extend(blocked.map(|text| wrap::hanging("  ", "    ", &format!("It blocks {text}"))));
+    }
+    if view.is_empty() { view } else { view + "\n" }
 }
 
 fn tree(nodes: &[Node], indent: &str) -> String {
     let draw = |(place, Node(text, causes)): (usize, &Node)| {
         let (branch, below) = if place + 1 == nodes.len() { ("└─", "   ") } else { ("├─", "│  ") };
-        let branch = paint(style::FAINT, format!("{indent}{branch}"));
-        format!("{branch} {text}\n{}", tree(causes, &format!("{indent}{below}")))
+        let [first, rest] =
+            [branch, &below[..below.len() - 1]].map(|it| paint(style::FAINT, format!("{indent}{it}")) + " ");
+        wrap::hanging(&first, &rest, text) + &tree(causes, &format!("{indent}{below}"))
     };
     nodes.iter().enumerate().map(draw).collect()
 }
@@ -69,7 +95,7 @@ fn chain<'a>(symptom: &'a Symptom, all: &'a Explanation, named: &mut HashSet<&'a
 /// `waiting` are the webhooks above it whose pods need it.
 fn blame<'a>(
     mut text: String,
-    culprit @ Culprit { diagnosis, cause }: &'a Culprit,
+    Culprit { diagnosis, cause, .. }: &'a Culprit,
     all: &'a Explanation,
     named: &mut HashSet<&'a Subject>,
     waiting: &[&Subject],
@@ -79,15 +105,14 @@ fn blame<'a>(
     }
     let installer = diagnosis.installed_by.iter().filter(|by| !matches!(by, InstalledBy::Writer(_)));
     text.extend(installer.map(|installer| format!(", from {installer}")));
-    let deadlock = "cannot create its pods, because that calls this same webhook: a deadlock";
-    let locked_out = culprit.locked_out().map(|workload| format!("{workload} {deadlock}"));
-    let detail = locked_out.clone().or(cause.detail().map(Into::into));
+    let detail = cause.detail().map(Into::into);
     let stall = cause.fails_open.then(|| format!("so {}", cause.effect));
     let has_advice = cause.repair.iter().all(|it| !it.suggested) || cause.part == Part::Connection;
     let lines = [stall, detail, cause.hint.clone(), has_advice.then(|| cause.advice.clone())];
     let mut behind: Vec<_> = lines.into_iter().flatten().map(leaf).collect();
     let waiting = [waiting, &[&cause.subject]].concat();
-    for other in diagnosis.pods_need.iter().filter(|_| locked_out.is_none()).filter_map(|it| all.culprits.get(it)) {
+    let others = diagnosis.pods_need.iter().filter(|blocker| blocker.service != cause.backend.service);
+    for other in others.filter_map(|blocker| all.culprits.get(&blocker.webhook)) {
         let text = format!("starting its pods calls {}", paint(style::STRONG, &other.cause.subject));
         behind.extend((!other.cause.fails_open).then(|| blame(text, other, all, named, &waiting)));
     }
@@ -108,6 +133,7 @@ pub fn json(explanation: &Explanation, shell: &Shell) -> String {
         "result": result,
         "symptoms": Vec::from_iter(symptoms.iter().map(|it| symptom(it, explanation))),
         "findings": Vec::from_iter(culprits.values().map(|one| json::diagnosis(&one.diagnosis, &one.cause, one.repair().as_ref(), shell))),
+        "workloads": Vec::from_iter(explanation.backing_off.iter().map(victims::json)),
         "steps": Vec::from_iter(steps.iter().map(step)),
         "unchecked": json::unchecked(unchecked),
         "problems": Vec::from_iter(problems.map(|message| json!({"message": message}))),

@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use anyhow::bail;
-use serde::de::IgnoredAny;
 
-use super::{ATTEMPTS, Case, Change, Decision, Item, Plan};
-use crate::cluster::{Api, Writing};
+use super::owners::Owners;
+use super::{ATTEMPTS, Case, Change, Decision, FIX_MANAGER, Item, Plan, Snapshot};
+use crate::cluster::{Api, Error, Writing};
 use crate::diagnose::Examination;
-use crate::evidence::live::BackendSearch;
+use crate::evidence::live::{BackendSearch, Gathering, Loader};
 use crate::judge::{Finding, FixFlag, ReferrerName, Severity, Subject, text};
 
-const HOW: Writing = Writing { manager: "undangle-fix", dry_run: false };
 /// How long a controller is given to undo a repair before `fix` looks whether it held.
 const SETTLE: Duration = Duration::from_secs(2);
 
@@ -45,8 +44,15 @@ impl Plan {
     pub async fn carry_out(&self, api: &Api, mut tell: impl FnMut(&ReferrerName, Outcome)) {
         let mut done = Vec::new();
         for (item, change) in self.changes() {
+            // The recovery looks after such a change.
+            if item.repaired().all(|(_, repair)| repair.breaks_a_deadlock()) {
+                tell(&item.name, add_conditions(api, item).await.unwrap_or_else(Outcome::Failed));
+                continue;
+            }
             let outcome = self.apply(api, item, change).await.unwrap_or_else(Outcome::Failed);
-            done.extend(matches!(outcome, Outcome::Changed | Outcome::Deleted).then_some((item, change)));
+            if matches!(outcome, Outcome::Changed | Outcome::Deleted) {
+                done.push((item, change));
+            }
             tell(&item.name, outcome);
         }
         if !done.is_empty() {
@@ -77,10 +83,9 @@ impl Plan {
                 return Ok(Outcome::Outdated);
             }
             // The version is the one just read: a write to the status since the plan is no reason to stop.
-            let (collection, name) = (live.collection(), live.name());
             let written = match after {
-                Some(after) => api.replace::<IgnoredAny>(&collection, name, &after.over(&live), HOW).await.map(drop),
-                None => api.delete(&collection, name, &live.meta().resource_version).await,
+                Some(after) => update(api, &live, after).await,
+                None => api.delete(&live.collection(), live.name(), &live.meta().resource_version).await,
             };
             match written {
                 Ok(()) => return Ok(if after.is_some() { Outcome::Changed } else { Outcome::Deleted }),
@@ -104,12 +109,13 @@ impl Plan {
                     && now.unblocked.is_none()
             })
         };
-        if item.repaired().any(is_back) {
+        if item.repaired().filter(|(_, repair)| !repair.breaks_a_deadlock()).any(is_back) {
             return Ok(vec![Outcome::Undone(text::name(live.meta().manager()))]);
         }
         let left = self.policy.cases(self.examine_again(api, item, None).await?.diagnoses).into_iter();
-        let left =
-            left.map(|case| case.cause).filter(|now| item.repairs(&now.subject) && now.severity() == Severity::Error);
+        let is_awaited = |now: &Finding| self.opened.contains(&now.backend.service);
+        let left = left.map(|case| case.cause).filter(|now| item.repairs(&now.subject) && !is_awaited(now));
+        let left = left.filter(|now| now.severity() == Severity::Error);
         Ok(left.map(|finding| Outcome::StillBroken(finding.into())).collect())
     }
 
@@ -119,8 +125,35 @@ impl Plan {
         item: &Item,
         search: Option<&BackendSearch>,
     ) -> anyhow::Result<Examination> {
-        self.policy.examine(api, std::slice::from_ref(&item.name), search, &|_| {}).await
+        let loader = Loader::of_referrers(api, std::slice::from_ref(&item.name)).await;
+        self.policy.examine(api, loader, Gathering { search, ..Gathering::default() }).await
     }
+}
+
+/// The condition suits whatever else has changed in the object, and goes again once the webhook answers.
+async fn add_conditions(api: &Api, item: &Item) -> anyhow::Result<Outcome> {
+    for _ in 0..ATTEMPTS {
+        let Some(live) = Snapshot::read(api, item.name.kind, &item.name.name).await? else {
+            return Ok(Outcome::Needless);
+        };
+        let references = live.referrer().references;
+        if !item.repaired().all(|(cause, _)| references.iter().any(|it| it.webhook == cause.subject.webhook)) {
+            return Ok(Outcome::Outdated);
+        }
+        let Some(after) = item.edit(api, &live)? else { return Ok(Outcome::Outdated) };
+        match update(api, &live, &after).await {
+            Err(error) if error.is_conflict() || error.is_not_found() => {}
+            written => return Ok(written.map(|()| Outcome::Changed)?),
+        }
+    }
+    bail!("another writer keeps changing it")
+}
+
+/// Leaves each field with its owner, so that the next Helm upgrade or GitOps sync has no conflict.
+pub(super) async fn update(api: &Api, live: &Snapshot, after: &Snapshot) -> Result<(), Error> {
+    let how = Writing { manager: FIX_MANAGER, dry_run: false };
+    let written = api.replace(&live.collection(), live.name(), &after.over(live), how).await?;
+    Owners::of(Some(live), None).hand_back(api, written, FIX_MANAGER).await
 }
 
 impl Item {

@@ -55,7 +55,7 @@ struct Header {
 impl Backup {
     /// Gives the file's whole path, so that the command to undo works from any folder.
     pub async fn save(api: &Api, changes: Vec<Change>, path: Option<PathBuf>) -> anyhow::Result<String> {
-        let created = Timestamp::from_second(Timestamp::now().as_second())?;
+        let created = Timestamp::from_second(api.now().as_second())?;
         // A script may run `fix` more than once in a second.
         let names = (0..)
             .map(|later| (created + SignedDuration::from_secs(later)).strftime("undangle-backup-%Y%m%dT%H%M%SZ.json"));

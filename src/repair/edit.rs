@@ -3,28 +3,34 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::Snapshot;
-use crate::judge::{Check, Edit, Kind, SHORT_TIMEOUT, Subject, UNBLOCKED_ANNOTATION, Unblocked, UnblockedMark};
+use super::{Snapshot, marks};
+use crate::judge::{Check, Edit, Kind, OwnPods, SHORT_TIMEOUT, Subject, Unblocked, UnreadableMark};
 
 /// The object after these edits, each with the check that is its reason. `None` means that it is to be deleted.
 pub fn edited<'a>(
     before: &Snapshot,
-    edits: impl IntoIterator<Item = (&'a Subject, Check, &'a Edit)>,
+    edits: impl IntoIterator<Item = (&'a Subject, Check, Edit)>,
     now: Timestamp,
-) -> Option<Snapshot> {
+) -> Result<Option<Snapshot>, UnreadableMark> {
     let mut object = before.content();
     for (subject, check, edit) in edits {
         let webhook = subject.webhook.as_deref();
         let named = |entry: &Value| entry["name"].as_str() == webhook;
-        match edit {
-            Edit::DeleteApiService => return None,
+        match &edit {
+            Edit::DeleteApiService => return Ok(None),
             Edit::DropConversion => object["spec"]["conversion"] = json!({"strategy": "None"}),
             Edit::RemoveWebhook => webhooks(&mut object).retain(|entry| !named(entry)),
             Edit::IgnoreFailures | Edit::ShortenTimeout | Edit::IgnoreAndShorten => {
                 let earlier = before.referrer().reference(webhook).and_then(|it| it.unblocked.clone());
                 let first =
                     Unblocked { time: now, check: check.id().into(), failure_policy: None, timeout_seconds: None };
-                unblock(&mut object, webhook.unwrap_or_default(), edit, earlier.map_or(first, |earlier| *earlier));
+                unblock(&mut object, webhook.unwrap_or_default(), &edit, earlier.map_or(first, |earlier| *earlier))?;
+            }
+            Edit::SpareOwnPods(workloads) => {
+                for entry in webhooks(&mut object).iter_mut().filter(|entry| named(entry)) {
+                    let earlier = marks::condition(entry).and_then(OwnPods::parse);
+                    marks::set_condition(entry, Some(&OwnPods::new(workloads, earlier.as_ref(), now).expression()));
+                }
             }
             Edit::Retarget(service) => {
                 let configs = match before.kind() {
@@ -46,15 +52,16 @@ pub fn edited<'a>(
     if object["webhooks"].as_array().is_some_and(Vec::is_empty) {
         // A finalizer would keep a deleted configuration in force, and a deletion cannot be taken back.
         if before.finalizers().is_empty() {
-            return None;
+            return Ok(None);
         }
         object.as_object_mut().expect("a snapshot is an object").remove("webhooks");
     }
-    Some(object.try_into().expect("an edit keeps the object's shape"))
+    Ok(Some(object.try_into().expect("an edit keeps the object's shape")))
 }
 
 /// Records what the webhook had before its first unblocking that still holds.
-fn unblock(object: &mut Value, name: &str, edit: &Edit, mut record: Unblocked) {
+fn unblock(object: &mut Value, name: &str, edit: &Edit, mut record: Unblocked) -> Result<(), UnreadableMark> {
+    let mut mark = marks::annotation(object)?;
     for entry in webhooks(object).iter_mut().filter(|entry| entry["name"] == name) {
         if *edit != Edit::ShortenTimeout {
             record.failure_policy = entry["failurePolicy"].as_str().map(Into::into);
@@ -65,10 +72,9 @@ fn unblock(object: &mut Value, name: &str, edit: &Edit, mut record: Unblocked) {
             entry["timeoutSeconds"] = json!(SHORT_TIMEOUT.as_secs());
         }
     }
-    let annotation = &mut object["metadata"]["annotations"][UNBLOCKED_ANNOTATION];
-    let mut mark = UnblockedMark::parse(annotation.as_str());
     mark.webhooks.insert(name.into(), record);
-    *annotation = json!(json!(mark).to_string());
+    marks::set_annotation(object, &mark);
+    Ok(())
 }
 
 fn webhooks(object: &mut Value) -> &mut Vec<Value> {
@@ -93,7 +99,12 @@ mod tests {
     fn after(before: &Snapshot, webhooks: &[&str], edit: Edit) -> Option<Snapshot> {
         let subject = |name: &&str| Subject { kind: Kind::Validating, name: "x".into(), webhook: Some((*name).into()) };
         let subjects: Vec<_> = webhooks.iter().map(subject).collect();
-        edited(before, subjects.iter().map(|subject| (subject, Check::NoEndpoints, &edit)), Timestamp::UNIX_EPOCH)
+        edited(
+            before,
+            subjects.iter().map(|subject| (subject, Check::NoEndpoints, edit.clone())),
+            Timestamp::UNIX_EPOCH,
+        )
+        .unwrap()
     }
 
     #[test]

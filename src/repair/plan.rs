@@ -1,49 +1,15 @@
 //! The diagnoses of a cluster, gathered into one write for each object.
 
+use std::collections::{BTreeSet, HashSet};
+
 use anyhow::{Context, bail};
-use jiff::{SignedDuration, Timestamp};
 
 use super::edit::edited;
-use super::{Change, CustomResources, Snapshot};
+use super::{Case, Change, CustomResources, Decision, Policy, Snapshot};
 use crate::cluster::Api;
-use crate::diagnose::{Diagnosis, Examination, Unverified};
-use crate::evidence::live::{BackendSearch, Calls, FailedRead, Gathering, Loader};
-use crate::judge::{Finding, FixFlag, Grace, MissingRead, RbacRules, ReferrerName, Repair, Severity};
-
-/// What the person who runs `fix` has chosen.
-#[derive(Clone, Debug)]
-pub struct Policy {
-    pub grace: SignedDuration,
-    pub flags: Vec<FixFlag>,
-    pub calls: Calls,
-    /// The objects were named on the command line.
-    pub named: bool,
-}
-
-/// A reference that is broken.
-#[derive(Debug)]
-pub struct Case {
-    pub diagnosis: Diagnosis,
-    pub cause: Finding,
-    /// The one that is made, or else the one that a flag would make.
-    pub repair: Option<Repair>,
-    pub decision: Decision,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Decision {
-    Repair,
-    NoSafeRepair,
-    /// The webhook fails open, and holds no request up.
-    BlocksNothing,
-    /// A read that could have shown the backend is missing.
-    Unproven,
-    /// A deletion would leave the object in force until its finalizer goes, and could not be undone.
-    HasFinalizer,
-    Needs(FixFlag),
-    TooEarly(Grace),
-    ChangedMeanwhile,
-}
+use crate::diagnose::{BackingOff, Examination, Unverified, WaitsFor};
+use crate::evidence::live::{BackOffSearch, BackendSearch, FailedRead, Gathering, Loader};
+use crate::judge::*;
 
 /// An object with broken references.
 #[derive(Debug)]
@@ -61,34 +27,30 @@ pub struct Plan {
     /// How many references were checked.
     pub references: usize,
     pub unverified: Unverified,
+    /// The webhooks that fail closed, and still have the condition of an earlier `fix`.
+    pub open: Vec<Subject>,
+    /// The Services that have to answer before a condition can go.
+    pub(super) opened: BTreeSet<ServiceName>,
+    /// The workloads whose controllers are to try again.
+    pub retries: Vec<BackingOff>,
+    /// The workloads that wait for a webhook which stays broken.
+    pub blocked: Vec<BackingOff>,
     pub(super) search: BackendSearch,
 }
 
 impl Policy {
-    pub fn has(&self, flag: FixFlag) -> bool {
-        self.flags.contains(&flag)
-    }
-
-    /// Naming the object says that it is failing now, so neither the grace nor the kind of fault matters.
-    pub fn unblocks_by_name(&self) -> bool {
-        self.named && self.has(FixFlag::Unblock)
-    }
-
     /// Fails if a reference, its Service or what that selects cannot be read: that may be just what makes a repair
-    /// wrong. A read that only the `search` lacks stops only a removal, and so does having no `search`.
+    /// wrong. A read that only the search lacks stops only a removal, and so does having no search.
     pub(super) async fn examine(
         &self,
         api: &Api,
-        names: &[ReferrerName],
-        search: Option<&BackendSearch>,
-        progress: &dyn Fn(String),
+        mut loader: Loader,
+        wanted: Gathering<'_>,
     ) -> anyhow::Result<Examination> {
-        let mut loader = Loader::of_referrers(api, names).await;
         if self.unblocks_by_name() {
             loader.add_claim();
         }
-        let (grace, calls) = (self.grace, self.calls);
-        let wanted = Gathering { grace, calls, search, progress, requires_workloads: true, ..Gathering::default() };
+        let wanted = Gathering { grace: self.grace, calls: self.calls, requires_workloads: true, ..wanted };
         let examination = Examination::of(api, loader, &wanted).await;
         let failed = &examination.loader.failed;
         if !failed.is_empty() {
@@ -98,66 +60,35 @@ impl Policy {
         }
         Ok(examination)
     }
-
-    pub(super) fn cases(&self, diagnoses: Vec<Diagnosis>) -> Vec<Case> {
-        diagnoses.into_iter().filter_map(|diagnosis| self.decide(diagnosis.reported())).collect()
-    }
-
-    fn decide(&self, diagnosis: Diagnosis) -> Option<Case> {
-        let cause = diagnosis.root_cause()?.clone();
-        if cause.fails_open && !cause.does_harm() {
-            return Some(Case { diagnosis, cause, repair: None, decision: Decision::BlocksNothing });
-        }
-        let decision = match (&cause.repair, cause.grace) {
-            (None, _) => Decision::NoSafeRepair,
-            (Some(Repair { needs: Some(flag), .. }), _) if !self.has(*flag) => Decision::Needs(*flag),
-            (Some(Repair { is_unproven: true, .. }), _) if !self.has(FixFlag::IgnoreNearMisses) => Decision::Unproven,
-            (_, Some(grace)) => Decision::TooEarly(grace),
-            (_, None) => Decision::Repair,
-        };
-        let does_more =
-            decision == Decision::Repair && cause.repair.iter().any(|it| it.needs != Some(FixFlag::Unblock));
-        let (repair, decision) = match cause.unblock_by_name() {
-            Some(unblock) if self.unblocks_by_name() && !does_more => (Some(unblock), Decision::Repair),
-            _ => (cause.repair.clone(), decision),
-        };
-        Some(Case { diagnosis, cause, repair, decision })
-    }
-}
-
-impl Case {
-    /// Its repair, if that is to be made.
-    pub fn chosen(&self) -> Option<&Repair> {
-        self.repair.as_ref().filter(|_| self.decision == Decision::Repair)
-    }
-
-    /// What else `scan` shows as an error of this reference.
-    pub fn other_errors(&self) -> impl Iterator<Item = &Finding> {
-        self.diagnosis.findings.iter().filter(|it| it.severity() == Severity::Error && **it != self.cause)
-    }
-
-    /// The missing reads that keep its reference from being removed.
-    pub fn needed_reads(&self) -> &[MissingRead] {
-        if self.decision == Decision::Unproven { self.diagnosis.missing_reads() } else { &[] }
-    }
 }
 
 impl Plan {
-    /// For the named objects, or for all if none is named. It changes nothing.
+    /// For the named references, or for all if none is named. It changes nothing.
     pub async fn make(
         api: &Api,
-        names: &[ReferrerName],
+        names: &[ReferenceName],
         policy: Policy,
         progress: &dyn Fn(String),
     ) -> anyhow::Result<Self> {
+        let loader = Loader::of_references(api, names).await;
+        if let Some(reason) = loader.absent.first().map(|it| format!("{it} does not exist")).or(loader.ambiguity(names))
+        {
+            bail!(reason);
+        }
         let search = BackendSearch::ignoring_near_misses(policy.has(FixFlag::IgnoreNearMisses));
-        let examination = policy.examine(api, names, Some(&search), progress).await?;
-        let (unverified, Examination { loader, diagnoses }) = (examination.unverified(), examination);
-        if let Some(absent) = loader.absent.first() {
-            bail!("{absent} does not exist");
+        let back_offs = Some(BackOffSearch::Everywhere);
+        let wanted = Gathering { search: Some(&search), back_offs, progress, ..Gathering::default() };
+        let examination = policy.examine(api, loader, wanted).await?;
+        let (unverified, backing_off) = (examination.unverified(), examination.backing_off());
+        let Examination { loader, diagnoses } = examination;
+
+        let mut cases = policy.cases(diagnoses);
+        if policy.named {
+            cases.iter_mut().filter(|it| needs_others(it, &loader)).for_each(|it| it.decision = Decision::NeedsOthers);
+            cases.extend(not_named(api, &policy, &loader, &cases).await);
         }
         let mut items = Vec::<Item>::new();
-        for case in policy.cases(diagnoses) {
+        for case in cases {
             let name = ReferrerName::from(&case.cause.subject);
             match items.last_mut().filter(|item| item.name == name) {
                 Some(item) => item.cases.push(case),
@@ -167,13 +98,77 @@ impl Plan {
         for item in items.iter_mut().filter(|item| item.repaired().next().is_some()) {
             let read = Snapshot::read(api, item.name.kind, &item.name.name).await;
             let before = read.with_context(|| format!("cannot get {}", item.name))?;
-            let examined = loader.referrer(&item.name).map(|referrer| &referrer.references);
-            match before.filter(|before| Some(&before.referrer().references) == examined) {
+            let examined = loader.referrer(&item.name).map_or(&[][..], |referrer| &referrer.references);
+            let is_as_examined = |before: &Snapshot| {
+                let now = before.referrer().references;
+                examined.iter().all(|reference| now.contains(reference))
+            };
+            match before.filter(is_as_examined) {
                 Some(before) => item.plan(api, before).await,
                 None => item.leave(Decision::ChangedMeanwhile),
             }
         }
-        Ok(Self { policy, items, references: loader.evidence.reference_count(), unverified, search })
+        let mut plan = Self {
+            policy,
+            items,
+            references: loader.evidence.reference_count(),
+            unverified,
+            open: Vec::new(),
+            opened: BTreeSet::new(),
+            retries: Vec::new(),
+            blocked: Vec::new(),
+            search,
+        };
+        plan.add_recovery(&loader.evidence, backing_off);
+        Ok(plan)
+    }
+
+    /// Works out what comes back once the changes are made.
+    fn add_recovery(&mut self, evidence: &Evidence, backing_off: Vec<BackingOff>) {
+        // A webhook that is being unblocked keeps its condition until it is restored.
+        let others = self.cases().filter(|case| case.chosen().is_some() && !case.breaks_a_deadlock());
+        let others = HashSet::<_>::from_iter(others.map(|case| case.cause.subject.clone()));
+        let is_open = |(of, it): &(&Referrer, &Reference)| {
+            it.spares_own_pods && !it.fails_open && !others.contains(&of.subject(it))
+        };
+        for (referrer, reference) in evidence.references().filter(is_open) {
+            self.open.push(referrer.subject(reference));
+            self.opened.insert(reference.backend.service.clone());
+            let spared = referrer.scope(reference).into_iter().flat_map(|scope| &scope.own_pods);
+            self.opened.extend(spared.flat_map(|own| &own.workloads).map(service_of));
+        }
+        for case in self.items.iter().flat_map(|item| &item.cases).filter(|case| case.breaks_a_deadlock()) {
+            self.opened.insert(case.cause.backend.service.clone());
+            self.opened.extend(case.diagnosis.to_spare.iter().map(service_of));
+        }
+
+        let repaired =
+            HashSet::<_>::from_iter(self.cases().filter_map(|it| it.chosen().map(|_| it.cause.subject.clone())));
+        let mut coming = self.opened.clone();
+        loop {
+            let is_cleared =
+                |blocker: &Blocker| repaired.contains(&blocker.webhook) || coming.contains(&blocker.service);
+            let comes_back = |Case { diagnosis, cause, decision, .. }: &&mut Case| {
+                let waits = matches!(diagnosis.backing, Backing::Exists { trouble: Some(Trouble::BackingOff), .. });
+                let is_freed =
+                    (waits || diagnosis.victim_of().is_some()) && diagnosis.blocked_by.iter().all(is_cleared);
+                !matches!(decision, Decision::Repair | Decision::ComesBack | Decision::NeedsOthers)
+                    && cause.check == Check::NoEndpoints
+                    && (is_freed || coming.contains(&cause.backend.service))
+            };
+            let Some(case) = self.items.iter_mut().flat_map(|item| &mut item.cases).find(comes_back) else { break };
+            case.decision = Decision::ComesBack;
+            coming.insert(case.cause.backend.service.clone());
+        }
+
+        let stays_broken = |webhook: &Subject| {
+            !self
+                .cases()
+                .any(|it| it.cause.subject == *webhook && matches!(it.decision, Decision::Repair | Decision::ComesBack))
+        };
+        (self.blocked, self.retries) = backing_off
+            .into_iter()
+            .partition(|it| matches!(&it.waits_for, WaitsFor::Webhook(webhook) if stays_broken(webhook)));
     }
 
     pub fn cases(&self) -> impl Iterator<Item = &Case> {
@@ -182,6 +177,14 @@ impl Plan {
 
     pub fn changes(&self) -> impl Iterator<Item = (&Item, &Change)> {
         self.items.iter().filter_map(|item| Some((item, item.change.as_ref()?)))
+    }
+
+    /// How many objects it writes, those of controllers included.
+    pub fn objects_to_write(&self) -> usize {
+        let changed = self.changes().map(|(item, _)| item.name.clone());
+        let objects = BTreeSet::from_iter(changed.chain(self.open.iter().map(ReferrerName::from)));
+        let has_a_backend_to_retry = self.cases().any(|case| case.decision == Decision::ComesBack);
+        (objects.len() + self.retries.len()).max(has_a_backend_to_retry.into())
     }
 
     /// The rules without which some reference is not removed.
@@ -194,11 +197,54 @@ impl Plan {
         self.cases().flat_map(Case::needed_reads).find(|read| read.lacks.is_none())
     }
 
-    /// Before it is carried out, or after.
-    pub fn leaves_errors(&self, carried_out: bool) -> bool {
-        let mut left = self.cases().filter(|case| !(carried_out && case.chosen().is_some()));
+    /// `up` are the references that came back, if it was carried out.
+    pub fn leaves_errors(&self, up: Option<&HashSet<Subject>>) -> bool {
+        let is_done = |case: &&Case| {
+            up.is_some_and(|up| {
+                up.contains(&case.cause.subject) || (case.chosen().is_some() && !case.breaks_a_deadlock())
+            })
+        };
+        let mut left = self.cases().filter(|case| !is_done(case));
         left.any(|case| case.cause.severity() == Severity::Error || case.other_errors().next().is_some())
     }
+}
+
+fn service_of(own: &OwnWorkload) -> ServiceName {
+    ServiceName::new(&own.namespace, &own.service)
+}
+
+/// Letting the pods through some of the webhooks that block them would open those, and start nothing.
+fn needs_others(case: &Case, loader: &Loader) -> bool {
+    let is_examined = |subject: &Subject| {
+        loader
+            .referrer(&subject.into())
+            .is_some_and(|referrer| referrer.reference(subject.webhook.as_deref()).is_some())
+    };
+    let is_of_the_deadlock = |it: &&Subject| case.diagnosis.deadlock.iter().any(|all| all.contains(&(*it).into()));
+    let is_unblocked = case.chosen().is_some() && !case.breaks_a_deadlock();
+    !is_unblocked && !loader.evidence.deadlocks.to_spare.keys().filter(is_of_the_deadlock).all(is_examined)
+}
+
+/// The other webhooks that are broken and fail the same requests, as far as the user may see them.
+async fn not_named(api: &Api, policy: &Policy, named: &Loader, cases: &[Case]) -> Vec<Case> {
+    let of_case = |case: &Case| {
+        let referrer = named.referrer(&(&case.cause.subject).into())?;
+        referrer.scopes.get(case.cause.subject.webhook.as_ref()?).filter(|_| case.cause.does_harm())
+    };
+    let scopes = Vec::from_iter(cases.iter().filter_map(of_case));
+    if scopes.is_empty() {
+        return Vec::new();
+    }
+    let mut loader = Loader::of_configurations(api).await;
+    let examined = BTreeSet::from_iter(named.evidence.references().map(|(of, it)| of.subject(it)));
+    let is_related = |(of, it): &(&Referrer, &Reference)| {
+        !it.fails_open && of.scope(it).is_some_and(|scope| scopes.iter().any(|named| scope.overlaps(named)))
+    };
+    let related = BTreeSet::from_iter(loader.evidence.references().filter(is_related).map(|(of, it)| of.subject(it)));
+    loader.narrow_to(&(&related - &examined), &BTreeSet::new());
+    let wanted = Gathering { grace: policy.grace, calls: policy.calls, ..Gathering::default() };
+    let others = policy.cases(Examination::of(api, loader, &wanted).await.diagnoses);
+    others.into_iter().map(|case| Case { decision: Decision::NotNamed, ..case }).collect()
 }
 
 impl Item {
@@ -211,12 +257,22 @@ impl Item {
         self.cases.iter_mut().filter(|case| case.chosen().is_some()).for_each(|case| case.decision = reason);
     }
 
+    /// `None` if the object is to be deleted.
+    pub(super) fn edit(&self, api: &Api, before: &Snapshot) -> Result<Option<Snapshot>, UnreadableMark> {
+        let now = jiff::Timestamp::from_second(api.now().as_second()).expect("it is a time already");
+        let edits = self.cases.iter().flat_map(|case| {
+            let edits = case.chosen().map(|repair| repair.edit.clone()).into_iter().chain(case.precaution());
+            edits.map(|edit| (&case.cause.subject, case.cause.check, edit))
+        });
+        edited(before, edits, now)
+    }
+
     async fn plan(&mut self, api: &Api, before: Snapshot) {
-        let now = Timestamp::from_second(api.now().as_second()).expect("it is a time already");
-        let after = edited(&before, self.repaired().map(|(cause, how)| (&cause.subject, cause.check, &how.edit)), now);
-        if after.is_none() && !before.finalizers().is_empty() {
-            return self.leave(Decision::HasFinalizer);
-        }
+        let after = match self.edit(api, &before) {
+            Err(error) => return self.leave(Decision::Unreadable(error)),
+            Ok(None) if !before.finalizers().is_empty() => return self.leave(Decision::HasFinalizer),
+            Ok(after) => after,
+        };
         let repairs = self.repaired().map(|(found, how)| format!("{}: {}: {}", found.subject, found.cause, how.edit));
         let prunes = self.repaired().any(|(_, how)| how.needs == Some(FixFlag::DropConversion));
         let custom_resources = if prunes { Some(CustomResources::read(api, &before).await) } else { None };

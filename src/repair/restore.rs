@@ -1,15 +1,16 @@
-//! Undoing one change of a backup.
+//! Undoing what `fix` did to one object, from a backup or from the marks on the object.
 
-use anyhow::bail;
-use serde_json::{Value, json};
+use anyhow::{Context, bail};
+use jiff::Timestamp;
+use serde_json::Value;
 
-use super::{ATTEMPTS, Change, Snapshot};
+use super::owners::{Owners, is_held_by_undangle};
+use super::undo::{self, Undone};
+use super::{ATTEMPTS, Change, Snapshot, marks};
 use crate::cluster::{Api, Error, Writing};
 use crate::diagnose::{Diagnosis, Examination};
-use crate::evidence::live::{Gathering, Loader};
-use crate::judge::{RESTORE_MANAGER, text};
-
-const PATHS_SHOWN: usize = 5;
+use crate::evidence::live::{Gathering, Loader, Opening};
+use crate::judge::{Kind, RESTORE_MANAGER, ReferrerName, Scope, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Restored {
@@ -22,105 +23,145 @@ pub enum Restored {
     Finished,
 }
 
-/// Puts the object back, from whatever state a `fix` or an earlier `restore` was stopped in.
-pub async fn restore(api: &Api, change: &Change, force: bool, dry_run: bool) -> anyhow::Result<Restored> {
-    let exact = put_back(api, change, force, dry_run).await;
-    // Refused as invalid, or as changed because an earlier run left the bundle out.
-    let refused = |error: &anyhow::Error| error.downcast_ref::<Error>().is_none_or(|error| error.code() == Some(422));
-    if exact.as_ref().is_err_and(refused)
-        && let Some(before) = change.before.without_false_bundle()
-    {
-        let restored = put_back(api, &Change { before, ..change.clone() }, force, dry_run).await?;
-        return Ok(if restored == Restored::Updated { Restored::UpdatedWithoutBundle } else { restored });
-    }
-    exact
+/// What tells `restore` how an object was before `fix`.
+pub enum Source {
+    Backup { change: Box<Change>, created: Timestamp },
+    Marks(ReferrerName),
 }
 
-async fn put_back(api: &Api, change: &Change, force: bool, dry_run: bool) -> anyhow::Result<Restored> {
-    let (before, how) = (&change.before, Writing { manager: RESTORE_MANAGER, dry_run });
-    for _ in 0..ATTEMPTS {
-        let live = before.reread(api).await?;
-        let step = step(change, live.as_ref(), force)?;
-        let written: Result<Snapshot, _> = match (step, live) {
-            (Restored::Created, _) => api.create(&before.collection(), &before.content(), how).await,
-            (Restored::Updated, Some(live)) => {
-                api.replace(&before.collection(), before.name(), &before.over(&live), how).await
+#[derive(Debug)]
+pub struct Restoration {
+    pub result: Restored,
+    /// As it is afterwards.
+    object: Option<Snapshot>,
+    /// The fields that `fix` changed, and that keep the value which someone gave them later.
+    pub kept: Vec<String>,
+    /// The webhooks that were not applied to some requests until now.
+    pub openings: Vec<Opening>,
+}
+
+impl Source {
+    pub fn name(&self) -> ReferrerName {
+        match self {
+            Self::Backup { change, .. } => (&change.before.referrer()).into(),
+            Self::Marks(name) => name.clone(),
+        }
+    }
+
+    /// Every webhook configuration that has a mark of `fix`, also one that cannot be read.
+    pub async fn all_marked(api: &Api) -> anyhow::Result<Vec<Self>> {
+        let mut all = Vec::new();
+        for kind in [Kind::Validating, Kind::Mutating] {
+            let listed = api.referrers(kind).await.with_context(|| format!("cannot list {}", kind.plural()))?;
+            let marked =
+                listed.iter().filter(|it| it.live.has_a_mark || it.references.iter().any(|it| it.spares_own_pods));
+            all.extend(marked.map(|referrer| Self::Marks(referrer.into())));
+        }
+        Ok(all)
+    }
+
+    /// Works from whatever state a `fix` or an earlier `restore` was stopped in.
+    pub async fn restore(&self, api: &Api, force: bool, dry_run: bool) -> anyhow::Result<Restoration> {
+        let (name, how) = (self.name(), Writing { manager: RESTORE_MANAGER, dry_run });
+        for _ in 0..ATTEMPTS {
+            let live = Snapshot::read(api, name.kind, &name.name).await?;
+            let Some(Undone { object, kept }) = self.undo(live.as_ref(), force)? else {
+                return Ok(Restoration { result: Restored::Finished, object: None, kept: vec![], openings: vec![] });
+            };
+            let object = Snapshot::try_from(object).map_err(anyhow::Error::msg)?;
+            let (result, written) = match write(api, live.as_ref(), &object, how).await {
+                Err(error) if error.is_conflict() => continue,
+                written => written?,
+            };
+            if let Some(written) = written.filter(|_| !dry_run) {
+                Owners::of(live.as_ref(), self.backup()).hand_back(api, written, RESTORE_MANAGER).await?;
             }
-            (_, Some(live)) if live.managed_fields().iter().any(is_ours) => Ok(live),
-            _ => return Ok(step),
-        };
-        match written {
-            Err(error) if error.is_conflict() => continue,
-            Err(error) => return Err(error.into()),
-            Ok(_) if dry_run => {}
-            Ok(live) => hand_back(api, before, live).await?,
+            let openings = self.openings(live.as_ref(), &object);
+            return Ok(Restoration { result, object: Some(object), kept, openings });
         }
-        return Ok(step);
+        bail!("another writer keeps changing it")
     }
-    bail!("another writer keeps changing it")
+
+    fn backup(&self) -> Option<&Snapshot> {
+        if let Self::Backup { change, .. } = self { Some(&change.before) } else { None }
+    }
+
+    /// `None` if the object is to stay absent.
+    fn undo(&self, live: Option<&Snapshot>, force: bool) -> anyhow::Result<Option<Undone>> {
+        let Self::Backup { change, .. } = self else {
+            return Ok(Some(undo::by_marks(&live.context("it does not exist")?.content())?));
+        };
+        let (before, whole) = (change.before.content(), |object| Ok(Some(Undone { object, kept: Vec::new() })));
+        match (live, &change.after) {
+            (None, _) if change.before.is_deleting() => Ok(None),
+            (None, Some(_)) if !force => bail!("it has been deleted since the backup; --force creates it again"),
+            (None, _) => whole(before),
+            (Some(live), Some(after)) => {
+                // An earlier run may have left such a bundle out.
+                let without_bundle = change.before.without_false_bundle().filter(|it| it.says_the_same_as(live));
+                let before = without_bundle.map_or(before, |it| it.content());
+                Ok(Some(undo::by_backup(&before, &after.content(), &live.content(), force)?))
+            }
+            (Some(live), None) => {
+                let object = undo::with_bundles_of(&live.content(), &before);
+                if force || object == live.content() {
+                    return whole(object);
+                }
+                let writer = text::name(live.meta().manager());
+                bail!(
+                    "it has been created again since the backup (last writer: {writer}); --force overwrites all but its caBundle"
+                )
+            }
+        }
+    }
+
+    fn openings(&self, live: Option<&Snapshot>, restored: &Snapshot) -> Vec<Opening> {
+        let (was, is) = (live.map(Snapshot::referrer), restored.referrer());
+        let recorded = |object: &Snapshot| marks::annotation(&object.content()).unwrap_or_default().webhooks;
+        let (records, still) = (live.map(recorded).unwrap_or_default(), recorded(restored));
+        let opening = |(name, scope): (&String, &Scope)| {
+            let earlier = was.as_ref().and_then(|was| was.scopes.get(name));
+            let own_pods = earlier.and_then(|it| it.own_pods.clone()).filter(|_| scope.own_pods.is_none());
+            let (since, only) = match (self, earlier, records.get(name).filter(|_| !still.contains_key(name))) {
+                (_, _, Some(record)) => (record.time, None),
+                (Self::Backup { created, .. }, None, _) => (*created, None),
+                _ => (own_pods.as_ref()?.time, own_pods),
+            };
+            Some(Opening { webhook: name.clone(), scope: scope.clone(), since, only })
+        };
+        is.scopes.iter().filter_map(opening).collect()
+    }
 }
 
-fn step(change: &Change, live: Option<&Snapshot>, force: bool) -> anyhow::Result<Restored> {
-    let Change { before, after, .. } = change;
+/// Gives the stored object too, if its fields are to be handed back.
+async fn write(
+    api: &Api,
+    live: Option<&Snapshot>,
+    wanted: &Snapshot,
+    how: Writing<'_>,
+) -> Result<(Restored, Option<Snapshot>), Error> {
     let Some(live) = live else {
-        return match after {
-            _ if before.is_deleting() => Ok(Restored::Finished),
-            Some(_) if !force => bail!("it has been deleted since the backup; --force creates it again"),
-            _ => Ok(Restored::Created),
-        };
+        return Ok((Restored::Created, Some(api.create(&wanted.collection(), &wanted.content(), how).await?)));
     };
-    if live.says_the_same_as(before) {
-        Ok(Restored::AlreadyThere)
-    } else if force
-        || live.differs_only_by_the_unblocked_annotation(before)
-        || after.as_ref().is_some_and(|after| live.says_the_same_as(after))
-    {
-        Ok(Restored::Updated)
-    } else {
-        let writer = text::name(live.meta().manager());
-        let paths = live.differences(after.as_ref().unwrap_or(before));
-        let more = if paths.len() > PATHS_SHOWN { " and more" } else { "" };
-        let paths = text::printable(&paths[..paths.len().min(PATHS_SHOWN)].join(", "));
-        bail!("it has been changed since the backup (last writer: {writer}); --force overwrites {paths}{more}")
+    if live.says_the_same_as(wanted) {
+        return Ok((Restored::AlreadyThere, is_held_by_undangle(live).then(|| live.clone())));
     }
-}
-
-/// A write takes each field that it changes from its owner, whose next server-side apply would then conflict.
-/// Only a write that changes no field can name the owners, so that takes a second one.
-async fn hand_back(api: &Api, before: &Snapshot, restored: Snapshot) -> Result<(), Error> {
-    let how = Writing { manager: RESTORE_MANAGER, dry_run: false };
-    let (mut live, mut attempts) = (restored.clone(), 1..ATTEMPTS);
-    loop {
-        let mut body = live.over(&live);
-        body["metadata"]["managedFields"] = owners(before, &restored, &live);
-        match api.replace::<Snapshot>(&live.collection(), live.name(), &body, how).await {
-            Err(error) if error.is_conflict() && attempts.next().is_some() => match live.reread(api).await? {
-                Some(newer) => live = newer,
-                None => return Ok(()),
-            },
-            written => return written.map(drop),
+    let replace = async |body: Value| api.replace::<Snapshot>(&live.collection(), live.name(), &body, how).await;
+    match (replace(wanted.over(live)).await, wanted.without_false_bundle()) {
+        (Err(error), Some(valid)) if error.code() == Some(422) => {
+            Ok((Restored::UpdatedWithoutBundle, Some(replace(valid.over(live)).await?)))
         }
+        (written, _) => Ok((Restored::Updated, Some(written?))),
     }
 }
 
-/// The owners that the object had, with whoever writes its status or has come to it since it was `restored`.
-fn owners(before: &Snapshot, restored: &Snapshot, live: &Snapshot) -> Value {
-    let key = |entry: &Value| ["manager", "operation", "subresource"].map(|field| entry[field].clone());
-    let is_main = |entry: &&Value| entry["subresource"].is_null();
-    let mut owners: Vec<_> = before.managed_fields().iter().filter(is_main).collect();
-    let old = owners.iter().copied().chain(restored.managed_fields().iter().filter(is_main));
-    let known: Vec<_> = old.map(key).collect();
-    owners.extend(live.managed_fields().iter().filter(|entry| !known.contains(&key(entry))));
-    // To the API server an empty list means "as they are", and one empty entry means "none".
-    if owners.is_empty() { json!([{}]) } else { json!(owners) }
-}
-
-fn is_ours(entry: &Value) -> bool {
-    entry["manager"] == RESTORE_MANAGER
-}
-
-/// Restoring too early brings the outage back. These are the object's references as they were, with today's backends.
-pub async fn examine_backup(api: &Api, object: &Snapshot) -> Vec<Diagnosis> {
-    let wanted = Gathering { overrides_annotation: true, ..Gathering::default() };
-    Examination::of(api, Loader::of_backup(object.referrer()), &wanted).await.diagnoses
+impl Restoration {
+    /// Restoring too early brings the outage back. These are the restored references, with today's backends.
+    pub async fn examine(&self, api: &Api) -> Vec<Diagnosis> {
+        let Some(object) = self.object.as_ref().filter(|_| self.result != Restored::AlreadyThere) else {
+            return Vec::new();
+        };
+        let wanted = Gathering { overrides_annotation: true, ..Gathering::default() };
+        Examination::of(api, Loader::of_backup(object.referrer()), &wanted).await.diagnoses
+    }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::{Api, Collection, Error, Meta};
 use crate::evidence::objects::{ReferrerObject, ScopesObject};
-use crate::judge::{Kind, Referrer, UNBLOCKED_ANNOTATION, bundle};
+use crate::judge::{Kind, Referrer, bundle};
 
 /// The metadata that the API server owns.
 const SERVER_OWNED: [&str; 8] = [
@@ -112,22 +112,6 @@ impl Snapshot {
         self.content() == other.content()
     }
 
-    /// The fields in which the two differ, such as `.webhooks[0].clientConfig.caBundle`.
-    pub fn differences(&self, other: &Self) -> Vec<String> {
-        differences("", &self.content(), &other.content())
-    }
-
-    /// As after an upgrade has put back all that `--unblock` changed, but for its annotation.
-    pub fn differs_only_by_the_unblocked_annotation(&self, other: &Self) -> bool {
-        let unmarked = |snapshot: &Self| {
-            let mut content = snapshot.content();
-            let mut annotations = content["metadata"]["annotations"].take().as_object().cloned().unwrap_or_default();
-            annotations.remove(UNBLOCKED_ANNOTATION);
-            (content, annotations)
-        };
-        unmarked(self) == unmarked(other)
-    }
-
     /// For a CRD whose `caBundle` holds no certificate: the same without it. From Kubernetes 1.31 on, such a bundle
     /// may stay where it is, but cannot be written to an established CRD again.
     pub fn without_false_bundle(&self) -> Option<Self> {
@@ -146,19 +130,5 @@ impl Snapshot {
             body["metadata"]["finalizers"] = json!(live.finalizers());
         }
         body
-    }
-}
-
-fn differences(path: &str, one: &Value, other: &Value) -> Vec<String> {
-    match (one, other) {
-        _ if one == other => Vec::new(),
-        (Value::Object(a), Value::Object(b)) => {
-            let keys = a.keys().chain(b.keys().filter(|key| !a.contains_key(*key)));
-            keys.flat_map(|key| differences(&format!("{path}.{key}"), &one[key], &other[key])).collect()
-        }
-        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
-            (0..a.len()).flat_map(|n| differences(&format!("{path}[{n}]"), &a[n], &b[n])).collect()
-        }
-        _ => vec![path.into()],
     }
 }

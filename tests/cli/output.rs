@@ -5,7 +5,7 @@ use serde_json::json;
 use super::*;
 
 const MESSAGE: &str = "port-missing: ValidatingWebhookConfiguration ledger, webhook validate.bank.example: \
-    Service bank/ledger-webhook has no port 443, so the requests that it matches fail. \
+    Service bank/ledger-webhook has no port 443, so these requests fail: creating any ConfigMap, in every namespace. \
     Add the port to the Service, or use one that it has: 80.";
 
 /// One error, in a file of this name.
@@ -21,7 +21,7 @@ error[port-missing]: ValidatingWebhookConfiguration ledger, webhook validate.ban
   --> hook.yaml:17:15
    |
 17 |         name: ledger-webhook
-   |               ^^^^^^^^^^^^^^ so the requests that it matches fail
+   |               ^^^^^^^^^^^^^^ so these requests fail: creating any ConfigMap, in every namespace
    |
    = help: Add the port to the Service, or use one that it has: 80.
 

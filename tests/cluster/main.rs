@@ -14,6 +14,7 @@ mod lint_changes;
 mod list;
 mod operators;
 mod raw_request;
+mod recovery;
 mod relay;
 mod repair;
 mod roles;

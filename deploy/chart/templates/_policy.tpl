@@ -59,9 +59,11 @@ params.spec.state != 'Staging' && has(object.webhooks) && object.webhooks.exists
         .exists(entry, string(webhook.clientConfig.service.port) in entry.split(',')))))
 {{- end }}
 
-{{/* The allowance `unchanged`, for a `finding`. A webhook that `no-rules` let in is judged when it gets its first rules. */}}
+{{/* The allowance `unchanged`, for a `finding`. A webhook that `no-rules` let in is judged when it gets its first rules.
+An installer that sets `Fail` again after `fix --unblock` only puts back what was there. */}}
 {{- define "undangle.cel.unchanged" -}}
-finding.oldWebhook.exists(old, (finding.reference.failsOpen || old.failurePolicy != 'Ignore')
+finding.oldWebhook.exists(old, (finding.reference.failsOpen || old.failurePolicy != 'Ignore'
+    || string(oldObject.metadata.?annotations[?'undangle.dev/unblocked'].orValue('')).contains('"' + old.name + '":{'))
   && ['namespace', 'name', 'port'].all(field, old.clientConfig.service[field] == finding.reference.service[field])
   && !(finding.reference.hasRules && size(old.?rules.orValue([])) == 0 && 'no-rules' in variables.allowancesOn))
 {{- end }}
@@ -275,7 +277,7 @@ finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists
           {{- include "undangle.cel.printable" "name" | nindent 10 }}).join(' or ')
           .replace(' or ', ', ', [0, size(resources) - 2].max())
         + (has(webhook.objectSelector.matchLabels) || has(webhook.objectSelector.matchExpressions)
-          || has(webhook.matchConditions) ? ' that it selects' : '')
+          || webhook.?matchConditions.orValue([]).exists(it, it.name != 'undangle.dev/own-pods') ? ' that it selects' : '')
         + (rule.scope == 'Cluster' ? ''
           : has(webhook.namespaceSelector.matchLabels) || has(webhook.namespaceSelector.matchExpressions)
             ? ', in the namespaces that it selects'

@@ -1,5 +1,7 @@
 //! A line that shows, on a terminal only, what a command is doing.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -18,4 +20,17 @@ pub(super) fn start(line: ProgressBar, prefix: String) -> ProgressBar {
 pub async fn with_progress<T>(work: impl AsyncFnOnce(&dyn Fn(String)) -> T) -> T {
     let line = start(ProgressBar::new_spinner(), String::new());
     work(&|message| line.set_message(message)).await
+}
+
+/// For work that takes minutes and prints meanwhile. It also gets a way to print with the line cleared. Without a
+/// terminal, each wait is told once on the standard error.
+pub async fn with_progress_and_output<T>(work: impl AsyncFnOnce(&dyn Fn(String), &dyn Fn(&dyn Fn())) -> T) -> T {
+    let (line, told) = (start(ProgressBar::new_spinner(), String::new()), RefCell::new(HashSet::new()));
+    let progress = |message: String| {
+        if line.is_hidden() && message.starts_with("Waiting") && told.borrow_mut().insert(message.clone()) {
+            crate::render::tell(&message);
+        }
+        line.set_message(message);
+    };
+    work(&progress, &|print| line.suspend(print)).await
 }

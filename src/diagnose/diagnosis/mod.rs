@@ -1,8 +1,10 @@
 //! All that is concluded about one reference. Every command, and the audit, reads this.
 
+use std::collections::BTreeSet;
+
 use jiff::SignedDuration;
 
-use crate::judge::checks::{calls_failing, parameter_missing, self_deadlock};
+use crate::judge::checks::{calls_failing, deadlock, parameter_missing};
 use crate::judge::search::{Caveat, SearchResult};
 use crate::judge::*;
 
@@ -32,8 +34,18 @@ pub struct Diagnosis {
     pub backing: Backing,
     /// Set if its backend seems gone, and the cluster was searched for it.
     pub search: Option<SearchResult>,
-    /// The webhooks that must answer before its backend gets pods, if it has none on a node.
-    pub pods_need: Vec<Subject>,
+    /// The webhooks that must answer before its backend can start, if that has no ready endpoint.
+    pub pods_need: Vec<Blocker>,
+    /// Those of them that are known to be broken. In an examination, that is for any reason.
+    pub blocked_by: Vec<Blocker>,
+    /// The reference at the end of that chain, if this one is only its victim. Only an examination sets it.
+    pub root: Option<Subject>,
+    /// Set if its backend is in a deadlock: the configurations that have to change.
+    pub deadlock: Option<BTreeSet<ReferrerName>>,
+    /// If it is broken: what it has to let through, so that it makes no deadlock while it fails closed.
+    pub to_spare: BTreeSet<OwnWorkload>,
+    /// The writes around its backend that it refuses even then.
+    pub still_refused: Vec<String>,
     /// Also those that an annotation hides.
     pub findings: Vec<Finding>,
     pub unchecked: Vec<Unchecked>,
@@ -67,13 +79,20 @@ impl Diagnosis {
         let findings = own_causes(Check::of(stage).filter(is_of_backend).filter_map(|it| it.test(&route)).collect());
         let is_broken = findings.iter().any(|finding| finding.calls_fail);
         let unchecked = unchecked(&route, stage, is_broken);
-        let needed = if route.backing.lacks_pods() { self_deadlock::needed_by_pods(&route) } else { Vec::new() };
+        let deadlocks = &route.evidence.deadlocks;
+        let certain = |all: Vec<Blocker>| Vec::from_iter(all.into_iter().filter(|blocker| blocker.is_certain));
+        let to_spare = if is_broken { deadlock::to_spare_when_closed(&route) } else { BTreeSet::new() };
         let mut diagnosis = Self {
             subject: route.subject(),
             installed_by: route.referrer.live.installed_by.clone(),
             backing: route.backing.clone(),
             search: route.search().cloned(),
-            pods_need: needed.iter().map(|(referrer, reference)| referrer.subject(reference)).collect(),
+            pods_need: certain(deadlock::blockers(&route)),
+            blocked_by: certain(deadlocks.blockers.get(route.name).cloned().unwrap_or_default()),
+            root: None,
+            deadlock: deadlocks.configurations.get(route.name).cloned(),
+            still_refused: if to_spare.is_empty() { Vec::new() } else { deadlock::still_refused(&route) },
+            to_spare,
             findings,
             proof: proof(&route, &unchecked),
             unchecked,
@@ -100,6 +119,11 @@ impl Diagnosis {
             backing: Backing::Unknown,
             search: None,
             pods_need: Vec::new(),
+            blocked_by: Vec::new(),
+            root: None,
+            deadlock: None,
+            to_spare: BTreeSet::new(),
+            still_refused: Vec::new(),
             findings: Check::of(stage).filter_map(|check| check.test_binding(binding)).collect(),
             unchecked: unread.iter().cloned().collect(),
             undated_failures: None,
@@ -124,6 +148,11 @@ impl Diagnosis {
 
     pub fn unverified(&self) -> Option<&Unchecked> {
         if let State::Unverified(why) = self.state() { Some(why) } else { None }
+    }
+
+    /// The broken webhook of another backend that keeps this one from starting, unless the two are in one deadlock.
+    pub fn victim_of(&self) -> Option<&Blocker> {
+        self.blocked_by.first().filter(|_| self.deadlock.is_none())
     }
 
     /// Less what an annotation hides.
@@ -173,9 +202,10 @@ impl Diagnosis {
 
     /// `fix`, unless that would give something up while the backend might still come back.
     pub fn next_command(&self, finding: &Finding) -> Command {
-        let harmless =
-            self.suggested_repair(finding).is_some_and(|it| matches!(it.needs, None | Some(FixFlag::Retarget)));
-        let is_repaired = self.root_cause() == Some(finding) && (finding.does_harm() || finding.unused);
+        let repair = self.suggested_repair(finding).filter(|repair| !repair.breaks_a_deadlock());
+        let retargets = repair.is_some_and(|repair| repair.needs == Some(FixFlag::Retarget));
+        let harmless = retargets || repair.is_some_and(|repair| repair.needs.is_none());
+        let is_repaired = self.root_cause() == Some(finding) && (finding.does_harm() || finding.unused || retargets);
         match harmless && finding.grace.is_none() && is_repaired {
             true => Command::Fix(
                 vec![(&self.subject).into()],

@@ -81,8 +81,13 @@ fn a_real_call_outweighs_a_probe_that_was_answered() {
 
 #[test]
 fn a_pod_that_refuses_a_probe_is_a_fault_even_if_another_took_the_real_call() {
-    let refused = Some(Reply::Failed("connection refused".into()));
-    assert_eq!(with(refused, Some(RealCall::Answered)), "Error unreachable");
+    let state = state_after(|evidence, subject| {
+        let pod = |name: &str| Some(PodPort { pod: name.into(), port: 9443 });
+        let replies = vec![(pod("a"), Reply::Answered), (pod("b"), Reply::Failed("connection refused".into()))];
+        evidence.probes.insert(subject.clone(), Probe { replies, ..Probe::default() });
+        evidence.real_calls.insert(subject, RealCall::Answered);
+    });
+    assert_eq!(state, "Error unreachable");
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Clue, Step, Suspect, Symptom, Target, clues, steps};
+use super::{Step, Suspect, Symptom, Target, steps};
 use crate::cluster::Api;
-use crate::diagnose::{Diagnosis, Examination, Proof, State};
-use crate::evidence::live::{FailedRead, Gathering, Loader};
+use crate::diagnose::{BackingOff, Diagnosis, Examination, Proof, State, WaitsFor};
+use crate::evidence::live::{BackOffSearch, FailedRead, Gathering, Loader};
 use crate::judge::checks::self_deadlock;
 use crate::judge::*;
 
@@ -18,6 +18,8 @@ pub struct Explanation {
     pub steps: Vec<Step>,
     /// The suspects that are unverified.
     pub unchecked: Vec<Unchecked>,
+    /// The workloads whose controllers have failed at one of the suspects.
+    pub backing_off: Vec<BackingOff>,
     pub unknown: BTreeSet<String>,
     pub failed: Vec<FailedRead>,
     /// Printable clauses on what is wrong, and does no harm here.
@@ -29,6 +31,8 @@ pub struct Explanation {
 pub struct Culprit {
     pub diagnosis: Diagnosis,
     pub cause: Finding,
+    /// The webhook configurations that fail closed on the same Service.
+    pub siblings: Vec<ReferrerName>,
 }
 
 impl Explanation {
@@ -43,23 +47,36 @@ impl Explanation {
         let subjects: BTreeSet<_> = suspects.iter().filter_map(|suspect| suspect.subject()).cloned().collect();
         let named: BTreeSet<_> = suspects.iter().filter(|it| it.is_named).filter_map(|it| it.subject()).collect();
         let for_pods = self_deadlock::candidates(&loader.evidence).map(|(of, it, _)| of.subject(it)).collect();
+        let mut callers = BTreeMap::<_, Vec<ReferrerName>>::new();
+        for (of, it) in loader.evidence.references().filter(|(of, it)| of.kind.has_webhooks() && !it.fails_open) {
+            callers.entry(it.backend.service.clone()).or_default().push(of.into());
+        }
         loader.narrow_to(&subjects, &for_pods);
         for (subject, failure) in suspects.iter().filter_map(|suspect| suspect.subject().zip(suspect.failure)) {
             loader.add_error(subject.clone(), failure);
         }
-        let Examination { loader: Loader { evidence, failed, .. }, diagnoses } =
-            Examination::of(api, loader, wanted).await;
+        let workload = symptoms.first().and_then(|symptom| symptom.workload.as_ref());
+        let search = workload.map_or(BackOffSearch::ByEvents, |it| BackOffSearch::InNamespace(it.namespace.clone()));
+        let examination = Examination::of(api, loader, &Gathering { back_offs: Some(search), ..wanted.clone() }).await;
+        let mut backing_off = examination.backing_off();
+        backing_off.retain(|BackingOff { controller: it, .. }| match workload {
+            Some(asked) => [&it.workload, &it.object].contains(&asked),
+            None => (!has_no_error && subjects.is_empty()) || subjects.iter().any(|of| of.webhook == it.failed_at),
+        });
+        let Examination { loader: Loader { evidence, failed, .. }, diagnoses } = examination;
         let mut diagnoses: BTreeMap<_, _> = diagnoses.into_iter().map(|one| (one.subject.clone(), one)).collect();
 
-        let (mut found, mut rests_on_probes) = (Self { failed, ..Self::default() }, false);
+        let (mut found, mut rests_on_probes) = (Self { failed, backing_off, ..Self::default() }, false);
         let mut queue = Vec::from_iter(subjects.iter().cloned());
         while let Some(subject) = queue.pop() {
             let Some(diagnosis) = diagnoses.remove(&subject) else { continue };
             match diagnosis.state() {
                 // A webhook that fails open at once holds no request up. It is to blame only for itself.
                 State::Broken(cause) if cause.does_harm() || (named.contains(&subject) && !cause.unused) => {
-                    queue.extend_from_slice(&diagnosis.pods_need);
-                    found.culprits.insert(subject, Culprit { cause: cause.clone(), diagnosis });
+                    queue.extend(diagnosis.pods_need.iter().map(|blocker| blocker.webhook.clone()));
+                    let siblings = callers.get(&cause.backend.service).filter(|_| cause.non_service.is_none());
+                    let siblings = siblings.cloned().unwrap_or_default();
+                    found.culprits.insert(subject, Culprit { cause: cause.clone(), diagnosis, siblings });
                     continue;
                 }
                 State::Unverified(why) if subjects.contains(&subject) => found.unchecked.push(why.clone()),
@@ -69,13 +86,17 @@ impl Explanation {
             found.warnings.extend(warnings(&diagnosis));
         }
         found.unchecked.reverse();
-        found.steps = steps::for_culprits(found.culprits.values());
+        found.steps = steps::for_culprits(found.culprits.values().filter(|culprit| !found.is_a_victim(culprit)));
+        if found.backing_off.iter().any(|workload| workload.waits_for == WaitsFor::NextTry) {
+            let purpose = "To make those controllers try now (fix shows its plan, and asks first)";
+            found.steps.push(Step { purpose, command: Command::Fix(Vec::new(), Vec::new()) });
+        }
         symptoms.iter_mut().for_each(|symptom| _ = found.settle(symptom));
         found.steps = steps::grouped(found.steps);
         found.symptoms = symptoms;
         if found.blames() {
             found.warnings.clear();
-        } else if has_no_error && rests_on_probes && found.incomplete().is_none() {
+        } else if has_no_error && rests_on_probes && found.backing_off.is_empty() && found.incomplete().is_none() {
             let purpose = "No real call was possible, and a probe cannot show a handler that is slow or fails. If a \
                            request still fails, pipe its error into";
             found.steps.push(Step { purpose, command: Program::Undangle.with(&["why", "-"]) });
@@ -84,6 +105,11 @@ impl Explanation {
         found.warnings.extend(evidence.failed_calls_unread.map(|(_, reason)| reason));
         found.warnings.extend(evidence.policies_unread);
         found
+    }
+
+    /// Its backend only waits for another culprit.
+    pub fn is_a_victim(&self, culprit: &Culprit) -> bool {
+        culprit.diagnosis.root.as_ref().is_some_and(|root| self.culprits.contains_key(root))
     }
 
     pub fn blames(&self) -> bool {
@@ -138,16 +164,4 @@ fn warnings(diagnosis: &Diagnosis) -> Vec<String> {
     let found = of_backend.map(|it| format!("{}: {subject}: {}, so {}", it.check, cause(it), it.effect));
     let undated = diagnosis.undated_failures.iter().filter(|_| diagnosis.unverified().is_none());
     found.chain(undated.map(|clause| format!("{subject} may still be failing: {clause}"))).collect()
-}
-
-impl Culprit {
-    /// The workload whose pods this very webhook is refusing, although they would serve it.
-    pub fn locked_out(&self) -> Option<&WorkloadName> {
-        let Backing::Exists { workload, trouble: Some(Trouble::CreationRefused { message }) } = &self.diagnosis.backing
-        else {
-            return None;
-        };
-        let own = self.cause.subject.webhook.as_ref()?;
-        clues(message).iter().any(|clue| matches!(clue, Clue::Webhook { name, .. } if name == own)).then_some(workload)
-    }
 }

@@ -21,6 +21,7 @@ pub use suspect::{Step, Suspect, Symptom, Target};
 
 use crate::cluster::{Api, Discovery};
 use crate::evidence::live::{Gathering, Loader};
+use crate::judge::ReferenceName;
 
 #[derive(Clone, Debug)]
 pub enum Query {
@@ -30,6 +31,7 @@ pub enum Query {
         name: String,
         namespace: Option<String>,
     },
+    References(ReferenceName),
     Error(Vec<Clue>),
 }
 
@@ -52,7 +54,8 @@ pub async fn explain(api: &Api, query: &Query, wanted: &Gathering<'_>) -> anyhow
     let mut search = Search { api, discovery, loader };
     let symptoms = match query {
         Query::Object { kind, name, namespace } => vec![search.object(kind, name, namespace.as_deref()).await?],
+        Query::References(name) => vec![search.references(name)?],
         Query::Error(clues) => search.error(clues).await?,
     };
-    Ok(Explanation::find(api, symptoms, search.loader, wanted, matches!(query, Query::Object { .. })).await)
+    Ok(Explanation::find(api, symptoms, search.loader, wanted, !matches!(query, Query::Error(_))).await)
 }

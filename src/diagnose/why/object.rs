@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -11,7 +11,10 @@ use super::suspect::{Place, Suspect, Symptom, Target};
 use super::{Search, clues};
 use crate::cluster::Resource;
 use crate::evidence::objects::WorkloadObject;
-use crate::judge::{Failure, Kind, Labels, Operation, ReferrerName, Request, ServiceName, text};
+use crate::judge::{
+    Failure, Kind, Labels, Operation, ReferenceName, ReferrerName, Request, ServiceName, WorkloadName, failed_webhook,
+    text,
+};
 
 /// The conditions that tell of trouble, when they are `True` and when they are `False`.
 const BAD_IF_TRUE: [&str; 5] = ["Failure", "Failed", "Error", "Stalled", "Terminating"];
@@ -24,7 +27,12 @@ impl Search<'_> {
             return self.unknown_kind(kind);
         };
         let own = resource.is("", "namespaces").then_some(name);
-        let within = resource.namespaced.then(|| namespace.unwrap_or(self.api.client().default_namespace()));
+        let namespace = match namespace {
+            Some(given) => given.into(),
+            None if resource.is("", "services") => self.namespace_of_service(name)?,
+            None => self.api.client().default_namespace().to_owned(),
+        };
+        let within = resource.namespaced.then_some(namespace.as_str());
         let title = resource.title(within, name);
         let object: Option<Value> = match self.api.get(&resource.collection(within), name).await {
             Ok(object) => object,
@@ -88,7 +96,14 @@ impl Search<'_> {
                 symptom.suspects.extend(self.of_policy_object(&resource.kind, name))
             }
             None if resource.is("", "nodes") => symptom.suspects.extend(self.of_draining(name).await),
-            None if !member.is_deleting() => symptom.suspects.extend(self.of_pods(place, object)),
+            None if !member.is_deleting() => {
+                symptom.suspects.extend(self.of_pods(place, object));
+                if let Some(namespace) = within.filter(|_| object["spec"]["template"].is_object()) {
+                    let (kind, namespace, name) = (resource.kind.clone(), namespace.into(), name.into());
+                    symptom.workload = Some(WorkloadName { kind, namespace, name });
+                    symptom.text = with_its_pods(&title, object).unwrap_or(symptom.text);
+                }
+            }
             None => {}
         }
         let finalizers = object["spec"]["finalizers"].as_array().filter(|_| own.is_some() && member.is_deleting());
@@ -181,7 +196,43 @@ impl Search<'_> {
             for named in clues(message).iter().flat_map(|clue| self.clue(clue).suspects) {
                 symptom.add_reported(Suspect { lead: "its status reports a failure of".into(), ..named });
             }
-            symptom.notes.push(text::printable(&format!("its condition {kind} says: {message}")));
+            // It stays as it is until the controller's next try, so it is no cause unless that webhook is broken now.
+            symptom.notes.push(text::printable(&match failed_webhook(message) {
+                Some(webhook) => {
+                    format!("its condition {kind} is from an earlier try, when webhook {webhook} could not be called")
+                }
+                None => format!("its condition {kind} says: {message}"),
+            }));
         }
     }
+
+    /// The references that have this name.
+    pub(super) fn references(&self, name: &ReferenceName) -> anyhow::Result<Symptom> {
+        let named = self.loader.evidence.references().filter(|(referrer, reference)| name.names(referrer, reference));
+        let suspect =
+            |(of, it)| Suspect { is_named: true, ..Suspect::new(of, it, "the API server calls the backend of") };
+        let suspects = Vec::from_iter(named.map(suspect));
+        ensure!(!suspects.is_empty(), "{name} does not exist");
+        Ok(Symptom { suspects, ..Symptom::new(format!("You asked about {name}")) })
+    }
+
+    /// For a Service that was given without a namespace: that of the context, unless only another's is referenced.
+    fn namespace_of_service(&self, name: &str) -> anyhow::Result<String> {
+        let (usual, services) = (self.api.client().default_namespace(), self.loader.evidence.references());
+        let named = services.map(|(_, reference)| &reference.backend.service).filter(|service| service.name == name);
+        let namespaces = BTreeSet::from_iter(named.filter(|it| it.is_possible()).map(|it| it.namespace.as_str()));
+        match Vec::from_iter(namespaces)[..] {
+            [only] => Ok(only.into()),
+            ref several if several.is_empty() || several.contains(&usual) => Ok(usual.into()),
+            ref several => {
+                bail!("a Service of that name is referenced in {}: choose one with -n", several.join(" and in "))
+            }
+        }
+    }
+}
+
+/// "Deployment shop/web has 0 of 3 pods".
+fn with_its_pods(title: &str, object: &Value) -> Option<String> {
+    let (has, wants) = (object["status"]["replicas"].as_u64().unwrap_or(0), object["spec"]["replicas"].as_u64()?);
+    (has < wants).then(|| format!("{title} has {has} of {wants} pod{}", if wants == 1 { "" } else { "s" }))
 }

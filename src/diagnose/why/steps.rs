@@ -10,12 +10,17 @@ use crate::judge::*;
 pub fn for_culprits<'a>(culprits: impl Iterator<Item = &'a Culprit>) -> Vec<Step> {
     let (mut steps, mut fixes) = (Vec::new(), BTreeMap::<_, BTreeSet<_>>::new());
     let mut step = |purpose, command| steps.push(Step { purpose, command });
-    for culprit @ Culprit { diagnosis, cause } in culprits {
+    for culprit @ Culprit { diagnosis, cause, .. } in culprits {
         let (object, repair) = (ReferrerName::from(&cause.subject), culprit.repair());
+        if diagnosis.deadlock.is_some() && !cause.silenced {
+            let purpose =
+                "To break the deadlock, letting only its own pods through (fix shows its plan, and asks first)";
+            step(purpose, cause.next_command.clone());
+            continue;
+        }
         if cause.subject.kind == Kind::PolicyBinding {
             step("If the policy is no longer wanted, to remove its binding", cause.next_command.clone());
-        } else if repair.as_ref().is_none_or(|it| it.needs == Some(FixFlag::Unblock)) && culprit.locked_out().is_none()
-        {
+        } else if repair.as_ref().is_none_or(|it| it.needs == Some(FixFlag::Unblock)) {
             step("To find or repair the cause", cause.next_command.clone());
         }
         let has_pod = matches!(diagnosis.backing, Backing::Exists { trouble: Some(Trouble::Pod { .. }), .. });
@@ -39,7 +44,10 @@ pub fn for_culprits<'a>(culprits: impl Iterator<Item = &'a Culprit>) -> Vec<Step
             }
             _ => "To let requests through until it is repaired (fix states the risk, and asks first)",
         };
-        fixes.entry((needs, purpose, diagnosis.fix_flags(cause, needs))).or_default().insert(object);
+        let objects = fixes.entry((needs, purpose, diagnosis.fix_flags(cause, needs))).or_default();
+        objects.insert(object);
+        // The other configurations of its Service would go on failing requests.
+        objects.extend(culprit.siblings.iter().filter(|_| needs.is_none()).cloned());
     }
     for ((_, purpose, flags), objects) in fixes {
         let mut objects = Vec::from_iter(objects);
@@ -60,10 +68,9 @@ pub fn grouped(mut steps: Vec<Step>) -> Vec<Step> {
 impl Culprit {
     /// The one to suggest. The suggested command names the object, so `--unblock` can do all that it can.
     pub fn repair(&self) -> Option<Repair> {
-        let own = self
-            .diagnosis
-            .suggested_repair(&self.cause)
-            .filter(|it| it.needs != Some(FixFlag::Unblock) && self.cause.does_harm());
+        let own = self.diagnosis.suggested_repair(&self.cause).filter(|it| {
+            it.needs == Some(FixFlag::Retarget) || (it.needs != Some(FixFlag::Unblock) && self.cause.does_harm())
+        });
         own.cloned().or_else(|| self.cause.unblock_by_name())
     }
 }

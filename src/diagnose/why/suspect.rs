@@ -16,6 +16,8 @@ pub struct Symptom {
     pub steps: Vec<Step>,
     /// The notes say that its suspects work, which any broken one belies.
     pub claims_recovery: bool,
+    /// Set if the user asked about an object that makes pods.
+    pub workload: Option<WorkloadName>,
 }
 
 impl Symptom {

@@ -60,6 +60,7 @@ impl Loader {
         self.add_probes(probes.unwrap_or_default(), wanted.calls);
         if wanted.calls != Calls::None {
             self.read_containers(api).await;
+            self.read_pod_starts(api).await;
             self.read_near_miss_certificates(api).await;
         }
         sent

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use jiff::SignedDuration;
 
-use super::{BackendSearch, Loader};
+use super::{BackOffSearch, BackendSearch, FailedRead, Loader};
 use crate::cluster::Api;
 use crate::judge::{Backing, Check, Clock, Known, Need, Stage};
 
@@ -25,6 +25,8 @@ pub struct Gathering<'a> {
     pub requires_workloads: bool,
     /// Without a search, no finding has a removal.
     pub search: Option<&'a BackendSearch>,
+    /// Where to look for workloads of any kind that a webhook has left without pods.
+    pub back_offs: Option<BackOffSearch>,
     /// Is told what is being done.
     pub progress: &'a dyn Fn(String),
 }
@@ -48,6 +50,7 @@ impl Default for Gathering<'_> {
             longest_call: Duration::from_secs(35),
             requires_workloads: false,
             search: None,
+            back_offs: None,
             progress: &|_| {},
         }
     }
@@ -73,6 +76,22 @@ impl Loader {
         if let Some(before) = counted {
             self.add_counts(api, before, &sent).await;
         }
+        self.find_deadlocks(api).await;
+        if let Some(search) = &wanted.back_offs {
+            self.read_back_offs(api, search).await;
+        }
+    }
+
+    async fn read_back_offs(&mut self, api: &Api, search: &BackOffSearch) {
+        let (mut found, failure) = api.short_of_pods(search).await;
+        self.back_offs_unread = failure.map(|(from, error)| FailedRead { request: format!("list {from}"), error });
+        found.retain(|controller| controller.failed_at.is_some());
+        if !found.is_empty() {
+            self.read_referrers_around(api).await;
+            let namespaces = found.iter().map(|controller| controller.object.namespace.clone()).collect();
+            self.read_namespace_labels_if_permitted(api, namespaces).await;
+        }
+        self.evidence.short_of_pods = found;
     }
 
     /// The page of counts is large. It tells nothing of a Service that is missing, and otherwise only serves the grace

@@ -2,8 +2,10 @@
 //!
 //! A read that fails is recorded and leaves its evidence unknown, so a loader always ends with what it could learn.
 
+mod admitted;
 mod audited;
 mod backend_pods;
+mod blocked_starts;
 mod calls;
 mod counters;
 mod details;
@@ -21,6 +23,7 @@ mod real_calls;
 mod referrers;
 mod search;
 mod services;
+mod short_of_pods;
 mod targets;
 mod wire;
 mod workloads;
@@ -29,6 +32,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
+pub use admitted::{Admitted, AdmittedObject, Opening};
 pub use backend_pods::{Pod, Pods};
 pub use details::Details;
 use futures::StreamExt;
@@ -37,13 +41,16 @@ pub use maintenance::Maintenance;
 pub use owners::{Deleted, Owner};
 pub use search::BackendSearch;
 pub use services::refresh;
+pub use short_of_pods::{BackOffSearch, collection as controller_collection};
 pub use targets::Target;
 
 use tokio::sync::OnceCell;
 
 use crate::cluster::{Api, Collection, Discovery, Error};
 use crate::evidence::objects::Endpoint;
-use crate::judge::{Evidence, Failure, Kind, MissingRead, Referrer, ReferrerName, ServiceName, Subject, is_dns_label};
+use crate::judge::{
+    Evidence, Failure, Kind, MissingRead, ReferenceName, Referrer, ReferrerName, ServiceName, Subject, is_dns_label,
+};
 
 /// How many requests are in flight at most.
 const CONCURRENCY: usize = 12;
@@ -53,10 +60,12 @@ pub struct Loader {
     /// Its referring objects are in order of kind and name, whether they hold a reference or not.
     pub evidence: Evidence,
     /// The named objects that do not exist.
-    pub absent: Vec<ReferrerName>,
+    pub absent: Vec<ReferenceName>,
     pub failed: Vec<FailedRead>,
+    /// The first list that the search for controllers which back off could not make. It changes no reference's state.
+    pub back_offs_unread: Option<FailedRead>,
     /// No names narrowed the lists of referring objects.
-    has_every_referrer: bool,
+    pub has_every_referrer: bool,
     /// Its referring objects are not those that the cluster has now.
     is_from_a_backup: bool,
     /// The whole lists of some kinds, however few objects are examined.

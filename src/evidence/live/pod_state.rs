@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::wire::Condition;
 use crate::cluster::{Meta, nullable};
-use crate::judge::PodTrouble;
+use crate::judge::{PodTrouble, Upgrade};
 
 /// How a Pod, Deployment, StatefulSet or DaemonSet is doing.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -27,6 +27,8 @@ struct Spec {
 pub(super) struct Status {
     phase: String,
     start_time: Option<Timestamp>,
+    current_revision: String,
+    update_revision: String,
     #[serde(deserialize_with = "nullable")]
     pub conditions: Vec<Condition>,
     #[serde(deserialize_with = "nullable")]
@@ -58,7 +60,22 @@ struct Exit {
 impl State {
     /// A Deployment copies this condition from its ReplicaSet.
     pub fn creation_refused(&self) -> Option<String> {
-        Condition::find(&self.status.conditions, "ReplicaFailure", "True").map(Condition::words)
+        let conditions = &self.status.conditions;
+        let of_replica_set = || conditions.iter().find(|condition| condition.reason == "ReplicaSetCreateError");
+        Condition::find(conditions, "ReplicaFailure", "True").or_else(of_replica_set).map(Condition::words)
+    }
+
+    /// Of a Deployment or a StatefulSet.
+    pub fn upgrade(&self) -> Option<Upgrade> {
+        let Status { conditions, current_revision, update_revision, .. } = &self.status;
+        let finished = conditions.iter().find(|it| it.reason == "NewReplicaSetAvailable").and_then(|it| it.updated);
+        let has_earlier = self.metadata.annotations.revision.as_ref().is_some_and(|revision| revision != "1");
+        (has_earlier || current_revision != update_revision)
+            .then(|| Upgrade { by: self.metadata.installed_by(|_| true), finished })
+    }
+
+    pub fn pod_start(&self) -> Option<Timestamp> {
+        self.status.start_time.or(self.metadata.creation_timestamp)
     }
 
     /// Whether a Deployment has ever had its pods. `None` for other kinds.

@@ -11,7 +11,7 @@ use super::wire::Condition;
 use super::{Loader, each};
 use crate::cluster::{Api, Collection, Error};
 use crate::evidence::objects::{ReferrerObject, ScopesObject};
-use crate::judge::{Kind, Live, NotServed, Referrer, ReferrerName, Scopes};
+use crate::judge::{Kind, Live, NotServed, Reference, ReferenceName, Referrer, ReferrerName, Scopes};
 
 /// The kinds whose objects bear on the calls to each other's backends.
 const AROUND: [Kind; 3] = [Kind::Validating, Kind::Mutating, Kind::ApiService];
@@ -70,6 +70,7 @@ fn parse(kind: Kind, raw: &RawValue) -> Result<Referrer, Error> {
         installed_by: object.metadata.installed_by(|it| live.metadata.installed(it)),
         not_served,
         created: object.metadata.creation_timestamp,
+        has_a_mark: object.metadata.annotations.unblocked.is_some(),
         was_changed: object.metadata.generation > 1,
     };
     Ok(Referrer { scopes, live, ..object.referrer_with_urls(kind) })
@@ -93,6 +94,34 @@ impl Loader {
         Self { has_every_referrer: names.is_empty(), ..Self::of_kinds_and_names(api, kinds, names).await }
     }
 
+    /// Only the references with these names, or all if none is given.
+    pub async fn of_references(api: &Api, names: &[ReferenceName]) -> Self {
+        if let Some(objects) = names.iter().map(|name| name.object().cloned()).collect::<Option<Vec<_>>>() {
+            return Self::of_referrers(api, &objects).await;
+        }
+        let mut loader = Self::of_kinds_and_names(api, &Kind::ALL, &[]).await;
+        let exists = |name: &&ReferenceName| match name.object() {
+            Some(object) => loader.referrer(object).is_some(),
+            None => loader.evidence.references().any(|(referrer, reference)| name.names(referrer, reference)),
+        };
+        loader.absent = names.iter().filter(|name| loader.failed.is_empty() && !exists(name)).cloned().collect();
+        loader.evidence.referrers.retain_mut(|referrer| {
+            let is_named = |reference: &&Reference| names.iter().any(|name| name.names(referrer, reference));
+            referrer.references = referrer.references.iter().filter(is_named).cloned().collect();
+            !referrer.references.is_empty() || names.contains(&ReferrerName::from(&*referrer).into())
+        });
+        loader
+    }
+
+    /// Why a name without a namespace cannot be used, if Services of that name are referenced in several.
+    pub fn ambiguity(&self, names: &[ReferenceName]) -> Option<String> {
+        names.iter().filter(|name| matches!(name, ReferenceName::Service { .. })).find_map(|name| {
+            let named = self.evidence.references().filter(|(referrer, reference)| name.names(referrer, reference));
+            let services = Vec::from_iter(BTreeSet::from_iter(named.map(|(_, it)| it.backend.service.to_string())));
+            (services.len() > 1).then(|| format!("that may be Service {}: choose one with -n", services.join(" or ")))
+        })
+    }
+
     /// Every webhook configuration.
     pub async fn of_configurations(api: &Api) -> Self {
         Self::of_kinds_and_names(api, &[Kind::Validating, Kind::Mutating], &[]).await
@@ -111,7 +140,7 @@ impl Loader {
         for (name, found) in named.await {
             match loader.note(|| format!("get {name}"), found) {
                 Some(Some(referrer)) => loader.evidence.referrers.push(referrer),
-                Some(None) => loader.absent.push(name.clone()),
+                Some(None) => loader.absent.push(name.clone().into()),
                 None => {}
             }
         }

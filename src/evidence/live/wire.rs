@@ -26,6 +26,8 @@ pub(super) struct Condition {
     pub message: String,
     #[serde(rename = "lastTransitionTime")]
     pub since: Option<jiff::Timestamp>,
+    #[serde(rename = "lastUpdateTime")]
+    pub updated: Option<jiff::Timestamp>,
 }
 
 impl Condition {

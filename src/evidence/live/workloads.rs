@@ -10,7 +10,7 @@ use super::wire::{Both, Condition};
 use super::{Loader, each};
 use crate::cluster::{Api, Collection, Error, Page};
 use crate::evidence::objects::{Labelled, WorkloadObject};
-use crate::judge::checks::SYSTEM_NAMESPACES;
+use crate::judge::checks::{SYSTEM_NAMESPACES, tls_mismatch};
 use crate::judge::{
     Backing, Endpoints, History, Service, ServiceName, Trouble, Workload, WorkloadName, Workloads, text,
 };
@@ -117,6 +117,23 @@ impl Loader {
         names
     }
 
+    /// A selector on labels that stay unknown gives an unsure match.
+    pub(super) async fn read_namespace_labels_if_permitted(&mut self, api: &Api, names: BTreeSet<String>) {
+        let required = self.failed.len();
+        self.read_namespace_labels(api, names).await;
+        self.failed.truncate(required);
+    }
+
+    /// Of the backends whose certificate is at fault, for which a restart may be the advice.
+    pub(super) async fn read_pod_starts(&mut self, api: &Api) {
+        let faulty = tls_mismatch::services_to_restart(&self.evidence, api.now());
+        for ((name, _), pods) in each(faulty, async |(name, it)| api.pods::<State>(&name.namespace, it).await).await {
+            let starts =
+                pods.into_iter().flatten().filter_map(|pod| Some((pod.metadata.name.clone(), pod.pod_start()?)));
+            self.evidence.histories.entry(name).or_default().pod_starts = starts.collect();
+        }
+    }
+
     pub async fn read_namespace_labels(&mut self, api: &Api, mut names: BTreeSet<String>) {
         names.retain(|name| !self.evidence.namespace_labels.contains_key(name));
         for (name, found) in each(names, async |name| api.get::<Labelled>(&Collection::namespaces(), name).await).await
@@ -159,7 +176,7 @@ async fn examine(api: &Api, name: &ServiceName, service: &Service, controllers: 
             |telling: (_, &String)| Backing::Exists { workload: named("Pod", telling.1), trouble: of_pod(telling) };
         let alone = pods.iter().filter_map(|Both(pod, _)| pod.workload("Pod"));
         let (backing, history) =
-            (telling.map_or(Backing::SelectsNothing, exists), History { installed: None, was_ready });
+            (telling.map_or(Backing::SelectsNothing, exists), History { was_ready, ..History::default() });
         return Ok(Behind { backing, uncontrolled: alone.collect(), history });
     };
     let state = |workload: &Workload| &controllers.states[&(workload.kind.clone(), workload.name.clone())];
@@ -179,6 +196,8 @@ async fn examine(api: &Api, name: &ServiceName, service: &Service, controllers: 
         installed: state(workload).metadata.creation_timestamp,
         // With a ready pod, it is this port that has no endpoint, and the pods' past says nothing of that.
         was_ready: trouble.as_ref().and(state(workload).deployment_was_available().or(was_ready)),
+        upgrade: state(workload).upgrade(),
+        ..History::default()
     };
     let backing = Backing::Exists { workload: named(&workload.kind, &workload.name), trouble };
     Ok(Behind { backing, uncontrolled: Vec::new(), history })

@@ -1,7 +1,6 @@
 //! Webhook configurations, CRDs and APIServices, in `v1` and `v1beta1`.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::scope::{LabelSelector, WireRule, intercepts};
 use crate::cluster::{Meta, Object, nullable};
@@ -30,7 +29,13 @@ struct Webhook {
     namespace_selector: Option<LabelSelector>,
     object_selector: Option<LabelSelector>,
     #[serde(deserialize_with = "nullable")]
-    match_conditions: Vec<IgnoredAny>,
+    match_conditions: Vec<Named>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Named {
+    name: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -102,7 +107,7 @@ impl ReferrerObject {
 
     pub fn referrer_with_urls(&self, kind: Kind) -> Referrer {
         let meta = &self.metadata;
-        let mut mark = UnblockedMark::parse(meta.annotations.unblocked.as_deref());
+        let mut mark = UnblockedMark::parse(meta.annotations.unblocked.as_deref()).unwrap_or_default();
         Referrer {
             kind,
             name: meta.name.clone(),
@@ -151,7 +156,9 @@ impl ReferrerObject {
         };
         let reference = webhook.client_config.as_ref()?.reference()?;
         let selects = |selector: &Option<LabelSelector>| !selector.iter().all(LabelSelector::selects_everything);
-        let selects_objects = selects(&webhook.object_selector) || !webhook.match_conditions.is_empty();
+        let is_own = |condition: &Named| condition.name == OWN_PODS_CONDITION;
+        let spares_own_pods = webhook.match_conditions.iter().any(is_own);
+        let selects_objects = selects(&webhook.object_selector) || !webhook.match_conditions.iter().all(is_own);
         let intercepts = intercepts(&webhook.rules, selects(&webhook.namespace_selector), selects_objects);
         if let Some(Unblocked { failure_policy, timeout_seconds, .. }) = &mut unblocked {
             failure_policy.take_if(|_| !fails_open);
@@ -159,7 +166,14 @@ impl ReferrerObject {
         }
         let unblocked =
             unblocked.filter(|it| it.failure_policy.is_some() || it.timeout_seconds.is_some()).map(Box::new);
-        Some(Reference { webhook: Some(webhook.name.clone()), fails_open, intercepts, unblocked, ..reference })
+        Some(Reference {
+            webhook: Some(webhook.name.clone()),
+            fails_open,
+            intercepts,
+            unblocked,
+            spares_own_pods,
+            ..reference
+        })
     }
 
     fn conversion(&self) -> Option<Reference> {
@@ -201,6 +215,7 @@ impl ServiceReference {
             intercepts: None,
             url: None,
             unblocked: None,
+            spares_own_pods: false,
             sites: None,
         }
     }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::cluster::nullable;
-use crate::judge::{Condition, Intercepts, Labels, PolicyScope, Requirement, Rule, Scope, Scopes, Selector};
+use crate::judge::{
+    Condition, Intercepts, Labels, OWN_PODS_CONDITION, OwnPods, PolicyScope, Requirement, Rule, Scope, Scopes, Selector,
+};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -66,18 +68,28 @@ pub struct MatchCondition {
     expression: String,
 }
 
+impl MatchCondition {
+    fn condition(self) -> Condition {
+        Condition { name: self.name, expression: self.expression }
+    }
+}
+
 impl ScopesObject {
     /// Of every webhook, also one that has a `url`.
     pub fn scopes(self) -> Scopes {
         let is_v1 = !self.api_version.ends_with("/v1beta1");
         let scope = |webhook: Webhook| {
-            let conditions = webhook.match_conditions.into_iter().flatten();
+            let mut conditions = webhook.match_conditions.unwrap_or_default();
+            let own = conditions.iter().find(|condition| condition.name == OWN_PODS_CONDITION);
+            let own_pods = own.and_then(|condition| OwnPods::parse(&condition.expression));
+            conditions.retain(|condition| own_pods.is_none() || condition.name != OWN_PODS_CONDITION);
             let scope = Scope {
                 rules: webhook.rules.into_iter().flatten().map(WireRule::rule).collect(),
                 equivalent: webhook.match_policy.map_or(is_v1, |policy| policy == "Equivalent"),
                 namespace_selector: webhook.namespace_selector.map(LabelSelector::selector).unwrap_or_default(),
                 object_selector: webhook.object_selector.map(LabelSelector::selector).unwrap_or_default(),
-                conditions: conditions.map(|one| Condition { name: one.name, expression: one.expression }).collect(),
+                conditions: conditions.into_iter().map(MatchCondition::condition).collect(),
+                own_pods,
                 timeout: Duration::from_secs(webhook.timeout_seconds.unwrap_or(if is_v1 { 10 } else { 30 })),
             };
             (webhook.name.unwrap_or_default(), scope)
@@ -109,10 +121,8 @@ impl MatchResources {
             equivalent: self.match_policy.as_deref() != Some("Exact"),
             namespace_selector: self.namespace_selector.map(LabelSelector::selector).unwrap_or_default(),
             object_selector: self.object_selector.map(LabelSelector::selector).unwrap_or_default(),
-            conditions: conditions
-                .into_iter()
-                .map(|it| Condition { name: it.name, expression: it.expression })
-                .collect(),
+            conditions: conditions.into_iter().map(MatchCondition::condition).collect(),
+            own_pods: None,
             timeout: Duration::ZERO,
         };
         PolicyScope { scope, excluded: rules(self.exclude_resource_rules) }

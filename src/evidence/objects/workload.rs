@@ -41,6 +41,7 @@ struct Spec {
     replicas: Option<u32>,
     host_network: Option<bool>,
     node_name: Option<String>,
+    service_account_name: Option<String>,
     template: Option<Box<WorkloadObject>>,
     job_template: Option<Box<WorkloadObject>>,
     containers: Option<Vec<Container>>,
@@ -105,6 +106,7 @@ impl WorkloadObject {
             labels: pod.metadata.labels.clone(),
             ports: ports.map(port).collect(),
             containers: containers.filter_map(|one| one.name.clone()).collect(),
+            service_account: pod.spec.service_account_name.clone().filter(|name| !name.is_empty()),
             host_network: pod.spec.host_network == Some(true),
             // A Pod has one once it is bound, whoever chose it.
             names_its_node: kind != "Pod" && pod.spec.node_name.as_ref().is_some_and(|name| !name.is_empty()),

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use super::obstacles;
 use crate::cluster::{Api, Collection, Error};
 use crate::diagnose::{Diagnosis, Examination};
-use crate::evidence::live::Gathering;
+use crate::evidence::live::{Gathering, Loader};
 use crate::guard::Install;
 use crate::guard::index::{Shard, Summary};
-use crate::judge::{Check, Kind, Mode, Part, ReferrerName, text};
+use crate::judge::{Blocker, Check, Kind, Mode, Part, ReferrerName, text};
 
 pub const NO_POLICY: &str = "undangle's ValidatingAdmissionPolicy is switched off, or Kubernetes is older than 1.30. \
     The continuous audit still reports broken ones.";
@@ -54,12 +54,26 @@ impl Advisor<'_> {
     pub async fn webhook(&self) -> anyhow::Result<String> {
         let name = ReferrerName { kind: Kind::Validating, name: self.install.name.clone() };
         let wanted = Gathering { longest_call: WRITE_TIMEOUT, overrides_annotation: true, ..Gathering::default() };
-        let examination = Examination::of_objects(self.api, &[name], &wanted).await?;
+        let mut examination = Examination::of_objects(self.api, &[name], &wanted).await?;
+        // A webhook that has pods and still fails shows only in a look at them all.
+        if examination.diagnoses.iter().any(|it| it.backing.lacks_pods() && it.blocked_by.is_empty()) {
+            let all = Examination::of(self.api, Loader::of_configurations(self.api).await, &wanted).await.diagnoses;
+            for own in &mut examination.diagnoses {
+                own.blocked_by
+                    .extend(all.iter().filter(|it| it.subject == own.subject).flat_map(|it| it.blocked_by.clone()));
+            }
+        }
         if let Some(read) = examination.loader.failed.first() {
             anyhow::bail!("{read}");
         }
         if !examination.loader.absent.is_empty() {
             return Ok(format!("undangle's webhook configuration is missing. {REAPPLY}"));
+        }
+        if let Some(Blocker { webhook, step, .. }) = examination.diagnoses.iter().find_map(|it| it.blocked_by.first()) {
+            return Ok(format!(
+                "undangle has no ready pod, because {} calls {webhook}, which is down. Run `undangle fix`.",
+                step.words()
+            ));
         }
         Ok(match examination.diagnoses.iter().find_map(Diagnosis::root_cause) {
             Some(cause) if cause.check == Check::CaInvalid => format!(

@@ -102,8 +102,9 @@ impl Case<'_> {
             Allowance::Unchanged => self.old_reference().is_some_and(|(_, old)| {
                 // `no-rules` let the webhook in unjudged, so it is judged when it begins to match requests.
                 let gets_first_rules = old.intercepts.is_none() && reference.intercepts.is_some();
+                // An installer that sets `Fail` again after `fix --unblock` only puts back what was there.
                 old.backend == reference.backend
-                    && (reference.fails_open || !old.fails_open)
+                    && (reference.fails_open || !old.fails_open || old.unblocked.is_some())
                     && !(gets_first_rules && self.is_on(Allowance::NoRules, strict))
             }),
             Allowance::Unconfirmed => !write.confirmed,

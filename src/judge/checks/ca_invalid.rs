@@ -27,6 +27,9 @@ fn find(route: &Route) -> Option<Finding> {
     let is_awaited = certificates == Err(Fault::Placeholder);
     // A file has no time of writing, and its injector has yet to run.
     let since = if is_awaited { Some(route.referrer.written?) } else { None };
+    // Only a change can have taken a bundle away. Without one, the counted answers are an earlier installation's.
+    let live = &route.referrer.live;
+    let has_worked = live.was_changed && route.has_counted_answers() == Some(true);
     let (cause, advice) = match certificates {
         Ok(certificates) => {
             let end = certificates.iter().map(|validity| validity.until).max().filter(|&end| end < route.now)?;
@@ -35,6 +38,10 @@ fn find(route: &Route) -> Option<Finding> {
                 "Renew the CA and the serving certificate, and put the new CA in the caBundle.",
             )
         }
+        Err(Fault::Placeholder) if has_worked => (
+            "holds no certificate any more".into(),
+            "A later write has replaced it. Put the backend's CA back, or restart whatever injects it.",
+        ),
         Err(Fault::Placeholder) => {
             let state = if route.reference.trust == Trust::Empty { "is still empty" } else { "holds no certificate" };
             (
@@ -55,9 +62,6 @@ fn find(route: &Route) -> Option<Finding> {
         }
     };
     let finding = route.finding(Check::CaInvalid, format!("its caBundle {cause}"), advice);
-    // Only a change can have taken a bundle away. Without one, the counted answers are an earlier installation's.
-    let live = &route.referrer.live;
-    let has_worked = live.was_changed && route.has_counted_answers() == Some(true);
     let when_new = if has_worked { WhenNew::Outage } else { WhenNew::MayPass };
     Some(Finding { location: route.site(|sites| &sites.bundle), since, when_new, installed: live.created, ..finding })
 }

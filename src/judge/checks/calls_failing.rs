@@ -124,8 +124,20 @@ fn may_be_from_before_its_bundle(route: &Route, tally: &Tally) -> bool {
 pub fn is_counted_as_failing(route: &Route) -> bool {
     let Some((FailedCalls { tally, .. }, _)) = unexplained(route) else { return false };
     tally.counts.failed >= tally.counts.answered
-        && (tally.may_be_the_handler() || !route.answers_probes())
+        && (tally.may_be_the_handler()
+            || !route.answers_probes()
+            || (may_be_dropped(tally) && tally.counts.failed >= Tally::REPEATED))
         && !may_be_from_before_its_bundle(route, tally)
+}
+
+/// A handler that drops the connection or answers nonsense is counted just as a refused connection is. Only calls that
+/// ended before any connection could be made rule that out.
+fn may_be_dropped(tally: &Tally) -> bool {
+    tally.counts.failed >= tally.counts.answered && !reached_no_pod(tally)
+}
+
+fn reached_no_pod(tally: &Tally) -> bool {
+    tally.time.as_secs_f64() < WITHOUT_A_CONNECTION.as_secs_f64() * tally.counts.calls as f64
 }
 
 fn is_broken(route: &Route) -> bool {
@@ -185,10 +197,10 @@ fn doubt_from_counts(route: &Route) -> Option<(String, Gap)> {
     let Some(clause) = undated(route) else {
         return Some(("calls to it, or to a webhook of the same name, are failing".into(), Gap::Ambiguous));
     };
-    let reached_no_pod = may_be_from_before_its_bundle(route, tally)
-        && tally.time.as_secs_f64() < WITHOUT_A_CONNECTION.as_secs_f64() * tally.counts.calls as f64;
+    let is_old = may_be_from_before_its_bundle(route, tally) && reached_no_pod(tally);
     let gap = match tally.may_be_the_handler() && tally.fails_often() {
-        true if !reached_no_pod => Gap::Ambiguous,
+        true if !is_old => Gap::Ambiguous,
+        false if may_be_dropped(tally) && tally.counts.failed > 1 => Gap::Ambiguous,
         _ if tally.counts.answered == 0 => Gap::Minor,
         _ => return None,
     };
@@ -215,6 +227,19 @@ mod tests {
         };
         evidence.failed_calls.insert(subject, calls);
         run(Check::CallsFailing, &referrer(), &reference(), &evidence).map(|finding| finding.severity())
+    }
+
+    #[test]
+    fn failures_without_a_status_leave_it_unverified_unless_they_reached_no_pod() {
+        let gap = |failed, micros_each| {
+            let counts = Counts { calls: failed, answered: 0, failed, failed_open: 0 };
+            let tally = Tally { counts, time: Duration::from_micros(failed * micros_each), ..Tally::default() };
+            let calls = FailedCalls { tally, period: Period::SinceStart(days_from_now(-1)), namesakes: Vec::new() };
+            let mut evidence = evidence(&service(), &[]);
+            evidence.failed_calls.insert(referrer().subject(&reference()), calls);
+            doubt(&Route::new(&referrer(), &reference(), &evidence, clock().now)).map(|why| why.gap)
+        };
+        assert_eq!([gap(8, 4000), gap(8, 200), gap(1, 4000)], [Gap::Ambiguous, Gap::Minor, Gap::Minor].map(Some));
     }
 
     #[test]

@@ -1,10 +1,10 @@
-//! `left-unblocked`: what `fix --unblock` changed has not been put back.
+//! `left-unblocked`: what `fix` opened has not been closed again.
 
 use super::definition::{ReferenceTest, Test};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    summary: "The webhook is still as `fix --unblock` left it",
+    summary: "The webhook is still as `fix` opened it",
     runs_in: &[Stage::Audit, Stage::Scan],
     severity: Some(Severity::Warning),
     part: Part::Settings,
@@ -13,24 +13,36 @@ pub(super) const CHECK: Definition = Definition {
         find,
         doubt: None,
         repair: |_| None,
-        next_command: |route| route.edit_referrer(),
+        next_command: |route| Program::Undangle.with(&["restore", &ReferrerName::from(route.referrer).argument()]),
     }),
 };
 
 fn find(route: &Route) -> Option<Finding> {
-    let Unblocked { time, failure_policy, timeout_seconds, .. } = route.reference.unblocked.as_deref()?;
-    let policy = failure_policy.iter().map(|policy| format!("failurePolicy: {}", text::name(policy)));
-    let before = Vec::from_iter(policy.chain(timeout_seconds.map(|it| format!("timeoutSeconds: {it}")))).join(" and ");
-    let restore = format!("run `undangle restore` on the backup of that fix, or set it back to {before}");
+    let (cause, since, effect, undo) = match route.reference.unblocked.as_deref() {
+        Some(unblocked) => (
+            format!("`undangle fix --unblock` changed it at {}", unblocked.time),
+            Some(unblocked.time),
+            "requests that this webhook does not answer in time are admitted unchecked",
+            format!("set it back to {}", earlier_values(unblocked)),
+        ),
+        None if route.reference.spares_own_pods => (
+            format!("it has the matchCondition {OWN_PODS_CONDITION} that `undangle fix` added"),
+            route.scope().and_then(|scope| Some(scope.own_pods.as_ref()?.time)).or(route.referrer.written),
+            "this webhook is not applied to its own pods, or to what a new node needs",
+            "remove that condition".into(),
+        ),
+        None => return None,
+    };
+    let restore = format!("run `undangle restore` on this configuration, or {undo}");
     let (state, advice) = match route.works {
         Some(true) => (", and its backend answers again", format!("Now {restore}.")),
         Some(false) => ("", format!("Repair its backend, and then {restore}.")),
         None => ("", format!("Once `undangle scan` finds that its backend answers, {restore}.")),
     };
-    let finding =
-        route.finding(Check::LeftUnblocked, format!("`undangle fix --unblock` changed it at {time}{state}"), advice);
-    Some(Finding {
-        since: Some(*time),
-        ..finding.risk("requests that this webhook does not answer in time are admitted unchecked")
-    })
+    Some(Finding { since, ..route.finding(Check::LeftUnblocked, cause + state, advice).risk(effect) })
+}
+
+fn earlier_values(Unblocked { failure_policy, timeout_seconds, .. }: &Unblocked) -> String {
+    let policy = failure_policy.iter().map(|policy| format!("failurePolicy: {}", text::name(policy)));
+    Vec::from_iter(policy.chain(timeout_seconds.map(|it| format!("timeoutSeconds: {it}")))).join(" and ")
 }

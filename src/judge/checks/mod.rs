@@ -8,6 +8,7 @@ pub mod ca_invalid;
 pub mod calls_failing;
 pub mod cert_expiring;
 pub mod conversion_broken;
+pub mod deadlock;
 mod definition;
 pub mod headless_service;
 pub mod left_unblocked;

@@ -1,10 +1,9 @@
 //! `no-endpoints`: no ready endpoint serves the referenced port.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::definition::{ReferenceTest, Test};
 use super::route::how_to_silence;
-use super::self_deadlock;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -37,21 +36,31 @@ fn find(route: &Route) -> Option<Finding> {
         }
         Backing::InOtherNamespace(_) => "Put the Service and its workload in one namespace.",
         Backing::Restoring(_) => "Wait until the restore has finished.",
+        _ if is_deadlocked(route) => "Let only its own pods through until it answers, which `undangle fix` does.",
         _ if is_locked_out(route) => {
             "A failing webhook keeps its pods from starting. Repair or unblock that webhook first."
+        }
+        Backing::Exists { trouble: Some(Trouble::BackingOff), .. } => {
+            "`undangle fix` makes its controller try at once."
+        }
+        _ if bad_upgrade(route).is_some() => {
+            "Its pods have been failing since its last upgrade: roll that back, or revert it in Git."
         }
         _ => "Start its pods, or find out why they are not ready.",
     };
     let when_new = match route.backing {
         backing if backing.has_no_workload() => WhenNew::Outage,
         Backing::NearlySelected { .. } | Backing::InOtherNamespace(_) => WhenNew::Outage,
-        Backing::Exists { trouble: Some(Trouble::ScaledToZero | Trouble::Suspended), .. } => WhenNew::Outage,
+        Backing::Exists { trouble: Some(Trouble::ScaledToZero | Trouble::Suspended | Trouble::BackingOff), .. } => {
+            WhenNew::Outage
+        }
         _ if is_locked_out(route) || has_answered_before(route, since) => WhenNew::Outage,
         _ => WhenNew::MayPass,
     };
     let (installed, finding) = (installed(route), route.finding(Check::NoEndpoints, cause, advice));
     let finding = Finding { since: Some(since), when_new, installed, ..finding };
     Some(match route.backing {
+        _ if blocker(route).is_some() => Finding { detail: blocked(route).map(Detail::Explains), ..finding },
         // With a ready pod, a fault in what the Service targets is the better explanation.
         ready @ Backing::Exists { trouble: None, .. } => {
             Finding { detail: describe(ready).map(Detail::Observed), part: Part::Connection, ..finding }
@@ -82,20 +91,41 @@ fn has_answered_before(route: &Route, lost: Timestamp) -> bool {
     }
 }
 
-/// A webhook that is down, this one or another, keeps its pods from being created or scheduled.
+fn is_deadlocked(route: &Route) -> bool {
+    route.evidence.deadlocks.configurations.contains_key(route.name)
+}
+
+/// A webhook without an endpoint that the backend is sure to wait for: this one, or else one of its deadlock.
+fn blocker<'a>(route: &Route<'a>) -> Option<&'a Blocker> {
+    let Deadlocks { blockers, configurations, .. } = &route.evidence.deadlocks;
+    let certain = blockers.get(route.name)?.iter().filter(|blocker| blocker.is_certain);
+    certain.min_by_key(|it| (it.service != *route.name, !configurations.contains_key(&it.service), it.step))
+}
+
+fn blocked(route: &Route) -> Option<String> {
+    let (Backing::Exists { workload, .. }, Blocker { webhook, step, .. }) = (route.backing, blocker(route)?) else {
+        return None;
+    };
+    let (step, name) = (step.words(), text::name(webhook.webhook.as_deref()?));
+    Some(match is_deadlocked(route) {
+        true => format!("a deadlock: {workload} cannot start, because {step} calls webhook {name}, which waits for it"),
+        false => format!("{workload} cannot start, because {step} calls webhook {name}, which is down"),
+    })
+}
+
+/// A webhook that is down, this one or another, keeps its pods from starting.
 fn is_locked_out(route: &Route) -> bool {
-    let is_blocked = |resource| self_deadlock::is_blocked_by_own_service(route, resource);
-    let Backing::Exists { trouble: Some(trouble), .. } = route.backing else { return false };
-    match trouble {
-        Trouble::CreationRefused { message } | Trouble::Pod { trouble: PodTrouble::Unschedulable { message }, .. } => {
-            message.contains("failed calling webhook")
-        }
-        Trouble::NoPods | Trouble::Pod { trouble: PodTrouble::Terminating | PodTrouble::Ended, .. } => {
-            is_blocked("pods")
-        }
-        Trouble::Pod { trouble: PodTrouble::Unbound, .. } => is_blocked("pods/binding"),
-        Trouble::ScaledToZero | Trouble::Suspended | Trouble::Pod { .. } => false,
-    }
+    let Backing::Exists { trouble, .. } = route.backing else { return false };
+    blocker(route).is_some() || trouble.as_ref().and_then(Trouble::failed_webhook).is_some()
+}
+
+/// A recent rollout whose new pods fail by themselves.
+fn bad_upgrade<'a>(route: &Route<'a>) -> Option<&'a Upgrade> {
+    use PodTrouble::{CannotStart, CrashLoop, ImagePull};
+    let Backing::Exists { trouble: Some(Trouble::Pod { trouble, .. }), .. } = route.backing else { return None };
+    let upgrade = route.evidence.histories.get(route.name)?.upgrade.as_ref()?;
+    let is_recent = upgrade.finished.is_none_or(|time| route.now.duration_since(time) < SignedDuration::from_hours(1));
+    Some(upgrade).filter(|_| is_recent && matches!(trouble, CrashLoop { .. } | ImagePull { .. } | CannotStart { .. }))
 }
 
 pub(super) fn describe(backing: &Backing) -> Option<String> {
@@ -123,6 +153,11 @@ pub(super) fn describe(backing: &Backing) -> Option<String> {
         Backing::Exists { workload, trouble: Some(trouble) } => match trouble {
             Trouble::ScaledToZero => format!("{workload} is scaled to zero"),
             Trouble::Suspended => format!("{workload} is suspended"),
+            _ if trouble.failed_webhook().is_some() => format!(
+                "the last try to start a pod of {workload} failed, because webhook {} could not be called",
+                text::name(trouble.failed_webhook()?)
+            ),
+            Trouble::BackingOff => format!("{workload} has no pod, and only waits for its controller's next try"),
             Trouble::CreationRefused { message } => format!("{workload} cannot create its pods: {message}"),
             Trouble::NoPods => format!("{workload} has no pod"),
             Trouble::Pod { trouble, .. } if workload.kind == "Pod" => format!("{workload} {}", of_pod(trouble)),
@@ -145,6 +180,9 @@ fn of_pod(trouble: &PodTrouble) -> String {
 }
 
 pub(super) fn repair(route: &Route) -> Option<Repair> {
+    if let Some(workloads) = route.evidence.deadlocks.to_spare.get(&route.subject()) {
+        return Some(Repair::spare_own_pods(workloads.clone()));
+    }
     match route.backing {
         Backing::Exists { .. } => Repair::unblock(route.referrer.kind),
         Backing::Unknown | Backing::NoSelector => None,
@@ -158,6 +196,9 @@ pub(super) fn helm_history(PendingRelease { namespace, name, .. }: &PendingRelea
 
 pub(super) fn next_command(route: &Route) -> Command {
     let kubectl = |arguments: &[&str]| route.kubectl_in_namespace(arguments);
+    if let Some(configurations) = route.evidence.deadlocks.configurations.get(route.name) {
+        return Command::Fix(configurations.iter().cloned().collect(), Vec::new());
+    }
     let (workload, trouble) = match route.backing {
         Backing::Exists { workload, trouble } => (workload, trouble),
         Backing::NearlySelected { .. } => return route.edit_service(),
@@ -165,7 +206,16 @@ pub(super) fn next_command(route: &Route) -> Command {
         _ => return kubectl(&["describe", "service", &route.name.name]),
     };
     let object = &format!("{}/{}", workload.kind.to_ascii_lowercase(), workload.name);
+    match bad_upgrade(route).map(|upgrade| &upgrade.by) {
+        // An annotation holds these names, and anything could be a flag there.
+        Some(Some(InstalledBy::Helm { namespace, release })) if is_object_name(release) => {
+            return Program::Helm.with(&["-n", namespace, "rollback", release]);
+        }
+        Some(None | Some(InstalledBy::Writer(_))) => return kubectl(&["rollout", "undo", object]),
+        _ => {}
+    }
     match trouble {
+        Some(Trouble::BackingOff) => Command::Fix(Vec::new(), Vec::new()),
         None => kubectl(&["logs", object]),
         Some(Trouble::ScaledToZero) => kubectl(&["scale", object, "--replicas=1"]),
         Some(Trouble::Suspended) => kubectl(&["patch", object, "--type=merge", "-p", r#"{"spec":{"suspend":false}}"#]),

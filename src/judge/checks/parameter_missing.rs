@@ -55,6 +55,7 @@ fn find(binding: &PolicyBinding) -> Option<Finding> {
         cause,
         detail: None,
         effect: "it rejects every request that it matches".into(),
+        breadth: Breadth::default(),
         hint: None,
         advice: format!("{repair} Or, if the policy is no longer wanted, remove its binding."),
         repair: None,

@@ -170,6 +170,18 @@ impl<'a> Route<'a> {
         self.kubectl_in_namespace(&["edit", "service", &self.name.name])
     }
 
+    /// The patch that gives the Service its right `targetPort`, if its pods' ports leave no doubt.
+    pub(super) fn correct_target_port(&self) -> Option<Command> {
+        let right = self.servers().first()?.webhook_port()?.number;
+        let patch = serde_json::json!({"spec": {"ports": [{"port": self.port?.number, "targetPort": right}]}});
+        Some(self.kubectl_in_namespace(&["patch", "service", &self.name.name, "-p", &patch.to_string()]))
+    }
+
+    /// An EndpointSlice can name a pod in any way, and after `pod/` no name is taken for a flag.
+    pub(super) fn describe_pod(&self, name: &str) -> Command {
+        self.kubectl_in_namespace(&["describe", &format!("pod/{name}")])
+    }
+
     pub(super) fn edit_referrer(&self) -> Command {
         Program::Kubectl.with(&["edit", &ReferrerName::from(self.referrer).argument()])
     }
@@ -178,14 +190,20 @@ impl<'a> Route<'a> {
         let (Self { referrer, reference, .. }, definition) = (self, check.definition());
         let test = check.of_reference().expect("only the checks of a reference have a route");
         let unused = referrer.defines.as_ref().is_some_and(|defined| !defined.converts);
-        let effect = match referrer.kind {
-            Kind::Crd if unused => {
-                "conversion will fail once it gains a second version (with one, nothing is converted)"
+        let effect = match (referrer.kind, reference.intercepts.as_ref().map(Intercepts::describe)) {
+            (Kind::Crd, _) if unused => {
+                "conversion will fail once it gains a second version (with one, nothing is converted)".into()
             }
-            Kind::Crd => "its objects cannot be converted between versions",
-            Kind::ApiService => "its API is unavailable and no namespace can be deleted",
-            _ if reference.fails_open => "this webhook is not applied to the requests that it matches",
-            _ => "the requests that it matches fail",
+            (Kind::Crd, _) => "its objects cannot be converted between versions".into(),
+            (Kind::ApiService, _) => "its API is unavailable and no namespace can be deleted".into(),
+            (_, None) => "this webhook will not work once it has rules".into(),
+            (_, Some(requests)) if reference.fails_open => format!("this webhook is not applied when {requests}"),
+            (_, Some(requests)) => format!("these requests fail: {requests}"),
+        };
+        let breadth = match &reference.intercepts {
+            _ if reference.fails_open || unused => Breadth::default(),
+            Some(intercepts) => intercepts.breadth(),
+            None => Breadth::OWN_KINDS,
         };
         Finding {
             check,
@@ -211,7 +229,8 @@ impl<'a> Route<'a> {
             grace: None,
             cause: cause.into(),
             detail: None,
-            effect: effect.into(),
+            effect,
+            breadth,
             hint: None,
             advice: advice.into(),
             repair: (test.repair)(self),

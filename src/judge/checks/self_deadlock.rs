@@ -25,6 +25,21 @@ const STEPS: [(&str, &str); 2] = [("pods", "creation"), ("pods/binding", "schedu
 const COMPARED: usize = 2000;
 
 fn find(route: &Route) -> Option<Finding> {
+    in_force(route).or_else(|| possible(route))
+}
+
+fn in_force(route: &Route) -> Option<Finding> {
+    let deadlocks = &route.evidence.deadlocks;
+    let workloads = Vec::from_iter(deadlocks.to_spare.get(&route.subject())?.iter().map(ToString::to_string));
+    let cause = format!("it is down, and it blocks the start of {}, which it needs", workloads.join(" and "));
+    let namespace = text::name(&route.name.namespace);
+    let advice = format!("Once it is repaired, exclude namespace {namespace} with a namespaceSelector.");
+    let next_command = Command::Fix(deadlocks.configurations.get(route.name)?.iter().cloned().collect(), Vec::new());
+    let finding = route.finding(Check::SelfDeadlock, cause, advice);
+    Some(Finding { calls_fail: true, effect: "it cannot recover by itself".into(), next_command, ..finding })
+}
+
+fn possible(route: &Route) -> Option<Finding> {
     let (scope, namespace) =
         (route.scope().filter(|_| !route.reference.fails_open)?, text::name(&route.name.namespace));
     let (cause, advice) = match blocked_step(scope, route) {
@@ -78,12 +93,8 @@ fn is_for_pods(scope: &Scope) -> bool {
     scope.rules.iter().flat_map(|rule| &rule.resources).any(|name| name.starts_with("pods") || name.starts_with('*'))
 }
 
-pub(super) fn is_blocked_by_own_service(route: &Route, resource: &str) -> bool {
-    candidates(route.evidence).any(|(_, it, scope)| it.backend.service == *route.name && blocks(scope, route, resource))
-}
-
 /// The webhooks that must answer before the pods of this backend can start.
-pub fn needed_by_pods<'a>(route: &Route<'a>) -> Vec<(&'a Referrer, &'a Reference)> {
+fn needed_by_pods<'a>(route: &Route<'a>) -> Vec<(&'a Referrer, &'a Reference)> {
     let needed = candidates(route.evidence).filter(|(.., scope)| blocked_step(scope, route).is_some());
     needed.map(|(referrer, reference, _)| (referrer, reference)).collect()
 }

@@ -15,7 +15,7 @@ pub(super) const CHECK: Definition = Definition {
         find,
         doubt: None,
         repair: |_| None,
-        next_command: |route| route.edit_service(),
+        next_command: |route| route.correct_target_port().unwrap_or_else(|| route.edit_service()),
     }),
 };
 

@@ -1,5 +1,7 @@
 //! `tls-mismatch`: the API server would refuse the certificate that the backend serves.
 
+use std::collections::BTreeMap;
+
 use super::definition::{ReferenceTest, Test};
 use super::no_endpoints;
 use crate::judge::tls::chain::{self, Fault};
@@ -29,7 +31,8 @@ fn find(route: &Route) -> Option<Finding> {
         ),
         None => {
             let (presented, faults) = faulty?;
-            let ((wrong, advice), pod) = (describe(service, &faults[0]), text::name(&presented.pod));
+            let (wrong, advice) = describe(service, &faults[0], has_just_started(route, &presented.pod));
+            let pod = text::name(&presented.pod);
             (format!("the certificate that Pod {pod} serves for Service {service} {wrong}"), advice)
         }
     };
@@ -52,7 +55,21 @@ fn is_doubtful(presented: &Presented, faults: &[Fault]) -> bool {
     presented.direct && matches!(faults, [Fault::OtherNames(_), .., Fault::OtherAuthority])
 }
 
-fn describe(service: &ServiceName, fault: &Fault) -> (String, &'static str) {
+/// Those whose pods serve a certificate for which a restart may be the advice.
+pub fn services_to_restart(evidence: &Evidence, now: jiff::Timestamp) -> BTreeMap<ServiceName, Service> {
+    let routes = evidence.references().map(|(referrer, reference)| Route::new(referrer, reference, evidence, now));
+    let faulty = routes.filter(|route| first_faulty(route).is_some() || Check::CertExpiring.test(route).is_some());
+    let services = faulty.filter_map(|route| Some((route.name.clone(), route.service?.clone())));
+    services.filter(|(_, service)| !service.selector.is_empty()).collect()
+}
+
+/// Such a pod has loaded the certificate that a restart would load.
+fn has_just_started(route: &Route, pod: &str) -> bool {
+    let start = route.evidence.histories.get(route.name).and_then(|history| history.pod_starts.get(pod));
+    start.is_some_and(|start| route.now.duration_since(*start) < Clock::DEFAULT_GRACE)
+}
+
+fn describe(service: &ServiceName, fault: &Fault, is_new: bool) -> (String, &'static str) {
     match fault {
         Fault::OtherNames(names) => {
             let host = text::name(&service.host());
@@ -64,6 +81,13 @@ fn describe(service: &ServiceName, fault: &Fault) -> (String, &'static str) {
             };
             (format!("is for {names}, not for {host}"), "Issue one with that name among its subject alternative names.")
         }
+        Fault::Expired(end) if is_new => {
+            (format!("expired at {end}"), "Renew it. The pod has just started, so a restart would load the same one.")
+        }
+        Fault::OtherAuthority if is_new => (
+            "does not chain to the caBundle".into(),
+            "Put its CA in the caBundle, or find out why the CA injector has not. The pod has just started, so a restart would not help.",
+        ),
         Fault::Expired(end) => (
             format!("expired at {end}"),
             "Restart the pods, so that they load a renewed one. If there is none, renew it first.",
@@ -78,6 +102,9 @@ fn describe(service: &ServiceName, fault: &Fault) -> (String, &'static str) {
 
 fn next_command(route: &Route) -> Command {
     match first_faulty(route) {
+        Some((shown, faults)) if faults[0] == Fault::OtherAuthority && has_just_started(route, &shown.pod) => {
+            route.edit_referrer()
+        }
         Some((shown, faults)) if matches!(faults[0], Fault::Expired(_) | Fault::OtherAuthority) => {
             restart(route, &shown.pod)
         }
@@ -89,11 +116,11 @@ fn next_command(route: &Route) -> Command {
 pub(super) fn restart(route: &Route, pod: &str) -> Command {
     match route.backing {
         Backing::Exists { workload: WorkloadName { kind, name, .. }, .. }
-            if matches!(kind.as_str(), "Deployment" | "StatefulSet" | "DaemonSet") =>
+            if matches!(kind.as_str(), "Deployment" | "StatefulSet" | "DaemonSet") && !has_just_started(route, pod) =>
         {
             route.kubectl_in_namespace(&["rollout", "restart", &format!("{}/{name}", kind.to_ascii_lowercase())])
         }
-        _ => route.kubectl_in_namespace(&["describe", "pod", pod]),
+        _ => route.describe_pod(pod),
     }
 }
 
@@ -119,7 +146,7 @@ mod tests {
     #[test]
     fn a_long_list_of_names_is_cut_between_two_names() {
         let names = Vec::from_iter((1..=6).map(|number| format!("webhook-{number}.a-long-namespace.svc")));
-        let (said, _) = describe(&ServiceName::new("shop", "hook"), &Fault::OtherNames(names));
+        let (said, _) = describe(&ServiceName::new("shop", "hook"), &Fault::OtherNames(names), false);
         assert!(said.ends_with("webhook-4.a-long-namespace.svc and 2 more, not for hook.shop.svc"), "{said}");
     }
 }

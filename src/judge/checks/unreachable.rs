@@ -109,7 +109,7 @@ fn probed(route: &Route) -> Option<Finding> {
     Some(match only_some {
         Some(to) => Finding {
             effect: format!("at random, {}", finding.effect),
-            next_command: route.kubectl_in_namespace(&["describe", "pod", &to.pod]),
+            next_command: route.describe_pod(&to.pod),
             detail: finding.detail.or(Some(Detail::Observed("its other pods answer".into()))),
             ..finding
         },
@@ -182,6 +182,7 @@ fn blocked(route: &Route, cause: String, lead: &str, failure: Failure) -> Findin
     };
     let finding = route.finding(Check::Unreachable, cause, advice);
     let hint = undeclared_port(route).filter(|_| failure == Failure::NotReady);
+    let command = hint.as_ref().and_then(|_| route.correct_target_port()).or(command);
     Finding {
         detail: detail.map(Detail::Explains),
         hint,
@@ -193,7 +194,8 @@ fn blocked(route: &Route, cause: String, lead: &str, failure: Failure) -> Findin
 /// A container can listen on a port that it does not declare, so this only counts once a connection is refused.
 fn undeclared_port(route: &Route) -> Option<String> {
     let (target, servers) = (&route.port?.target, route.servers());
-    let other = servers.first().filter(|workload| !workload.declares(target))?.ports.first()?.number;
+    let server = servers.first().filter(|workload| !workload.declares(target))?;
+    let other = server.webhook_port().or(server.ports.first())?.number;
     Some(format!(
         "No container declares port {}, and one declares {other}: check the Service's targetPort.",
         route.pod_port()?

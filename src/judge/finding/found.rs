@@ -10,7 +10,7 @@ use strum::IntoStaticStr;
 use super::command::Command;
 use super::grace::{Clock, Grace, WhenNew};
 use super::repair::{Edit, Repair};
-use crate::judge::model::{Backend, Check, Location, SHORT_TIMEOUT, Subject};
+use crate::judge::model::{Backend, Breadth, Check, Location, SHORT_TIMEOUT, Subject};
 use crate::judge::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, IntoStaticStr)]
@@ -77,6 +77,7 @@ pub struct Finding {
     pub detail: Option<Detail>,
     /// A clause that follows "so".
     pub effect: String,
+    pub breadth: Breadth,
     /// Sentences on what the reference probably meant.
     pub hint: Option<String>,
     /// Whole sentences.

@@ -1,9 +1,10 @@
 //! What `fix` can do about a reference, and at what risk. `docs/repair.md` has the table.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::command::FixFlag;
-use crate::judge::model::{Kind, Referrer, ServiceName};
+use crate::judge::model::{Kind, OWN_PODS_CONDITION, OwnWorkload, Referrer, ServiceName};
 use crate::judge::search::Gone;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +30,7 @@ pub enum Edit {
     DeleteApiService,
     DropConversion,
     Retarget(ServiceName),
+    SpareOwnPods(BTreeSet<OwnWorkload>),
 }
 
 impl fmt::Display for Edit {
@@ -42,6 +44,14 @@ impl fmt::Display for Edit {
             }
             Self::DeleteApiService => f.write_str("delete the APIService"),
             Self::DropConversion => f.write_str("set the conversion strategy to None"),
+            Self::SpareOwnPods(workloads) => {
+                let names = BTreeSet::from_iter(workloads.iter().map(ToString::to_string));
+                let names = Vec::from_iter(names).join(" and ");
+                write!(
+                    f,
+                    "add the matchCondition {OWN_PODS_CONDITION} so that {names} can start, and remove it once the webhook answers"
+                )
+            }
             Self::Retarget(service) => write!(f, "point it at Service {service}"),
         }
     }
@@ -80,6 +90,16 @@ impl Repair {
             }
         };
         Self { edit, needs: None, risk, suggested: true, is_unproven }
+    }
+
+    pub fn spare_own_pods(workloads: BTreeSet<OwnWorkload>) -> Self {
+        let risk = "Meanwhile it is not applied to those pods, to Nodes, to the system's Leases and to the DaemonSet \
+                    pods of kube-system. All other requests still fail.";
+        Self { edit: Edit::SpareOwnPods(workloads), needs: None, risk, suggested: true, is_unproven: false }
+    }
+
+    pub fn breaks_a_deadlock(&self) -> bool {
+        matches!(self.edit, Edit::SpareOwnPods(_))
     }
 
     /// For a backend that may come back. A CRD has no such repair.

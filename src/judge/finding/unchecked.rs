@@ -21,8 +21,8 @@ pub struct Unchecked {
 }
 
 impl Unchecked {
-    /// For a finding whose evidence is too weak for the purpose.
-    pub fn ambiguous(finding: &Finding) -> Self {
+    /// For a finding that rests on counts of any age, where only a present fault would do.
+    pub fn counted_as_failing(finding: &Finding) -> Self {
         Self {
             check: finding.check,
             subject: finding.subject.clone(),
@@ -30,8 +30,8 @@ impl Unchecked {
             non_service: finding.non_service.clone(),
             silenced: finding.silenced,
             reason: finding.explained_cause(),
-            gap: Gap::Ambiguous,
-            is_counted_as_failing: false,
+            gap: Gap::CannotCall,
+            is_counted_as_failing: true,
         }
     }
 }

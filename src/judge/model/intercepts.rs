@@ -34,6 +34,21 @@ pub struct Intercepts {
     pub more: bool,
 }
 
+/// How much fails with a reference. The wider one is the greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Breadth {
+    any_object: bool,
+    every_namespace: bool,
+    every_kind: bool,
+    a_common_kind: bool,
+}
+
+impl Breadth {
+    /// Of a conversion or an aggregated API.
+    pub const OWN_KINDS: Self =
+        Self { any_object: true, every_namespace: true, every_kind: false, a_common_kind: false };
+}
+
 /// "a, b or c".
 fn one_of(words: Vec<String>) -> String {
     words.join(" or ").replacen(" or ", ", ", words.len().saturating_sub(2))
@@ -41,6 +56,15 @@ fn one_of(words: Vec<String>) -> String {
 
 impl Intercepts {
     pub const LISTED: usize = 3;
+
+    pub fn breadth(&self) -> Breadth {
+        Breadth {
+            any_object: !self.selects_objects,
+            every_namespace: !self.selects_namespaces,
+            every_kind: self.every_group && self.resources.iter().any(|resource| resource.starts_with('*')),
+            a_common_kind: self.resources.iter().any(|resource| KINDS.iter().any(|(plural, ..)| plural == resource)),
+        }
+    }
 
     /// "creating any Pod, in every namespace".
     pub fn describe(&self) -> String {

@@ -8,6 +8,7 @@ mod labels;
 mod location;
 mod name;
 mod network_policy;
+mod own_pods;
 mod plain_text;
 mod policy_binding;
 mod reference;
@@ -19,12 +20,13 @@ mod workload;
 
 pub use check::Check;
 pub use installed_by::{Installation, InstalledBy};
-pub use intercepts::Intercepts;
+pub use intercepts::{Breadth, Intercepts};
 pub use known::Known;
 pub use labels::Labels;
 pub use location::{Excerpt, Location, Sites};
-pub use name::{ReferrerName, can_be_name};
+pub use name::{ReferenceName, ReferrerName, can_be_name};
 pub use network_policy::{NetworkPolicy, OpenPorts};
+pub use own_pods::{OWN_PODS_CONDITION, OwnPods, OwnWorkload, RETRY_ANNOTATION};
 pub use plain_text::PLAIN_TEXT_PORTS;
 pub use policy_binding::{ParameterState, PolicyBinding, PolicyScope};
 pub use reference::{
@@ -35,6 +37,6 @@ pub use scope::{
     Condition, Match, NAME_LABEL, Operation, Request, Requirement, Rule, SHORT_TIMEOUT, Scope, Scopes, Selector,
 };
 pub use service::{Endpoints, Port, Service, Services, TargetPort, selector_text};
-pub use unblocked::{UNBLOCKED_ANNOTATION, Unblocked, UnblockedMark};
+pub use unblocked::{UNBLOCKED_ANNOTATION, Unblocked, UnblockedMark, UnreadableMark};
 pub use url::Url;
 pub use workload::{ContainerPort, Workload, WorkloadKind, Workloads};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::reference::{Kind, Referrer, Subject};
+use super::reference::{Kind, Reference, Referrer, Subject};
 use crate::judge::text;
 
 /// `KIND/NAME`, with the kind spelt in any way that kubectl takes.
@@ -28,6 +28,71 @@ impl ReferrerName {
             let singular = resource.strip_suffix('s').unwrap_or(resource);
             singular.eq_ignore_ascii_case(kind.name()) || singular == short(kind)
         })
+    }
+}
+
+/// Any way in which a command takes references.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ReferenceName {
+    Object(ReferrerName),
+    /// As errors and `list` print it: a webhook's own name, or that of a CRD or an APIService.
+    Own(String),
+    /// Every reference to that Service.
+    Service {
+        namespace: Option<String>,
+        name: String,
+    },
+}
+
+impl ReferenceName {
+    pub fn names(&self, referrer: &Referrer, reference: &Reference) -> bool {
+        match self {
+            Self::Object(object) => (object.kind, &object.name) == (referrer.kind, &referrer.name),
+            Self::Own(name) => reference.webhook.as_ref().unwrap_or(&referrer.name) == name,
+            Self::Service { namespace, name } => {
+                let service = &reference.backend.service;
+                service.name == *name && namespace.as_ref().is_none_or(|wanted| service.namespace == *wanted)
+            }
+        }
+    }
+
+    pub fn object(&self) -> Option<&ReferrerName> {
+        if let Self::Object(object) = self { Some(object) } else { None }
+    }
+}
+
+impl FromStr for ReferenceName {
+    type Err = String;
+
+    fn from_str(argument: &str) -> Result<Self, String> {
+        match argument.split_once('/') {
+            // The API server insists on dots in all three kinds of name.
+            None if argument.contains('.') => Ok(Self::Own(argument.into())),
+            Some((kind, name)) if ["service", "services", "svc"].contains(&&*kind.to_ascii_lowercase()) => {
+                let (namespace, name) = name.split_once('/').map_or((None, name), |(of, own)| (Some(of.into()), own));
+                Ok(Self::Service { namespace, name: name.into() })
+            }
+            _ => argument.parse().map(Self::Object).map_err(|error| error + "; or a webhook's name, or service/NAME"),
+        }
+    }
+}
+
+impl From<ReferrerName> for ReferenceName {
+    fn from(object: ReferrerName) -> Self {
+        Self::Object(object)
+    }
+}
+
+impl fmt::Display for ReferenceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Object(object) => object.fmt(f),
+            Self::Own(name) => write!(f, "webhook {}", text::printable(name)),
+            Self::Service { namespace, name } => {
+                let namespace = namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+                write!(f, "a reference to Service {}", text::printable(&format!("{namespace}{name}")))
+            }
+        }
     }
 }
 

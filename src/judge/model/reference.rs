@@ -184,6 +184,8 @@ pub struct Reference {
     pub url: Option<String>,
     /// What `fix --unblock` changed, as far as that has not been undone.
     pub unblocked: Option<Box<Unblocked>>,
+    /// It has the `matchCondition` that `fix` adds against a deadlock.
+    pub spares_own_pods: bool,
     /// Set if it comes from a file.
     pub sites: Option<Box<Sites>>,
 }
@@ -264,6 +266,8 @@ pub struct Live {
     pub created: Option<Timestamp>,
     /// Its `spec` or its webhooks have changed since then.
     pub was_changed: bool,
+    /// It has the annotation of `fix --unblock`, whatever that says.
+    pub has_a_mark: bool,
 }
 
 /// A CRD that is not Established, or an APIService that is not Available.

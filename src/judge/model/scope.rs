@@ -8,6 +8,7 @@ use strum::IntoStaticStr;
 
 use super::known::Known;
 use super::labels::Labels;
+use super::own_pods::{OWN_PODS_CONDITION, OwnPods};
 use crate::judge::text;
 
 /// The label that the API server gives every namespace.
@@ -26,7 +27,9 @@ pub struct Scope {
     pub equivalent: bool,
     pub namespace_selector: Selector,
     pub object_selector: Selector,
+    /// Less the one in `own_pods`.
     pub conditions: Vec<Condition>,
+    pub own_pods: Option<OwnPods>,
     /// `timeoutSeconds`.
     pub timeout: Duration,
 }
@@ -141,6 +144,14 @@ impl Match {
             (unsure, _) => unsure,
         }
     }
+
+    pub(in crate::judge) fn or(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Yes, _) | (_, Self::Yes) => Self::Yes,
+            (Self::No, other) => other,
+            (unsure, _) => unsure,
+        }
+    }
 }
 
 impl From<bool> for Match {
@@ -155,6 +166,33 @@ impl Scope {
     }
 
     pub fn matches(&self, request: &Request) -> Match {
+        let may_spare = |own: &OwnPods| own.may_spare(request.resource, request.namespace, request.labels);
+        match self.matches_unrepaired(request) {
+            Match::Yes if self.own_pods.as_ref().is_some_and(may_spare) => {
+                Match::Unsure(format!("the matchCondition {OWN_PODS_CONDITION}"))
+            }
+            matches => matches,
+        }
+    }
+
+    /// Whether some request that `other` matches is sure to reach this webhook too, leaving exclusions aside.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let share = |a: &[String], b: &[String]| {
+            let covers =
+                |wide: &str, narrow: &str| wide == narrow || wide == "*/*" || (wide == "*" && !narrow.contains('/'));
+            a.iter().any(|a| b.iter().any(|b| covers(a, b) || covers(b, a)))
+        };
+        let meet = |a: &Rule, b: &Rule| {
+            share(&a.operations, &b.operations) && share(&a.groups, &b.groups) && share(&a.resources, &b.resources)
+        };
+        let is_as_wide = |own: &Selector, other: &Selector| own.iter().all(|it| it.negated || other.contains(it));
+        self.rules.iter().any(|own| other.rules.iter().any(|rule| meet(own, rule)))
+            && is_as_wide(&self.namespace_selector, &other.namespace_selector)
+            && is_as_wide(&self.object_selector, &other.object_selector)
+    }
+
+    /// As if `fix` had not added its condition.
+    pub fn matches_unrepaired(&self, request: &Request) -> Match {
         if !self.has_a_rule_for(request) {
             return Match::No;
         }

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub const UNBLOCKED_ANNOTATION: &str = "undangle.dev/unblocked";
-const VERSION: u32 = 1;
+const VERSION: u64 = 1;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct UnblockedMark {
-    version: u32,
+    version: u64,
     pub webhooks: BTreeMap<String, Unblocked>,
 }
 
@@ -27,10 +28,34 @@ pub struct Unblocked {
     pub timeout_seconds: Option<u64>,
 }
 
+/// Such an annotation may hold the only record of a webhook's settings, so nothing writes over it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum UnreadableMark {
+    #[error(
+        "its annotation {UNBLOCKED_ANNOTATION} is damaged: correct it, or put the webhooks back by hand and remove it"
+    )]
+    Damaged,
+    #[error(
+        "its annotation {UNBLOCKED_ANNOTATION} has version {0}, and this undangle reads up to version {VERSION}: use a newer undangle"
+    )]
+    Later(u64),
+}
+
+impl Default for UnblockedMark {
+    fn default() -> Self {
+        Self { version: VERSION, webhooks: BTreeMap::new() }
+    }
+}
+
 impl UnblockedMark {
-    /// An annotation that is absent or damaged marks nothing.
-    pub fn parse(annotation: Option<&str>) -> Self {
-        let parsed = annotation.and_then(|json| serde_json::from_str(json).ok());
-        parsed.unwrap_or(Self { version: VERSION, webhooks: BTreeMap::new() })
+    /// An annotation that is absent marks nothing.
+    pub fn parse(annotation: Option<&str>) -> Result<Self, UnreadableMark> {
+        let Some(annotation) = annotation else { return Ok(Self::default()) };
+        let json: Value = serde_json::from_str(annotation).map_err(|_| UnreadableMark::Damaged)?;
+        match json["version"].as_u64() {
+            Some(VERSION) => Self::deserialize(json).map_err(|_| UnreadableMark::Damaged),
+            Some(later) if later > VERSION => Err(UnreadableMark::Later(later)),
+            _ => Err(UnreadableMark::Damaged),
+        }
     }
 }

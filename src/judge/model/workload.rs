@@ -69,6 +69,7 @@ pub struct Workload {
     pub labels: Labels,
     pub ports: Vec<ContainerPort>,
     pub containers: Vec<String>,
+    pub service_account: Option<String>,
     pub host_network: bool,
     /// Its pods are created with a `nodeName`, so the scheduler never binds them.
     pub names_its_node: bool,
@@ -131,6 +132,20 @@ impl Workload {
             TargetPort::Number(number) => Some(*number),
             TargetPort::Name(name) => self.ports.iter().find(|port| port.name == *name).map(|port| port.number),
         }
+    }
+
+    /// The one port that is named as a webhook's, or else the only one that is not for metrics or health checks.
+    pub fn webhook_port(&self) -> Option<&ContainerPort> {
+        const OTHER_NAMES: [&str; 8] = ["metric", "health", "ready", "live", "probe", "prom", "pprof", "debug"];
+        const OTHER_NUMBERS: [u16; 5] = [80, 8080, 8081, 9090, 9402];
+        let is_other = |port: &ContainerPort| {
+            OTHER_NAMES.iter().any(|word| port.name.contains(word)) || OTHER_NUMBERS.contains(&port.number)
+        };
+        let only = |passes: &dyn Fn(&ContainerPort) -> bool| {
+            let mut found = self.ports.iter().filter(|port| !is_other(port) && passes(port));
+            found.next().filter(|_| found.next().is_none())
+        };
+        only(&|port| port.name.contains("webhook") || port.name.contains("admission")).or_else(|| only(&|_| true))
     }
 
     pub fn is_scaled_to_zero(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::failure::failed_webhook;
 use crate::judge::model::{InstalledBy, Workload};
 use crate::judge::text;
 
@@ -43,7 +44,7 @@ pub struct PendingRelease {
 }
 
 /// What makes the pods; or a Pod, where nothing else matches.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorkloadName {
     pub kind: String,
     pub namespace: String,
@@ -59,6 +60,8 @@ pub enum Trouble {
     CreationRefused {
         message: String,
     },
+    /// Its controller could not call a webhook that is no obstacle any more, and has not tried again since.
+    BackingOff,
     /// It wants pods and has none, for no recorded reason.
     NoPods,
     Pod {
@@ -91,7 +94,23 @@ pub enum PodTrouble {
     Ended,
 }
 
+impl Trouble {
+    /// The webhook that its controller or the scheduler could not call at the last try.
+    pub fn failed_webhook(&self) -> Option<&str> {
+        match self {
+            Self::CreationRefused { message } | Self::Pod { trouble: PodTrouble::Unschedulable { message }, .. } => {
+                failed_webhook(message)
+            }
+            _ => None,
+        }
+    }
+}
+
 impl Backing {
+    pub fn workload(&self) -> Option<&WorkloadName> {
+        if let Self::Exists { workload, .. } = self { Some(workload) } else { None }
+    }
+
     /// The Service exists, and nothing that it selects will have pods.
     pub fn has_no_workload(&self) -> bool {
         matches!(self, Self::SelectsNothing | Self::DeletedWithNamespace)
@@ -108,7 +127,10 @@ impl Backing {
         use PodTrouble::*;
         use Trouble::*;
         let Self::Exists { trouble: Some(trouble), .. } = self else { return false };
-        matches!(trouble, CreationRefused { .. } | NoPods | Pod { trouble: Unschedulable { .. } | Unbound, .. })
+        matches!(
+            trouble,
+            CreationRefused { .. } | BackingOff | NoPods | Pod { trouble: Unschedulable { .. } | Unbound, .. }
+        )
     }
 }
 

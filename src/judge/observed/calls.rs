@@ -119,12 +119,15 @@ pub enum Trend {
 }
 
 impl Trend {
-    /// So many of the `recent` calls may have been for `made_up` objects.
+    /// So many of the `recent` calls may have been for `made_up` objects. Other runs of undangle make up the same ones.
     pub fn of(recent: &Tally, made_up: u64) -> Self {
+        const RUNS_AT_ONCE: u64 = 4;
         match recent.counts {
             Counts { failed: 0, answered: 0, .. } => Self::Unknown,
             Counts { failed: 0, .. } => Self::Answering,
-            Counts { failed, .. } if failed <= made_up && recent.may_be_crashes() => Self::FailingOnMadeUpObjects,
+            Counts { failed, .. } if failed <= made_up * RUNS_AT_ONCE && recent.may_be_crashes() => {
+                Self::FailingOnMadeUpObjects
+            }
             Counts { failed, answered, .. } if recent.is_failing() && (answered == 0 || failed >= Tally::REPEATED) => {
                 Self::Failing
             }
@@ -203,9 +206,10 @@ mod tests {
     }
 
     #[test]
-    fn a_made_up_object_explains_only_as_many_crashes_as_it_made_calls() {
+    fn a_made_up_object_explains_only_a_few_crashes() {
         assert_eq!(trend(0, 1, 500, 1), Trend::FailingOnMadeUpObjects);
-        assert_eq!(trend(0, 2, 500, 1), Trend::Failing);
+        assert_eq!(trend(0, 4, 500, 1), Trend::FailingOnMadeUpObjects);
+        assert_eq!(trend(0, 5, 500, 1), Trend::Failing);
         assert_eq!(trend(0, 1, 404, 1), Trend::Failing);
     }
 }

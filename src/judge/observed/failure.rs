@@ -46,3 +46,8 @@ impl Failure {
         found.min().map_or(Self::Other, |(_, failure)| failure)
     }
 }
+
+/// The webhook that the API server could not call, according to its error.
+pub fn failed_webhook(error: &str) -> Option<&str> {
+    Some(error.split_once("failed calling webhook \"")?.1.split_once('"')?.0)
+}

@@ -1,6 +1,7 @@
 //! What was seen of a backend: its pods, the answers to calls, and the reads that failed.
 
 mod backing;
+mod blocked_start;
 mod calls;
 mod failure;
 mod history;
@@ -9,9 +10,10 @@ mod probe;
 mod real_call;
 
 pub use backing::{Backing, PendingRelease, PodTrouble, Trouble, WorkloadName};
+pub use blocked_start::{Blocker, Deadlocks, ShortOfPods, StartStep};
 pub use calls::{Callee, Counts, FailedCalls, Namesake, Namesakes, Period, Tally, Trend};
-pub use failure::Failure;
-pub use history::History;
+pub use failure::{Failure, failed_webhook};
+pub use history::{History, Upgrade};
 pub use missing_read::{Listed, MissingRead, Permission, RbacRules};
 pub use probe::{NoCertificate, NotCalled, NotProbed, PodPort, Presented, Probe, Reply};
 pub use real_call::{DryRun, FailedCall, RealCall};

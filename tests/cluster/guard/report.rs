@@ -10,7 +10,8 @@ const CONFIG_MAP: &str = "/api/v1/namespaces/undangle-system/configmaps/undangle
 fn report(node: &Node, what: &str, mut holds: impl FnMut(&Value) -> bool) -> Value {
     wait_until(what, || {
         let output = node.undangle(&["report", "-o=json"]);
-        serde_json::from_str(&output.stdout).ok().filter(&mut holds).ok_or(output)
+        let report = serde_json::from_str(&output.stdout).ok().filter(|report: &Value| report["error"].is_null());
+        report.filter(&mut holds).ok_or(output)
     })
 }
 

@@ -233,7 +233,7 @@ fn helm_release(cluster: &Cluster) {
 Service default/charted
   error[service-missing]: Service default/charted does not exist
     In      ValidatingWebhookConfiguration charted, webhook charted.lab.test  (Helm release default/shop)
-    Effect  the requests that it matches fail
+    Effect  these requests fail: creating or updating any ConfigMap that it selects, in every namespace
     Advice  Create the Service, or correct the reference.
     Run     undangle fix validatingwebhookconfiguration/charted --grace 0
 

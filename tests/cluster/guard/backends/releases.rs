@@ -34,7 +34,7 @@ fn an_upgrade_or_uninstall_gets_a_notice_and_a_manual_change_a_warning() {
 
         let notice = format!(
             "breaks-reference: Service shop/{name} loses its backend. \
-             This is normal during an upgrade or uninstall; if it lasts, run `undangle scan --probe`."
+             This is normal during an upgrade or uninstall; if it lasts, run `undangle scan`."
         );
         assert_eq!(upgrade(443, "new"), [""; 0]);
         assert_eq!(warning(&cluster, &format!("delete deployment {name} --dry-run=server")), notice);

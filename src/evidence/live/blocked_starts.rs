@@ -1,0 +1,72 @@
+//! Reading why backends without a ready pod cannot start.
+
+use super::Loader;
+use crate::cluster::Api;
+use crate::judge::checks::{SYSTEM_NAMESPACES, deadlock};
+use crate::judge::{Backing, Endpoints, Kind, RealCall, Reference, Referrer, Trouble};
+
+impl Loader {
+    /// Needs the workloads and the results of the calls. A deadlock can pass through webhooks that the user did not ask
+    /// about, so it reads those too, as far as that is permitted.
+    pub(super) async fn find_deadlocks(&mut self, api: &Api) {
+        let now = api.now();
+        if !deadlock::any_is_starting(&self.evidence, now) {
+            return;
+        }
+        self.read_referrers_around(api).await;
+        self.forget_old_refusals();
+
+        let mut wider = Self::default();
+        let others = self.evidence.referrers.iter().filter(|it| !it.kind.has_webhooks() && !it.references.is_empty());
+        wider.evidence.referrers = self.all_configurations().chain(others).cloned().collect();
+        let unread = wider.services().into_iter().filter(|name| !self.evidence.services.contains_key(name)).collect();
+        wider.read_named_services(api, unread).await;
+        wider.evidence.services.retain(|_, known| {
+            let mut ports = known.present().into_iter().flat_map(|service| &service.ports);
+            known.present().is_none() || ports.any(|port| port.endpoints != Endpoints::Ready)
+        });
+        wider.read_workloads(api).await;
+        wider.evidence.services.extend(self.evidence.services.clone());
+        wider.evidence.backings.extend(self.evidence.backings.clone());
+        wider.evidence.workloads.extend(self.evidence.workloads.clone());
+
+        let is_down = |backing: &Backing| matches!(backing, Backing::Exists { trouble: Some(_), .. });
+        let down = wider.evidence.backings.iter().filter(|(_, backing)| is_down(backing));
+        let namespaces = down.map(|(name, _)| name.namespace.clone()).chain(SYSTEM_NAMESPACES.map(String::from));
+        self.read_namespace_labels_if_permitted(api, namespaces.collect()).await;
+        wider.evidence.namespace_labels = self.evidence.namespace_labels.clone();
+        self.evidence.deadlocks = deadlock::find_all(&wider.evidence, now);
+    }
+
+    /// A controller's condition stays as it is until its next try, which may be 16 minutes away.
+    fn forget_old_refusals(&mut self) {
+        let mut outdated = Vec::new();
+        for (name, backing) in &self.evidence.backings {
+            if let Backing::Exists { trouble: Some(refused @ Trouble::CreationRefused { .. }), .. } = backing
+                && refused.failed_webhook().is_some_and(|webhook| self.refuses_nothing(webhook))
+            {
+                outdated.push(name.clone());
+            }
+        }
+        for name in outdated {
+            if let Some(Backing::Exists { trouble, .. }) = self.evidence.backings.get_mut(&name) {
+                *trouble = Some(Trouble::BackingOff);
+            }
+        }
+    }
+
+    /// Whether every webhook of this name is known to be gone, to fail open or to answer.
+    pub fn refuses_nothing(&self, webhook: &str) -> bool {
+        let passes = |referrer: &Referrer, reference: &Reference| {
+            let subject = referrer.subject(reference);
+            let answers = match self.evidence.real_calls.get(&subject) {
+                Some(RealCall::Answered) => true,
+                Some(RealCall::Unclear(_)) => self.evidence.probes.get(&subject).is_some_and(|it| it.all_answered()),
+                _ => false,
+            };
+            reference.fails_open || answers
+        };
+        [Kind::Validating, Kind::Mutating].iter().all(|kind| self.around.contains_key(kind))
+            && self.all_configurations().all(|of| of.reference(Some(webhook)).is_none_or(|it| passes(of, it)))
+    }
+}

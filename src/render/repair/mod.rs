@@ -1,0 +1,13 @@
+//! The output of `fix` and `restore`.
+
+mod installers;
+mod json;
+mod plan;
+mod restore;
+mod results;
+mod rows;
+
+pub use json::json;
+pub use plan::plan;
+pub use restore::{Undoing, admitted, restore_json, restored};
+pub use results::{event, outcome};
