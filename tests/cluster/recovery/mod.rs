@@ -7,13 +7,13 @@ mod scene;
 mod undo;
 mod whole_cluster;
 
-use lab::{Cluster, RunningPods};
+use lab::Cluster;
 
 #[test]
 fn each_deadlock_is_broken_with_the_least_that_lets_it_start() {
     let cluster = &Cluster::start_with(scene::options());
     let pods = &cluster.running_pods();
-    let scenarios: &[&[fn(&Cluster, &RunningPods)]] = &[deadlocks::SCENARIOS, undo::SCENARIOS];
+    let scenarios = [deadlocks::SCENARIOS, undo::SCENARIOS];
     std::thread::scope(|scope| {
         scenarios.concat().into_iter().for_each(|it| drop(scope.spawn(move || it(cluster, pods))))
     });

@@ -14,6 +14,7 @@ mod lint;
 mod memory;
 mod opa;
 mod process;
+mod recovery;
 mod reviews;
 mod scan;
 mod server;
@@ -98,6 +99,8 @@ enum Group {
     Scan,
     /// The requests of `fix` with many leftovers and CRDs, on a cluster of its own
     Fix,
+    /// The time from `fix` in a deadlock to the last pod, beside the same by hand, on clusters of their own
+    Recovery,
     /// `lint` beside kustomize
     Lint,
     /// An index that is too small for the cluster
@@ -186,6 +189,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if wanted(Group::Fix) {
         progress("Fix".into());
         fix::measure(&mut bench)?;
+    }
+    if wanted(Group::Recovery) {
+        progress("Recovery".into());
+        recovery::measure(&mut bench);
     }
     if wanted(Group::Faults) {
         progress("Faults".into());
