@@ -86,7 +86,7 @@ fn describe(service: &ServiceName, fault: &Fault, is_new: bool) -> (String, &'st
         }
         Fault::OtherAuthority if is_new => (
             "does not chain to the caBundle".into(),
-            "Put its CA in the caBundle, or find out why the CA injector has not. The pod has just started, so a restart would not help.",
+            "Put its CA in the caBundle, or find out why the CA injector has not. The pod has just started, so a restart is unlikely to help.",
         ),
         Fault::Expired(end) => (
             format!("expired at {end}"),

@@ -140,6 +140,14 @@ fn a_certificate_near_its_end(cluster: &Cluster) {
 fn an_expired_certificate(cluster: &Cluster) {
     let mut hook = Manifest::new("lapsed").install(cluster);
     let error = Fault::ExpiredCertificate.provoke(&mut hook);
+    let of_new_pod =
+        finds(&hook.run("scan -o json").exits(1), "error tls-mismatch", &["has just started"])["fix"].take();
+    assert!(!of_new_pod.to_string().contains("restart"), "{of_new_pod}");
+    let pod = format!("/api/v1/namespaces/lapsed/pods/{}/status", cluster.pods_of(&hook.manifest.deployment)[0]);
+    cluster
+        .client()
+        .patch(&pod, lab::Patch::Merge, &json!({"status": {"startTime": "2020-01-01T00:00:00Z"}}))
+        .success();
     let why = why_as_json(cluster, &error).exits(1);
     let of_why = finds(&why, "error tls-mismatch", &[])["command"].take();
     let of_scan = finds(&hook.run("scan --probe -o json").exits(1), "error tls-mismatch", &[])["fix"].take();

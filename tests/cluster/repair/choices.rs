@@ -86,7 +86,7 @@ fn what_is_gone_is_deleted(cluster: &Cluster) {
     create(cluster, &configuration);
     create(cluster, &api);
     fix_and_restore(cluster, "gone", "vwc/gone apiservice/v1.gone.api.lab.test", &[&configuration, &api], |output| {
-        says(output, &["matches no Pod", "delete the empty configuration", "delete the APIService"]);
+        says(output, &["matches no Pod", "delete the APIService", "delete the empty configuration"]);
         assert_eq!((stored(cluster, &configuration), stored(cluster, &api)), (None, None));
     });
 }
@@ -146,7 +146,13 @@ fn a_wrong_target_port_is_named_before_its_effect(cluster: &Cluster) {
     cluster.client().patch(&path(&objects::service(&target)), Patch::Json, &renamed).success();
     let object = create(cluster, &Kind::Validating.object("misnamed", &target));
     lab::wait_for("both findings", || undangle(cluster, "scan vwc/misnamed").stdout.contains("no-endpoints"));
-    leaves(cluster, "vwc/misnamed --grace 0", &object, 1, &["target-port-missing", "edit service listener"]);
+    let left = leaves(cluster, "vwc/misnamed --grace 0", &object, 1, &["target-port-missing"]);
+    paste(cluster, suggested(&left, "kubectl")).success();
+    cluster.wait_endpoints(&target, 1);
+    assert_eq!(
+        stored(cluster, &objects::service(&target)).unwrap()["spec"]["ports"][0]["targetPort"],
+        objects::POD_PORT
+    );
 }
 
 fn an_external_name_has_no_workload_to_be_gone(cluster: &Cluster) {
@@ -175,7 +181,7 @@ fn a_workload_that_is_down_needs_unblock(cluster: &Cluster) {
     let crd = "crd/widgets.down.lab.test --grace 0 --unblock --drop-conversion";
     leaves(cluster, crd, &all[2], 1, &["scaled to zero", "No repair is safe"]);
     fix_and_restore(cluster, "down", &format!("{names} --unblock"), &[&all[0], &all[1]], |output| {
-        says(output, &["Ignore", "requests that it would deny are admitted", "Its API is no longer served", "Backup:"]);
+        says(output, &["Its API is no longer served", "Ignore", "requests that it would deny are admitted", "Backup:"]);
         assert_eq!(stored(cluster, &all[0]).unwrap()["webhooks"][0]["failurePolicy"], "Ignore");
         assert_eq!(stored(cluster, &all[1]), None);
         wait_admitted(cluster, "down");

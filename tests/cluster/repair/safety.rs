@@ -135,8 +135,7 @@ fn names_stay_text(cluster: &Cluster) {
     assert!(!output.stdout.contains("\u{1b}[2J"), "{output}");
     let plain = anstream::adapter::strip_str(&output.stdout).to_string();
     let after = |words: &str| plain.lines().find_map(|line| line.split_once(words)).unwrap().1;
-    let word = paste(cluster, &format!("printf %s {}", after("argocd app set ").replace(" --sync-policy none", "")));
-    assert_eq!(word.success().stdout, odd);
+    assert!(plain.contains("Argo CD application a'") && !plain.contains("argocd app"), "{plain}");
     paste(cluster, after("To undo: ")).success();
     assert_eq!(stored(cluster, &object), Some(object));
     assert!(!cluster.folder().join("pwned").exists());

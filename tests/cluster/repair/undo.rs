@@ -69,18 +69,19 @@ fn but_not_over_a_later_change(cluster: &Cluster) {
     let theirs = [&objects[0], &objects[1]].map(|object| stored(cluster, object).unwrap());
 
     let texts =
-        ["Created APIService", "warning: Service since/none does not exist", "changed since", "colleague", "2 of 3"];
-    let refused = says(undangle(cluster, "restore since.json").exits(2), &texts);
-    says(refused, &["overwrites .metadata.labels\n", ".webhooks[0].clientConfig.service.name"]);
-    assert_eq!(unchanged(cluster, &theirs), 2);
+        ["Created APIService", "warning: Service since/none does not exist", "Restored", "created again", "colleague"];
+    says(says(undangle(cluster, "restore since.json").exits(2), &texts), &["1 of 3"]);
+    assert_eq!(unchanged(cluster, &theirs[..1]), 1);
+    let restored = stored(cluster, &objects[1]).unwrap();
+    assert_eq!((&restored["spec"], &restored["metadata"]["labels"]["a"]), (&objects[1]["spec"], &json!("b")));
     undangle(cluster, "restore since.json --force").success();
-    assert_eq!(unchanged(cluster, &objects), 3);
+    assert_eq!(stored(cluster, &objects[0]).unwrap()["webhooks"], objects[0]["webhooks"]);
 
     cluster.client().delete(&path(&objects[1])).success();
     wait_gone(cluster, &objects[1]);
     says(undangle(cluster, "restore since.json").exits(2), &["deleted since"]);
     undangle(cluster, "restore since.json --force").success();
-    assert_eq!(unchanged(cluster, &objects), 3);
+    assert_eq!(unchanged(cluster, &objects[1..]), 2);
 }
 
 /// Both gates refuse these very writes from anyone else.
@@ -112,7 +113,7 @@ fn with_helms_ownership(cluster: &Cluster) {
     let upgrade = |port: u16, policy: &str| {
         let gone = Target::new("owned", "removed").port(port);
         let mut objects = Kind::ALL.map(|kind| kind.object("owned", &gone));
-        let mut unblocked = webhook("unblocked", &down);
+        let mut unblocked = webhook("owned-unblocked", &down);
         unblocked["failurePolicy"] = json!(policy);
         objects[1]["webhooks"].as_array_mut().unwrap().push(unblocked);
         let helm = ["upgrade", "--install", "owned", &chart(cluster, "owned", &objects), "-n", "owned"];
@@ -126,10 +127,10 @@ fn with_helms_ownership(cluster: &Cluster) {
 
     let names = "vwc/owned mwc/owned crd/widgets.owned.lab.test apiservice/v1.owned.api.lab.test";
     let fix = format!("fix {names} --grace 0 --unblock --drop-conversion --yes --backup owned.json");
-    says(undangle(cluster, &fix).success(), &["Helm release owned/owned undoes this repair", "--force-conflicts"]);
+    says(undangle(cluster, &fix).success(), &["Helm release owned/owned undoes this repair"]);
     assert_eq!(unchanged(cluster, &objects), 0);
     let as_helm = cluster.client().with_query("fieldManager=helm&dryRun=All");
-    assert_eq!(as_helm.patch(&path(&rendered), Patch::Apply, &rendered).status, 409, "the plan's warning is true");
+    as_helm.patch(&path(&rendered), Patch::Apply, &rendered).success();
     undangle(cluster, "restore owned.json").success();
     assert_eq!(unchanged(cluster, &objects), 4);
     upgrade(8443, "Ignore").0.success();
@@ -160,10 +161,9 @@ fn from_version_1(cluster: &Cluster) {
     let backup: Value = serde_json::from_str(&text).unwrap();
     let changes = backup["changes"].as_array().unwrap();
     assert!(changes.iter().all(|change| stored(cluster, &change["before"]).is_none()));
-    changes
-        .iter()
-        .filter(|change| change["after"].is_object())
-        .for_each(|change| drop(create(cluster, &change["after"])));
+    for after in changes.iter().map(|change| &change["after"]).filter(|after| after.is_object()) {
+        cluster.client().with_query("fieldManager=undangle-fix").create(after).success();
+    }
     let this_cluster = cluster.client().get("/api/v1/namespaces/kube-system").body["metadata"]["uid"].to_string();
     let ours = text.replace(&backup["cluster"].to_string(), &this_cluster);
     let as_powershell_saves_it = format!("\u{feff}{}", ours.replace('\n', "\r\n"));

@@ -85,6 +85,7 @@ fn reads_only_what_is_referenced(cluster: &Cluster) {
             || ["/metrics", "/api", "/apis"].contains(&url)
             || url.contains("/configmaps?")
             || url.contains("/widgets?")
+            || url.contains("/events?&fieldSelector=reason%3DFailedCreate")
             || url.contains("/namespaces/shop")
             || url.contains("/namespaces/kube-");
         let is_dry_run = url.contains("dryRun=All");

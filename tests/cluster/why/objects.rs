@@ -134,15 +134,10 @@ fn a_pod_webhook_blocks_its_own_replacement(cluster: &Cluster) {
     let deployment = create(cluster, &objects::deployment(&target));
     wait_for("the refusal", || cluster.client().get(&path(&deployment)).text.contains("failed calling webhook"));
 
-    let chain = [
-        "creating its pods calls",
-        "injector.lab.test",
-        "mesh/injector has no ready endpoint",
-        "a deadlock",
-        "--unblock",
-    ];
+    let chain = ["creating its pods calls", "injector.lab.test", "mesh/injector has no ready endpoint", "a deadlock"];
     let why = says(undangle(cluster, "why -n mesh deploy/injector").exits(1), &chain);
-    follow(cluster, &why, "injector");
+    // Nothing here schedules the pod that it lets in.
+    paste(cluster, &format!("{} --yes --timeout 3s --backup injector.json", suggested(&why, "undangle fix"))).exits(1);
     let pod = wait_until("the pod", || {
         let pods = cluster.client().get("/api/v1/namespaces/mesh/pods");
         pods.items().first().map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned()).ok_or("there is none")

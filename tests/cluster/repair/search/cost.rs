@@ -22,6 +22,7 @@ pub fn each_custom_kind_is_listed_once_in_a_run(cluster: &Cluster) {
         2,
         "once to find its namespaces, and once in the one that matters"
     );
-    assert_eq!(["/api/v1/services?", "/apis/apps/v1/deployments?"].map(requests), [1, 1]);
+    // The Deployments are listed once more, for those that back off.
+    assert_eq!(["/api/v1/services?", "/apis/apps/v1/deployments?"].map(requests), [1, 2]);
     assert_eq!(proxy.requests(|request| request.path == "/apis").len(), 1);
 }
