@@ -123,6 +123,7 @@ pub(crate) fn api_server(site: &Site, options: &ClusterOptions, index: usize) ->
         "--etcd-servers=http://127.0.0.1:2379 --profiling=false --allow-privileged
         --bind-address={ip} --advertise-address={ip} --secure-port={port}
         --tls-cert-file=serving-{index}.crt --tls-private-key-file=serving-{index}.key
+        --enable-admission-plugins=OwnerReferencesPermissionEnforcement
         --authorization-mode=RBAC --token-auth-file=users.csv --client-ca-file=ca.crt
         --service-account-issuer=https://kubernetes.default.svc
         --service-account-key-file=tokens.pub --service-account-signing-key-file=tokens.key

@@ -13,6 +13,7 @@ mod report;
 mod restore;
 mod scan;
 mod serve;
+mod several;
 mod status;
 mod wait;
 mod why;

@@ -1,14 +1,16 @@
 use jiff::{SignedDuration, Timestamp};
 
-use super::options::{ClusterArgs, Format, duration};
-use super::{Outcome, block_on};
+use super::Outcome;
+use super::options::{ContextArgs, Format, duration};
+use super::several::ask_each;
+use crate::cluster::Api;
 use crate::guard::Install;
 use crate::guard::report::Report;
-use crate::render;
 
 /// Show which writes the mode enforce would reject, to decide whether it is safe in this cluster
 ///
-/// It reads the record that an installed undangle keeps in every mode. The exit code is 1 if there are any such writes.
+/// It reads the record that an installed undangle keeps in every mode. The exit code is 1 if there are any such writes,
+/// and 2 if there are none and the record covers less than an hour.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  undangle report\n  undangle report --since 7d -o json")]
 pub struct Args {
@@ -24,7 +26,7 @@ pub struct Args {
     install: Install,
 
     #[command(flatten)]
-    cluster: ClusterArgs,
+    clusters: ContextArgs,
 }
 
 fn past(text: &str) -> Result<SignedDuration, &'static str> {
@@ -34,11 +36,13 @@ fn past(text: &str) -> Result<SignedDuration, &'static str> {
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
         let since = self.since.and_then(|past| Timestamp::now().checked_sub(past).ok());
-        let report = block_on(async { Report::read(&self.cluster.connect().await?, &self.install, since).await })?;
-        render::print(&match self.output {
-            Format::Text => report.to_string(),
-            Format::Json => render::json::pretty(&report),
-        })?;
-        Ok(Outcome::findings_if(!report.entries.is_empty()))
+        let read = async |api: &Api| Report::read(api, &self.install, since).await;
+        ask_each(&self.clusters, self.output, read, |report| match report.entries.is_empty() {
+            true if report.too_short => Outcome::Incomplete(format!(
+                "the record covers less than {:#}; let undangle run through your usual installs and upgrades",
+                Report::SHORTEST
+            )),
+            is_safe => Outcome::findings_if(!is_safe),
+        })
     }
 }

@@ -1,8 +1,9 @@
-use super::options::{ClusterArgs, Format};
-use super::{Outcome, block_on};
+use super::Outcome;
+use super::options::{ContextArgs, Format};
+use super::several::ask_each;
+use crate::cluster::Api;
 use crate::guard::Install;
 use crate::guard::status::Status;
-use crate::render;
 
 /// Test that the undangle installed in the cluster works, and show its mode and certificate
 ///
@@ -21,16 +22,12 @@ pub struct Args {
     install: Install,
 
     #[command(flatten)]
-    cluster: ClusterArgs,
+    clusters: ContextArgs,
 }
 
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
-        let status = block_on(async { Status::read(&self.cluster.connect().await?, &self.install).await })?;
-        render::print(&match self.output {
-            Format::Text => status.to_string(),
-            Format::Json => render::json::pretty(&status),
-        })?;
-        Ok(Outcome::findings_if(!status.healthy))
+        let read = async |api: &Api| Status::read(api, &self.install).await;
+        ask_each(&self.clusters, self.output, read, |status| Outcome::findings_if(!status.healthy))
     }
 }

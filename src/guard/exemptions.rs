@@ -7,7 +7,7 @@ use kube::api::Patch;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::cluster::{Api, Collection, Error, Meta, Object, Plain, Writing, nullable};
+use crate::cluster::{Api, Collection, Error, Meta, Object, Owner, Plain, Writing, nullable};
 use crate::guard::Install;
 use crate::judge::{Exemption, text};
 
@@ -80,6 +80,9 @@ impl Install {
             return api.create::<Plain>(&self.config_maps(), &object, how).await.map(drop);
         };
         object["metadata"]["resourceVersion"] = json!(before.metadata.resource_version);
+        // Some clusters let only those change the owner who may delete the object.
+        let owner = |it: &Owner| json!({"apiVersion": "v1", "kind": it.kind, "name": it.name, "uid": it.uid});
+        object["metadata"]["ownerReferences"] = before.metadata.owner_references.iter().map(owner).collect();
         api.replace::<Plain>(&self.config_maps(), &name, &object, how).await.map(drop)
     }
 

@@ -49,6 +49,11 @@ impl Leadership {
         state.last_write_failed && !state.leads()
     }
 
+    /// Whether it reports the audit's findings. The worst outage blocks the Lease too, and then every replica does.
+    pub fn reports(&self) -> bool {
+        self.leads() || self.cannot_take_the_lease()
+    }
+
     /// Waits until this replica leads.
     pub async fn acquired(&self) {
         self.0.subscribe().wait_for(State::leads).await.ok();

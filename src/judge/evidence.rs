@@ -1,6 +1,6 @@
 //! What is known around the references, as data without sentences. Only `crate::evidence` fills it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -44,6 +44,8 @@ pub struct Evidence {
     pub real_calls: HashMap<Subject, RealCall>,
     /// From the audit's handshakes. A probe holds its own.
     pub certificates: HashMap<Backend, Arc<Vec<Presented>>>,
+    /// The backends whose pods have taken the audit's connections before, and all refuse them now.
+    pub refusing: HashSet<Backend>,
     /// Whether the API server has ever counted an answer under that webhook's or CRD's name.
     pub has_answered: HashMap<Subject, bool>,
     pub failed_calls: HashMap<Subject, FailedCalls>,

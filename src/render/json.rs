@@ -75,7 +75,7 @@ pub fn pretty(document: &impl Serialize) -> String {
 }
 
 /// The fields of all the parts that are objects.
-pub(super) fn merged<const N: usize>(parts: [Value; N]) -> Value {
+pub fn merged<const N: usize>(parts: [Value; N]) -> Value {
     let fields = |part| if let Value::Object(fields) = part { fields } else { Default::default() };
     Value::Object(parts.into_iter().flat_map(fields).collect())
 }

@@ -26,7 +26,17 @@ impl fmt::Display for Report {
         ] {
             writeln!(f, "  {label:<55}{count}")?;
         }
+        if verdict.dropped > 0 {
+            let count = counted(verdict.dropped as usize, "earlier write");
+            writeln!(
+                f,
+                "  These numbers leave out {count}, rejected or unconfirmed: the record keeps 50 such entries."
+            )?;
+        }
         let conclusion = match (verdict.healthy, verdict.exemptions.is_empty()) {
+            (0, _) if verdict.would_reject == 0 && self.too_short => {
+                paint(style::WARNING, "The record is too short to tell whether enforce is safe.")
+            }
             (0, _) if verdict.would_reject == 0 => paint(style::GOOD, "enforce would have rejected no write."),
             (0, _) => paint(style::GOOD, "None of these writes is known to have been healthy."),
             (_, true) => paint(style::GOOD, "The exemptions that you have now let all the healthy writes through."),

@@ -12,6 +12,20 @@ groups:
           summary: "{{ $labels.kind }}: {{ $value }} with {{ $labels.check }}"
           description: The API server calls a backend that cannot answer. `undangle scan` and the Dangling Events name it.
 
+      # From the API server's own metrics, so it fires while undangle is down too. The calls of one `undangle scan` leave the
+      # 2 minutes before `for` has passed.
+      - alert: UndangleWebhookRejectingRequests
+        expr: >-
+          sum by (cluster, name) (
+          rate(apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error"}[2m])) > 0
+          and sum by (cluster, name) (
+          increase(apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error"}[5m])) > 10
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "Requests keep failing because webhook {{ $labels.name }} cannot be called"
+          description: "Run `undangle why {{ $labels.name }}`."
+
       - alert: UndangleDoubtfulReference
         expr: >-
           max by (cluster, namespace, check, kind) (
@@ -61,7 +75,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No replica of undangle is scraped
-          description: Writes pass unchecked, and no other alert of undangle can fire. Look at its pods.
+          description: Writes pass unchecked, and nothing is audited. Look at its pods.
 
       - alert: UndangleGateSilent
         # An average, because a gate that works only now and then would keep resetting `for`.
@@ -78,7 +92,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No replica of undangle holds the Lease
-          description: Nothing is audited, and the index is not renewed. The replicas' logs say why.
+          description: The index is not renewed. The replicas' logs say why.
 
       - alert: UndangleWatchesBroken
         expr: undangle_watches_healthy == 0

@@ -200,7 +200,8 @@ finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists
       variables.isRestore ? 'restore' : '',
       finding.reference.failsOpen ? 'fail-open' : '',
       finding.isStarting ? 'starting' : '',
-      variables.now - finding.found.namespaceCreated < variables.settings.graceSeconds ? 'new-namespace' : '',
+      (finding.check != 'port-missing' || size(finding.found.listed) == 0)
+        && variables.now - finding.found.namespaceCreated < variables.settings.graceSeconds ? 'new-namespace' : '',
       variables.isInstallerOrder ? 'installer-order' : '',
       !finding.reference.hasRules ? 'no-rules' : '',
       {{- include "undangle.cel.podsNotReady" . | nindent 6 }} ? 'pods-not-ready' : '',

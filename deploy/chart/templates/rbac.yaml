@@ -90,11 +90,12 @@ rules:
     resources: [services]
     resourceNames: [{{ $name }}]
     verbs: [patch]
-  # What `undangle allow` writes.
+  # What `undangle allow` writes. With the admission plugin OwnerReferencesPermissionEnforcement, as on OpenShift, giving it
+  # an owner needs `delete`.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [{{ $name }}-exemptions]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch, delete]
   {{- end }}
   {{- if include "undangle.on" (list .Values.report "enabled") }}
   # What `undangle report` shows.

@@ -183,7 +183,8 @@ impl Table for Referrers {
     type Effect = Rewritten;
 
     fn put(&mut self, (kind, object): Self::Object) -> Option<Rewritten> {
-        let referrer = object.referrer(kind);
+        let mut referrer = object.referrer(kind);
+        referrer.live.not_served = object.not_served(kind).filter(|_| kind == Kind::ApiService);
         if referrer.references.is_empty() {
             return self.remove((kind, object));
         }

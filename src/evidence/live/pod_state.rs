@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::wire::Condition;
 use crate::cluster::{Meta, nullable};
+use crate::evidence::objects::Condition;
 use crate::judge::{PodTrouble, Upgrade};
 
 /// How a Pod, Deployment, StatefulSet or DaemonSet is doing.

@@ -6,8 +6,6 @@ use serde::Deserialize;
 use serde_json::from_str;
 use serde_json::value::RawValue;
 
-use super::pod_state::Status;
-use super::wire::Condition;
 use super::{Loader, each};
 use crate::cluster::{Api, Collection, Error};
 use crate::evidence::objects::{ReferrerObject, ScopesObject};
@@ -20,7 +18,6 @@ const AROUND: [Kind; 3] = [Kind::Validating, Kind::Mutating, Kind::ApiService];
 #[serde(default)]
 struct LiveObject {
     metadata: Owners,
-    status: Status,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,22 +50,9 @@ impl Owners {
 fn parse(kind: Kind, raw: &RawValue) -> Result<Referrer, Error> {
     let (object, live): (ReferrerObject, LiveObject) = (from_str(raw.get())?, from_str(raw.get())?);
     let scopes = if kind.has_webhooks() { from_str::<ScopesObject>(raw.get())?.scopes() } else { Scopes::new() };
-    let conditions = &live.status.conditions;
-    let not_served = |wanted, explained_by| {
-        let explained = Condition::find(conditions, explained_by, "False");
-        Condition::find(conditions, wanted, "True").is_none().then(|| NotServed {
-            message: explained.map(Condition::words),
-            since: explained.and_then(|condition| condition.since).or(object.metadata.creation_timestamp),
-        })
-    };
-    let not_served = match kind {
-        Kind::Crd => not_served("Established", "NamesAccepted"),
-        Kind::ApiService => not_served("Available", "Available"),
-        _ => None,
-    };
     let live = Live {
         installed_by: object.metadata.installed_by(|it| live.metadata.installed(it)),
-        not_served,
+        not_served: object.not_served(kind),
         created: object.metadata.creation_timestamp,
         has_a_mark: object.metadata.annotations.unblocked.is_some(),
         was_changed: object.metadata.generation > 1,

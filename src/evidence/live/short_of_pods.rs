@@ -6,9 +6,8 @@ use kube::api::ListParams;
 use serde::Deserialize;
 
 use super::each;
-use super::wire::Condition;
 use crate::cluster::{Api, Collection, Error, Meta, nullable};
-use crate::evidence::objects::Labelled;
+use crate::evidence::objects::{Condition, Labelled};
 use crate::judge::{ShortOfPods, WorkloadName, failed_webhook};
 
 /// Each kind whose controller backs off after a failed creation: its name, its API version and its resource.

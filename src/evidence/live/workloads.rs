@@ -6,10 +6,10 @@ use kube::api::ListParams;
 use serde::de::DeserializeOwned;
 
 use super::pod_state::State;
-use super::wire::{Both, Condition};
+use super::wire::Both;
 use super::{Loader, each};
 use crate::cluster::{Api, Collection, Error, Page};
-use crate::evidence::objects::{Labelled, WorkloadObject};
+use crate::evidence::objects::{Condition, Labelled, WorkloadObject};
 use crate::judge::checks::{SYSTEM_NAMESPACES, tls_mismatch};
 use crate::judge::{
     Backing, Endpoints, History, Service, ServiceName, Trouble, Workload, WorkloadName, Workloads, text,

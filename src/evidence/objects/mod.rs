@@ -4,6 +4,7 @@
 //! the API server and YAML from files alike.
 
 mod budget;
+mod condition;
 mod endpoints;
 mod installation;
 mod network_policy;
@@ -14,6 +15,7 @@ mod service;
 mod workload;
 
 pub use budget::{Budget, BudgetObject};
+pub use condition::Condition;
 pub use endpoints::{Endpoint, EndpointsObject};
 pub use network_policy::NetworkPolicyObject;
 pub use placement::{NodeObject, Placement};

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::condition::Condition;
 use super::scope::{LabelSelector, WireRule, intercepts};
 use crate::cluster::{Meta, Object, nullable};
 use crate::judge::*;
@@ -15,6 +16,15 @@ pub struct ReferrerObject {
     #[serde(deserialize_with = "nullable")]
     webhooks: Vec<Webhook>,
     spec: Spec,
+    #[serde(deserialize_with = "nullable")]
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    #[serde(deserialize_with = "nullable")]
+    conditions: Vec<Condition>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -147,6 +157,20 @@ impl ReferrerObject {
                     .collect(),
             }),
         }
+    }
+
+    /// Of a stored CRD or APIService.
+    pub fn not_served(&self, kind: Kind) -> Option<NotServed> {
+        let (wanted, explained_by) = match kind {
+            Kind::Crd => ("Established", "NamesAccepted"),
+            Kind::ApiService => ("Available", "Available"),
+            _ => return None,
+        };
+        let explained = Condition::find(&self.status.conditions, explained_by, "False");
+        Condition::find(&self.status.conditions, wanted, "True").is_none().then(|| NotServed {
+            message: explained.map(Condition::words),
+            since: explained.and_then(|condition| condition.since).or(self.metadata.creation_timestamp),
+        })
     }
 
     fn admission(&self, webhook: &Webhook, mut unblocked: Option<Unblocked>) -> Option<Reference> {

@@ -61,6 +61,8 @@ impl CallHistory {
             for (callee, total) in &server.totals {
                 let recent = total.since(before.totals.get(callee).unwrap_or(&Tally::default()));
                 if recent.is_failing() {
+                    // Two intervals, because the few failures of a restart can fall on both sides of one reading.
+                    let grace = if total.counts.answered > 0 { grace.min(self.interval * 2) } else { grace };
                     // The reading that ends the grace covers its last interval.
                     let proof_from = now + (grace - self.interval).max(SignedDuration::ZERO);
                     let new = || Streak { first_seen: now, proof_from, ..Streak::default() };

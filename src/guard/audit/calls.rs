@@ -15,9 +15,9 @@ impl Audit {
         let (api, mut was_readable) = (self.api.with_timeout(Duration::from_secs(20)), true);
         loop {
             ticks.tick().await;
-            if !self.leadership.leads() {
+            if !self.leadership.reports() {
                 readable.clear();
-                self.leadership.acquired().await;
+                self.leadership.acquired_or_failed().await;
                 ticks.reset();
             }
             let reading = api.call_counters_in_turn().await;

@@ -1,6 +1,6 @@
 //! The leader's TLS handshakes with the backends' pods, and the certificates that they showed.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::judge::{Backend, Presented, Probe};
 /// Handshakes are made one at a time, with this pause after each.
 const PAUSE: Duration = Duration::from_secs(1);
 /// A backend that looks sound is visited once in so many intervals, and any other in each.
-const INTERVALS_IF_SOUND: u32 = 6;
+const INTERVALS_IF_SOUND: u32 = 3;
 /// A backend chooses how long its chain is. One that is longer, or does not fit, leaves its pod unchecked.
 const CHAIN_BYTES: usize = 16 << 10;
 const TOTAL_BYTES: usize = 4 << 20;
@@ -40,6 +40,10 @@ pub struct Seen {
     unreached: Vec<String>,
     /// One of those served a chain that the visit before this one kept.
     lost_a_pod: bool,
+    /// Every pod that was tried refused the connection.
+    refuses: bool,
+    /// At this visit or an earlier one.
+    has_connected: bool,
 }
 
 impl Seen {
@@ -59,6 +63,7 @@ impl Certificates {
     pub fn add(&mut self, backend: Backend, mut seen: Seen) {
         let before = self.0.remove(&backend).unwrap_or_default();
         seen.lost_a_pod = before.chains.iter().any(|presented| seen.unreached.contains(&presented.pod));
+        seen.has_connected |= before.has_connected;
         if self.0.values().chain([&seen]).map(Seen::bytes).sum::<usize>() > TOTAL_BYTES {
             seen = Seen { chains: Arc::default(), checked: 0, unchecked: seen.checked + seen.unchecked, ..seen };
         }
@@ -72,6 +77,11 @@ impl Certificates {
 
     pub fn has_lost_a_pod(&self, backend: &Backend) -> bool {
         self.0.get(backend).is_some_and(|seen| seen.lost_a_pod)
+    }
+
+    /// A backend that never took a connection may be behind a NetworkPolicy that admits only the control plane.
+    pub fn newly_refusing(&self) -> HashSet<Backend> {
+        self.0.iter().filter(|(_, seen)| seen.refuses && seen.has_connected).map(|(it, _)| it.clone()).collect()
     }
 
     pub fn chains(&self) -> HashMap<Backend, Arc<Vec<Presented>>> {
@@ -116,11 +126,14 @@ impl Audit {
         let servers = self.api.servers(service, port_name).await;
         let servers = servers.inspect_err(|error| tracing::debug!(%service, %error, "cannot list endpoints")).ok()?;
         let (mut chains, mut checked, mut unreached) = (Vec::<Presented>::new(), 0, Vec::new());
+        let mut refuses = !servers.is_empty();
         for (place, server) in servers.iter().take(Probe::MAX_PODS).enumerate() {
             if place > 0 {
                 sleep(PAUSE).await;
             }
-            match server.certificates(service).await {
+            let shown = server.certificates(service).await;
+            refuses &= shown.as_ref().is_err_and(|error| error.to_ascii_lowercase().contains("connection refused"));
+            match shown {
                 Ok(shown) if bytes(&shown) <= CHAIN_BYTES => {
                     checked += 1;
                     chains.extend(chains.iter().all(|known| known.chain != shown.chain).then_some(shown));
@@ -132,6 +145,7 @@ impl Audit {
                 }
             }
         }
-        Some(Seen { chains: chains.into(), checked, unchecked: servers.len() - checked, unreached, lost_a_pod: false })
+        let (unchecked, has_connected) = (servers.len() - checked, checked > 0);
+        Some(Seen { chains: chains.into(), checked, unchecked, unreached, lost_a_pod: false, refuses, has_connected })
     }
 }

@@ -1,4 +1,4 @@
-//! The continuous audit: what dangles for longer than the grace, and what was written that `enforce` would reject.
+//! The continuous audit: what has broken, what has not come up within the grace, and what was written that `enforce` would reject.
 
 mod call_history;
 mod calls;
@@ -19,6 +19,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{mpsc, watch};
 
 use self::certificates::{Plan, Seen};
+pub use self::events::Events;
 use self::events::{Event, Reason};
 pub use self::options::Options;
 use self::state::State;
@@ -33,7 +34,7 @@ use crate::judge::{Backend, Check, Clock};
 const TICK: Duration = Duration::from_secs(1);
 /// Certificates expire with no change in the cluster.
 const RECHECK: Duration = Duration::from_secs(10);
-/// A dead Service behind hundreds of CRDs must not become a burst of writes.
+/// As many as [`Events`] writes in that time.
 const EVENTS_A_TICK: usize = 10;
 
 pub struct Audit {
@@ -41,6 +42,7 @@ pub struct Audit {
     pub cache: Arc<Cache>,
     pub leadership: Leadership,
     pub metrics: Arc<Metrics>,
+    pub events: Arc<Events>,
     pub grace: SignedDuration,
     pub options: Options,
 }
@@ -60,15 +62,15 @@ impl Audit {
     }
 
     /// Every replica tracks what its watches show, so that a new leader knows how long those findings have lasted.
-    /// Only the leader reports.
+    /// Only the leader reports, or every replica while none can lead.
     async fn track(&self, mut observations: mpsc::Receiver<Observation>, plan: watch::Sender<Plan>) {
         let (mut state, mut changes) = (State::new(self.options.audit_interval), self.cache.changes());
-        let (mut checked, mut led) = (Instant::now(), false);
+        let (mut checked, mut has_reported) = (Instant::now(), false);
         loop {
             tokio::time::sleep(TICK).await;
-            let (clock, leads) = (Clock { now: Timestamp::now(), grace: self.grace }, self.leadership.leads());
+            let (clock, reports) = (Clock { now: Timestamp::now(), grace: self.grace }, self.leadership.reports());
             let mut due = changes.has_changed().unwrap_or_default() || checked.elapsed() >= RECHECK;
-            due |= std::mem::replace(&mut led, leads) != leads;
+            due |= std::mem::replace(&mut has_reported, reports) != reports;
             while let Ok(observation) = observations.try_recv() {
                 state.observe(observation, clock);
                 due = true;
@@ -78,25 +80,27 @@ impl Audit {
                 checked = Instant::now();
                 let mut evidence = self.cache.view().all_evidence();
                 state.check(&mut evidence, clock);
-                let shakes_hands = leads && self.options.audit_certificates;
+                let shakes_hands = reports && self.options.audit_certificates;
                 plan.send_replace(if shakes_hands { state.plan(&evidence, clock.now) } else { Plan::new() });
-                state.certificates.keep_only(|backend| leads && evidence.service(&backend.service).present().is_some());
+                state
+                    .certificates
+                    .keep_only(|backend| reports && evidence.service(&backend.service).present().is_some());
                 self.metrics.backends.certificates(shakes_hands.then(|| state.certificates.summary(&plan.borrow())));
             }
             let tracker = &mut state.tracker;
             tracker.apply_grace(clock);
-            self.metrics.dangling(tracker.lasting().filter(|_| leads));
-            if !leads {
+            self.metrics.dangling(tracker.lasting().filter(|_| reports));
+            if !reports {
                 tracker.forget_reports();
                 continue;
             }
             for event in tracker.due_events(clock, EVENTS_A_TICK) {
-                self.report(event).await;
+                self.report(event);
             }
         }
     }
 
-    async fn report(&self, event: DueEvent) {
+    fn report(&self, event: DueEvent) {
         let DueEvent { uid, finding, reason, again } = event;
         let (check, subject, service) = (finding.check.id(), &finding.subject, &finding.backend.service);
         let (kind, name, webhook) = (subject.kind.name(), &subject.name, subject.webhook.as_deref());
@@ -112,6 +116,6 @@ impl Audit {
             Reason::Repaired => tracing::info!(event = "repaired", check, kind, name, webhook, %service, "{message}"),
             _ => tracing::warn!(event = "dangling", check, kind, name, webhook, %service, "{message}"),
         }
-        Event { uid: &uid, finding: &finding, reason, message }.send(&self.api).await;
+        self.events.add(Event { uid: &uid, finding: &finding, reason, message });
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-/// Two of these and the time for a reading fit into two minutes, which is how long after the grace an Event may come.
-pub(super) const DEFAULT_INTERVAL: &str = "50s";
+/// Two of these fit into the minute in which a repair is noticed, and four into the two minutes for a fault.
+pub(super) const DEFAULT_INTERVAL: &str = "25s";
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "audit")]
@@ -18,7 +18,7 @@ pub struct Options {
     #[arg(long, env = "UNDANGLE_AUDIT_CERTIFICATES", value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
     pub audit_certificates: bool,
 
-    /// How often to read those counts, from 1s to 5m; certificates are checked once in six such intervals
+    /// How often to read those counts, from 1s to 5m; certificates are checked once in three such intervals
     #[arg(long, env = "UNDANGLE_AUDIT_INTERVAL", value_name = "DURATION", value_parser = interval)]
     #[arg(default_value = DEFAULT_INTERVAL)]
     pub audit_interval: SignedDuration,

@@ -15,11 +15,18 @@ pub struct State {
     pub tracker: Tracker,
     pub certificates: Certificates,
     calls: CallHistory,
+    /// The references that have been seen without a fault, each with the uid of its object.
+    worked: HashSet<(String, Subject)>,
 }
 
 impl State {
     pub fn new(interval: SignedDuration) -> Self {
-        Self { tracker: Tracker::default(), certificates: Certificates::default(), calls: CallHistory::new(interval) }
+        Self {
+            tracker: Tracker::new(interval),
+            certificates: Certificates::default(),
+            calls: CallHistory::new(interval),
+            worked: HashSet::new(),
+        }
     }
 
     pub fn observe(&mut self, observation: Observation, clock: Clock) {
@@ -32,10 +39,18 @@ impl State {
     /// Runs the checks on the cache's `evidence`, to which it adds what the leader has observed.
     pub fn check(&mut self, evidence: &mut Evidence, clock: Clock) {
         evidence.add_audited(self.certificates.chains(), |callee| self.calls.failing(callee, clock.now));
-        let (mut found, mut silenced) = (Vec::new(), Vec::new());
+        evidence.refusing = self.certificates.newly_refusing();
+        let (mut found, mut silenced, worked) = (Vec::new(), Vec::new(), std::mem::take(&mut self.worked));
         for referrer in &evidence.referrers {
-            for finding in Diagnosis::of(referrer, evidence, Stage::Audit, clock).flat_map(|one| one.findings) {
-                if finding.silenced { silenced.push(finding) } else { found.push((referrer.uid.clone(), finding)) }
+            for diagnosis in Diagnosis::of(referrer, evidence, Stage::Audit, clock) {
+                let key = (referrer.uid.clone(), diagnosis.subject.clone());
+                let has_worked = diagnosis.root_cause().is_none() || worked.contains(&key);
+                for finding in diagnosis.findings.into_iter().map(|it| as_outage_if(has_worked, it)) {
+                    if finding.silenced { silenced.push(finding) } else { found.push((referrer.uid.clone(), finding)) }
+                }
+                if has_worked {
+                    self.worked.insert(key);
+                }
             }
         }
         self.tracker.update(found, clock);
@@ -56,7 +71,8 @@ impl State {
 
     /// The backends that have ready endpoints, and whose certificates the API server verifies.
     pub fn plan(&self, evidence: &Evidence, now: Timestamp) -> Plan {
-        let of_certificate = |finding: &&Finding| matches!(finding.check, Check::TlsMismatch | Check::CertExpiring);
+        let of_certificate =
+            |finding: &&Finding| matches!(finding.check, Check::TlsMismatch | Check::CertExpiring | Check::Unreachable);
         let faulty: BTreeSet<_> = self.tracker.all().filter(of_certificate).map(|finding| &finding.backend).collect();
         let mut plan = Plan::new();
         for (referrer, reference) in evidence.references() {
@@ -72,4 +88,15 @@ impl State {
         }
         plan
     }
+}
+
+/// A replica that has just started has seen nothing work. But no install is under way for a reference that is older
+/// than the grace, and whose Service or port is missing.
+fn as_outage_if(has_worked: bool, finding: Finding) -> Finding {
+    let is_old = finding.written.is_some() && finding.grace.is_none();
+    let is_left_over = is_old && matches!(finding.check, Check::ServiceMissing | Check::PortMissing);
+    let when_new = if finding.calls_fail && (has_worked || is_left_over) { WhenNew::Outage } else { WhenNew::MayPass };
+    // An APIService's condition stays as it was for a moment after its backend has come back.
+    let since = finding.since.filter(|_| finding.check != Check::Unreachable);
+    Finding { when_new, since, ..finding }
 }

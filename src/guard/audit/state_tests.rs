@@ -14,7 +14,8 @@ use crate::judge::*;
 
 const HOUR: i64 = 3600;
 const GRACE: i64 = Clock::DEFAULT_GRACE.as_secs();
-const INTERVAL: i64 = 50;
+const INTERVAL: i64 = 25;
+const RESTART: i64 = super::tracker::RESTART_TIME.as_secs();
 
 /// One webhook, at each second.
 struct World {
@@ -100,21 +101,28 @@ impl World {
 }
 
 #[test]
-fn the_event_comes_after_the_grace_and_within_two_more_minutes() {
+fn the_event_comes_within_two_minutes_and_the_repair_within_one() {
     for start in (100..100 + 2 * INTERVAL).step_by(7).chain([102, 151]) {
         let (from, until) = failing(start..1000).reported(CallsFailing);
-        // That leaves ten seconds to read the counters and send the Event.
-        assert!((GRACE..=GRACE + 110).contains(&(from - start)), "from {start}: {from}");
-        assert!((1000..=1002 + 2 * INTERVAL).contains(&until), "{until}");
+        // That leaves time to read the counters and send the Event.
+        assert!((INTERVAL..=110).contains(&(from - start)), "from {start}: {from}");
+        assert!((1000..=1055).contains(&until), "{until}");
     }
 }
 
 #[test]
+fn a_webhook_that_has_never_answered_keeps_the_grace() {
+    let world = World { call: Box::new(|_, now| (now >= 100).then_some(now >= 1000)), ..failing(0..0) };
+    assert!(world.reported(CallsFailing).0 >= 100 + GRACE);
+    assert_eq!(World { unready: 0..1000, ..failing(0..0) }.reported(NoEndpoints), (GRACE, 1000));
+}
+
+#[test]
 fn old_failures_a_rollout_and_a_rare_failure_raise_nothing() {
-    let then_no_calls = World { call: Box::new(|_, now| (now < 200).then_some(now < 100)), ..failing(0..0) };
+    let then_no_calls = World { call: Box::new(|_, now| (now < 115).then_some(now < 100)), ..failing(0..0) };
     let rare = World { call: Box::new(|_, now| Some(now % 170 != 0)), ..failing(0..0) };
     let twice = World { call: Box::new(|_, now| [100, 700].contains(&now).then_some(false)), ..failing(0..0) };
-    for world in [failing(-HOUR..0), failing(100..100 + GRACE - INTERVAL), then_no_calls, rare, twice] {
+    for world in [failing(-HOUR..0), failing(95..115), then_no_calls, rare, twice] {
         assert_eq!(world.events(), []);
     }
 }
@@ -146,17 +154,17 @@ fn api_servers_behind_one_address_are_not_compared_with_each_other() {
         ..failing(0..0)
     };
     assert_eq!(of_one(-HOUR..0).events(), []);
-    assert_eq!(World { read_from, ..failing(200..400) }.events(), []);
+    assert_eq!(World { read_from, ..failing(200..240) }.events(), []);
     assert!(of_one(100..2000).reported(CallsFailing).1 >= 2000);
 }
 
 #[test]
 fn failures_that_another_finding_explains_are_not_reported_during_it_or_after_it() {
-    assert_eq!(World { unready: 100..990, ..failing(100..1010) }.reported(NoEndpoints), (100 + GRACE, 990));
+    assert_eq!(World { unready: 100..990, ..failing(100..1010) }.reported(NoEndpoints), (100 + RESTART, 990));
     // A restart that does not help is no repair.
-    assert!(World { unready: 800..830, ..failing(100..2000) }.reported(CallsFailing).1 >= 2000);
+    assert!(World { unready: 800..810, ..failing(100..2000) }.reported(CallsFailing).1 >= 2000);
     let events = World { unready: 800..2000, ..failing(100..2000) }.events();
-    assert_eq!(events[1..], [(800 + GRACE, Dangling, NoEndpoints), (2000, Repaired, NoEndpoints)]);
+    assert_eq!(events[1..], [(800 + RESTART, Dangling, NoEndpoints), (2000, Repaired, NoEndpoints)]);
 }
 
 #[test]

@@ -5,10 +5,15 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::events::Reason;
-use crate::judge::{Check, Clock, Finding, Grace, Part, Subject};
+use crate::judge::{Check, Clock, Finding, Grace, Kind, Part, Subject, WhenNew};
 
 /// The API server drops an Event after an hour, so one that still holds is sent again.
 const REMIND: SignedDuration = SignedDuration::from_mins(30);
+
+/// In place of the grace, for what has worked: enough for a container to restart.
+pub(super) const RESTART_TIME: SignedDuration = SignedDuration::from_secs(15);
+/// Added to the interval, so that a second handshake can confirm what the first has shown.
+const HANDSHAKE_TIME: SignedDuration = SignedDuration::from_secs(5);
 
 /// What is wrong with a reference. Each problem has its own age, which it keeps when its check or its Service changes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,9 +32,12 @@ impl Problem {
         use Check::*;
         match self {
             Self::Other(CaExpiring) => &[Self::Other(CaInvalid)],
-            Self::Other(TlsMismatch) => &[Self::NoBackend, Self::Other(CaInvalid)],
+            Self::Other(Unreachable) => &[Self::NoBackend],
+            Self::Other(TlsMismatch) => &[Self::NoBackend, Self::Other(CaInvalid), Self::Other(Unreachable)],
             Self::Other(CertExpiring) => &[Self::NoBackend, Self::Other(TlsMismatch)],
-            Self::Other(CallsFailing) => &[Self::NoBackend, Self::Other(CaInvalid), Self::Other(TlsMismatch)],
+            Self::Other(CallsFailing) => {
+                &[Self::NoBackend, Self::Other(CaInvalid), Self::Other(TlsMismatch), Self::Other(Unreachable)]
+            }
             _ => &[],
         }
     }
@@ -73,9 +81,15 @@ pub struct DueEvent {
 pub struct Tracker {
     open: BTreeMap<(Subject, Problem), Entry>,
     repaired: Vec<Entry>,
+    /// Between two handshakes with a backend that has a finding.
+    interval: SignedDuration,
 }
 
 impl Tracker {
+    pub fn new(interval: SignedDuration) -> Self {
+        Self { interval, ..Self::default() }
+    }
+
     /// Takes all that holds now, each with the uid of its referring object.
     pub fn update(&mut self, findings: Vec<(String, Finding)>, clock: Clock) {
         let mut before = std::mem::take(&mut self.open);
@@ -112,7 +126,16 @@ impl Tracker {
     }
 
     pub fn apply_grace(&mut self, clock: Clock) {
-        self.open.values_mut().for_each(|entry| entry.finding.apply_grace(clock));
+        for Entry { finding, .. } in self.open.values_mut() {
+            let by_handshake = finding.check == Check::TlsMismatch
+                || (finding.check == Check::Unreachable && finding.subject.kind != Kind::ApiService);
+            let grace = match finding.when_new {
+                WhenNew::MayPass => clock.grace,
+                WhenNew::Outage if by_handshake => self.interval + HANDSHAKE_TIME,
+                WhenNew::Outage => RESTART_TIME,
+            };
+            finding.apply_grace(Clock { grace: grace.min(clock.grace), ..clock });
+        }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Finding> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 
-use super::events::{Event, Reason};
+use super::events::{Event, Events, Reason};
 use crate::evidence::cache::{Cached, Rewritten};
 use crate::guard::Leadership;
 use crate::guard::metrics::Metrics;
@@ -50,6 +50,7 @@ pub struct Writes {
     pub leadership: Leadership,
     pub metrics: Arc<Metrics>,
     pub recorder: Arc<Recorder>,
+    pub events: Arc<Events>,
     pub has_webhook_gate: bool,
     pub has_policy_gate: bool,
 }
@@ -66,7 +67,7 @@ impl Writes {
             if self.has_webhook_gate && !referrer.kind.has_webhooks() {
                 // Only the replica that the API server asked knows the user. If none answered, enforce admits it too.
                 if let Some(review) = self.recorder.reviews.confirm(referrer) {
-                    self.report(&referrer.uid, &review.finding, review.entry).await;
+                    self.report(&referrer.uid, &review.finding, review.entry);
                 }
             } else if self.leadership.leads() {
                 self.judge(before.as_ref(), &after).await;
@@ -89,14 +90,14 @@ impl Writes {
         record(&self.metrics, referrer.kind.name(), None, false, &verdicts);
         let entry = Entry::of(&verdicts, Writer::FieldManager(write.manager.into()), true, write.at);
         if let Some((entry, verdict)) = entry.zip(verdicts.iter().find(|verdict| verdict.would_reject)) {
-            self.report(&referrer.uid, &verdict.finding, entry).await;
+            self.report(&referrer.uid, &verdict.finding, entry);
         }
     }
 
-    async fn report(&self, uid: &str, finding: &Finding, entry: Entry) {
+    fn report(&self, uid: &str, finding: &Finding, entry: Entry) {
         let doubt = if matches!(entry.writer, Writer::User(_)) { "" } else { WRITER_UNKNOWN };
         let message = format!("{finding} It was written by {}.{doubt}", entry.writer);
         self.recorder.add(entry);
-        Event { uid, finding, reason: Reason::WouldReject, message }.send(&self.gate.api).await;
+        self.events.add(Event { uid, finding, reason: Reason::WouldReject, message });
     }
 }

@@ -18,6 +18,13 @@ pub struct Record {
     pub complete_since: Timestamp,
     /// The oldest first.
     pub entries: Vec<Entry>,
+    /// How many unconfirmed writes have had to make room. Every rejected write is unconfirmed.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub dropped: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// Writes of one object by one writer on one day, which had the same faults and ended in the same way.
@@ -144,7 +151,7 @@ impl Entry {
 
 impl Record {
     pub fn new(now: Timestamp) -> Self {
-        Self { complete_since: now, entries: Vec::new() }
+        Self { complete_since: now, entries: Vec::new(), dropped: 0 }
     }
 
     /// Past its quota, the oldest entry of the same sort makes room.
@@ -161,12 +168,15 @@ impl Record {
             let dropped = self.entries.remove(places[0]);
             if confirmed {
                 self.complete_since = self.complete_since.max(dropped.last);
+            } else {
+                self.dropped = self.dropped.saturating_add(dropped.count);
             }
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.complete_since = self.complete_since.max(other.complete_since);
+        self.dropped = self.dropped.saturating_add(other.dropped);
         other.entries.iter().for_each(|entry| self.add(entry.clone()));
     }
 
@@ -210,7 +220,7 @@ mod tests {
         (300..1000).for_each(|number| record.add(entry(number, false, number)));
         let confirmed = record.entries.iter().filter(|entry| entry.confirmed).count();
         assert_eq!((confirmed, record.entries.len()), (MAX_CONFIRMED, MAX_CONFIRMED + MAX_UNCONFIRMED));
-        assert_eq!(record.complete_since.as_second(), 99);
+        assert_eq!((record.complete_since.as_second(), record.dropped), (99, 650));
         assert!(serde_json::to_string(&record).unwrap().len() < 800_000);
     }
 

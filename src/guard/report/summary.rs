@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Context;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::Entry;
@@ -22,6 +22,8 @@ pub struct Report {
     pub mode: Option<Mode>,
     pub entries: Vec<Entry>,
     pub verdict: Verdict,
+    /// The record is too new to show that `enforce` is safe.
+    pub too_short: bool,
 }
 
 /// The numbers count writes.
@@ -32,6 +34,8 @@ pub struct Verdict {
     /// Of those, the ones that were rejected.
     pub rejected: u64,
     pub unconfirmed: u64,
+    /// Unconfirmed writes of any age that are in none of these numbers, because the record keeps only the latest.
+    pub dropped: u64,
     /// Of the confirmed ones.
     pub healthy: u64,
     /// For the chart's `exemptions`, without those that it has already.
@@ -47,6 +51,8 @@ pub struct Suggestion {
 }
 
 impl Report {
+    pub const SHORTEST: SignedDuration = SignedDuration::from_hours(1);
+
     pub async fn read(api: &Api, install: &Install, since: Option<Timestamp>) -> anyhow::Result<Self> {
         let (stored, lease) = tokio::join!(Stored::read(api, install), install.lease(api));
         let record =
@@ -68,12 +74,14 @@ impl Report {
             would_reject: writes(|_| true),
             rejected: writes(|entry| entry.rejected),
             unconfirmed: writes(|entry| !entry.confirmed),
+            dropped: record.dropped,
             healthy: writes(is_healthy),
             exemptions: BTreeSet::from_iter(services).into_iter().map(suggestion).collect(),
             can_miss: can_miss(server.as_ref(), lease.is_some_and(|lease| !is_held(&lease))),
         };
+        let too_short = api.now().duration_since(record.complete_since) < Self::SHORTEST;
         let since = since.map_or(record.complete_since, |since| since.max(record.complete_since));
-        Ok(Self { since, mode: server.filter(|it| it.gates.webhook()).map(|it| it.mode), entries, verdict })
+        Ok(Self { since, mode: server.filter(|it| it.gates.webhook()).map(|it| it.mode), entries, verdict, too_short })
     }
 }
 

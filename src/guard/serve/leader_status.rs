@@ -37,6 +37,12 @@ pub struct LeaderStatus {
     pub version: String,
     pub mode: Mode,
     pub gates: Gates,
+    /// It needs the webhook configuration of `breaks-reference`.
+    #[serde(default)]
+    pub backends: bool,
+    /// It needs the ConfigMap of `undangle report`.
+    #[serde(default)]
+    pub report: bool,
     pub certificate_expires: Option<Timestamp>,
     #[serde(default)]
     pub exemptions: Vec<Exemption>,

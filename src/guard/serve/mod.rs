@@ -22,7 +22,7 @@ pub use self::leader_status::{Gates, LeaderStatus};
 use self::routes::Server;
 use crate::cluster::{Api, Collection, Only, Store};
 use crate::evidence::cache::Cache;
-use crate::guard::audit::{self, Audit, Writes};
+use crate::guard::audit::{self, Audit, Events, Writes};
 use crate::guard::index::{
     ExemptionsReconciler, Heartbeat, IndexWriter, Mirror, Publisher, Settings, Shard, WriteMonitor,
 };
@@ -157,6 +157,7 @@ fn start(
         shown_notices: ShownNotices::new(leadership.clone()),
     });
 
+    let has_backends = gates.webhook() && config.backends && rules.action(Check::BreaksReference) != Action::Off;
     if gates.webhook() {
         let shared = || (api.clone(), leadership.clone());
         let canaries = canaries::Canaries::new(api, install, metrics.clone(), config.index_ttl);
@@ -184,8 +185,7 @@ fn start(
         let wanted = move || if is_on { fence_webhook(&cached) } else { Known::Missing };
         parts.spawn(registration(fence).run(cache.changes(), wanted));
 
-        let (backends, is_on) =
-            (gate.backends.clone(), config.backends && rules.action(Check::BreaksReference) != Action::Off);
+        let (backends, is_on) = (gate.backends.clone(), has_backends);
         if is_on {
             parts.spawn(backends.clone().follow(api.clone(), cache.clone(), for_backends.clone()));
         }
@@ -200,7 +200,10 @@ fn start(
     if config.report {
         parts.spawn(recorder.clone().run(api.clone(), install.clone(), cache.clone(), rules.grace));
     }
+    let events = Arc::<Events>::default();
+    parts.spawn(events.clone().send(api.clone()));
     let writes = Writes {
+        events: events.clone(),
         recorder: recorder.clone(),
         gate: gate.clone(),
         leadership: leadership.clone(),
@@ -210,10 +213,14 @@ fn start(
     };
     parts.spawn(writes.run(changes));
     let (grace, options) = (rules.grace, config.audit.clone());
-    parts.spawn(Audit { api, cache, leadership: leadership.clone(), metrics: metrics.clone(), grace, options }.run());
+    parts.spawn(
+        Audit { api, cache, leadership: leadership.clone(), metrics: metrics.clone(), events, grace, options }.run(),
+    );
 
     Server {
         gates: *gates,
+        has_backends,
+        has_report: config.report,
         gate,
         mirror,
         leadership,

@@ -29,6 +29,8 @@ const CAUSE_CHARS: usize = 300;
 
 pub struct Server {
     pub gates: Gates,
+    pub has_backends: bool,
+    pub has_report: bool,
     pub gate: Arc<Gate>,
     pub mirror: Option<Arc<Mirror>>,
     pub leadership: Leadership,
@@ -53,6 +55,8 @@ impl Server {
             Some("the caches are not filled yet\n")
         } else if self.gates.webhook() && self.certificates.expiry().is_none() {
             Some("there is no certificate yet\n")
+        } else if self.has_backends && self.gate.backends.is_being_read() {
+            Some("the backends' pods are not read yet\n")
         } else {
             None
         }
@@ -68,6 +72,8 @@ impl Server {
             version: env!("CARGO_PKG_VERSION").into(),
             mode: rules.mode,
             gates: self.gates,
+            backends: self.has_backends,
+            report: self.has_report,
             certificate_expires: self.certificates.expiry(),
             exemptions: rules.exemptions.clone(),
             enforce_only: rules.enforce_only.iter().cloned().collect(),

@@ -5,11 +5,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::obstacles;
-use crate::cluster::{Api, Collection, Error};
+use crate::cluster::{Api, Collection, Error, Plain};
 use crate::diagnose::{Diagnosis, Examination};
 use crate::evidence::live::{Gathering, Loader};
 use crate::guard::Install;
 use crate::guard::index::{Shard, Summary};
+use crate::guard::serve::LeaderStatus;
 use crate::judge::{Blocker, Check, Kind, Mode, Part, ReferrerName, text};
 
 pub const NO_POLICY: &str = "undangle's ValidatingAdmissionPolicy is switched off, or Kubernetes is older than 1.30. \
@@ -92,6 +93,25 @@ impl Advisor<'_> {
                 self.pod_port().await.map_or("their port".into(), |port| format!("their port {port}"))
             ),
         })
+    }
+
+    /// The objects that the server needs besides those of the gates. One that may not be read is taken to exist.
+    pub async fn missing_objects(&self, server: Option<&LeaderStatus>) -> Vec<String> {
+        let (Self { api, install }, mut problems) = (self, Vec::new());
+        let (backends, report) = (install.backends(), install.report());
+        if server.is_some_and(|it| it.backends) && matches!(api.referrer(Kind::Validating, &backends).await, Ok(None)) {
+            let name = text::name(&backends);
+            problems.push(format!(
+                "Changes to backends get no warning: ValidatingWebhookConfiguration {name} is missing. {REAPPLY}"
+            ));
+        }
+        if server.is_some_and(|it| it.report)
+            && matches!(api.get::<Plain>(&install.config_maps(), &report).await, Ok(None))
+        {
+            let name = text::name(&report);
+            problems.push(format!("Nothing is recorded for `undangle report`: ConfigMap {name} is missing. {REAPPLY}"));
+        }
+        problems
     }
 
     async fn pod_port(&self) -> Option<u16> {

@@ -86,9 +86,11 @@ fn or_absent<T: Default>(result: Result<T, Error>) -> Result<T, Error> {
 impl Status {
     pub async fn read(api: &Api, install: &Install) -> anyhow::Result<Self> {
         let lease = install.lease(api).await.context("cannot read undangle's Lease")?;
-        let installed = lease.is_some()
+        // An uninstall leaves the Lease behind.
+        let installed = lease.as_ref().is_some_and(is_held)
             || !matches!(api.service_object(&install.service()).await, Ok(None))
             || !matches!(api.referrer(Kind::Validating, &install.name).await, Ok(None));
+        let lease = lease.filter(|_| installed);
         let leader_status = lease.as_ref().and_then(LeaderStatus::of);
         let leader = lease.filter(is_held).and_then(|lease| lease.spec?.holder_identity);
         let gates = leader_status.as_ref().map_or(Gates::Both, |status| status.gates);
@@ -131,6 +133,7 @@ impl Status {
         problems.extend(index_trouble);
         problems.extend(policy_trouble.map(|advice| format!("Webhook configurations are not guarded. {advice}")));
 
+        problems.extend(advisor.missing_objects(leader_status.as_ref()).await);
         if cannot_write {
             problems.extend(advisor.obstacles(shards.first()).await);
         }

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
@@ -25,9 +26,13 @@ const RETRY: Duration = Duration::from_secs(10);
 
 pub type ByService = BTreeMap<ServiceName, Arc<ServingPods>>;
 
-/// `None` until each Service has been read once.
 #[derive(Default)]
-pub struct Backends(watch::Sender<Option<ByService>>);
+pub struct Backends {
+    /// `None` until each Service has been read once.
+    known: watch::Sender<Option<ByService>>,
+    /// There is nothing to read them for, because their webhook configuration does not exist.
+    is_unused: AtomicBool,
+}
 
 struct Reading {
     /// `None` if the read failed.
@@ -37,15 +42,20 @@ struct Reading {
 
 impl Backends {
     pub fn all(&self) -> Option<ByService> {
-        self.0.borrow().clone()
+        self.known.borrow().clone()
+    }
+
+    /// Until then a change to a backend would pass unchecked.
+    pub fn is_being_read(&self) -> bool {
+        self.known.borrow().is_none() && !self.is_unused.load(Ordering::Relaxed)
     }
 
     pub fn changes(&self) -> watch::Receiver<Option<ByService>> {
-        self.0.subscribe()
+        self.known.subscribe()
     }
 
     pub fn concerned_by(&self, namespace: &str, write: &BackendWrite) -> Vec<Arc<ServingPods>> {
-        let all = self.0.borrow();
+        let all = self.known.borrow();
         let from_here = all.iter().flat_map(|all| all.range(ServiceName::new(namespace, "")..)).map(|(_, it)| it);
         from_here.take_while(|it| it.name.namespace == namespace).filter(|it| write.concerns(it)).cloned().collect()
     }
@@ -57,6 +67,7 @@ impl Backends {
             sleep(PAUSE * 10).await;
             timeout(TICK, changes.changed()).await.ok();
             let is_installed = matches!(configuration.single(), Known::Present(_));
+            self.is_unused.store(!is_installed, Ordering::Relaxed);
             let Some(needed) = is_installed.then(|| needed(&cache)).flatten() else { continue };
             let known = self.all();
             let mut is_changed = known.iter().all(|known| known.keys().any(|name| !needed.contains_key(name)));
@@ -87,7 +98,7 @@ impl Backends {
                 readings.insert(name, Reading { version, next: Instant::now() + delay });
             }
             if is_changed {
-                self.0.send_replace(Some(all));
+                self.known.send_replace(Some(all));
             }
         }
     }

@@ -113,7 +113,9 @@ impl Case<'_> {
             Allowance::FailOpen => reference.fails_open,
             Allowance::Starting => self.is_starting(),
             Allowance::NewNamespace => {
-                can_be_new(namespace)
+                // An install creates a Service with all its ports.
+                finding.check != Check::PortMissing
+                    && can_be_new(namespace)
                     && evidence.namespace_created(namespace).is_some_and(|created| self.clock().within_grace(created))
             }
             Allowance::Installer => referrer.kind == Kind::Crd && is_one_of(write.manager, &rules.installers),

@@ -1,7 +1,7 @@
 //! The tools that install things, known by their field managers. A name that ends in `*` is a prefix.
 
 /// Tools that send CRDs before Services: the default of `--installer`.
-pub const DEFAULT_INSTALLERS: &str = "helm,terraform-provider-helm*,helm-controller,kustomize-controller,\
+pub const DEFAULT_INSTALLERS: &str = "helm,terraform-provider-helm*,helm-controller,kustomize-controller,flux-operator,\
     argocd-controller,argocd-application-controller,catalog,olm,operator-controller,olm.operatorframework.io,\
     fleetagent*,pulumi-resource-kubernetes*,pulumi-kubernetes*,clusterctl,capi-operator,kapp*,configsync.gke.io";
 

@@ -8,7 +8,7 @@ use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
     summary: "The backend does not answer",
-    runs_in: &[Stage::Scan],
+    runs_in: &[Stage::Audit, Stage::Scan],
     severity: Some(Severity::Error),
     part: Part::Connection,
     needs: &[Need::Service, Need::AggregatedApis, Need::Probes],
@@ -31,7 +31,8 @@ const SIDECARS: [(&str, &str); 5] = [
 
 fn find(route: &Route) -> Option<Finding> {
     let by_call = || [probed(route), reported(route)].into_iter().flatten().min_by_key(|finding| !finding.calls_fail);
-    let finding = unavailable(route).or_else(|| behind_an_unavailable_api(route)).or_else(by_call)?;
+    let finding =
+        unavailable(route).or_else(|| behind_an_unavailable_api(route)).or_else(by_call).or_else(|| refusing(route))?;
     let detail = finding.detail.clone().or_else(|| no_endpoints::describe(route.backing).map(Detail::Observed));
     Some(Finding { detail, ..finding })
 }
@@ -60,6 +61,19 @@ fn behind_an_unavailable_api(route: &Route) -> Option<Finding> {
     let finding = route.finding(Check::Unreachable, cause, "Repair that APIService.");
     let next_command = Program::Undangle.with(&["why", &api.argument()]);
     Some(Finding { since: not_served.since, installed: route.referrer.live.created, next_command, ..finding })
+}
+
+fn refusing(route: &Route) -> Option<Finding> {
+    route
+        .evidence
+        .verified_port(route.reference)
+        .filter(|_| route.evidence.refusing.contains(&route.reference.backend))?;
+    let cause = format!("the ready pods of Service {} refuse connections, which they used to accept", route.name);
+    Some(route.finding(
+        Check::Unreachable,
+        cause,
+        "Check that they listen on the Service's targetPort, and read their logs.",
+    ))
 }
 
 pub fn reason(not_served: &NotServed) -> &str {

@@ -167,7 +167,14 @@ fn allowances_turn_a_rejection_into_a_warning() {
         client.delete(&objects::path(&open));
 
         let named = ["helm", "argocd-controller", "kustomize-controller", "catalog", "terraform-provider-helm_v3.0.0"];
-        let embedding = ["fleetagent", "pulumi-kubernetes-1a2b", "clusterctl", "kapp-linux-amd64", "configsync.gke.io"];
+        let embedding = [
+            "flux-operator",
+            "fleetagent",
+            "pulumi-kubernetes-1a2b",
+            "clusterctl",
+            "kapp-linux-amd64",
+            "configsync.gke.io",
+        ];
         let named = named.iter().chain(&embedding).map(|manager| client.with_query(&format!("fieldManager={manager}")));
         // As another user, to whom the notice has not been shown yet.
         for installer in

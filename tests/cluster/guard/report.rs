@@ -27,7 +27,14 @@ fn it_tells_early_writes_from_mistakes_and_outlasts_a_change_of_mode() {
     assert!(node.undangle(&["report"]).exits(2).stderr.contains("undangle-report does not exist"));
     node.install("audit");
     report(&node, "an empty record", |_| true);
+    assert!(node.undangle(&["report"]).exits(2).stdout.contains("too short to tell"));
+    let old = json!({"data": {"record.json": r#"{"completeSince":"2026-01-01T00:00:00Z","entries":[]}"#}});
+    client.patch(CONFIG_MAP, Patch::Merge, &old).success();
     assert!(node.undangle(&["report"]).exits(0).stdout.contains("enforce would have rejected no write"));
+    let of_each = node.undangle(&["report", "--all-contexts", "-o=json"]).exits(0).json()["contexts"].take();
+    assert!(of_each[0]["context"].is_string() && of_each[0]["tooShort"] == false, "{of_each}");
+    let status = node.undangle(&["status", "--all-contexts"]).success().stdout;
+    assert!(status.lines().all(|line| line.starts_with('[')) && status.contains("] Mode"), "{status}");
     let target = |name: &str| Target::new("default", name);
 
     // The server sees all of these at once, when both Services exist already.
@@ -129,7 +136,8 @@ fn forged_requests_are_marked_bounded_and_suggest_nothing() {
     assert!(versions.len() <= 2 + began.elapsed().as_secs() as usize / 15, "{versions:?}");
     assert_eq!((&full["verdict"]["healthy"], &full["verdict"]["exemptions"]), (&json!(0), &json!([])));
     assert_eq!((&entry(&full, "real")["count"], &entry(&full, "forged")["user"]), (&json!(1), &json!("?[31madmin")));
-    assert!(node.undangle(&["report"]).exits(1).stdout.contains("would be rejected (unconfirmed)"));
+    let text = node.undangle(&["report"]).exits(1).stdout;
+    assert!(text.contains("would be rejected (unconfirmed)") && text.contains("These numbers leave out"), "{text}");
     assert!(!cluster.kubectl(&["events"]).success().stdout.contains("forged"));
 
     // The way out that the message gives for a damaged record works.
@@ -137,4 +145,12 @@ fn forged_requests_are_marked_bounded_and_suggest_nothing() {
     assert!(node.undangle(&["report"]).exits(2).stderr.contains("remove its key record.json"));
     client.patch(CONFIG_MAP, Patch::Merge, &json!({"data": {"record.json": null}})).success();
     report(&node, "a new record", |report| entry(report, "real").is_null());
+
+    client.delete(CONFIG_MAP).success();
+    cluster.kubectl(&["delete", "validatingwebhookconfiguration/undangle-backends"]).success();
+    let status = node.undangle(&["status"]).exits(1).stdout;
+    assert!(
+        status.contains("undangle-backends is missing") && status.contains("undangle-report is missing"),
+        "{status}"
+    );
 }

@@ -19,7 +19,7 @@ use crate::repair::support::{create, wait_refused};
 const QUICK: [(&str, &str); 2] = [("UNDANGLE_GRACE", "3s"), ("UNDANGLE_AUDIT_INTERVAL", "1s")];
 
 /// `CHECK OBJECT` for each Event with this reason.
-fn reported(cluster: &Cluster, reason: &str) -> BTreeSet<String> {
+pub fn reported(cluster: &Cluster, reason: &str) -> BTreeSet<String> {
     let short = |event: &Value| {
         let check = event["message"].as_str().unwrap().split(':').next().unwrap();
         format!("{check} {}", event["involvedObject"]["name"].as_str().unwrap())
@@ -29,7 +29,7 @@ fn reported(cluster: &Cluster, reason: &str) -> BTreeSet<String> {
 
 /// Does the `work` until these Events exist, and asserts that there are no others.
 #[track_caller]
-fn wait_events(cluster: &Cluster, reason: &str, expected: &[&str], work: impl Fn()) {
+pub fn wait_events(cluster: &Cluster, reason: &str, expected: &[&str], work: impl Fn()) {
     let expected = BTreeSet::from_iter(expected.iter().map(|&one| one.to_owned()));
     let found = lab::wait_until(reason, || {
         work();
@@ -146,11 +146,9 @@ fn bad_certificates_are_reported_and_a_pod_that_cannot_be_reached_is_not() {
     }
     assert_eq!(total(&node, "undangle_call_counters_readable", &[]), 0.0, "the counters are not read");
 
-    // Losing sight of a pod is no repair. The next finding shows that the Events before it have been sent.
+    // Nobody calls it. Unlike `walled`, it has taken connections before. Losing sight of its certificate is no repair.
     expiring.stop();
-    lab::wait_for("its finding to end", || total(&node, "undangle_dangling_references", &[]) == 0.0);
-    cluster.set_ready(&walled.target, false);
-    let dangling = [&mismatched[..], &["cert-expiring expiring", "no-endpoints walled"]].concat();
+    let dangling = [&mismatched[..], &["cert-expiring expiring", "unreachable expiring"]].concat();
     wait_events(cluster, "Dangling", &dangling, || ());
     wait_events(cluster, "Repaired", &mismatched, || ());
 }

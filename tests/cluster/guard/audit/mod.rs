@@ -1,6 +1,7 @@
 //! The continuous audit, and what `audit` mode records.
 
 mod backends;
+mod outages;
 
 use jiff::{SignedDuration, Timestamp};
 use lab::{Authority, Cluster, Kind, Node, Patch, Target, days_from_now, objects};

@@ -1,0 +1,58 @@
+//! What has worked gets no grace, with the default settings, and also when no replica can lead.
+
+use lab::{Behavior, Cluster, Kind, Patch, Target, objects, wait_for};
+use serde_json::json;
+
+use super::backends::{reported, wait_events};
+use super::{logged, node, total};
+use crate::repair::support::{create, matching, undangle, wait_refused};
+
+/// Every wait here is shorter than the grace of 5 minutes, and fails if that applies.
+#[test]
+fn what_has_worked_is_reported_without_the_grace_even_if_the_lease_and_events_are_blocked() {
+    let cluster = &Cluster::start();
+    let (client, node) = (cluster.client(), node(cluster, &[]));
+    let [deleted, crashed, blanked, mut served, restarted, gate] =
+        ["deleted", "crashed", "blanked", "served", "restarted", "gate"]
+            .map(|it| cluster.backend(&Target::new("shop", it)));
+    for backend in [&deleted, &crashed, &blanked, &restarted] {
+        create(cluster, &Kind::Validating.object(&backend.target.name, &backend.target));
+    }
+    create(cluster, &Kind::ApiService.object("served", &served.target));
+    let mut leases = matching(Kind::Validating.object("gate", &gate.target), "*", "coordination.k8s.io", "leases");
+    let events = json!({"operations": ["*"], "apiGroups": [""], "apiVersions": ["*"], "resources": ["events"]});
+    leases["webhooks"][0]["rules"].as_array_mut().unwrap().push(events);
+    create(cluster, &leases);
+    undangle(cluster, "wait --all").success();
+    node.apply("observe").success();
+    node.wait_armed();
+    wait_for("the audit to have seen them", || total(&node, "undangle_backend_pods", &[]) > 0.0);
+
+    create(cluster, &Kind::Validating.object("installing", &Target::new("shop", "not-yet")));
+    cluster.set_ready(&restarted.target, false);
+    cluster.set_ready(&restarted.target, true);
+    client.delete(&objects::path(&objects::service(&deleted.target))).success();
+    cluster.set_ready(&crashed.target, false);
+    let blank = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
+    client.patch(&objects::path(&Kind::Validating.object("blanked", &blanked.target)), Patch::Json, &blank).success();
+    served.start_as(Behavior::Fixed { get: "500 Internal Server Error", post: "500 Internal Server Error" });
+    let outages =
+        ["service-missing deleted", "no-endpoints crashed", "ca-invalid blanked", "unreachable v1.served.api.lab.test"];
+    wait_events(cluster, "Dangling", &outages, || ());
+    let errors = || total(&node, "undangle_dangling_references", &[("severity", "error")]);
+    assert_eq!(errors(), 4.0, "only the leader counts them");
+
+    cluster.set_ready(&gate.target, false);
+    let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"namespace": "shop", "name": "a"}});
+    wait_refused("no endpoints available", || client.with_query("dryRun=All").create(&lease));
+    wait_for("a replica to count it", || {
+        let has_all = |replica: &lab::Replica| replica.metrics().sum("undangle_dangling_references", &[]) == 5.0;
+        total(&node, "undangle_leader", &[]) == 0.0 && node.replicas().iter().any(has_all)
+    });
+    assert!(logged(&node, "dangling").iter().any(|line| line["name"] == "gate"));
+    assert!(!reported(cluster, "Dangling").contains("no-endpoints gate"), "Events are blocked too");
+
+    cluster.set_ready(&gate.target, true);
+    wait_events(cluster, "Dangling", &[&outages[..], &["no-endpoints gate"]].concat(), || ());
+    wait_for("the leader alone to count again", || total(&node, "undangle_leader", &[]) == 1.0 && errors() == 4.0);
+}
