@@ -192,7 +192,7 @@ fn conclude(plan: &Plan, Done { outcomes, events, up, .. }: &Done) -> Outcome {
     let (mut errors_left, mut failed) = (plan.leaves_errors(up.as_ref()), 0);
     for event in events {
         failed += usize::from(matches!(event, Event::NotClosed(..)));
-        errors_left |= matches!(event, Event::StillDown { cause, open } if cause.does_harm() || !open.is_empty());
+        errors_left |= matches!(event, Event::StillDown { cause, open, .. } if cause.does_harm() || !open.is_empty());
     }
     for (name, outcome) in outcomes {
         match outcome {

@@ -1,13 +1,13 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 
 use super::Outcome;
 use super::options::{ClusterArgs, Format};
 use crate::cluster::Api;
 use crate::evidence::files::Input;
-use crate::evidence::live::Admitted;
-use crate::judge::{ReferrerName, text};
+use crate::evidence::live::{Admitted, Loader};
+use crate::judge::{ReferenceName, text};
 use crate::render::repair::Undoing;
 use crate::render::style::counted;
 use crate::render::{self, print};
@@ -47,7 +47,7 @@ pub struct Args {
 
 enum Wanted {
     All,
-    Objects(Vec<ReferrerName>),
+    Objects(Vec<ReferenceName>),
     Backup(Backup),
 }
 
@@ -62,7 +62,8 @@ impl Args {
 
     /// A file that exists is a backup, even in a folder named `crd`.
     fn wanted(&self) -> anyhow::Result<Wanted> {
-        let object = |path: &PathBuf| path.to_str()?.parse::<ReferrerName>().ok().filter(|_| !path.exists());
+        let is_a_file = |path: &Path| path.exists() || path.extension().is_some_and(|it| it == "json");
+        let object = |path: &PathBuf| path.to_str()?.parse::<ReferenceName>().ok().filter(|_| !is_a_file(path));
         match (self.what.iter().map(object).collect::<Option<Vec<_>>>(), &self.what[..]) {
             _ if self.all => Ok(Wanted::All),
             (None, [file]) => read(file).map(Wanted::Backup),
@@ -70,7 +71,10 @@ impl Args {
                 let objects = objects.context("expected one backup, or one or more KIND/NAME")?;
                 let reason =
                     "only a webhook configuration records what fix changed; for other objects, pass the backup";
-                ensure!(objects.iter().all(|object| object.kind.has_webhooks()), reason);
+                ensure!(
+                    objects.iter().filter_map(ReferenceName::object).all(|object| object.kind.has_webhooks()),
+                    reason
+                );
                 Ok(Wanted::Objects(objects))
             }
         }
@@ -79,7 +83,22 @@ impl Args {
     async fn sources(&self, api: &Api, wanted: Wanted) -> anyhow::Result<Vec<Source>> {
         Ok(match wanted {
             Wanted::All => Source::all_marked(api).await?,
-            Wanted::Objects(names) => names.into_iter().map(Source::Marks).collect(),
+            Wanted::Objects(names) => {
+                let loader = Loader::of_references(api, &names).await;
+                let absent = loader
+                    .absent
+                    .first()
+                    .map(|name| format!("{name} does not exist, and neither does a file of that name"));
+                if let Some(reason) = loader.failed.first().map(ToString::to_string).or(absent) {
+                    bail!(reason);
+                }
+                ensure!(
+                    loader.ambiguity(&names).is_none(),
+                    "several namespaces have that Service: write service/NAMESPACE/NAME"
+                );
+                let configurations = loader.evidence.referrers.iter().filter(|referrer| referrer.kind.has_webhooks());
+                configurations.map(|referrer| Source::Marks(referrer.into())).collect()
+            }
             Wanted::Backup(backup) => {
                 if !self.force {
                     backup.ensure_it_is_of(api).await?;

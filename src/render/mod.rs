@@ -36,7 +36,7 @@ pub fn print(text: &str) -> io::Result<()> {
 
 /// Writes a line to the standard error. If that is full or closed, there is nowhere left to say so.
 pub fn tell(line: impl Display) {
-    ask(&format!("{line}\n"));
+    ask(&String::from_iter(line.to_string().lines().map(wrap::sentence)));
 }
 
 /// The same, without the end of the line.

@@ -14,7 +14,8 @@ impl Shell {
         let (program, mut words) = match command {
             Command::Run(program, arguments) => (*program, arguments.clone()),
             Command::Fix(objects, flags) => {
-                let words = ["fix".into()].into_iter().chain(objects.iter().map(ReferrerName::argument));
+                let name = if objects.len() > 2 { ReferrerName::short_argument } else { ReferrerName::argument };
+                let words = ["fix".into()].into_iter().chain(objects.iter().map(name));
                 (Program::Undangle, words.chain(flags.iter().flat_map(|&flag| fix_flag(flag))).collect())
             }
         };

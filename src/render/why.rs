@@ -1,15 +1,18 @@
 //! The output of `why`.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde_json::{Value, json};
 
-use super::style::{self, paint};
+use super::style::{self, counted, paint};
 use super::{Shell, json, unverified, victims, wrap};
 use crate::diagnose::Unverified;
 use crate::diagnose::why::{Culprit, Explanation, Suspect, Symptom, Target};
 use crate::judge::{InstalledBy, Part, Subject};
+
+/// Of the references behind one symptom that have the same cause. `-o json` has them all.
+const ALIKE_LISTED: usize = 2;
 
 struct Node(String, Vec<Node>);
 
@@ -74,7 +77,15 @@ fn leaf(text: String) -> Node {
 
 fn chain<'a>(symptom: &'a Symptom, all: &'a Explanation, named: &mut HashSet<&'a Subject>) -> Node {
     let mut causes = Vec::new();
-    for Suspect { target, lead, unsure, .. } in &symptom.suspects {
+    let mut alike = BTreeMap::<_, usize>::new();
+    for suspect @ Suspect { target, lead, unsure, .. } in &symptom.suspects {
+        if let Some(subject) = suspect.subject() {
+            let count = alike.entry(&all.culprits[subject].cause.cause).or_default();
+            *count += 1;
+            if *count > ALIKE_LISTED {
+                continue;
+            }
+        }
         let unsure = unsure.as_ref().map(|what| format!(" (unsure: it depends on {what})")).unwrap_or_default();
         causes.push(match target {
             Target::Reference(subject) => blame(
@@ -86,6 +97,9 @@ fn chain<'a>(symptom: &'a Symptom, all: &'a Explanation, named: &mut HashSet<&'a
             ),
             Target::Unknown(reason) => leaf(reason.clone()),
         });
+    }
+    for (cause, count) in alike.into_iter().filter(|(_, count)| *count > ALIKE_LISTED) {
+        causes.push(leaf(format!("and {}, for which also {cause}", counted(count - ALIKE_LISTED, "more reference"))));
     }
     causes.extend(symptom.parts.iter().map(|part| chain(part, all, named)));
     causes.extend(symptom.notes.iter().cloned().map(leaf));

@@ -62,6 +62,8 @@ pub fn edited<'a>(
 /// Records what the webhook had before its first unblocking that still holds.
 fn unblock(object: &mut Value, name: &str, edit: &Edit, mut record: Unblocked) -> Result<(), UnreadableMark> {
     let mut mark = marks::annotation(object)?;
+    // An upgrade may have closed it in between, and `restore` must still list what got in before that.
+    record.time = mark.webhooks.get(name).map_or(record.time, |first| first.time);
     for entry in webhooks(object).iter_mut().filter(|entry| entry["name"] == name) {
         if *edit != Edit::ShortenTimeout {
             record.failure_policy = entry["failurePolicy"].as_str().map(Into::into);
@@ -118,6 +120,14 @@ mod tests {
         );
         let ignoring = after(&before, &["b"], Edit::IgnoreFailures).unwrap();
         assert_eq!(after(&ignoring, &["b"], Edit::ShortenTimeout).unwrap().content(), expected);
+    }
+
+    #[test]
+    fn unblocking_again_after_an_upgrade_keeps_the_first_time() {
+        let record = r#"{"version":1,"webhooks":{"a":{"time":"1960-01-01T00:00:00Z","check":"no-endpoints","failurePolicy":"Fail"}}}"#;
+        let closed = configuration(json!({"name": "x", "annotations": {"undangle.dev/unblocked": record}}));
+        let again = after(&closed, &["a"], Edit::IgnoreFailures).unwrap();
+        assert_eq!(again.meta().annotations.unblocked.as_deref(), Some(record));
     }
 
     #[test]

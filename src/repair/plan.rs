@@ -29,6 +29,8 @@ pub struct Plan {
     pub unverified: Unverified,
     /// The webhooks that fail closed, and still have the condition of an earlier `fix`.
     pub open: Vec<Subject>,
+    /// The configurations that have the record of an earlier `--unblock`, and no broken webhook.
+    pub to_restore: Vec<ReferrerName>,
     /// The Services that have to answer before a condition can go.
     pub(super) opened: BTreeSet<ServiceName>,
     /// The workloads whose controllers are to try again.
@@ -108,7 +110,11 @@ impl Plan {
                 None => item.leave(Decision::ChangedMeanwhile),
             }
         }
+        let marked =
+            loader.evidence.referrers.iter().filter(|referrer| referrer.live.has_a_mark).map(ReferrerName::from);
+        let to_restore = marked.filter(|name| items.iter().all(|item| item.name != *name)).collect();
         let mut plan = Self {
+            to_restore,
             policy,
             items,
             references: loader.evidence.reference_count(),
@@ -205,7 +211,10 @@ impl Plan {
             })
         };
         let mut left = self.cases().filter(|case| !is_done(case));
-        left.any(|case| case.cause.severity() == Severity::Error || case.other_errors().next().is_some())
+        left.any(|case| {
+            let is_refused = matches!(case.decision, Decision::Unreadable(_));
+            is_refused || case.cause.severity() == Severity::Error || case.other_errors().next().is_some()
+        })
     }
 }
 

@@ -19,6 +19,8 @@ pub enum Restored {
     /// See [`Snapshot::without_false_bundle`].
     UpdatedWithoutBundle,
     AlreadyThere,
+    /// With no backup, and nothing on the object that tells of a change.
+    Unmarked,
     /// It was being deleted before `fix` ran, and now it is gone.
     Finished,
 }
@@ -76,6 +78,8 @@ impl Source {
             if let Some(written) = written.filter(|_| !dry_run) {
                 Owners::of(live.as_ref(), self.backup()).hand_back(api, written, RESTORE_MANAGER).await?;
             }
+            let is_unmarked = result == Restored::AlreadyThere && self.backup().is_none();
+            let result = if is_unmarked { Restored::Unmarked } else { result };
             let openings = self.openings(live.as_ref(), &object);
             return Ok(Restoration { result, object: Some(object), kept, openings });
         }
@@ -127,7 +131,7 @@ impl Source {
                 (Self::Backup { created, .. }, None, _) => (*created, None),
                 _ => (own_pods.as_ref()?.time, own_pods),
             };
-            Some(Opening { webhook: name.clone(), scope: scope.clone(), since, only })
+            Some(Opening { scope: scope.clone(), since, only })
         };
         is.scopes.iter().filter_map(opening).collect()
     }
@@ -158,7 +162,9 @@ async fn write(
 impl Restoration {
     /// Restoring too early brings the outage back. These are the restored references, with today's backends.
     pub async fn examine(&self, api: &Api) -> Vec<Diagnosis> {
-        let Some(object) = self.object.as_ref().filter(|_| self.result != Restored::AlreadyThere) else {
+        let Some(object) =
+            self.object.as_ref().filter(|_| !matches!(self.result, Restored::AlreadyThere | Restored::Unmarked))
+        else {
             return Vec::new();
         };
         let wanted = Gathering { overrides_annotation: true, ..Gathering::default() };

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::cluster::{Api, Collection, Error, Meta};
-use crate::evidence::objects::{ReferrerObject, ScopesObject};
+use crate::evidence::objects::ReferrerObject;
 use crate::judge::{Kind, Referrer, bundle};
 
 /// The metadata that the API server owns.
@@ -79,8 +79,7 @@ impl Snapshot {
     }
 
     pub fn referrer(&self) -> Referrer {
-        let scopes = ScopesObject::deserialize(&self.json).map(ScopesObject::scopes).unwrap_or_default();
-        Referrer { scopes, ..self.parsed.referrer_with_urls(self.kind) }
+        self.parsed.referrer_with_urls(self.kind)
     }
 
     pub fn is_deleting(&self) -> bool {

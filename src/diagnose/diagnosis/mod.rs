@@ -45,7 +45,7 @@ pub struct Diagnosis {
     /// If it is broken: what it has to let through, so that it makes no deadlock while it fails closed.
     pub to_spare: BTreeSet<OwnWorkload>,
     /// The writes around its backend that it refuses even then.
-    pub still_refused: Vec<String>,
+    pub still_refused: deadlock::StillRefused,
     /// Also those that an annotation hides.
     pub findings: Vec<Finding>,
     pub unchecked: Vec<Unchecked>,
@@ -91,7 +91,7 @@ impl Diagnosis {
             blocked_by: certain(deadlocks.blockers.get(route.name).cloned().unwrap_or_default()),
             root: None,
             deadlock: deadlocks.configurations.get(route.name).cloned(),
-            still_refused: if to_spare.is_empty() { Vec::new() } else { deadlock::still_refused(&route) },
+            still_refused: if to_spare.is_empty() { Default::default() } else { deadlock::still_refused(&route) },
             to_spare,
             findings,
             proof: proof(&route, &unchecked),
@@ -123,7 +123,7 @@ impl Diagnosis {
             root: None,
             deadlock: None,
             to_spare: BTreeSet::new(),
-            still_refused: Vec::new(),
+            still_refused: Default::default(),
             findings: Check::of(stage).filter_map(|check| check.test_binding(binding)).collect(),
             unchecked: unread.iter().cloned().collect(),
             undated_failures: None,

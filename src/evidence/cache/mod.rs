@@ -16,6 +16,7 @@ pub use self::backend_facts::BackendFacts;
 pub use self::tables::{Cached, Created, Key, Rewritten};
 use self::tables::{Namespaces, Referrers, Services, Slices};
 use crate::cluster::{Api, Change, Collection, Folded, Health, Meta, Object, Only, Synced};
+use crate::judge::checks::SYSTEM_NAMESPACES;
 use crate::judge::{Evidence, Kind, Known, PLAIN_TEXT_PORTS, Referrer, Service, ServiceName};
 
 /// How many changed keys are noted one by one, and how many deleted objects are remembered.
@@ -101,7 +102,11 @@ impl View {
     }
 
     pub fn referrer(&self, kind: Kind, name: &str) -> Option<&Referrer> {
-        self.referrers[kind as usize].table.0.get(name).map(|cached| &cached.referrer)
+        self.cached(kind, name).map(|cached| &cached.referrer)
+    }
+
+    pub fn cached(&self, kind: Kind, name: &str) -> Option<&Cached> {
+        self.referrers.get(kind as usize)?.table.0.get(name)
     }
 
     /// What is known of the Services that `referrer` names.
@@ -112,7 +117,14 @@ impl View {
     /// The same for all referring objects, with a copy of each.
     pub fn all_evidence(&self) -> Evidence {
         let referrers = || self.referrers().map(|cached| &cached.referrer);
-        Evidence { referrers: referrers().cloned().collect(), ..self.evidence_of(referrers()) }
+        let mut evidence = Evidence { referrers: referrers().cloned().collect(), ..self.evidence_of(referrers()) };
+        let selects_pods =
+            |name: &&ServiceName| self.services.table.0.get(&*name.key()).is_some_and(|it| it.selects_pods);
+        evidence.served_by_pods = evidence.services.keys().filter(selects_pods).cloned().collect();
+        let wanted = evidence.services.keys().map(|name| name.namespace.as_str()).chain(SYSTEM_NAMESPACES);
+        let labels = |name: &str| Some((name.to_owned(), self.namespaces.table.0.get(name)?.labels.clone()));
+        evidence.namespace_labels = wanted.filter_map(labels).collect();
+        evidence
     }
 
     pub fn evidence_of<'a>(&self, referrers: impl IntoIterator<Item = &'a Referrer>) -> Evidence {

@@ -5,9 +5,9 @@ use std::ops::Bound;
 
 use jiff::Timestamp;
 
-use crate::cluster::{Meta, Plain, Table};
-use crate::evidence::objects::{ReferrerObject, ServiceObject, Slice, SliceObject};
-use crate::judge::{Endpoints, Kind, Port, Referrer, Service, TargetPort};
+use crate::cluster::{Meta, Table};
+use crate::evidence::objects::{NamespaceObject, ReferrerObject, ServiceObject, Slice, SliceObject};
+use crate::judge::{Endpoints, Kind, Labels, Port, Referrer, Service, TargetPort};
 
 /// `NAMESPACE/NAME` for a Service, `NAMESPACE/` for a namespace.
 pub type Key = Box<str>;
@@ -36,6 +36,7 @@ pub struct ServiceRow {
     pub created: Created,
     written: Timestamp,
     external: bool,
+    pub selects_pods: bool,
     ports: Box<[(u16, Box<str>)]>,
 }
 
@@ -69,6 +70,7 @@ impl Table for Services {
             created: self.0.get(&key).filter(|row| *row.uid == meta.uid).map_or(Created::of(&meta), |row| row.created),
             written: meta.written().unwrap_or_default(),
             external: service.external,
+            selects_pods: !service.external && !service.selector.is_empty(),
             ports: service.ports.into_iter().map(|port| (port.number, port.name.into())).collect(),
         };
         self.0.insert(key.clone(), row);
@@ -125,24 +127,28 @@ impl Table for Slices {
 pub struct NamespaceRow {
     pub uid: Box<str>,
     pub created: Created,
+    pub labels: Labels,
 }
 
 #[derive(Default)]
 pub struct Namespaces(pub HashMap<Box<str>, NamespaceRow>);
 
 impl Table for Namespaces {
-    type Object = Plain;
+    type Object = NamespaceObject;
     type Effect = Key;
 
-    fn put(&mut self, Plain { metadata }: Plain) -> Option<Key> {
+    fn put(&mut self, NamespaceObject { metadata, labels }: NamespaceObject) -> Option<Key> {
         let known = self.0.get(metadata.name.as_str()).filter(|row| *row.uid == metadata.uid);
-        let row =
-            NamespaceRow { created: known.map_or(Created::of(&metadata), |row| row.created), uid: metadata.uid.into() };
+        let row = NamespaceRow {
+            created: known.map_or(Created::of(&metadata), |row| row.created),
+            uid: metadata.uid.into(),
+            labels,
+        };
         self.0.insert(metadata.name.as_str().into(), row);
         Some(format!("{}/", metadata.name).into())
     }
 
-    fn remove(&mut self, Plain { metadata }: Plain) -> Option<Key> {
+    fn remove(&mut self, NamespaceObject { metadata, .. }: NamespaceObject) -> Option<Key> {
         self.0.remove(metadata.name.as_str()).map(|_| format!("{}/", metadata.name).into())
     }
 }

@@ -8,7 +8,7 @@ use super::problem::Problem;
 use super::yaml::de;
 use super::yaml::documents::{Failure, Fault};
 use super::yaml::tree::Node;
-use crate::evidence::objects::{ReferrerObject, ScopesObject, Slice};
+use crate::evidence::objects::{ReferrerObject, Slice};
 use crate::judge::{
     FiledService, Kind, Labels, Location, NetworkPolicy, Referrer, ServiceName, Sites, Trust, Workload,
 };
@@ -143,8 +143,7 @@ impl Reader<'_> {
     }
 
     fn referrer(&mut self, node: &Node, kind: Kind) -> Result<(), Failure> {
-        let (object, scopes) = match node.read::<ReferrerObject>().and_then(|it| Ok((it, node.read::<ScopesObject>()?)))
-        {
+        let object = match node.read::<ReferrerObject>() {
             Ok(read) => read,
             Err(error) => {
                 self.contents.problems.push(self.problem(node, kind.name(), &error));
@@ -152,7 +151,7 @@ impl Reader<'_> {
             }
         };
         // A file is judged as a file, even if it was dumped from a cluster.
-        let mut referrer = Referrer { written: None, scopes: scopes.scopes(), ..object.referrer_with_urls(kind) };
+        let mut referrer = Referrer { written: None, ..object.referrer_with_urls(kind) };
         let annotations = node.get("metadata.annotations").map_or(&[][..], Node::entries);
         // cert-manager's and OpenShift's injectors replace whatever the bundle holds.
         let injected = annotations.iter().any(|(key, _)| key.contains(".io/inject-"));

@@ -12,10 +12,9 @@ use crate::judge::{Labels, Match, Operation, OwnPods, Request, Scope};
 /// A webhook that `fix` had opened.
 #[derive(Clone, Debug)]
 pub struct Opening {
-    pub webhook: String,
     pub scope: Scope,
     pub since: Timestamp,
-    /// Set if it was open only for what this condition spares.
+    /// Set if it was open only for what this condition spares. Of that, only the pods are worth a look.
     pub only: Option<OwnPods>,
 }
 
@@ -55,6 +54,9 @@ struct Metadata {
 impl Admitted {
     /// It lists only metadata. A `matchCondition` is taken to match.
     pub async fn find(api: &Api, openings: &[Opening]) -> Self {
+        if openings.is_empty() {
+            return Self::default();
+        }
         let discovery = match Discovery::read(api).await {
             Ok(discovery) => discovery,
             Err(error) => return Self { unread: vec![format!("cannot list the kinds: {error}")], ..Self::default() },
@@ -68,7 +70,10 @@ impl Admitted {
         let is_matched = |resource: &&Resource| {
             let request = creation(resource, resource.namespaced.then_some(""));
             let is_kept = resource.has_verbs(&["create", "list"]) && resource.plural != "events";
-            is_kept && openings.iter().any(|opening| opening.scope.has_a_rule_for(&request))
+            is_kept
+                && openings
+                    .iter()
+                    .any(|it| it.scope.has_a_rule_for(&request) && (it.only.is_none() || resource.is("", "pods")))
         };
         let list = async |resource: &&Resource| {
             let mut found = Vec::new();

@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 
 use super::{Loader, each};
 use crate::cluster::{Api, Collection, Error};
-use crate::evidence::objects::{ReferrerObject, ScopesObject};
-use crate::judge::{Kind, Live, NotServed, Reference, ReferenceName, Referrer, ReferrerName, Scopes};
+use crate::evidence::objects::ReferrerObject;
+use crate::judge::{Kind, Live, NotServed, Reference, ReferenceName, Referrer, ReferrerName};
 
 /// The kinds whose objects bear on the calls to each other's backends.
 const AROUND: [Kind; 3] = [Kind::Validating, Kind::Mutating, Kind::ApiService];
@@ -49,7 +49,6 @@ impl Owners {
 
 fn parse(kind: Kind, raw: &RawValue) -> Result<Referrer, Error> {
     let (object, live): (ReferrerObject, LiveObject) = (from_str(raw.get())?, from_str(raw.get())?);
-    let scopes = if kind.has_webhooks() { from_str::<ScopesObject>(raw.get())?.scopes() } else { Scopes::new() };
     let live = Live {
         installed_by: object.metadata.installed_by(|it| live.metadata.installed(it)),
         not_served: object.not_served(kind),
@@ -57,7 +56,7 @@ fn parse(kind: Kind, raw: &RawValue) -> Result<Referrer, Error> {
         has_a_mark: object.metadata.annotations.unblocked.is_some(),
         was_changed: object.metadata.generation > 1,
     };
-    Ok(Referrer { scopes, live, ..object.referrer_with_urls(kind) })
+    Ok(Referrer { live, ..object.referrer_with_urls(kind) })
 }
 
 impl Api {

@@ -1,9 +1,11 @@
 //! Webhook configurations, CRDs and APIServices, in `v1` and `v1beta1`.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 
 use super::condition::Condition;
-use super::scope::{LabelSelector, WireRule, intercepts};
+use super::scope::{LabelSelector, MatchCondition, WireRule, intercepts};
 use crate::cluster::{Meta, Object, nullable};
 use crate::judge::*;
 
@@ -39,13 +41,26 @@ struct Webhook {
     namespace_selector: Option<LabelSelector>,
     object_selector: Option<LabelSelector>,
     #[serde(deserialize_with = "nullable")]
-    match_conditions: Vec<Named>,
+    match_conditions: Vec<MatchCondition>,
+    match_policy: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Named {
-    name: String,
+impl Webhook {
+    fn scope(&self, is_v1: bool) -> Scope {
+        let mut conditions = Vec::from_iter(self.match_conditions.iter().cloned().map(MatchCondition::condition));
+        let own = conditions.iter().find(|condition| condition.name == OWN_PODS_CONDITION);
+        let own_pods = own.and_then(|condition| OwnPods::parse(&condition.expression));
+        conditions.retain(|condition| own_pods.is_none() || condition.name != OWN_PODS_CONDITION);
+        Scope {
+            rules: self.rules.iter().cloned().map(WireRule::rule).collect(),
+            equivalent: self.match_policy.as_ref().map_or(is_v1, |policy| policy == "Equivalent"),
+            namespace_selector: self.namespace_selector.clone().map(LabelSelector::selector).unwrap_or_default(),
+            object_selector: self.object_selector.clone().map(LabelSelector::selector).unwrap_or_default(),
+            conditions,
+            own_pods,
+            timeout: Duration::from_secs(self.timeout_seconds.unwrap_or(if is_v1 { 10 } else { 30 })),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -134,7 +149,11 @@ impl ReferrerObject {
             written: meta.written(),
             deleting: meta.deletion_timestamp.is_some(),
             installation: meta.installation(),
-            scopes: Default::default(),
+            scopes: self
+                .webhooks
+                .iter()
+                .map(|it| (it.name.clone(), it.scope(!self.api_version.ends_with("/v1beta1"))))
+                .collect(),
             live: Default::default(),
             // The API server insists that a CRD is named PLURAL.GROUP.
             defines: meta.name.split_once('.').filter(|_| kind == Kind::Crd).map(|(plural, group)| CustomResource {
@@ -180,7 +199,7 @@ impl ReferrerObject {
         };
         let reference = webhook.client_config.as_ref()?.reference()?;
         let selects = |selector: &Option<LabelSelector>| !selector.iter().all(LabelSelector::selects_everything);
-        let is_own = |condition: &Named| condition.name == OWN_PODS_CONDITION;
+        let is_own = |condition: &MatchCondition| condition.name == OWN_PODS_CONDITION;
         let spares_own_pods = webhook.match_conditions.iter().any(is_own);
         let selects_objects = selects(&webhook.object_selector) || !webhook.match_conditions.iter().all(is_own);
         let intercepts = intercepts(&webhook.rules, selects(&webhook.namespace_selector), selects_objects);

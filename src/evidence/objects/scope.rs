@@ -1,33 +1,10 @@
-//! Which requests each webhook of a configuration gets. Apart from [`super::ReferrerObject`], which `serve` caches.
+//! The rules, selectors and conditions of a webhook or a policy.
 
 use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::cluster::nullable;
-use crate::judge::{
-    Condition, Intercepts, Labels, OWN_PODS_CONDITION, OwnPods, PolicyScope, Requirement, Rule, Scope, Scopes, Selector,
-};
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ScopesObject {
-    api_version: String,
-    #[serde(deserialize_with = "nullable")]
-    webhooks: Vec<Webhook>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Webhook {
-    name: Option<String>,
-    rules: Option<Vec<WireRule>>,
-    match_policy: Option<String>,
-    timeout_seconds: Option<u64>,
-    namespace_selector: Option<LabelSelector>,
-    object_selector: Option<LabelSelector>,
-    match_conditions: Option<Vec<MatchCondition>>,
-}
+use crate::judge::{Condition, Intercepts, Labels, PolicyScope, Requirement, Rule, Scope, Selector};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -64,37 +41,13 @@ enum Operator {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct MatchCondition {
-    name: String,
-    expression: String,
+    pub(super) name: String,
+    pub(super) expression: String,
 }
 
 impl MatchCondition {
-    fn condition(self) -> Condition {
+    pub(super) fn condition(self) -> Condition {
         Condition { name: self.name, expression: self.expression }
-    }
-}
-
-impl ScopesObject {
-    /// Of every webhook, also one that has a `url`.
-    pub fn scopes(self) -> Scopes {
-        let is_v1 = !self.api_version.ends_with("/v1beta1");
-        let scope = |webhook: Webhook| {
-            let mut conditions = webhook.match_conditions.unwrap_or_default();
-            let own = conditions.iter().find(|condition| condition.name == OWN_PODS_CONDITION);
-            let own_pods = own.and_then(|condition| OwnPods::parse(&condition.expression));
-            conditions.retain(|condition| own_pods.is_none() || condition.name != OWN_PODS_CONDITION);
-            let scope = Scope {
-                rules: webhook.rules.into_iter().flatten().map(WireRule::rule).collect(),
-                equivalent: webhook.match_policy.map_or(is_v1, |policy| policy == "Equivalent"),
-                namespace_selector: webhook.namespace_selector.map(LabelSelector::selector).unwrap_or_default(),
-                object_selector: webhook.object_selector.map(LabelSelector::selector).unwrap_or_default(),
-                conditions: conditions.into_iter().map(MatchCondition::condition).collect(),
-                own_pods,
-                timeout: Duration::from_secs(webhook.timeout_seconds.unwrap_or(if is_v1 { 10 } else { 30 })),
-            };
-            (webhook.name.unwrap_or_default(), scope)
-        };
-        self.webhooks.into_iter().map(scope).collect()
     }
 }
 
@@ -141,7 +94,7 @@ pub(super) fn intercepts(rules: &[WireRule], selects_namespaces: bool, selects_o
 }
 
 impl WireRule {
-    fn rule(self) -> Rule {
+    pub(super) fn rule(self) -> Rule {
         Rule {
             operations: self.operations.unwrap_or_default(),
             // A bare `-` in YAML names the core group.

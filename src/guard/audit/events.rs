@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::cluster::{Api, Collection, Error, MANAGER, Plain, Writing};
+use crate::evidence::cache::Cache;
 use crate::guard::index::digest;
-use crate::judge::Finding;
+use crate::judge::{Finding, InstalledBy};
 
 /// Where Kubernetes keeps the Events of objects that have no namespace.
 const NAMESPACE: &str = "default";
@@ -29,6 +30,8 @@ pub enum Reason {
     Dangling,
     Repaired,
     WouldReject,
+    /// A write got a warning, which a GitOps tool shows to nobody.
+    AdmissionWarning,
 }
 
 pub struct Event<'a> {
@@ -38,38 +41,63 @@ pub struct Event<'a> {
     pub message: String,
 }
 
-/// The Events that are not stored yet, each with the time at which it came about.
-#[derive(Default)]
-pub struct Events(Mutex<VecDeque<(Timestamp, Value)>>);
+pub struct Events {
+    cache: Arc<Cache>,
+    /// What is not stored yet, each with the time at which it came about. One without a `reason` only changes the type.
+    waiting: Mutex<VecDeque<(Timestamp, Value)>>,
+}
 
 impl Events {
-    pub fn add(&self, event: Event) {
-        let (now, mut waiting) = (Timestamp::now(), self.0.lock());
-        let object = event.object(now);
+    pub fn new(cache: Arc<Cache>) -> Self {
+        Self { cache, waiting: Mutex::default() }
+    }
+
+    pub fn add(&self, mut event: Event) {
+        let subject = &event.finding.subject;
+        let installer =
+            self.cache.view().cached(subject.kind, &subject.name).and_then(|it| it.meta.installed_by(|_| true));
+        event
+            .message
+            .extend(installer.filter(InstalledBy::is_specific).map(|by| format!(" The object belongs to {by}.")));
+        self.queue(event.object(Timestamp::now()));
+    }
+
+    /// Makes a finding's `Dangling` Event `Normal`, so that the warnings are those that still hold.
+    pub fn end(&self, uid: &str, finding: &Finding) {
+        let metadata = Event { uid, finding, reason: Reason::Dangling, message: String::new() }.object(Timestamp::MIN)
+            ["metadata"]
+            .take();
+        let unsent = self.waiting.lock().iter().find(|(_, it)| it["metadata"] == metadata).map(|(_, it)| it.clone());
+        let mut object = unsent.unwrap_or(json!({"metadata": metadata}));
+        object["type"] = json!("Normal");
+        self.queue(object);
+    }
+
+    fn queue(&self, object: Value) {
+        let mut waiting = self.waiting.lock();
         waiting.retain(|(_, earlier)| earlier["metadata"] != object["metadata"]);
         if waiting.len() >= MOST_WAITING {
             tracing::warn!("too many Events are waiting to be written, so the oldest is dropped");
             waiting.pop_front();
         }
-        waiting.push_back((now, object));
+        waiting.push_back((Timestamp::now(), object));
     }
 
     pub async fn send(self: Arc<Self>, api: Api) {
         let mut has_failed = false;
         loop {
             sleep(PAUSE).await;
-            let Some((at, object)) = self.0.lock().pop_front() else { continue };
-            let Err(error) = write(&api, &object).await else {
-                has_failed = false;
-                continue;
-            };
-            if !std::mem::replace(&mut has_failed, true) {
+            let Some(next) = self.waiting.lock().front().cloned() else { continue };
+            let written = write(&api, &next.1).await;
+            // Otherwise a newer one has taken its place meanwhile.
+            let same = self.waiting.lock().pop_front_if(|first| *first == next);
+            let had_failed = std::mem::replace(&mut has_failed, written.is_err());
+            let Err(error) = written else { continue };
+            if !had_failed {
                 tracing::warn!(%error, "cannot record an Event; it will be tried again");
             }
             // At the end, so that one which is refused for good holds up no other.
-            if Timestamp::now() < at + GIVE_UP {
-                self.0.lock().push_back((at, object));
-            }
+            self.waiting.lock().extend(same.filter(|(at, _)| Timestamp::now() < *at + GIVE_UP));
             sleep(AFTER_A_FAILURE).await;
         }
     }
@@ -82,6 +110,7 @@ impl Event<'_> {
             Reason::Dangling => ("Dangling", "Warning"),
             Reason::Repaired => ("Repaired", "Normal"),
             Reason::WouldReject => ("WouldReject", "Warning"),
+            Reason::AdmissionWarning => ("AdmissionWarning", "Warning"),
         };
         // The same finding has the same name on every replica, so a change of leader adds no second Event.
         let webhook = subject.webhook.as_deref().unwrap_or_default();
@@ -105,14 +134,19 @@ impl Event<'_> {
     }
 }
 
-async fn write(api: &Api, event: &Value) -> Result<Plain, Error> {
+async fn write(api: &Api, event: &Value) -> Result<(), Error> {
     let events = Collection::new("v1", "events").within(NAMESPACE);
-    match api.create(&events, event, Writing::default()).await {
-        Err(error) if error.is_conflict() => {
-            let refresh = Patch::Merge(json!({"message": event["message"], "lastTimestamp": event["lastTimestamp"]}));
-            let name = event["metadata"]["name"].as_str().expect("it was given a name");
-            api.patch(&events, name, &refresh, Writing::default()).await
+    let mut changes = json!({"type": event["type"]});
+    if event["reason"].is_string() {
+        match api.create::<Plain>(&events, event, Writing::default()).await {
+            Err(error) if error.is_conflict() => {}
+            created => return created.map(drop),
         }
-        created => created,
+        (changes["message"], changes["lastTimestamp"]) = (event["message"].clone(), event["lastTimestamp"].clone());
+    }
+    let name = event["metadata"]["name"].as_str().expect("it was given a name");
+    match api.patch::<Plain>(&events, name, &Patch::Merge(changes), Writing::default()).await {
+        Err(error) if error.is_not_found() && event["reason"].is_null() => Ok(()),
+        patched => patched.map(drop),
     }
 }

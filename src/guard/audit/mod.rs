@@ -9,6 +9,7 @@ mod state;
 #[cfg(test)]
 mod state_tests;
 mod tracker;
+mod warnings;
 mod writes;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use self::events::{Event, Reason};
 pub use self::options::Options;
 use self::state::State;
 use self::tracker::DueEvent;
+pub use self::warnings::Warnings;
 pub use self::writes::{Writes, record};
 use crate::cluster::{Api, CallCounters, Health};
 use crate::evidence::cache::Cache;
@@ -94,6 +96,7 @@ impl Audit {
                 tracker.forget_reports();
                 continue;
             }
+            tracker.take_ended().iter().for_each(|(uid, finding)| self.events.end(uid, finding));
             for event in tracker.due_events(clock, EVENTS_A_TICK) {
                 self.report(event);
             }

@@ -95,7 +95,9 @@ impl State {
 fn as_outage_if(has_worked: bool, finding: Finding) -> Finding {
     let is_old = finding.written.is_some() && finding.grace.is_none();
     let is_left_over = is_old && matches!(finding.check, Check::ServiceMissing | Check::PortMissing);
-    let when_new = if finding.calls_fail && (has_worked || is_left_over) { WhenNew::Outage } else { WhenNew::MayPass };
+    // No install changes what a webhook matches by waiting.
+    let is_settled = finding.part == Part::Scope || (finding.calls_fail && (has_worked || is_left_over));
+    let when_new = if is_settled { WhenNew::Outage } else { WhenNew::MayPass };
     // An APIService's condition stays as it was for a moment after its backend has come back.
     let since = finding.since.filter(|_| finding.check != Check::Unreachable);
     Finding { when_new, since, ..finding }

@@ -81,6 +81,8 @@ pub struct DueEvent {
 pub struct Tracker {
     open: BTreeMap<(Subject, Problem), Entry>,
     repaired: Vec<Entry>,
+    /// The findings whose `Dangling` Event no longer holds, each with the uid of its object.
+    ended: Vec<(String, Finding)>,
     /// Between two handshakes with a backend that has a finding.
     interval: SignedDuration,
 }
@@ -98,10 +100,15 @@ impl Tracker {
             let since = Some(finding.since.unwrap_or(clock.now).min(clock.now));
             let mut entry = Entry { uid, finding: Finding { since, ..finding }, reported: None };
             if let Some(old) = before.remove(&key) {
-                let changed = old.uid != entry.uid
+                let is_another = old.uid != entry.uid
                     || old.finding.check != entry.finding.check
+                    || old.finding.backend.service != entry.finding.backend.service;
+                let changed = is_another
                     || old.finding.backend != entry.finding.backend
                     || old.finding.cause != entry.finding.cause;
+                if is_another && old.has_lasted() {
+                    self.ended.push((old.uid.clone(), old.finding.clone()));
+                }
                 entry.finding.since = since.min(old.finding.since);
                 entry.reported = old.reported.map(|report| Report { outdated: report.outdated || changed, ..report });
             }
@@ -114,7 +121,12 @@ impl Tracker {
                 Some(outage) if entry.has_lasted() && !outage.has_lasted() => {
                     _ = self.open.insert((subject, problem), entry)
                 }
-                None if entry.reported.is_some() => self.repaired.push(entry),
+                outage if entry.has_lasted() => {
+                    self.ended.push((entry.uid.clone(), entry.finding.clone()));
+                    if outage.is_none() && entry.reported.is_some() {
+                        self.repaired.push(entry);
+                    }
+                }
                 _ => {}
             }
         }
@@ -165,9 +177,14 @@ impl Tracker {
         repaired.chain(dangling).take(limit).collect()
     }
 
+    pub fn take_ended(&mut self) -> Vec<(String, Finding)> {
+        std::mem::take(&mut self.ended)
+    }
+
     /// Another replica reports now.
     pub fn forget_reports(&mut self) {
         self.repaired.clear();
+        self.ended.clear();
         self.open.values_mut().for_each(|entry| entry.reported = None);
     }
 }

@@ -88,6 +88,10 @@ impl Writes {
         };
         let verdicts = self.gate.stored_referrer(after, write).await;
         record(&self.metrics, referrer.kind.name(), None, false, &verdicts);
+        for verdict in verdicts.iter().filter(|verdict| verdict.is_only_a_warning()).take(LOGGED) {
+            let (finding, message) = (&verdict.finding, verdict.message());
+            self.events.add(Event { uid: &referrer.uid, finding, reason: Reason::AdmissionWarning, message });
+        }
         let entry = Entry::of(&verdicts, Writer::FieldManager(write.manager.into()), true, write.at);
         if let Some((entry, verdict)) = entry.zip(verdicts.iter().find(|verdict| verdict.would_reject)) {
             self.report(&referrer.uid, &verdict.finding, entry);

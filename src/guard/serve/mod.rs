@@ -22,7 +22,7 @@ pub use self::leader_status::{Gates, LeaderStatus};
 use self::routes::Server;
 use crate::cluster::{Api, Collection, Only, Store};
 use crate::evidence::cache::Cache;
-use crate::guard::audit::{self, Audit, Events, Writes};
+use crate::guard::audit::{self, Audit, Events, Warnings, Writes};
 use crate::guard::index::{
     ExemptionsReconciler, Heartbeat, IndexWriter, Mirror, Publisher, Settings, Shard, WriteMonitor,
 };
@@ -200,7 +200,8 @@ fn start(
     if config.report {
         parts.spawn(recorder.clone().run(api.clone(), install.clone(), cache.clone(), rules.grace));
     }
-    let events = Arc::<Events>::default();
+    let (events, warnings) = (Arc::new(Events::new(cache.clone())), Arc::<Warnings>::default());
+    parts.spawn(warnings.clone().run(cache.clone(), events.clone()));
     parts.spawn(events.clone().send(api.clone()));
     let writes = Writes {
         events: events.clone(),
@@ -227,6 +228,7 @@ fn start(
         certificates,
         metrics,
         recorder,
+        warnings,
         draining,
         bodies: Default::default(),
     }

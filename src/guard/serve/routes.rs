@@ -16,7 +16,7 @@ use super::body::{Bodies, Body};
 use super::{Gates, LeaderStatus};
 use crate::cluster::Health;
 use crate::guard::Leadership;
-use crate::guard::audit::record;
+use crate::guard::audit::{Warnings, record};
 use crate::guard::index::Mirror;
 use crate::guard::metrics::Metrics;
 use crate::guard::report::Recorder;
@@ -37,6 +37,7 @@ pub struct Server {
     pub certificates: Certificates,
     pub metrics: Arc<Metrics>,
     pub recorder: Arc<Recorder>,
+    pub warnings: Arc<Warnings>,
     pub draining: CancellationToken,
     pub bodies: Bodies,
 }
@@ -111,6 +112,9 @@ async fn validate(State(server): State<Arc<Server>>, request: Request, called: C
     let kind = request.subject.kind();
     record(&server.metrics, kind, Some(&request.user), request.dry_run, decision.verdicts());
     server.recorder.reviewed(&request, decision.verdicts());
+    if !request.dry_run {
+        server.warnings.add(decision.verdicts());
+    }
     server.metrics.review(kind, decision.outcome(), began.elapsed());
     ([(CONTENT_TYPE, "application/json")], decision.response(&request.uid)).into_response()
 }

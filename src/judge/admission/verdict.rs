@@ -41,6 +41,13 @@ pub enum Remark {
     OutsideEnforceOnly,
 }
 
+impl Verdict {
+    /// Neither a notice, nor for a write that `enforce` rejects.
+    pub fn is_only_a_warning(&self) -> bool {
+        self.action == Action::Warn && self.shown == Shown::Message && !self.would_reject
+    }
+}
+
 impl Shown {
     pub fn id(self) -> &'static str {
         self.into()

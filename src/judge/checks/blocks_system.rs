@@ -8,7 +8,7 @@ use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
     summary: "The webhook can block or hold up writes that the cluster needs",
-    runs_in: &[Stage::Scan, Stage::Lint],
+    runs_in: &[Stage::Audit, Stage::Scan, Stage::Lint],
     severity: Some(Severity::Warning),
     part: Part::Scope,
     needs: &[Need::NamespaceLabels],

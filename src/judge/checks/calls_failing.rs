@@ -133,7 +133,7 @@ pub fn is_counted_as_failing(route: &Route) -> bool {
 /// A handler that drops the connection or answers nonsense is counted just as a refused connection is. Only calls that
 /// ended before any connection could be made rule that out.
 fn may_be_dropped(tally: &Tally) -> bool {
-    tally.counts.failed >= tally.counts.answered && !reached_no_pod(tally)
+    tally.counts.failed / 10 >= tally.counts.answered && !reached_no_pod(tally)
 }
 
 fn reached_no_pod(tally: &Tally) -> bool {

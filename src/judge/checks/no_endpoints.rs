@@ -54,7 +54,7 @@ fn find(route: &Route) -> Option<Finding> {
         Backing::Exists { trouble: Some(Trouble::ScaledToZero | Trouble::Suspended | Trouble::BackingOff), .. } => {
             WhenNew::Outage
         }
-        _ if is_locked_out(route) || has_answered_before(route, since) => WhenNew::Outage,
+        _ if is_locked_out(route) || has_refused_pods(route) || has_answered_before(route, since) => WhenNew::Outage,
         _ => WhenNew::MayPass,
     };
     let (installed, finding) = (installed(route), route.finding(Check::NoEndpoints, cause, advice));
@@ -117,6 +117,12 @@ fn blocked(route: &Route) -> Option<String> {
 fn is_locked_out(route: &Route) -> bool {
     let Backing::Exists { trouble, .. } = route.backing else { return false };
     blocker(route).is_some() || trouble.as_ref().and_then(Trouble::failed_webhook).is_some()
+}
+
+/// Its own, which `fix` has had to let through, or another workload's.
+fn has_refused_pods(Route { reference, evidence, .. }: &Route) -> bool {
+    let is_named = |workload: &ShortOfPods| workload.failed_at.is_some() && workload.failed_at == reference.webhook;
+    reference.spares_own_pods || evidence.short_of_pods.iter().any(is_named)
 }
 
 /// A recent rollout whose new pods fail by themselves.

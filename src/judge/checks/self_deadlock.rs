@@ -7,7 +7,7 @@ use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
     summary: "The webhook blocks the creation of its own pods",
-    runs_in: &[Stage::Scan, Stage::Lint],
+    runs_in: &[Stage::Audit, Stage::Scan, Stage::Lint],
     severity: Some(Severity::Warning),
     part: Part::Scope,
     needs: &[Need::Service, Need::Workloads, Need::NamespaceLabels],
@@ -44,7 +44,10 @@ fn possible(route: &Route) -> Option<Finding> {
         (route.scope().filter(|_| !route.reference.fails_open)?, text::name(&route.name.namespace));
     let (cause, advice) = match blocked_step(scope, route) {
         Some(step) => (
-            format!("it matches the {step} of its own pods ({})", route.servers()[0]),
+            format!(
+                "it matches the {step} of its own pods{}",
+                String::from_iter(route.servers().first().map(|it| format!(" ({it})")))
+            ),
             match blocks(scope, route, "pods/binding") {
                 true => format!(
                     "Exclude namespace {namespace} with a namespaceSelector. A Binding has no labels for an objectSelector to match."
@@ -67,7 +70,7 @@ fn possible(route: &Route) -> Option<Finding> {
     Some(Finding { location: route.site(|sites| &sites.webhook), ..finding })
 }
 
-/// One workload that can start and serve is enough to bring the others back.
+/// One workload that can start and serve is enough to bring the others back. The audit does not know the pods' labels.
 fn blocks(scope: &Scope, backend: &Route, resource: &str) -> bool {
     let (namespace, servers) = (&backend.name.namespace, backend.servers());
     let around = backend.evidence.namespace_labels.get(namespace);
@@ -75,6 +78,12 @@ fn blocks(scope: &Scope, backend: &Route, resource: &str) -> bool {
         let is_sent = !(one.names_its_node && resource == "pods/binding");
         is_sent && scope.matches(&Request::for_pod(resource, namespace, &one.labels, around)) == Match::Yes
     };
+    if backend.port.is_some() && backend.evidence.served_by_pods.contains(backend.name) {
+        let none = Labels::new();
+        let request = Request::for_pod(resource, namespace, &none, around);
+        return scope.matches(&Request { labels: request.labels.filter(|_| resource != "pods"), ..request })
+            == Match::Yes;
+    }
     backend.port.is_some() && !servers.is_empty() && servers.iter().all(blocked)
 }
 

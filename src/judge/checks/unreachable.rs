@@ -194,9 +194,12 @@ fn blocked(route: &Route, cause: String, lead: &str, failure: Failure) -> Findin
         (_, Some(policy)) => (Some(policy.cause), policy.advice, Some(policy.next_command)),
         _ => (None, format!("{lead} that no firewall or NetworkPolicy blocks {port} of the pods."), None),
     };
-    let finding = route.finding(Check::Unreachable, cause, advice);
     let hint = undeclared_port(route).filter(|_| failure == Failure::NotReady);
-    let command = hint.as_ref().and_then(|_| route.correct_target_port()).or(command);
+    let (advice, command) = match hint.as_ref().and_then(|_| route.correct_target_port()) {
+        Some(patch) => ("Point the targetPort at the port that its pods listen on.".into(), Some(patch)),
+        None => (advice, command),
+    };
+    let finding = route.finding(Check::Unreachable, cause, advice);
     Finding {
         detail: detail.map(Detail::Explains),
         hint,

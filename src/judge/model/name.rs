@@ -19,6 +19,11 @@ impl ReferrerName {
         format!("{}/{}", word(self.kind), self.name)
     }
 
+    /// Only for undangle.
+    pub fn short_argument(&self) -> String {
+        format!("{}/{}", short(self.kind), self.name)
+    }
+
     /// The kind that a word names: singular, plural or short, with or without its group.
     pub fn kind(word: &str) -> Option<Kind> {
         let word = word.to_ascii_lowercase();

@@ -253,7 +253,6 @@ pub struct Referrer {
     pub deleting: bool,
     pub defines: Option<CustomResource>,
     pub installation: Installation,
-    /// The watch cache leaves these empty.
     pub scopes: Scopes,
     pub live: Live,
 }

@@ -5,10 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::rows::Row::{Run, Text};
 use super::rows::{self, Row};
-use crate::judge::{Command, Gap, OWN_PODS_CONDITION, Subject};
+use crate::judge::{Command, Gap, OWN_PODS_CONDITION, Program, ReferrerName, Subject};
 use crate::render::style::{self, counted, paint};
 use crate::render::{Shell, unverified, victims, wrap};
 use crate::repair::{Case, Decision, Plan};
+
+/// Of the references in a block that get no change, and of its effects.
+const LISTED: usize = 3;
 
 /// The references of one backend that have the same cause, and with which the same is done.
 struct Block<'a> {
@@ -17,6 +20,15 @@ struct Block<'a> {
 }
 
 pub fn plan(plan: &Plan, shell: &Shell) -> String {
+    String::from_iter(plan.to_restore.iter().map(|name| reminder(name, shell))) + &repairs(plan, shell)
+}
+
+pub(super) fn reminder(name: &ReferrerName, shell: &Shell) -> String {
+    let sentence = format!("{name} was unblocked earlier. To close it, and list what was created meanwhile:");
+    format!("{}  {}\n", wrap::sentence(&sentence), shell.line(&Program::Undangle.with(&["restore", &name.argument()])))
+}
+
+fn repairs(plan: &Plan, shell: &Shell) -> String {
     let (references, unverified) = (counted(plan.references, "reference"), unverified::count([&plan.unverified]));
     let reasons = unverified::lines(plan.unverified.0.iter().filter(|it| it.gap != Gap::NotCalled));
     if plan.items.is_empty() && plan.objects_to_write() == 0 {
@@ -117,13 +129,19 @@ impl<'a> Block<'a> {
         let mut all = vec![rows::cause(self.cases[0])];
         let effects =
             self.cases.iter().filter(|it| it.cause.does_harm()).map(|it| Text("effect", it.cause.effect.clone()));
-        for row in self.cases.iter().flat_map(|case| rows::other_errors(case)).chain(effects.take(3)) {
+        for row in self.cases.iter().flat_map(|case| rows::other_errors(case)).chain(effects.take(LISTED)) {
             if !all.contains(&row) {
                 all.push(row);
             }
         }
         all.extend(blocked.into_iter().enumerate().map(|(place, it)| Text(if place == 0 { "blocks" } else { "" }, it)));
-        let headings = String::from_iter(self.cases.iter().map(|case| heading(&case.cause.subject)));
+        // Whoever agrees to a change must see each object that gets it.
+        let (changed, others): (Vec<&Case>, Vec<_>) = self.cases.iter().partition(|case| case.chosen().is_some());
+        let mut headings =
+            String::from_iter(changed.iter().chain(others.iter().take(LISTED)).map(|it| heading(&it.cause.subject)));
+        if others.len() > LISTED {
+            headings += &format!("and {}, which -o json lists\n", counted(others.len() - LISTED, "more reference"));
+        }
         headings + &String::from_iter(all.iter().chain(&self.actions).map(|it| row(it, shell))) + "\n"
     }
 }

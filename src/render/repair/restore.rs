@@ -39,6 +39,10 @@ fn result(Undoing { name, result, .. }: &Undoing, dry_run: bool) -> (&'static st
             updated + " without its caBundle, which the API server refuses because it holds no certificate",
         ),
         Ok(Restored::AlreadyThere) => ("unchanged", format!("Unchanged {name}: no change of fix is left in it")),
+        Ok(Restored::Unmarked) => (
+            "unchanged",
+            format!("Unchanged {name}: fix has not left it open. To undo a removal or --retarget, pass its backup"),
+        ),
         Ok(Restored::Finished) => ("skipped", format!("Skipped {name}: it was being deleted, and is gone now")),
         Err(error) => ("failed", format!("{} {name}: {error:#}", paint(style::ERROR, "Not restored:"))),
     }

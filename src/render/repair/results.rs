@@ -1,9 +1,11 @@
 //! What became of the changes of `fix`, and of the recovery after them.
 
-use crate::judge::{Command, OWN_PODS_CONDITION, Program, ReferrerName};
+use crate::judge::{Command, FixFlag, OWN_PODS_CONDITION, Program, ReferrerName};
 use crate::render::style::{self, paint};
 use crate::render::{Shell, victims, wrap};
 use crate::repair::{Event, Outcome};
+
+const LISTED: usize = 5;
 
 /// Its name in JSON, and its line of text.
 pub fn outcome(name: &ReferrerName, outcome: &Outcome) -> (&'static str, String) {
@@ -40,7 +42,16 @@ pub fn event(event: &Event, shell: &Shell) -> (&'static str, String) {
             ("not-closed", style::ERROR, "Failed", format!("to remove the matchCondition from {name}: {error:#}"))
         }
         Event::Undone(name, by) => return outcome(name, &Outcome::Undone(by.clone())),
-        Event::StillDown { cause, .. } => ("still-down", style::ERROR, "Still down:", cause.explained_cause()),
+        Event::StillDown { cause, .. } => {
+            ("still-down", style::ERROR, "Still down:", format!("{}: {}", cause.subject, cause.explained_cause()))
+        }
+        Event::Unmutated(pods) => {
+            let more = if pods.len() > LISTED { format!(" and {} more", pods.len() - LISTED) } else { String::new() };
+            let rest =
+                format!("{}{more}. To give a pod those changes, delete it.", pods[..pods.len().min(LISTED)].join(", "));
+            ("unmutated", style::WARNING, "Started without the webhook's changes:", rest)
+        }
+        Event::ToRestore(name) => return ("to-restore", super::plan::reminder(name, shell)),
         Event::Retried(it) => {
             ("retried", style::GOOD, "Retried", format!("{}: it has {}", it.workload, victims::pods(it)))
         }
@@ -63,14 +74,17 @@ pub fn event(event: &Event, shell: &Shell) -> (&'static str, String) {
 
 fn next_steps(event: &Event) -> Vec<(String, Command)> {
     match event {
-        Event::StillDown { cause, open } => {
+        Event::StillDown { cause, open, refuse_a_rollback } => {
             let mut steps = Vec::new();
             if !matches!(cause.next_command, Command::Fix(..)) {
                 steps.push(("To find or repair the cause".into(), cause.next_command.clone()));
             }
+            if !refuse_a_rollback.is_empty() {
+                let unblock = Command::Fix(refuse_a_rollback.clone(), vec![FixFlag::Unblock]);
+                steps.push(("The webhook refuses a rollback too. To let every request through".into(), unblock));
+            }
             if !open.is_empty() {
-                let stays =
-                    format!("The matchCondition {OWN_PODS_CONDITION} stays, so that a rollback can create pods");
+                let stays = format!("The matchCondition {OWN_PODS_CONDITION} stays, so that new pods can start");
                 steps.push((format!("{stays}. Afterwards, to finish"), Command::Fix(open.clone(), Vec::new())));
             }
             steps

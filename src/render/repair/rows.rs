@@ -65,8 +65,10 @@ fn repaired(item: &Item, case: &Case, repair: &Repair) -> Vec<Row> {
 
 fn still_blocks(Case { diagnosis, .. }: &Case) -> Vec<Row> {
     let mut rows = Vec::new();
-    if !diagnosis.still_refused.is_empty() {
-        rows.push(Text("note", format!("Until it answers, it still refuses: {}.", diagnosis.still_refused.join("; "))));
+    let refused =
+        Vec::from_iter(diagnosis.still_refused.rollback.iter().chain(&diagnosis.still_refused.others).cloned());
+    if !refused.is_empty() {
+        rows.push(Text("note", format!("Until it answers, it still refuses: {}.", refused.join("; "))));
     }
     let is_outside = |it: &&Blocker| diagnosis.deadlock.iter().all(|all| !all.contains(&(&it.webhook).into()));
     for Blocker { webhook, step, .. } in diagnosis.blocked_by.iter().filter(is_outside) {

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::{Event, Recovery};
 use crate::cluster::Api;
 use crate::diagnose::{Diagnosis, Examination, State};
-use crate::evidence::live::{BackOffSearch, Loader};
+use crate::evidence::live::{Admitted, BackOffSearch, Loader, Opening};
 use crate::judge::*;
 use crate::repair::apply::update;
 use crate::repair::{ATTEMPTS, Snapshot, marks};
@@ -68,6 +68,12 @@ impl Recovery<'_> {
         let down = Vec::from_iter(references.iter().copied().filter(|(.., diagnosis)| !is_up(diagnosis)));
         if down.is_empty() {
             (self.tell)(Event::Answers(name.clone()));
+            let marked = references.iter().filter(|(referrer, ..)| referrer.live.has_a_mark);
+            for name in BTreeSet::from_iter(marked.map(|(referrer, ..)| ReferrerName::from(*referrer))) {
+                if !self.plan.to_restore.contains(&name) {
+                    (self.tell)(Event::ToRestore(name));
+                }
+            }
             return true;
         }
         let is_open = down.iter().any(|(_, reference, _)| reference.spares_own_pods);
@@ -131,10 +137,11 @@ impl Recovery<'_> {
     }
 
     async fn close(&mut self, references: &Examined<'_>) {
-        let mut answering = BTreeMap::<ReferrerName, Vec<_>>::new();
+        let (mut answering, mut openings) = (BTreeMap::<ReferrerName, Vec<_>>::new(), Vec::new());
         for (referrer, reference, diagnosis) in references {
             if reference.spares_own_pods && !reference.fails_open && is_up(diagnosis) {
                 answering.entry((*referrer).into()).or_default().extend(reference.webhook.as_deref());
+                openings.extend(opening(referrer, reference).filter(|_| referrer.kind == Kind::Mutating));
             }
         }
         for (name, webhooks) in answering {
@@ -142,6 +149,10 @@ impl Recovery<'_> {
                 Ok(()) => Event::Closed(name),
                 Err(error) => Event::NotClosed(name, error),
             });
+        }
+        let pods = Vec::from_iter(Admitted::find(self.api, &openings).await.objects.into_iter().map(|it| it.title));
+        if !pods.is_empty() {
+            (self.tell)(Event::Unmutated(pods));
         }
     }
 
@@ -157,8 +168,15 @@ impl Recovery<'_> {
     fn give_up(&mut self, references: &Examined) {
         let down = || references.iter().filter(|(.., diagnosis)| !is_up(diagnosis));
         let open = BTreeSet::from_iter(down().filter(|it| it.1.spares_own_pods).map(|it| ReferrerName::from(it.0)));
+        let refusing =
+            down().filter(|(_, it, diagnosis)| it.spares_own_pods && diagnosis.still_refused.rollback.is_some());
+        let refuse_a_rollback = BTreeSet::from_iter(refusing.map(|it| ReferrerName::from(it.0))).into_iter().collect();
         if let Some(cause) = down().find_map(|(.., diagnosis)| diagnosis.root_cause()) {
-            (self.tell)(Event::StillDown { cause: cause.clone().into(), open: open.into_iter().collect() });
+            (self.tell)(Event::StillDown {
+                cause: cause.clone().into(),
+                open: open.into_iter().collect(),
+                refuse_a_rollback,
+            });
         }
     }
 
@@ -187,6 +205,11 @@ impl Recovery<'_> {
     async fn examine(&self, names: &[ReferrerName]) -> Examination {
         Examination::of(self.api, Loader::of_referrers(self.api, names).await, &self.gathering()).await
     }
+}
+
+fn opening(referrer: &Referrer, reference: &Reference) -> Option<Opening> {
+    let scope = referrer.scope(reference)?;
+    Some(Opening { scope: scope.clone(), since: scope.own_pods.as_ref()?.time, only: scope.own_pods.clone() })
 }
 
 fn of_service<'a>(name: &ServiceName, examination: &'a Examination) -> Examined<'a> {

@@ -21,6 +21,10 @@ pub enum Event {
     Answers(ServiceName),
     /// The condition against a deadlock was removed.
     Closed(ReferrerName),
+    /// The pods that started without a mutating webhook's changes meanwhile, such as "Pod kube-system/cni-x".
+    Unmutated(Vec<String>),
+    /// It has come back, and has the record of an earlier `--unblock`.
+    ToRestore(ReferrerName),
     NotClosed(ReferrerName, anyhow::Error),
     /// Its condition was removed by this field manager, and the deadlock is back.
     Undone(ReferrerName, String),
@@ -28,6 +32,8 @@ pub enum Event {
     StillDown {
         cause: Box<Finding>,
         open: Vec<ReferrerName>,
+        /// Those of them that refuse a change to the backend's workload.
+        refuse_a_rollback: Vec<ReferrerName>,
     },
     /// With the pods that it has now.
     Retried(ShortOfPods),

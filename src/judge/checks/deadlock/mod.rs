@@ -208,25 +208,39 @@ pub fn to_spare_when_closed(route: &Route) -> BTreeSet<OwnWorkload> {
     all
 }
 
-/// The writes that the backend or a rollback may need, and that the webhook goes on refusing in spite of the condition.
-pub fn still_refused(route: &Route) -> Vec<String> {
-    let Some((scope, workload)) = route.scope().zip(controller(route)) else { return Vec::new() };
-    let (namespace, plural) = (&route.name.namespace, format!("{}s", workload.kind.to_lowercase()));
-    let (around, shown) = (route.evidence.namespace_labels.get(namespace), text::name(namespace));
-    let mut writes = vec![
-        (Update, "apps", &*plural, format!("changing or rolling back {}", WorkloadName::from(workload))),
-        (Update, "", "secrets", format!("updating a Secret in {shown}")),
-        (Update, "", "configmaps", format!("updating a ConfigMap in {shown}")),
+/// What the backend or a rollback may need, and the webhook goes on refusing in spite of the condition. Each is words
+/// such as "updating a Secret in shop".
+#[derive(Clone, Debug, Default)]
+pub struct StillRefused {
+    pub rollback: Option<String>,
+    pub others: Vec<String>,
+}
+
+pub fn still_refused(route: &Route) -> StillRefused {
+    let Some((scope, workload)) = route.scope().zip(controller(route)) else { return StillRefused::default() };
+    let (namespace, shown) = (Some(route.name.namespace.as_str()), text::name(&route.name.namespace));
+    let namespace_labels = route.evidence.namespace_labels.get(&route.name.namespace);
+    let refuses = |operation, group, resource: &str| {
+        let request = Request { namespace, namespace_labels, ..Request::new(operation, group, resource) };
+        scope.matches_unrepaired(&request) != Match::No
+    };
+    let others = [
+        (refuses(Update, "", "secrets"), "updating a Secret"),
+        (refuses(Update, "", "configmaps"), "updating a ConfigMap"),
+        (
+            workload.kind == "StatefulSet" && refuses(Create, "", "persistentvolumeclaims"),
+            "creating a PersistentVolumeClaim",
+        ),
     ];
-    if workload.kind == "StatefulSet" {
-        writes.push((Create, "", "persistentvolumeclaims", format!("creating a PersistentVolumeClaim in {shown}")));
+    StillRefused {
+        rollback: refuses(Update, "apps", &format!("{}s", workload.kind.to_lowercase()))
+            .then(|| format!("changing or rolling back {}", WorkloadName::from(workload))),
+        others: others
+            .iter()
+            .filter(|(is_refused, _)| *is_refused)
+            .map(|(_, write)| format!("{write} in {shown}"))
+            .collect(),
     }
-    writes.retain(|&(operation, group, resource, _)| {
-        let request = Request::new(operation, group, resource);
-        scope.matches_unrepaired(&Request { namespace: Some(namespace), namespace_labels: around, ..request })
-            != Match::No
-    });
-    writes.into_iter().map(|(.., words)| words).collect()
 }
 
 #[cfg(test)]

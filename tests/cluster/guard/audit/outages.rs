@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::backends::{reported, wait_events};
 use super::{logged, node, total};
-use crate::repair::support::{create, matching, undangle, wait_refused};
+use crate::repair::support::{create, matching, only_in, undangle, wait_refused};
 
 /// Every wait here is shorter than the grace of 5 minutes, and fails if that applies.
 #[test]
@@ -36,9 +36,10 @@ fn what_has_worked_is_reported_without_the_grace_even_if_the_lease_and_events_ar
     let blank = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
     client.patch(&objects::path(&Kind::Validating.object("blanked", &blanked.target)), Patch::Json, &blank).success();
     served.start_as(Behavior::Fixed { get: "500 Internal Server Error", post: "500 Internal Server Error" });
+    let risk = ["blocks-system gate"];
     let outages =
         ["service-missing deleted", "no-endpoints crashed", "ca-invalid blanked", "unreachable v1.served.api.lab.test"];
-    wait_events(cluster, "Dangling", &outages, || ());
+    wait_events(cluster, "Dangling", &[&outages[..], &risk].concat(), || ());
     let errors = || total(&node, "undangle_dangling_references", &[("severity", "error")]);
     assert_eq!(errors(), 4.0, "only the leader counts them");
 
@@ -46,13 +47,53 @@ fn what_has_worked_is_reported_without_the_grace_even_if_the_lease_and_events_ar
     let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"namespace": "shop", "name": "a"}});
     wait_refused("no endpoints available", || client.with_query("dryRun=All").create(&lease));
     wait_for("a replica to count it", || {
-        let has_all = |replica: &lab::Replica| replica.metrics().sum("undangle_dangling_references", &[]) == 5.0;
+        let has_all = |replica: &lab::Replica| {
+            replica.metrics().sum("undangle_dangling_references", &[("severity", "error")]) == 5.0
+        };
         total(&node, "undangle_leader", &[]) == 0.0 && node.replicas().iter().any(has_all)
     });
-    assert!(logged(&node, "dangling").iter().any(|line| line["name"] == "gate"));
+    assert!(logged(&node, "dangling").iter().any(|line| line["name"] == "gate" && line["check"] == "no-endpoints"));
     assert!(!reported(cluster, "Dangling").contains("no-endpoints gate"), "Events are blocked too");
 
     cluster.set_ready(&gate.target, true);
-    wait_events(cluster, "Dangling", &[&outages[..], &["no-endpoints gate"]].concat(), || ());
+    wait_events(cluster, "Dangling", &[&outages[..], &risk, &["no-endpoints gate"]].concat(), || ());
+    let broken_now = || {
+        let query = ["get", "events", "-n", "default", "--field-selector", "reason=Dangling,type=Warning", "-o=name"];
+        cluster.kubectl(&query).success().stdout.lines().count()
+    };
+    wait_for("its Event to be no warning any more", || broken_now() == outages.len() + 1);
     wait_for("the leader alone to count again", || total(&node, "undangle_leader", &[]) == 1.0 && errors() == 4.0);
+}
+
+#[test]
+fn a_warning_that_no_person_sees_becomes_an_event_and_so_does_a_possible_deadlock() {
+    let cluster = &Cluster::start();
+    let node = node(cluster, &[]);
+    node.install("warn");
+    let argo = cluster.client().with_query("fieldManager=argocd-controller");
+    let synced = |mut object: serde_json::Value| {
+        object["metadata"]["annotations"] = json!({"argocd.argoproj.io/tracking-id": "shop:x/y:z"});
+        argo.create(&object).success()
+    };
+    let mut open = Kind::Mutating.object("open", &Target::new("default", "absent"));
+    open["webhooks"][0]["failurePolicy"] = json!("Ignore");
+    synced(open);
+    let target = Target::new("shop", "hook").ca_bundle(lab::Authority::default().bundle());
+    cluster.deploy_on(&target, &["lab"]);
+    let gate = matching(Kind::Validating.object("gate", &target), "CREATE", "", "pods");
+    synced(only_in(gate, "shop"));
+    wait_events(cluster, "Dangling", &["self-deadlock gate"], || ());
+    assert_eq!(
+        total(&node, "undangle_dangling_references", &[("check", "self-deadlock"), ("severity", "warning")]),
+        1.0
+    );
+
+    let deployment = objects::path(&objects::deployment(&target));
+    let to_zero = |client: &lab::Client| client.patch(&deployment, Patch::Merge, &json!({"spec": {"replicas": 0}}));
+    wait_for("the backend to be known", || !to_zero(&argo.with_query("dryRun=All")).warnings.is_empty());
+    to_zero(&argo).success();
+    wait_events(cluster, "AdmissionWarning", &["service-missing open", "breaks-reference gate"], || ());
+    for event in super::events(cluster, "AdmissionWarning") {
+        assert!(event["message"].as_str().unwrap().ends_with("belongs to Argo CD application shop."), "{event}");
+    }
 }
