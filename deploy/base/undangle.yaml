@@ -240,11 +240,12 @@ rules:
     resources: [services]
     resourceNames: [undangle]
     verbs: [patch]
-  # What `undangle allow` writes.
+  # What `undangle allow` writes. With the admission plugin OwnerReferencesPermissionEnforcement, as on OpenShift, giving it
+  # an owner needs `delete`.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [undangle-exemptions]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch, delete]
   # What `undangle report` shows.
   - apiGroups: [""]
     resources: [configmaps]
@@ -769,7 +770,8 @@ spec:
           variables.isRestore ? 'restore' : '',
           finding.reference.failsOpen ? 'fail-open' : '',
           finding.isStarting ? 'starting' : '',
-          variables.now - finding.found.namespaceCreated < variables.settings.graceSeconds ? 'new-namespace' : '',
+          (finding.check != 'port-missing' || size(finding.found.listed) == 0)
+            && variables.now - finding.found.namespaceCreated < variables.settings.graceSeconds ? 'new-namespace' : '',
           variables.isInstallerOrder ? 'installer-order' : '',
           !finding.reference.hasRules ? 'no-rules' : '',
           finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists(old, old != finding.reference.service
@@ -1076,7 +1078,8 @@ spec:
           variables.isRestore ? 'restore' : '',
           finding.reference.failsOpen ? 'fail-open' : '',
           finding.isStarting ? 'starting' : '',
-          variables.now - finding.found.namespaceCreated < variables.settings.graceSeconds ? 'new-namespace' : '',
+          (finding.check != 'port-missing' || size(finding.found.listed) == 0)
+            && variables.now - finding.found.namespaceCreated < variables.settings.graceSeconds ? 'new-namespace' : '',
           variables.isInstallerOrder ? 'installer-order' : '',
           !finding.reference.hasRules ? 'no-rules' : '',
           finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists(old, old != finding.reference.service

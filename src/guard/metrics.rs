@@ -89,7 +89,7 @@ impl Metrics {
             findings: add(r, "findings", "Findings in writes, by what was done about them", Family::default()),
             would_reject: add(r, "would_reject", "Admitted writes that enforce would reject", Family::default()),
             refill: Default::default(),
-            dangling: add(r, "dangling_references", "Findings that have outlasted the grace", Family::default()),
+            dangling: add(r, "dangling_references", "Findings that the audit reports", Family::default()),
             index_writes: add(r, "index_writes", "Writes to the index", Family::default()),
             canary: add(r, "canary_success", "Whether the gate worked on its last dry-run test", Family::default()),
             gauges: Gauges {

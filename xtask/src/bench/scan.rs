@@ -41,9 +41,10 @@ fn healthy(
 ) -> anyhow::Result<(f64, f64)> {
     let run = |args: &[&str]| cluster.command(&bench.binary).args(args).run().success();
     let (references, backends) = (scale * REFERENCES, scale * BACKENDS);
+    eprintln!("         {references} references are in place");
     let said = run(&["scan"]).stdout;
     ensure!(said == format!("Checked {references} references: no findings\n"), "not all is verified: {said}");
-    let times = |args: &[&str]| median([(); RUNS].map(|()| seconds(|| run(args))));
+    let times = |args: &[&str]| median((0..RUNS.div_ceil(scale)).map(|_| seconds(|| run(args))));
     let (took, without_calls, listing) = (times(&["scan"]), times(&["scan", "--no-probe"]), times(&["list"]));
     let memory = process::peak_memory_of(cluster.command(&bench.binary).arg("scan"))?;
 
