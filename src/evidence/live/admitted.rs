@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use serde::Deserialize;
 
 use super::each;
-use crate::cluster::{Api, Collection, Discovery, Resource, nullable};
+use crate::cluster::{Api, Collection, Discovery, Resource};
+use crate::evidence::objects::{AnyMeta, AnyObject};
 use crate::judge::{Labels, Match, Operation, OwnPods, Request, Scope};
 
 /// A webhook that `fix` had opened.
@@ -36,21 +36,6 @@ pub struct AdmittedObject {
     pub name: String,
 }
 
-#[derive(Deserialize)]
-struct Listed {
-    metadata: Metadata,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    namespace: Option<String>,
-    creation_timestamp: Option<Timestamp>,
-    #[serde(deserialize_with = "nullable")]
-    labels: Labels,
-}
-
 impl Admitted {
     /// It lists only metadata. A `matchCondition` is taken to match.
     pub async fn find(api: &Api, openings: &[Opening]) -> Self {
@@ -64,7 +49,7 @@ impl Admitted {
         let mut namespaces = HashMap::new();
         if openings.iter().any(|opening| !opening.scope.namespace_selector.is_empty()) {
             // Without their labels, every namespace is taken to match.
-            let keep = |Listed { metadata }| _ = namespaces.insert(metadata.name, metadata.labels);
+            let keep = |AnyObject { metadata }| _ = namespaces.insert(metadata.name, metadata.labels);
             api.each_metadata(&Collection::namespaces(), "", keep).await.ok();
         }
         let is_matched = |resource: &&Resource| {
@@ -77,7 +62,7 @@ impl Admitted {
         };
         let list = async |resource: &&Resource| {
             let mut found = Vec::new();
-            let keep = |Listed { metadata }| found.extend(admitted(resource, metadata, openings, &namespaces));
+            let keep = |AnyObject { metadata }| found.extend(admitted(resource, metadata, openings, &namespaces));
             api.each_metadata(&resource.collection(None), "", keep).await.map(|()| found)
         };
         let mut all = Self::default();
@@ -99,7 +84,7 @@ fn creation<'a>(resource: &'a Resource, namespace: Option<&'a str>) -> Request<'
 
 fn admitted(
     resource: &Resource,
-    Metadata { name, namespace, creation_timestamp, labels }: Metadata,
+    AnyMeta { name, namespace, creation_timestamp, labels, .. }: AnyMeta,
     openings: &[Opening],
     namespaces: &HashMap<String, Labels>,
 ) -> Option<AdmittedObject> {

@@ -3,6 +3,7 @@
 //! These types name only the fields that undangle reads, so that serde skips the rest unbuilt. They read JSON from
 //! the API server and YAML from files alike.
 
+mod any;
 mod budget;
 mod condition;
 mod endpoints;
@@ -15,6 +16,7 @@ mod scope;
 mod service;
 mod workload;
 
+pub use any::{AnyMeta, AnyObject};
 pub use budget::{Budget, BudgetObject};
 pub use condition::Condition;
 pub use endpoints::{Endpoint, EndpointsObject};

@@ -86,6 +86,7 @@ pub fn are_the_least(cluster: &Cluster) {
         [
             "create leases",
             "create secrets",
+            "delete configmaps/undangle-exemptions",
             "get configmaps/undangle-exemptions",
             "get configmaps/undangle-report",
             "get leases/undangle",

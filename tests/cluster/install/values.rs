@@ -27,7 +27,7 @@ fn a_wrong_value_is_named() {
         ("exemptions: [{service: hook, reason: a}]", "service"),
         ("{exemptions: [{service: a/b, reason: c}], withoutAllowances: [exempt]}", "no effect"),
         ("grace: 300", "grace"),
-        ("grace: 1d", "grace"),
+        ("grace: 1w", "grace"),
         ("fullnameOverride: 'a: b'", "fullnameOverride"),
         ("hostNetwork: true", "set ports.https"),
         ("ports: {https: 8080}", "must differ"),

@@ -9,13 +9,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use kube::api::ListParams;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 use tokio::sync::OnceCell;
 
 use super::made_up;
 use crate::cluster::{Api, Collection, Page, Resource};
 use crate::evidence::live::Loader;
+use crate::evidence::objects::{AnyMeta, AnyObject};
 use crate::judge::{Labels, Match, NAME_LABEL, Operation, Request, Scope, can_be_new, is_dns_label, text};
 
 /// For a rule that matches many resources. Every cluster has objects of these, and handlers expect them.
@@ -63,25 +62,10 @@ impl Model {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Object {
-    metadata: Metadata,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    namespace: Option<String>,
-    labels: Labels,
-    deletion_timestamp: Option<IgnoredAny>,
-}
-
 /// The first page of a list. A list that failed is empty, and not complete.
 #[derive(Default)]
 struct Listed {
-    objects: Vec<Metadata>,
+    objects: Vec<AnyMeta>,
     is_complete: bool,
 }
 
@@ -93,7 +77,7 @@ pub struct Models<'a> {
     loader: &'a Loader,
     api: Api,
     lists: RefCell<HashMap<ListKey, Rc<OnceCell<Rc<Listed>>>>>,
-    namespaces: OnceCell<BTreeMap<String, Metadata>>,
+    namespaces: OnceCell<BTreeMap<String, AnyMeta>>,
 }
 
 impl<'a> Models<'a> {
@@ -184,9 +168,9 @@ impl<'a> Models<'a> {
     }
 
     /// Empty if the user may not.
-    async fn list_namespaces(&self) -> BTreeMap<String, Metadata> {
+    async fn list_namespaces(&self) -> BTreeMap<String, AnyMeta> {
         let mut all = BTreeMap::new();
-        let keep = |Object { metadata }| drop(all.insert(metadata.name.clone(), metadata));
+        let keep = |AnyObject { metadata }| drop(all.insert(metadata.name.clone(), metadata));
         self.api.each_metadata(&Collection::namespaces(), "", keep).await.ok();
         all
     }
@@ -209,8 +193,8 @@ impl<'a> Models<'a> {
         let within = namespaces.iter().filter(|_| resource.namespaced).map(|name| (Some(name), selector.as_str()));
         // Only what the webhook's conditions decide may stay open.
         let unconditional = Scope { conditions: Vec::new(), ..scope.clone() };
-        let is_matched = |object: &&Metadata| {
-            let Metadata { name, namespace, labels, .. } = object;
+        let is_matched = |object: &&AnyMeta| {
+            let AnyMeta { name, namespace, labels, .. } = object;
             let namespace_labels = namespace.as_ref().and_then(|name| self.labels_of(name));
             let request = Request { labels: Some(labels), ..blanks[0].request() };
             let request = match resource.is("", "namespaces") {
@@ -222,10 +206,10 @@ impl<'a> Models<'a> {
         for (namespace, selector) in across.into_iter().chain(within) {
             let listed = self.list(resource, namespace, selector).await;
             // Handlers often pass over what is being deleted, and over the system's namespaces.
-            let is_unusual = |it: &&Metadata| {
+            let is_unusual = |it: &&AnyMeta| {
                 (it.deletion_timestamp.is_some(), it.namespace.as_deref().is_some_and(|it| !can_be_new(it)))
             };
-            if let Some(Metadata { name, namespace, labels, .. }) =
+            if let Some(AnyMeta { name, namespace, labels, .. }) =
                 listed.objects.iter().filter(is_matched).min_by_key(is_unusual)
             {
                 return blanks
@@ -247,7 +231,7 @@ impl<'a> Models<'a> {
             let (from, params) =
                 (resource.collection(namespace.map(String::as_str)), ListParams::default().labels(selector));
             let page =
-                async { self.api.send::<Page<Object>>(from.requests().list_metadata(&params.limit(PAGE))?).await };
+                async { self.api.send::<Page<AnyObject>>(from.requests().list_metadata(&params.limit(PAGE))?).await };
             let listed = page.await.map(|page| Listed {
                 is_complete: page.continue_token().is_none(),
                 objects: page.items.into_iter().map(|object| object.metadata).collect(),

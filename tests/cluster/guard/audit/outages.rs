@@ -12,7 +12,7 @@ use crate::repair::support::{create, matching, only_in, undangle, wait_refused};
 fn what_has_worked_is_reported_without_the_grace_even_if_the_lease_and_events_are_blocked() {
     let cluster = &Cluster::start();
     let (client, node) = (cluster.client(), node(cluster, &[]));
-    let [deleted, crashed, blanked, mut served, restarted, gate] =
+    let [deleted, crashed, blanked, mut served, restarted, mut gate] =
         ["deleted", "crashed", "blanked", "served", "restarted", "gate"]
             .map(|it| cluster.backend(&Target::new("shop", it)));
     for backend in [&deleted, &crashed, &blanked, &restarted] {
@@ -44,6 +44,7 @@ fn what_has_worked_is_reported_without_the_grace_even_if_the_lease_and_events_ar
     assert_eq!(errors(), 4.0, "only the leader counts them");
 
     cluster.set_ready(&gate.target, false);
+    gate.stop();
     let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"namespace": "shop", "name": "a"}});
     wait_refused("no endpoints available", || client.with_query("dryRun=All").create(&lease));
     wait_for("a replica to count it", || {
@@ -55,6 +56,7 @@ fn what_has_worked_is_reported_without_the_grace_even_if_the_lease_and_events_ar
     assert!(logged(&node, "dangling").iter().any(|line| line["name"] == "gate" && line["check"] == "no-endpoints"));
     assert!(!reported(cluster, "Dangling").contains("no-endpoints gate"), "Events are blocked too");
 
+    gate.start();
     cluster.set_ready(&gate.target, true);
     wait_events(cluster, "Dangling", &[&outages[..], &risk, &["no-endpoints gate"]].concat(), || ());
     let broken_now = || {
