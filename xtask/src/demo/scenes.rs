@@ -1,6 +1,7 @@
 //! undangle in each of its modes.
 
 use lab::{Target, wait_until};
+use serde_json::json;
 
 use super::stage::{Stage, printed};
 
@@ -22,14 +23,19 @@ pub fn healthy_install(stage: &Stage) {
     let install = stage.show("kubectl apply -f examples/healthy-install.yaml");
     printed(install.success(), "created");
 
-    stage.say("The pod starts on worker-1.");
+    stage.say("The pod starts on worker-1, and writes its CA into the webhook configuration.");
     let pod = wait_until("the Deployment's pod", || {
         let name = "kubectl get pods -n labeller -o 'jsonpath={.items[0].metadata.name}'";
         stage.run(name).into_result()
     });
     stage.cluster.schedulable_node("worker-1");
     stage.cluster.schedulable_node("worker-2");
-    stage.cluster.run_on(&Target::new("labeller", "labeller"), &[pod.stdout], &["worker-1"]);
+    let target = Target::new("labeller", "labeller");
+    let ip = stage.cluster.run_on(&target, &[pod.stdout], &["worker-1"])[0];
+    let mut backend = stage.cluster.backend_for_pod(&target, ip);
+    backend.start();
+    let bundle = json!([{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": backend.target.ca_bundle}]);
+    stage.run(&format!("kubectl patch mutatingwebhookconfiguration labeller --type=json -p '{bundle}'")).success();
     let scan = "undangle scan --fail-on warning";
     wait_until("a clean scan", || stage.run(scan).into_result());
     stage.show(scan).success();
