@@ -82,6 +82,13 @@ fn a_burst_on_a_plain_text_port_ends_in_no_rejection_and_audit_blames_no_service
     assert!(findings().all(|line| line["check"] == "no-endpoints" && line["would_reject"] == false));
 }
 
+/// A shard that the leader has only just written may still be unconfirmed, and then only warns.
+#[track_caller]
+fn finds_the_port(response: &lab::Response) {
+    let seen = Seen::of(response);
+    assert!(seen.rejection.iter().chain(&seen.warnings).any(|text| text.contains("port-missing")), "{seen:?}");
+}
+
 #[test]
 fn with_ten_thousand_services_two_replicas_and_two_api_servers() {
     let cluster = Cluster::start_with(ClusterOptions { api_servers: 2, ..Default::default() });
@@ -92,8 +99,7 @@ fn with_ten_thousand_services_two_replicas_and_two_api_servers() {
         wait_for_gates(client, &Target::new("default", "missing"), |seen| !seen.warnings.is_empty());
         for number in [0, 4321, 9999] {
             Seen::of(&try_write(client, Kind::Validating, "seeded", &Target::seeded(number))).silent();
-            Seen::of(&try_write(client, Kind::Validating, "seeded", &Target::seeded(number).port(1)))
-                .warned("port-missing");
+            finds_the_port(&try_write(client, Kind::Validating, "seeded", &Target::seeded(number).port(1)));
         }
     }
     // As many Services as the manual promises for one configuration, with the fault in the last.
@@ -101,7 +107,7 @@ fn with_ten_thousand_services_two_replicas_and_two_api_servers() {
     let targets = neighbours.cycle().take(75).chain([Target::seeded(0).port(1)]);
     let mut wide = Kind::Mutating.object("wide", &Target::seeded(0));
     wide["webhooks"] = targets.enumerate().map(|(n, target)| objects::webhook(&format!("w{n}"), &target)).collect();
-    Seen::of(&cluster.client().with_query("dryRun=All").create(&wide)).warned("port-missing");
+    finds_the_port(&cluster.client().with_query("dryRun=All").create(&wide));
 
     race(cluster.clients(), "alone", 0..ROUNDS);
     race_side_by_side(cluster.clients(), "side-by-side");

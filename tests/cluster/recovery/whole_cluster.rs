@@ -104,12 +104,18 @@ fn every_new_pod_but_the_engines_passed_the_webhooks(cluster: &Cluster) {
     let events = cluster.audit_events();
     let first_refusal =
         events.iter().position(|it| it["objectRef"]["resource"] == "pods" && it["responseStatus"]["code"] == 500);
-    let created = Vec::from_iter(events[first_refusal.unwrap()..].iter().filter(is_a_new_pod));
-    let namespaces = Vec::from_iter(created.iter().map(|event| event["objectRef"]["namespace"].as_str().unwrap()));
-    assert_eq!((namespaces[0], &namespaces[4..]), ("engine", &["shop"; 4][..]));
+    let since = &events[first_refusal.unwrap()..];
+    let created = Vec::from_iter(since.iter().filter(is_a_new_pod));
+    assert_eq!((&created[0]["objectRef"]["namespace"], created.len()), (&json!("engine"), 8));
     for event in &created[1..] {
-        let annotations = event["annotations"].to_string();
-        assert!(annotations.contains("defaults.lab.test") && !annotations.contains("failed-open"), "{event}");
+        assert!(event["annotations"].to_string().contains("defaults.lab.test"), "{event}");
+    }
+    // A controller may also try again by itself, at any time. Those that `fix` retries come after every backend.
+    let is_in_shop = |event: &Value| event["objectRef"]["namespace"] == "shop";
+    let is_a_retry = |event: &Value| event["requestURI"].as_str().unwrap().contains("fieldManager=undangle-fix");
+    let first_retry = since.iter().position(|event| is_in_shop(event) && is_a_retry(event)).unwrap();
+    for event in since[first_retry..].iter().filter(is_a_new_pod) {
+        assert!(is_in_shop(event) && !event["annotations"].to_string().contains("failed-open"), "{event}");
     }
     let by_hand = objects::pod(&lab::Target::new("engine", "hook"));
     assert!(cluster.client().with_query("dryRun=All").create(&by_hand).is_success());
