@@ -103,6 +103,11 @@ impl Case {
         self.chosen().is_some_and(Repair::breaks_a_deadlock)
     }
 
+    /// A repair that stays when the run ends, unlike one that breaks a deadlock.
+    pub fn gets_a_lasting_repair(&self) -> bool {
+        self.chosen().is_some() && !self.breaks_a_deadlock()
+    }
+
     /// An installer sets `Fail` again at its next upgrade or sync, and that must not bring a deadlock back.
     pub fn precaution(&self) -> Option<Edit> {
         let sets_ignore = matches!(self.chosen()?.edit, Edit::IgnoreFailures | Edit::IgnoreAndShorten);

@@ -132,7 +132,7 @@ impl Plan {
     /// Works out what comes back once the changes are made.
     fn add_recovery(&mut self, evidence: &Evidence, backing_off: Vec<BackingOff>) {
         // A webhook that is being unblocked keeps its condition until it is restored.
-        let others = self.cases().filter(|case| case.chosen().is_some() && !case.breaks_a_deadlock());
+        let others = self.cases().filter(|case| case.gets_a_lasting_repair());
         let others = HashSet::<_>::from_iter(others.map(|case| case.cause.subject.clone()));
         let is_open = |(of, it): &(&Referrer, &Reference)| {
             it.spares_own_pods && !it.fails_open && !others.contains(&of.subject(it))
@@ -205,11 +205,8 @@ impl Plan {
 
     /// `up` are the references that came back, if it was carried out.
     pub fn leaves_errors(&self, up: Option<&HashSet<Subject>>) -> bool {
-        let is_done = |case: &&Case| {
-            up.is_some_and(|up| {
-                up.contains(&case.cause.subject) || (case.chosen().is_some() && !case.breaks_a_deadlock())
-            })
-        };
+        let is_done =
+            |case: &&Case| up.is_some_and(|up| up.contains(&case.cause.subject) || case.gets_a_lasting_repair());
         let mut left = self.cases().filter(|case| !is_done(case));
         left.any(|case| {
             let is_refused = matches!(case.decision, Decision::Unreadable(_));
@@ -230,7 +227,7 @@ fn needs_others(case: &Case, loader: &Loader) -> bool {
             .is_some_and(|referrer| referrer.reference(subject.webhook.as_deref()).is_some())
     };
     let is_of_the_deadlock = |it: &&Subject| case.diagnosis.deadlock.iter().any(|all| all.contains(&(*it).into()));
-    let is_unblocked = case.chosen().is_some() && !case.breaks_a_deadlock();
+    let is_unblocked = case.gets_a_lasting_repair();
     !is_unblocked && !loader.evidence.deadlocks.to_spare.keys().filter(is_of_the_deadlock).all(is_examined)
 }
 

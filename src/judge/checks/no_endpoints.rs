@@ -127,11 +127,10 @@ fn has_refused_pods(Route { reference, evidence, .. }: &Route) -> bool {
 
 /// A recent rollout whose new pods fail by themselves.
 fn bad_upgrade<'a>(route: &Route<'a>) -> Option<&'a Upgrade> {
-    use PodTrouble::{CannotStart, CrashLoop, ImagePull};
     let Backing::Exists { trouble: Some(Trouble::Pod { trouble, .. }), .. } = route.backing else { return None };
     let upgrade = route.evidence.histories.get(route.name)?.upgrade.as_ref()?;
     let is_recent = upgrade.finished.is_none_or(|time| route.now.duration_since(time) < SignedDuration::from_hours(1));
-    Some(upgrade).filter(|_| is_recent && matches!(trouble, CrashLoop { .. } | ImagePull { .. } | CannotStart { .. }))
+    Some(upgrade).filter(|_| is_recent && trouble.fails_by_itself())
 }
 
 pub(super) fn describe(backing: &Backing) -> Option<String> {

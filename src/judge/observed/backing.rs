@@ -94,6 +94,13 @@ pub enum PodTrouble {
     Ended,
 }
 
+impl PodTrouble {
+    /// The cause is in the Pod: another one made from the same template fails too.
+    pub fn fails_by_itself(&self) -> bool {
+        matches!(self, Self::CrashLoop { .. } | Self::ImagePull { .. } | Self::CannotStart { .. })
+    }
+}
+
 impl Trouble {
     /// The webhook that its controller or the scheduler could not call at the last try.
     pub fn failed_webhook(&self) -> Option<&str> {

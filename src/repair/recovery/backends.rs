@@ -227,11 +227,8 @@ fn is_up(diagnosis: &Diagnosis) -> bool {
 
 /// No further try of its controller would help.
 fn fails_by_itself(backing: &Backing) -> bool {
-    use PodTrouble::{CannotStart, CrashLoop, ImagePull};
     match backing {
-        Backing::Exists { trouble: Some(Trouble::Pod { trouble, .. }), .. } => {
-            matches!(trouble, CrashLoop { .. } | ImagePull { .. } | CannotStart { .. })
-        }
+        Backing::Exists { trouble: Some(Trouble::Pod { trouble, .. }), .. } => trouble.fails_by_itself(),
         Backing::Exists { trouble, .. } => matches!(trouble, Some(Trouble::ScaledToZero | Trouble::Suspended)),
         _ => true,
     }
