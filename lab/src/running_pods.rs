@@ -18,6 +18,9 @@ use crate::{Backend, Cluster, Patch, Target, wait_for};
 /// A pod with this image keeps crashing.
 pub const BAD_IMAGE: &str = "example.com/crashes:1";
 
+/// A [`Node`](crate::Node) runs undangle's own.
+const OTHERS_PODS: &str = "/api/v1/pods?labelSelector=app.kubernetes.io/name!=undangle";
+
 /// It works until it is dropped.
 pub struct RunningPods<'a> {
     cluster: &'a Cluster,
@@ -41,7 +44,7 @@ impl Cluster {
         let thread = thread::spawn(move || {
             while !stop.load(Ordering::Relaxed) {
                 // A webhook may refuse any of these writes, and the next round makes them again.
-                for pod in client.get("/api/v1/pods").items().iter().filter(|pod| pod["spec"]["nodeName"].is_string()) {
+                for pod in client.get(OTHERS_PODS).items().iter().filter(|pod| pod["spec"]["nodeName"].is_string()) {
                     let (metadata, container) = (&pod["metadata"], &pod["spec"]["containers"][0]);
                     if metadata["deletionTimestamp"].is_string() {
                         client.delete(&format!("{}?gracePeriodSeconds=0", pod_path(pod)));
