@@ -619,7 +619,7 @@ spec:
         operations: [CREATE, UPDATE]
         scope: Cluster
   matchConditions:
-    - name: shard-owns-a-reference-that-is-not-ready
+    - name: shard-may-have-a-finding
       expression: |-
         (params.spec.settings.actions.exists(check, params.spec.settings.actions[check] == 'deny')
           || request.dryRun && object.metadata.?annotations[?'undangle.dev/canary'].hasValue()) &&
@@ -929,7 +929,7 @@ spec:
         operations: [CREATE, UPDATE]
         scope: Cluster
   matchConditions:
-    - name: shard-owns-a-reference-that-is-not-ready
+    - name: shard-may-have-a-finding
       expression: |-
         params.spec.state != 'Staging' && has(object.webhooks) && object.webhooks.exists(webhook, has(webhook.clientConfig.service)
           && [string(webhook.clientConfig.service.namespace + '/' + webhook.clientConfig.service.name)].exists(key,
@@ -937,6 +937,12 @@ spec:
             && !(size(object.webhooks) <= 30 && key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$')
               && [params.spec.services.split('\n' + key + ' ', 2)].filter(parts, size(parts) == 2).map(parts, parts[1].split('\n', 2)[0])
                 .exists(entry, string(webhook.clientConfig.service.port) in entry.split(',')))))
+        || params.spec.state == 'Active' && params.spec.settings.mode != 'audit' && object.?webhooks.orValue([]).exists(webhook,
+          webhook.failurePolicy == 'Fail' && has(webhook.clientConfig.service) && !has(webhook.matchConditions)
+            && !has(webhook.objectSelector.matchLabels) && !has(webhook.objectSelector.matchExpressions)
+          && webhook.?rules.orValue([]).exists(rule, rule.resources.exists(it, it.split('/')[0] in ['*', 'pods', 'nodes', 'leases']))
+          && [string(webhook.clientConfig.service.namespace + '/' + webhook.clientConfig.service.name)].exists(key,
+            key >= params.spec.range.from && (params.spec.range.to == '' || key < params.spec.range.to)))
   variables:
     - name: isCanary
       expression: request.dryRun && object.metadata.?annotations[?'undangle.dev/canary'].hasValue()
@@ -1219,6 +1225,93 @@ spec:
         })[0])
     - name: warnings
       expression: variables.messages.filter(m, m.action == 'warn' && m.shown != 'nothing').map(m, string(m[m.shown]))
+    - name: oldRisks
+      expression: |-
+        variables.oldWebhooks.filter(webhook, webhook.failurePolicy == 'Fail' && has(webhook.clientConfig.service) && !has(webhook.matchConditions)
+          && !has(webhook.objectSelector.matchLabels) && !has(webhook.objectSelector.matchExpressions))
+        .map(webhook, [webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Namespaced']
+          && rule.resources.exists(it, it in ['*', '*/*', 'pods', 'pods/*'])
+          && rule.apiGroups.exists(it, it in ['*', '']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
+          && rule.operations.exists(it, it in ['*', 'CREATE']))].map(onPods,
+          onPods && webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
+            key == 'kubernetes.io/metadata.name' && webhook.namespaceSelector.matchLabels[key] == webhook.clientConfig.service.namespace)
+          && webhook.namespaceSelector.?matchExpressions.orValue([]).all(it, it.key == 'kubernetes.io/metadata.name'
+            && (it.operator in ['In', 'Exists']) == (!has(it.values) || webhook.clientConfig.service.namespace in it.values))
+            && !('self-deadlock' in variables.ignoredChecks)
+            ? ['self-deadlock', 'the creation of its own pods']
+          : webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Cluster']
+            && rule.resources.exists(it, it in ['*', '*/*', 'nodes', 'nodes/*'])
+            && rule.apiGroups.exists(it, it in ['*', '']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
+            && rule.operations.exists(it, it in ['*', 'CREATE', 'UPDATE']))
+            ? ['blocks-system', 'Nodes']
+          : webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Namespaced']
+            && rule.resources.exists(it, it in ['*', '*/*', 'leases', 'leases/*'])
+            && rule.apiGroups.exists(it, it in ['*', 'coordination.k8s.io']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
+            && rule.operations.exists(it, it in ['*', 'UPDATE']))
+            && ['kube-system', 'kube-node-lease'].exists(system, webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
+              key == 'kubernetes.io/metadata.name' && webhook.namespaceSelector.matchLabels[key] == system)
+            && webhook.namespaceSelector.?matchExpressions.orValue([]).all(it, it.key == 'kubernetes.io/metadata.name'
+              && (it.operator in ['In', 'Exists']) == (!has(it.values) || system in it.values)))
+            ? ['blocks-system', "the system's Leases"]
+          : onPods && webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
+            key == 'kubernetes.io/metadata.name' && webhook.namespaceSelector.matchLabels[key] == 'kube-system')
+          && webhook.namespaceSelector.?matchExpressions.orValue([]).all(it, it.key == 'kubernetes.io/metadata.name'
+            && (it.operator in ['In', 'Exists']) == (!has(it.values) || 'kube-system' in it.values))
+            ? ['blocks-system', 'pods in kube-system']
+          : ['', '']).map(found, {'check': found[0], 'blocks': found[1], 'webhook': string(webhook.name),
+            'key': string(webhook.clientConfig.service.namespace + '/' + webhook.clientConfig.service.name)})[0])
+        .filter(risk, risk.check != '')
+    # An upgrade, or the injection of a caBundle, does not repeat the warning.
+    - name: newRisks
+      expression: |-
+        params.spec.state != 'Active' || variables.settings.mode == 'audit' || 'true' in variables.ignoredChecks ? [] :
+        object.webhooks.filter(webhook, webhook.failurePolicy == 'Fail' && has(webhook.clientConfig.service) && !has(webhook.matchConditions)
+          && !has(webhook.objectSelector.matchLabels) && !has(webhook.objectSelector.matchExpressions))
+        .map(webhook, [webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Namespaced']
+          && rule.resources.exists(it, it in ['*', '*/*', 'pods', 'pods/*'])
+          && rule.apiGroups.exists(it, it in ['*', '']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
+          && rule.operations.exists(it, it in ['*', 'CREATE']))].map(onPods,
+          onPods && webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
+            key == 'kubernetes.io/metadata.name' && webhook.namespaceSelector.matchLabels[key] == webhook.clientConfig.service.namespace)
+          && webhook.namespaceSelector.?matchExpressions.orValue([]).all(it, it.key == 'kubernetes.io/metadata.name'
+            && (it.operator in ['In', 'Exists']) == (!has(it.values) || webhook.clientConfig.service.namespace in it.values))
+            && !('self-deadlock' in variables.ignoredChecks)
+            ? ['self-deadlock', 'the creation of its own pods']
+          : webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Cluster']
+            && rule.resources.exists(it, it in ['*', '*/*', 'nodes', 'nodes/*'])
+            && rule.apiGroups.exists(it, it in ['*', '']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
+            && rule.operations.exists(it, it in ['*', 'CREATE', 'UPDATE']))
+            ? ['blocks-system', 'Nodes']
+          : webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Namespaced']
+            && rule.resources.exists(it, it in ['*', '*/*', 'leases', 'leases/*'])
+            && rule.apiGroups.exists(it, it in ['*', 'coordination.k8s.io']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
+            && rule.operations.exists(it, it in ['*', 'UPDATE']))
+            && ['kube-system', 'kube-node-lease'].exists(system, webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
+              key == 'kubernetes.io/metadata.name' && webhook.namespaceSelector.matchLabels[key] == system)
+            && webhook.namespaceSelector.?matchExpressions.orValue([]).all(it, it.key == 'kubernetes.io/metadata.name'
+              && (it.operator in ['In', 'Exists']) == (!has(it.values) || system in it.values)))
+            ? ['blocks-system', "the system's Leases"]
+          : onPods && webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
+            key == 'kubernetes.io/metadata.name' && webhook.namespaceSelector.matchLabels[key] == 'kube-system')
+          && webhook.namespaceSelector.?matchExpressions.orValue([]).all(it, it.key == 'kubernetes.io/metadata.name'
+            && (it.operator in ['In', 'Exists']) == (!has(it.values) || 'kube-system' in it.values))
+            ? ['blocks-system', 'pods in kube-system']
+          : ['', '']).map(found, {'check': found[0], 'blocks': found[1], 'webhook': string(webhook.name),
+            'key': string(webhook.clientConfig.service.namespace + '/' + webhook.clientConfig.service.name)})[0])
+        .filter(risk, risk.check != '')
+        .filter(risk, !(risk.check in variables.ignoredChecks) && !(risk in variables.oldRisks)
+          && risk.key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$') && risk.key != 'default/kubernetes')
+    # Only the first gets one, from the shard that knows whether its Service is an ExternalName, which has no pods.
+    - name: riskWarnings
+      expression: |-
+        (size(variables.newRisks) == 0 ? [] : [variables.newRisks[0]]).filter(risk, risk.key >= params.spec.range.from && (params.spec.range.to == '' || risk.key < params.spec.range.to)
+          && !(risk.check == 'self-deadlock' && '*' in [params.spec.services.split('\n' + string(risk.key) + ' ', 2)].filter(parts, size(parts) == 2).map(parts, parts[1].split('\n', 2)[0])))
+        .map(risk, string(risk.check + ': ' + request.kind.kind + ' ' + object.metadata.name + ', webhook ' + risk.webhook
+          + ': it fails closed on ' + risk.blocks + (risk.check == 'self-deadlock'
+            ? ', so once all of these pods are gone, no new one can start. Exclude namespace ' + risk.key.split('/')[0]
+              + ' with a namespaceSelector.'
+            : ', so if its backend goes down, the cluster may be unable to recover by itself. Exclude these objects with'
+              + ' narrower rules or a namespaceSelector, or set failurePolicy: Ignore.')))
   validations:
     - expression: size(variables.shown) == 0 || size(variables.warnings) <= 0
       messageExpression: "size(variables.shown) == 0 || size(variables.warnings) <= 0 ? '' : variables.warnings[0]"
@@ -1230,6 +1323,8 @@ spec:
       messageExpression: "size(variables.shown) == 0 || size(variables.warnings) <= 3 ? '' : variables.warnings[3]"
     - expression: "!variables.ungroupedAfter4.exists(item, item.verdict.action == 'warn' && item.shown == 'message')"
       message: More findings are not shown; `undangle scan` lists them.
+    - expression: size(variables.riskWarnings) == 0
+      messageExpression: "size(variables.riskWarnings) == 0 ? '' : variables.riskWarnings[0]"
     - expression: params.spec.state != 'Full' || params.spec.settings.mode == 'audit'
       message: undangle's index is full, so a reference went unchecked; see `undangle status`.
   auditAnnotations:
@@ -1257,7 +1352,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: undangle
-  validationActions: [Deny]
+  validationActions: [Deny, Audit]
   paramRef:
     selector:
       matchLabels:
@@ -1276,6 +1371,37 @@ metadata:
 spec:
   policyName: undangle-warn
   validationActions: [Warn]
+  paramRef:
+    selector:
+      matchLabels:
+        undangle.dev/instance: undangle
+    parameterNotFoundAction: Allow
+---
+# Source: undangle/templates/policies.yaml
+# The API server counts audited writes for each binding. This one matches only the canaries, so that `undangle report`
+# can subtract them from the count of the binding undangle.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: undangle-canary
+  labels:
+    app.kubernetes.io/name: undangle
+    app.kubernetes.io/instance: "undangle"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: undangle
+  validationActions: [Audit]
+  matchResources:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: [v1]
+        resources: [validatingwebhookconfigurations]
+        resourceNames: [undangle-fence]
+        operations: [UPDATE]
+        scope: Cluster
   paramRef:
     selector:
       matchLabels:

@@ -37,7 +37,7 @@ impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
         let since = self.since.and_then(|past| Timestamp::now().checked_sub(past).ok());
         let read = async |api: &Api| Report::read(api, &self.install, since).await;
-        ask_each(&self.clusters, self.output, read, |report| match report.entries.is_empty() {
+        ask_each(&self.clusters, self.output, read, |report| match !report.has_rejections(since) {
             true if report.too_short => Outcome::Incomplete(format!(
                 "the record covers less than {:#}; let undangle run through your usual installs and upgrades",
                 Report::SHORTEST

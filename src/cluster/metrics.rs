@@ -28,6 +28,8 @@ pub struct CallCounters {
     pub callees: BTreeMap<Callee, CallStats>,
     /// As in a [`Tally`], for the callees that have any.
     pub statuses: BTreeMap<Callee, BTreeMap<u16, u64>>,
+    /// The failed validations of each ValidatingAdmissionPolicyBinding that has the action `Audit`, by its name.
+    pub audited: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -131,6 +133,7 @@ struct Parser {
     started: Option<Timestamp>,
     callees: BTreeMap<Callee, CallStats>,
     statuses: BTreeMap<Callee, BTreeMap<u16, u64>>,
+    audited: BTreeMap<String, u64>,
 }
 
 impl Parser {
@@ -158,7 +161,16 @@ impl Parser {
     fn finish(self) -> Result<CallCounters, Error> {
         let started =
             self.started.ok_or_else(|| Error::Failed("the answer has no process_start_time_seconds".into()))?;
-        Ok(CallCounters { started, callees: self.callees, statuses: self.statuses })
+        Ok(CallCounters { started, callees: self.callees, statuses: self.statuses, audited: self.audited })
+    }
+
+    fn add_policy_check(&mut self, labels_and_value: &str) -> Option<()> {
+        let (labels, value) = labels_and_value.rsplit_once("} ")?;
+        if label(labels, "enforcement_action")? == "audit" && self.audited.len() < MAX_CALLEES {
+            let total = self.audited.entry(label(labels, "policy_binding")?.into()).or_default();
+            *total = total.saturating_add(value.parse::<f64>().ok()? as u64);
+        }
+        Some(())
     }
 
     /// `None` for a line of no interest.
@@ -167,11 +179,13 @@ impl Parser {
             self.started = Timestamp::from_millisecond((seconds.parse::<f64>().ok()? * 1000.0).round() as i64).ok();
             return Some(());
         }
+        if let Some(rest) = line.strip_prefix("apiserver_validating_admission_policy_check_total{") {
+            return self.add_policy_check(rest);
+        }
         let (admission, conversion) = ("apiserver_admission_webhook_", "apiserver_crd_conversion_webhook_");
         let (metric, rest) = line.strip_prefix(admission).or_else(|| line.strip_prefix(conversion))?.split_once('{')?;
         let (labels, value) = rest.rsplit_once("} ")?;
-        // These values are DNS names and fixed words, which hold no comma and no quote.
-        let label = |key| labels.split(',').find_map(|it| it.strip_prefix(key)?.strip_prefix("=\"")?.strip_suffix('"'));
+        let label = |key| label(labels, key);
         let (kind, name) = match label("type") {
             Some("validating") => (Kind::Validating, label("name")?),
             Some("admit") => (Kind::Mutating, label("name")?),
@@ -209,6 +223,11 @@ impl Parser {
         }
         Some(())
     }
+}
+
+/// The values of interest are DNS names and fixed words, which hold no comma and no quote.
+fn label<'a>(labels: &'a str, key: &str) -> Option<&'a str> {
+    labels.split(',').find_map(|it| it.strip_prefix(key)?.strip_prefix("=\"")?.strip_suffix('"'))
 }
 
 fn seconds(value: f64) -> Option<Duration> {

@@ -35,6 +35,11 @@ impl Install {
         [self.name.clone(), self.fence(), self.backends()]
     }
 
+    /// The ValidatingAdmissionPolicyBinding under which the API server counts the policy's canaries alone.
+    pub fn canary_binding(&self) -> String {
+        format!("{}-canary", self.name)
+    }
+
     pub fn secret(&self) -> String {
         format!("{}-tls", self.name)
     }

@@ -25,8 +25,8 @@ pub struct Evidence {
     pub namespace_labels: HashMap<String, Labels>,
     /// By namespace.
     pub workloads: HashMap<String, Workloads>,
-    /// For the audit, which reads no workloads: the Services that have a selector.
-    pub served_by_pods: HashSet<ServiceName>,
+    /// For the audit, which reads no workloads: the Services that have a selector, and their pods' labels if known.
+    pub served_by_pods: HashMap<ServiceName, BTreeSet<Labels>>,
     /// By namespace.
     pub network_policies: HashMap<String, Vec<NetworkPolicy>>,
     pub backings: HashMap<ServiceName, Backing>,

@@ -33,7 +33,15 @@ impl fmt::Display for Report {
                 "  These numbers leave out {count}, rejected or unconfirmed: the record keeps 50 such entries."
             )?;
         }
+        let counted_by_the_api_server = self.rejected_configurations.as_ref().filter(|it| it.count > 0);
+        if let Some(rejected) = &self.rejected_configurations {
+            writeln!(f, "Since {}, when the API server started:", time(rejected.since))?;
+            writeln!(f, "  {:<55}{}", "Writes of webhook configurations that were rejected", rejected.count)?;
+        }
         let conclusion = match (verdict.healthy, verdict.exemptions.is_empty()) {
+            (0, _) if counted_by_the_api_server.is_some() => {
+                paint(style::WARNING, "Webhook configurations were rejected; the API server's audit log shows which.")
+            }
             (0, _) if verdict.would_reject == 0 && self.too_short => {
                 paint(style::WARNING, "The record is too short to tell whether enforce is safe.")
             }

@@ -1,3 +1,11 @@
+{{- define "undangle.paramRef" -}}
+paramRef:
+  selector:
+    matchLabels:
+      undangle.dev/instance: {{ include "undangle.name" . }}
+  parameterNotFoundAction: Allow
+{{- end }}
+
 {{- if eq (include "undangle.gates" .) "both" }}
 {{- $name := include "undangle.name" . }}
 {{- /* One binding cannot both deny and warn, so there are two policies. */}}
@@ -26,13 +34,16 @@ spec:
         operations: [CREATE, UPDATE]
         scope: Cluster
   matchConditions:
-    - name: shard-owns-a-reference-that-is-not-ready
+    - name: shard-may-have-a-finding
       expression: |-
         {{- if $deny }}
         (params.spec.settings.actions.exists(check, params.spec.settings.actions[check] == 'deny')
           || {{ include "undangle.cel.canary" . }}) &&
         {{- end }}
         {{- include "undangle.cel.needed" . | nindent 8 }}
+        {{- if not $deny }}
+        || {{ include "undangle.cel.mayBeRisky" . | indent 8 | trim }}
+        {{- end }}
   variables:
     {{- include "undangle.cel.verdicts" . | nindent 4 }}
     {{- $filter := $deny | ternary "verdict.action == 'deny'" "true" }}
@@ -40,6 +51,7 @@ spec:
     {{- if not $deny }}
     - name: warnings
       expression: variables.messages.filter(m, m.action == 'warn' && m.shown != 'nothing').map(m, string(m[m.shown]))
+    {{- include "undangle.cel.risks" . | nindent 4 }}
     {{- end }}
   validations:
     {{- if $deny }}
@@ -54,6 +66,8 @@ spec:
     {{- end }}
     - expression: "!variables.ungroupedAfter{{ $groups }}.exists(item, item.verdict.action == 'warn' && item.shown == 'message')"
       message: More findings are not shown; `undangle scan` lists them.
+    - expression: size(variables.riskWarnings) == 0
+      messageExpression: "size(variables.riskWarnings) == 0 ? '' : variables.riskWarnings[0]"
     - expression: params.spec.state != 'Full' || params.spec.settings.mode == 'audit'
       message: undangle's index is full, so a reference went unchecked; see `undangle status`.
   auditAnnotations:
@@ -73,11 +87,31 @@ metadata:
     {{- include "undangle.labels" $ | nindent 4 }}
 spec:
   policyName: {{ $policy }}
-  validationActions: [{{ $action }}]
-  paramRef:
-    selector:
-      matchLabels:
-        undangle.dev/instance: {{ $name }}
-    parameterNotFoundAction: Allow
+  validationActions: [{{ $action }}{{ if $deny }}, Audit{{ end }}]
+  {{- include "undangle.paramRef" $ | nindent 2 }}
 {{- end }}
+---
+# The API server counts audited writes for each binding. This one matches only the canaries, so that `undangle report`
+# can subtract them from the count of the binding {{ $name }}.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}-canary
+  labels:
+    {{- include "undangle.labels" $ | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Audit]
+  matchResources:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: [v1]
+        resources: [validatingwebhookconfigurations]
+        resourceNames: [{{ $name }}-fence]
+        operations: [UPDATE]
+        scope: Cluster
+  {{- include "undangle.paramRef" $ | nindent 2 }}
 {{- end }}

@@ -66,6 +66,10 @@ impl View {
         self.namespaces.table.0.get(name).map(|row| row.created.at)
     }
 
+    pub fn namespace_is_being_deleted(&self, name: &str) -> bool {
+        self.namespaces.table.0.get(name).is_some_and(|row| row.is_being_deleted)
+    }
+
     /// That of the Service or namespace with this key.
     pub fn created(&self, key: &str) -> Option<Created> {
         match key.strip_suffix('/') {
@@ -120,7 +124,8 @@ impl View {
         let mut evidence = Evidence { referrers: referrers().cloned().collect(), ..self.evidence_of(referrers()) };
         let selects_pods =
             |name: &&ServiceName| self.services.table.0.get(&*name.key()).is_some_and(|it| it.selects_pods);
-        evidence.served_by_pods = evidence.services.keys().filter(selects_pods).cloned().collect();
+        let with_a_selector = evidence.services.keys().filter(selects_pods);
+        evidence.served_by_pods = with_a_selector.map(|name| (name.clone(), BTreeSet::new())).collect();
         let wanted = evidence.services.keys().map(|name| name.namespace.as_str()).chain(SYSTEM_NAMESPACES);
         let labels = |name: &str| Some((name.to_owned(), self.namespaces.table.0.get(name)?.labels.clone()));
         evidence.namespace_labels = wanted.filter_map(labels).collect();

@@ -128,6 +128,7 @@ pub struct NamespaceRow {
     pub uid: Box<str>,
     pub created: Created,
     pub labels: Labels,
+    pub is_being_deleted: bool,
 }
 
 #[derive(Default)]
@@ -141,6 +142,7 @@ impl Table for Namespaces {
         let known = self.0.get(metadata.name.as_str()).filter(|row| *row.uid == metadata.uid);
         let row = NamespaceRow {
             created: known.map_or(Created::of(&metadata), |row| row.created),
+            is_being_deleted: metadata.deletion_timestamp.is_some(),
             uid: metadata.uid.into(),
             labels,
         };

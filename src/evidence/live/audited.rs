@@ -7,6 +7,12 @@ use super::referrers::aggregated_apis;
 use crate::judge::*;
 
 impl Evidence {
+    pub fn add_pod_labels(&mut self, serving: &ServingPods) {
+        if let Some(labels) = self.served_by_pods.get_mut(&serving.name) {
+            labels.extend(serving.ready.iter().flat_map(|pod| &pod.workload).map(|it| it.labels.clone()));
+        }
+    }
+
     /// `failing` gives the figures of a callee whose calls keep failing.
     pub fn add_audited(
         &mut self,

@@ -25,13 +25,16 @@ struct WireMeta {
     uid: String,
     resource_version: String,
     creation_timestamp: Option<Timestamp>,
+    deletion_timestamp: Option<Timestamp>,
     #[serde(deserialize_with = "nullable")]
     labels: Labels,
 }
 
 impl From<Wire> for NamespaceObject {
-    fn from(Wire { metadata: WireMeta { name, uid, resource_version, creation_timestamp, labels } }: Wire) -> Self {
-        Self { metadata: Meta { name, uid, resource_version, creation_timestamp, ..Meta::default() }, labels }
+    fn from(Wire { metadata }: Wire) -> Self {
+        let WireMeta { name, uid, resource_version, creation_timestamp, deletion_timestamp, labels } = metadata;
+        let metadata = Meta { name, uid, resource_version, creation_timestamp, deletion_timestamp, ..Meta::default() };
+        Self { metadata, labels }
     }
 }
 

@@ -25,7 +25,7 @@ const AFTER_A_FAILURE: Duration = Duration::from_secs(3);
 /// The API server would have dropped it by now.
 const GIVE_UP: SignedDuration = SignedDuration::from_hours(1);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 pub enum Reason {
     Dangling,
     Repaired,
@@ -64,9 +64,7 @@ impl Events {
 
     /// Makes a finding's `Dangling` Event `Normal`, so that the warnings are those that still hold.
     pub fn end(&self, uid: &str, finding: &Finding) {
-        let metadata = Event { uid, finding, reason: Reason::Dangling, message: String::new() }.object(Timestamp::MIN)
-            ["metadata"]
-            .take();
+        let metadata = json!({"name": name(uid, finding, Reason::Dangling)});
         let unsent = self.waiting.lock().iter().find(|(_, it)| it["metadata"] == metadata).map(|(_, it)| it.clone());
         let mut object = unsent.unwrap_or(json!({"metadata": metadata}));
         object["type"] = json!("Normal");
@@ -105,26 +103,17 @@ impl Events {
 
 impl Event<'_> {
     fn object(self, now: Timestamp) -> Value {
-        let Finding { check, subject, backend, .. } = self.finding;
-        let (reason, severity) = match self.reason {
-            Reason::Dangling => ("Dangling", "Warning"),
-            Reason::Repaired => ("Repaired", "Normal"),
-            Reason::WouldReject => ("WouldReject", "Warning"),
-            Reason::AdmissionWarning => ("AdmissionWarning", "Warning"),
-        };
-        // The same finding has the same name on every replica, so a change of leader adds no second Event.
-        let webhook = subject.webhook.as_deref().unwrap_or_default();
-        let name = format!("undangle.{}", digest(&[self.uid, reason, check.id(), webhook, &backend.service.key()]));
+        let subject = &self.finding.subject;
         json!({
-            "metadata": {"name": name},
+            "metadata": {"name": name(self.uid, self.finding, self.reason)},
             "involvedObject": {
                 "apiVersion": format!("{}/v1", subject.kind.group()),
                 "kind": subject.kind,
                 "name": subject.name,
                 "uid": self.uid,
             },
-            "type": severity,
-            "reason": reason,
+            "type": if self.reason == Reason::Repaired { "Normal" } else { "Warning" },
+            "reason": <&str>::from(self.reason),
             "message": self.message,
             "source": {"component": MANAGER},
             "firstTimestamp": now,
@@ -132,6 +121,12 @@ impl Event<'_> {
             "count": 1,
         })
     }
+}
+
+/// The same finding has the same name on every replica, so a change of leader adds no second Event.
+fn name(uid: &str, Finding { check, subject, backend, .. }: &Finding, reason: Reason) -> String {
+    let webhook = subject.webhook.as_deref().unwrap_or_default();
+    format!("undangle.{}", digest(&[uid, reason.into(), check.id(), webhook, &backend.service.key()]))
 }
 
 async fn write(api: &Api, event: &Value) -> Result<(), Error> {

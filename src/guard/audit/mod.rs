@@ -31,6 +31,7 @@ use crate::cluster::{Api, CallCounters, Health};
 use crate::evidence::cache::Cache;
 use crate::guard::Leadership;
 use crate::guard::metrics::Metrics;
+use crate::guard::webhook::Backends;
 use crate::judge::{Backend, Check, Clock};
 
 const TICK: Duration = Duration::from_secs(1);
@@ -42,6 +43,7 @@ const EVENTS_A_TICK: usize = 10;
 pub struct Audit {
     pub api: Api,
     pub cache: Arc<Cache>,
+    pub backends: Arc<Backends>,
     pub leadership: Leadership,
     pub metrics: Arc<Metrics>,
     pub events: Arc<Events>,
@@ -81,6 +83,9 @@ impl Audit {
                 changes.mark_unchanged();
                 checked = Instant::now();
                 let mut evidence = self.cache.view().all_evidence();
+                for known in self.backends.all().unwrap_or_default().values() {
+                    evidence.add_pod_labels(&known.serving);
+                }
                 state.check(&mut evidence, clock);
                 let shakes_hands = reports && self.options.audit_certificates;
                 plan.send_replace(if shakes_hands { state.plan(&evidence, clock.now) } else { Plan::new() });

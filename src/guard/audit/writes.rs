@@ -1,6 +1,7 @@
 //! The record of writes. The server never hears what the policy gate decides, so it judges what it sees change.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::mpsc;
@@ -16,6 +17,8 @@ use crate::judge::{Action, Allowance, Finding, Origin, Verdict, Write, text};
 const WRITER_UNKNOWN: &str = " undangle does not know the user, so the allowance self-registration may apply.";
 /// Of one write's verdicts, so many are logged.
 const LOGGED: usize = 20;
+/// How long the replica that reviewed a write has to record it, before another does so without the user's name.
+const WAIT_FOR_THE_REVIEWER: Duration = Duration::from_secs(10);
 
 /// Logs and counts the verdicts on one write of a `kind`. A watch names no `user`.
 pub fn record(metrics: &Metrics, kind: &'static str, user: Option<&str>, dry_run: bool, verdicts: &[Verdict]) {
@@ -46,7 +49,8 @@ pub fn record(metrics: &Metrics, kind: &'static str, user: Option<&str>, dry_run
 }
 
 pub struct Writes {
-    pub gate: Arc<Gate>,
+    /// With a budget of its own, so that judging stored writes takes no live read away from admission.
+    pub gate: Gate,
     pub leadership: Leadership,
     pub metrics: Arc<Metrics>,
     pub recorder: Arc<Recorder>,
@@ -56,28 +60,32 @@ pub struct Writes {
 }
 
 impl Writes {
-    /// Events come from the watch alone: a forged request must not be able to cause one.
+    /// Events come from the watch alone: a forged request must not be able to cause one. Every replica judges each
+    /// write, so that none is lost with a replica that dies.
     pub async fn run(self, mut changes: mpsc::Receiver<Rewritten>) {
         while let Some(Rewritten { before, after }) = changes.recv().await {
             let Some(after) = after else { continue };
-            let referrer = &after.referrer;
-            if before.as_ref().is_some_and(|before| before.referrer.references == referrer.references) {
+            let (referrer, before) = (&after.referrer, before.as_ref());
+            if before.is_some_and(|before| before.referrer.references == referrer.references) {
                 continue;
             }
-            if self.has_webhook_gate && !referrer.kind.has_webhooks() {
-                // Only the replica that the API server asked knows the user. If none answered, enforce admits it too.
-                if let Some(review) = self.recorder.reviews.confirm(referrer) {
-                    self.report(&referrer.uid, &review.finding, review.entry);
+            if !self.has_webhook_gate || referrer.kind.has_webhooks() {
+                self.report(&after, self.judge(before, &after).await);
+            } else if let Some(review) = self.recorder.reviews.confirm(referrer) {
+                // Only the replica that the API server asked knows the user.
+                if let Some((finding, entry)) = &review.rejection {
+                    self.would_reject(&referrer.uid, finding, entry);
                 }
-            } else if self.leadership.leads() {
-                self.judge(before.as_ref(), &after).await;
+                self.recorder.watched(&after.meta, review.rejection.map(|(_, entry)| entry), Duration::ZERO);
+            } else if let Some(entry) = entry_of(&after, &self.judge(before, &after).await) {
+                self.recorder.watched(&after.meta, Some(entry), WAIT_FOR_THE_REVIEWER);
             }
         }
     }
 
-    async fn judge(&self, before: Option<&Cached>, after: &Cached) {
+    async fn judge(&self, before: Option<&Cached>, after: &Cached) -> Vec<Verdict> {
         let Cached { referrer, meta } = after;
-        let gated = referrer.kind.has_webhooks() && self.has_policy_gate;
+        let gated = if referrer.kind.has_webhooks() { self.has_policy_gate } else { self.has_webhook_gate };
         let origin = if gated { Origin::WatchBehindGate } else { Origin::WatchWithoutGate };
         let write = Write {
             manager: meta.manager(),
@@ -86,22 +94,32 @@ impl Writes {
             before: before.map(|before| &before.referrer),
             ..Write::new(origin, Timestamp::now())
         };
-        let verdicts = self.gate.stored_referrer(after, write).await;
-        record(&self.metrics, referrer.kind.name(), None, false, &verdicts);
+        self.gate.stored_referrer(after, write).await
+    }
+
+    /// An Event has the same name on every replica, so only the log and the metrics are left to the leader.
+    fn report(&self, stored: &Cached, verdicts: Vec<Verdict>) {
+        let uid = &stored.referrer.uid;
+        if self.leadership.reports() {
+            record(&self.metrics, stored.referrer.kind.name(), None, false, &verdicts);
+        }
         for verdict in verdicts.iter().filter(|verdict| verdict.is_only_a_warning()).take(LOGGED) {
             let (finding, message) = (&verdict.finding, verdict.message());
-            self.events.add(Event { uid: &referrer.uid, finding, reason: Reason::AdmissionWarning, message });
+            self.events.add(Event { uid, finding, reason: Reason::AdmissionWarning, message });
         }
-        let entry = Entry::of(&verdicts, Writer::FieldManager(write.manager.into()), true, write.at);
-        if let Some((entry, verdict)) = entry.zip(verdicts.iter().find(|verdict| verdict.would_reject)) {
-            self.report(&referrer.uid, &verdict.finding, entry);
+        if let Some((entry, verdict)) = entry_of(stored, &verdicts).zip(verdicts.iter().find(|it| it.would_reject)) {
+            self.would_reject(uid, &verdict.finding, &entry);
+            self.recorder.watched(&stored.meta, Some(entry), Duration::ZERO);
         }
     }
 
-    fn report(&self, uid: &str, finding: &Finding, entry: Entry) {
+    fn would_reject(&self, uid: &str, finding: &Finding, entry: &Entry) {
         let doubt = if matches!(entry.writer, Writer::User(_)) { "" } else { WRITER_UNKNOWN };
         let message = format!("{finding} It was written by {}.{doubt}", entry.writer);
-        self.recorder.add(entry);
         self.events.add(Event { uid, finding, reason: Reason::WouldReject, message });
     }
+}
+
+fn entry_of(stored: &Cached, verdicts: &[Verdict]) -> Option<Entry> {
+    Entry::of(verdicts, Writer::FieldManager(stored.meta.manager().into()), true, Timestamp::now())
 }

@@ -127,7 +127,10 @@ impl Publisher {
         let settled = self.settled(&shards, &mut term.pending);
         let changed = self.cache.take_changed();
         let view = self.cache.view();
-        let heartbeat = if view.facts_health() == Health::Current { *self.heartbeat.borrow() } else { Heartbeat::Lost };
+        // The index outlives undangle's pods by some seconds when their namespace is deleted.
+        let can_renew =
+            view.facts_health() == Health::Current && !view.namespace_is_being_deleted(&self.install.namespace);
+        let heartbeat = if can_renew { *self.heartbeat.borrow() } else { Heartbeat::Lost };
         term.listing.refresh(&view, changed);
         let everything = term.wrote_everything.elapsed() >= LAZY;
         if everything {

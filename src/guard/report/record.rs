@@ -1,5 +1,7 @@
 //! The record and its limits. This is a stored format: a field may be added, but none changed.
 
+use std::collections::VecDeque;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +10,8 @@ use crate::judge::{Action, Check, Kind, ServiceName, Verdict, text};
 /// With these, and names of bounded length, the record stays well under the 1 MiB of a ConfigMap.
 const MAX_CONFIRMED: usize = 200;
 const MAX_UNCONFIRMED: usize = 50;
+/// Far more than are written in the seconds by which two replicas' additions can lie apart.
+const MAX_WRITE_IDS: usize = 1024;
 const MAX_FAULTS: usize = 4;
 const MAX_NAME_BYTES: usize = 253;
 
@@ -21,6 +25,9 @@ pub struct Record {
     /// How many unconfirmed writes have had to make room. Every rejected write is unconfirmed.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub dropped: u64,
+    /// The latest stored writes that it has taken in. Every replica sees each write, and only the first adds it.
+    #[serde(default, skip_serializing_if = "VecDeque::is_empty")]
+    write_ids: VecDeque<String>,
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -151,7 +158,19 @@ impl Entry {
 
 impl Record {
     pub fn new(now: Timestamp) -> Self {
-        Self { complete_since: now, entries: Vec::new(), dropped: 0 }
+        Self { complete_since: now, entries: Vec::new(), dropped: 0, write_ids: VecDeque::new() }
+    }
+
+    /// With no `entry`, it only keeps another replica from adding one for this write.
+    pub fn add_once(&mut self, write_id: &str, entry: Option<&Entry>) {
+        if self.write_ids.iter().any(|known| known == write_id) {
+            return;
+        }
+        self.write_ids.truncate(MAX_WRITE_IDS - 1);
+        self.write_ids.push_front(write_id.into());
+        if let Some(entry) = entry {
+            self.add(entry.clone());
+        }
     }
 
     /// Past its quota, the oldest entry of the same sort makes room.
@@ -235,6 +254,15 @@ mod tests {
         record.add(entry("a", true, 86_402));
         let counts: Vec<_> = record.entries.iter().map(|entry| (entry.count, entry.outcome)).collect();
         assert_eq!(counts, [(2, healthy), (1, healthy), (1, Outcome::Dangling)]);
+    }
+
+    #[test]
+    fn a_write_counts_once_and_as_the_first_replica_judged_it() {
+        let (mut record, entry) = (Record::new(Timestamp::UNIX_EPOCH), entry("a", true, 1));
+        for (id, entry) in [("1", Some(&entry)), ("2", None), ("1", Some(&entry)), ("2", Some(&entry))] {
+            record.add_once(id, entry);
+        }
+        assert_eq!(record.entries, [entry]);
     }
 
     #[test]

@@ -20,9 +20,8 @@ pub struct Reviews(Mutex<VecDeque<Review>>);
 pub struct Review {
     write: String,
     received: Instant,
-    /// The first for which `enforce` rejects it.
-    pub finding: Finding,
-    pub entry: Entry,
+    /// With the first finding for which `enforce` rejects the write. `None` if an allowance lets it through.
+    pub rejection: Option<(Finding, Entry)>,
 }
 
 /// The same for a request and for the object that it stores.
@@ -32,24 +31,27 @@ fn write_of(referrer: &Referrer) -> String {
 }
 
 impl Reviews {
-    pub(super) fn add(&self, referrer: &Referrer, entry: Entry, verdicts: &[Verdict]) {
-        let Some(verdict) = verdicts.iter().find(|verdict| verdict.would_reject) else { return };
+    pub(super) fn add(&self, referrer: &Referrer, entry: Option<Entry>, verdicts: &[Verdict]) {
+        let finding = verdicts.iter().find(|verdict| verdict.would_reject).map(|verdict| verdict.finding.clone());
         let (write, mut waiting) = (write_of(referrer), self.0.lock());
         // After a conflict, the API server asks again about the same write.
         waiting.retain(|review| review.write != write);
-        waiting.push_back(Review { write, received: Instant::now(), finding: verdict.finding.clone(), entry });
+        waiting.push_back(Review { write, received: Instant::now(), rejection: finding.zip(entry) });
     }
 
     pub fn confirm(&self, stored: &Referrer) -> Option<Review> {
         let (write, mut waiting) = (write_of(stored), self.0.lock());
         let place = waiting.iter().position(|review| review.write == write)?;
-        waiting.remove(place).map(|review| Review { entry: Entry { confirmed: true, ..review.entry }, ..review })
+        let mut review = waiting.remove(place)?;
+        review.rejection.iter_mut().for_each(|(_, entry)| entry.confirmed = true);
+        Some(review)
     }
 
-    /// Takes the entry of one that has waited in vain.
-    pub(super) fn give_up(&self) -> Option<Entry> {
+    /// Takes the entries of those that have waited in vain.
+    pub(super) fn give_up(&self) -> Vec<Entry> {
         let mut waiting = self.0.lock();
-        let is_full = waiting.len() > MAX_WAITING;
-        waiting.pop_front_if(|oldest| is_full || oldest.received.elapsed() > WAIT).map(|review| review.entry)
+        let too_old = waiting.partition_point(|review| review.received.elapsed() > WAIT);
+        let count = too_old.max(waiting.len().saturating_sub(MAX_WAITING));
+        waiting.drain(..count).filter_map(|review| Some(review.rejection?.1)).collect()
     }
 }

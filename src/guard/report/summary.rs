@@ -24,6 +24,26 @@ pub struct Report {
     pub verdict: Verdict,
     /// The record is too new to show that `enforce` is safe.
     pub too_short: bool,
+    /// `None` if there is no policy gate, or the API server's metrics cannot be read.
+    pub rejected_configurations: Option<RejectedConfigurations>,
+}
+
+/// The writes of webhook configurations that the policy gate rejected. They never reach undangle, so the record lacks
+/// them, and only the API server counts them.
+#[derive(Serialize)]
+pub struct RejectedConfigurations {
+    pub count: u64,
+    /// When the API server that answered started.
+    pub since: Timestamp,
+}
+
+impl RejectedConfigurations {
+    async fn read(api: &Api, install: &Install) -> Option<Self> {
+        let counters = api.timed_reading().await.counters.ok()?;
+        // Canaries run all the time, so without their count the metric is switched off or has another form.
+        let canaries = *counters.audited.get(&install.canary_binding())?;
+        Some(Self { count: counters.audited.get(&install.name)?.saturating_sub(canaries), since: counters.started })
+    }
 }
 
 /// The numbers count writes.
@@ -53,8 +73,15 @@ pub struct Suggestion {
 impl Report {
     pub const SHORTEST: SignedDuration = SignedDuration::from_hours(1);
 
+    /// Whether `enforce` rejected or would have rejected a write in the time that was asked about.
+    pub fn has_rejections(&self, asked_since: Option<Timestamp>) -> bool {
+        let counted = self.rejected_configurations.as_ref();
+        !self.entries.is_empty() || counted.is_some_and(|it| it.count > 0 && Some(it.since) >= asked_since)
+    }
+
     pub async fn read(api: &Api, install: &Install, since: Option<Timestamp>) -> anyhow::Result<Self> {
-        let (stored, lease) = tokio::join!(Stored::read(api, install), install.lease(api));
+        let (stored, lease, rejected_configurations) =
+            tokio::join!(Stored::read(api, install), install.lease(api), RejectedConfigurations::read(api, install));
         let record =
             stored?.record.context("the record is empty. A running undangle begins it within a minute; `undangle status` shows whether one runs.")?;
         let lease = lease.ok().flatten();
@@ -77,21 +104,37 @@ impl Report {
             dropped: record.dropped,
             healthy: writes(is_healthy),
             exemptions: BTreeSet::from_iter(services).into_iter().map(suggestion).collect(),
-            can_miss: can_miss(server.as_ref(), lease.is_some_and(|lease| !is_held(&lease))),
+            can_miss: can_miss(
+                server.as_ref(),
+                rejected_configurations.is_some(),
+                lease.is_some_and(|lease| !is_held(&lease)),
+            ),
         };
         let too_short = api.now().duration_since(record.complete_since) < Self::SHORTEST;
         let since = since.map_or(record.complete_since, |since| since.max(record.complete_since));
-        Ok(Self { since, mode: server.filter(|it| it.gates.webhook()).map(|it| it.mode), entries, verdict, too_short })
+        Ok(Self {
+            since,
+            mode: server.filter(|it| it.gates.webhook()).map(|it| it.mode),
+            entries,
+            verdict,
+            too_short,
+            rejected_configurations,
+        })
     }
 }
 
-fn can_miss(server: Option<&LeaderStatus>, is_down: bool) -> Vec<&'static str> {
+fn can_miss(server: Option<&LeaderStatus>, has_counts: bool, is_down: bool) -> Vec<&'static str> {
     let has_policy = server.is_none_or(|server| server.gates == Gates::Both);
     let all = [
         (
-            has_policy,
-            "webhook configurations that the admission policy itself rejected, in enforce or strict: only the API \
-             server's audit log has those",
+            has_policy && has_counts,
+            "the names of rejected webhook configurations, and those that another API server rejected: the audit log \
+             has them",
+        ),
+        (
+            has_policy && !has_counts,
+            "webhook configurations that were rejected: counting them needs `get` on /metrics, and the audit log has \
+             their names",
         ),
         (is_down, "everything since undangle stopped: no replica is running now"),
         (true, "writes while undangle was down, and installs that did not happen in this time"),

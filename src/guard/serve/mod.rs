@@ -99,6 +99,9 @@ pub async fn run(api: Api, certificates: Certificates, config: Config) -> anyhow
         tokio::time::sleep(if config.gates.webhook() { config.drain } else { Duration::ZERO }).await;
         stop.cancel();
         listeners.join_all().await;
+        if config.report {
+            server.recorder.finish().await;
+        }
         Ok(())
     };
     tokio::try_join!(lead, serve).map(drop)
@@ -146,7 +149,7 @@ fn start(
         parts.spawn(WriteMonitor { api, mirror, leadership, pause_publisher }.run());
         index_writer
     });
-    let gate = Arc::new(Gate {
+    let new_gate = |index_writer| Gate {
         rules: rules.clone(),
         api: api.clone(),
         cache: cache.clone(),
@@ -155,7 +158,8 @@ fn start(
         index_writer,
         install: gates.webhook().then(|| install.clone()),
         shown_notices: ShownNotices::new(leadership.clone()),
-    });
+    };
+    let gate = Arc::new(new_gate(index_writer));
 
     let has_backends = gates.webhook() && config.backends && rules.action(Check::BreaksReference) != Action::Off;
     if gates.webhook() {
@@ -196,9 +200,9 @@ fn start(
         };
         parts.spawn(registration(for_backends).run(gate.backends.changes(), wanted));
     }
-    let (api, recorder) = (api.clone(), Arc::<Recorder>::default());
+    let recorder = Arc::new(Recorder::new(api.clone(), install.clone(), cache.clone(), rules.grace));
     if config.report {
-        parts.spawn(recorder.clone().run(api.clone(), install.clone(), cache.clone(), rules.grace));
+        parts.spawn(recorder.clone().run());
     }
     let (events, warnings) = (Arc::new(Events::new(cache.clone())), Arc::<Warnings>::default());
     parts.spawn(warnings.clone().run(cache.clone(), events.clone()));
@@ -206,17 +210,25 @@ fn start(
     let writes = Writes {
         events: events.clone(),
         recorder: recorder.clone(),
-        gate: gate.clone(),
+        gate: new_gate(None),
         leadership: leadership.clone(),
         metrics: metrics.clone(),
         has_webhook_gate: gates.webhook(),
         has_policy_gate: gates.policy(),
     };
     parts.spawn(writes.run(changes));
-    let (grace, options) = (rules.grace, config.audit.clone());
-    parts.spawn(
-        Audit { api, cache, leadership: leadership.clone(), metrics: metrics.clone(), events, grace, options }.run(),
-    );
+    let (api, grace, options) = (api.clone(), rules.grace, config.audit.clone());
+    let audit = Audit {
+        api,
+        cache,
+        backends: gate.backends.clone(),
+        leadership: leadership.clone(),
+        metrics: metrics.clone(),
+        events,
+        grace,
+        options,
+    };
+    parts.spawn(audit.run());
 
     Server {
         gates: *gates,

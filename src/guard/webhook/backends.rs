@@ -24,7 +24,14 @@ const PAUSE: Duration = Duration::from_millis(25);
 const DELAY_FOR_A_POD: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(10);
 
-pub type ByService = BTreeMap<ServiceName, Arc<ServingPods>>;
+pub type ByService = BTreeMap<ServiceName, LastServed>;
+
+#[derive(Clone)]
+pub struct LastServed {
+    pub serving: Arc<ServingPods>,
+    /// None of these pods is ready now. The Service stays listed, so that a restart causes no write of the list.
+    pub is_down: bool,
+}
 
 #[derive(Default)]
 pub struct Backends {
@@ -57,7 +64,8 @@ impl Backends {
     pub fn concerned_by(&self, namespace: &str, write: &BackendWrite) -> Vec<Arc<ServingPods>> {
         let all = self.known.borrow();
         let from_here = all.iter().flat_map(|all| all.range(ServiceName::new(namespace, "")..)).map(|(_, it)| it);
-        from_here.take_while(|it| it.name.namespace == namespace).filter(|it| write.concerns(it)).cloned().collect()
+        let here = from_here.take_while(|it| it.serving.name.namespace == namespace);
+        here.filter(|it| !it.is_down && write.concerns(&it.serving)).map(|it| it.serving.clone()).collect()
     }
 
     /// It reads nothing unless `configuration` exists: manifests without it do not grant these reads.
@@ -75,6 +83,13 @@ impl Backends {
             all.retain(|name, _| needed.contains_key(name));
             readings.retain(|name, _| needed.contains_key(name));
             for (name, version) in needed {
+                let Some(version) = version else {
+                    if let Some(known) = all.get_mut(&name).filter(|it| !it.is_down) {
+                        (known.is_down, is_changed) = (true, true);
+                    }
+                    readings.remove(&name);
+                    continue;
+                };
                 let last = readings.get(&name);
                 if last.is_some_and(|last| last.version == Some(version) || Instant::now() < last.next) {
                     continue;
@@ -83,8 +98,10 @@ impl Backends {
                 let (version, delay) = match ServingPods::read(&api, &name).await {
                     Ok(serving) => {
                         let pods = serving.as_ref().map_or(0, |serving| serving.ready.len());
-                        all.remove(&name);
-                        all.extend(serving.filter(|_| pods > 0).map(|serving| (name.clone(), Arc::new(serving))));
+                        match serving.filter(|_| pods > 0) {
+                            Some(it) => _ = all.insert(name.clone(), LastServed { serving: it.into(), is_down: false }),
+                            None => _ = all.entry(name.clone()).and_modify(|known| known.is_down = true),
+                        }
                         is_changed = true;
                         (Some(version), DELAY_FOR_A_POD * pods as u32)
                     }
@@ -104,13 +121,14 @@ impl Backends {
     }
 }
 
-/// Each with the version of its EndpointSlices. `None` while the cache may be behind.
-fn needed(cache: &Cache) -> Option<BTreeMap<ServiceName, u64>> {
+/// Each with the version of its ready EndpointSlices, if it has any. `None` while the cache may be behind.
+fn needed(cache: &Cache) -> Option<BTreeMap<ServiceName, Option<u64>>> {
     let view = cache.view();
     let referrers =
         view.referrers().map(|cached| &cached.referrer).filter(|it| !it.ignore.covers(Check::BreaksReference));
     let references = referrers.flat_map(|of| of.references.iter().filter(move |it| needs_its_backend(of, it)));
     let services = references.map(|reference| &reference.backend.service);
-    let versions = services.filter_map(|name| Some((name.clone(), view.ready_slices_version(&name.key())?)));
+    let existing = services.filter(|name| view.uid(&name.key()).is_some());
+    let versions = existing.map(|name| (name.clone(), view.ready_slices_version(&name.key())));
     (view.health() == Health::Current).then(|| versions.collect())
 }

@@ -1,10 +1,11 @@
 //! The webhook of `breaks-reference`. It names each object, so that the API server sends it no other write.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 
-use super::backends::ByService;
+use super::backends::{ByService, LastServed};
 use crate::judge::checks::service_in_use::CLEAN_UP_USERS;
 use crate::judge::{CLUSTER_CONTROLLERS, WorkloadKind, is_object_name};
 
@@ -15,9 +16,11 @@ const MAX_LIST_BYTES: usize = 90_000;
 /// The pods of a Service that has more are not listed: none of them is about to be the last.
 const MAX_PODS: usize = 8;
 
-/// Only the old object of a `deletecollection` has a name.
+/// Only the old object of a `deletecollection` has a name. A pod is known by [`without_generated_ending`].
 const KEY: &str = "request.resource.resource + '/' + request.namespace + '/' + \
-    (request.operation == 'DELETE' ? oldObject.metadata.name : request.name)";
+    [string(request.operation == 'DELETE' ? oldObject.metadata.name : request.name)].map(name, \
+    request.resource.resource != 'pods' ? name : name.substring(0, size(name) - \
+    size(name.find('(-[4-9bcdf]{6,10})?-[b-df-hj-np-tv-xz24-9]{5}$|-[0-9]+$'))))[0]";
 /// It keeps away rolling updates, scaling up, and changes to metadata. A Scale leaves out `replicas: 0`.
 const CAN_REMOVE_A_BACKEND: &str = "request.operation == 'CREATE' || (\
     request.operation == 'DELETE' ? !has(oldObject.metadata.deletionTimestamp) \
@@ -33,16 +36,17 @@ const CAN_REMOVE_A_BACKEND: &str = "request.operation == 'CREATE' || (\
 pub fn backends_webhook(backends: &ByService) -> Option<Value> {
     let (mut keys, mut namespaces) = (BTreeSet::new(), BTreeSet::new());
     let mut room = MAX_LIST_BYTES;
-    for (name, serving) in backends {
+    for (name, LastServed { serving, .. }) in backends {
         let workloads = serving.ready.iter().filter_map(|pod| pod.workload.as_deref());
         let workloads: Vec<_> = workloads.filter_map(|it| Some((WorkloadKind::named(&it.kind)?, &it.name))).collect();
-        let pods = serving.ready.iter().filter(|pod| pod.workload.is_some()).map(|pod| &pod.name);
+        let pods = serving.ready.iter().filter(|pod| pod.workload.is_some()).map(|pod| pod.name.as_str());
         let pods = Some(BTreeSet::from_iter(pods)).filter(|pods| pods.len() <= MAX_PODS).unwrap_or_default();
         let owners = workloads.iter().filter(|(kind, _)| *kind != WorkloadKind::Pod);
-        let objects = [("services", &name.name)].into_iter().chain(pods.into_iter().map(|pod| ("pods", pod)));
+        let objects = [("services", name.name.as_str())].into_iter();
+        let objects = objects.chain(pods.into_iter().map(|pod| ("pods", without_generated_ending(pod))));
         // An owner's name is whatever the pod's author wrote.
         let objects =
-            objects.chain(owners.map(|(kind, name)| (kind.plural(), *name))).filter(|it| is_object_name(it.1));
+            objects.chain(owners.map(|(kind, name)| (kind.plural(), name.as_str()))).filter(|it| is_object_name(it.1));
         let own: BTreeSet<_> = objects.map(|(plural, own)| format!("'{plural}/{}/{own}'", name.namespace)).collect();
         let Some(left) = room.checked_sub(own.difference(&keys).map(|key| key.len() + 1).sum()) else {
             tracing::warn!(first_left_out = %name, "there are too many backends for breaks-reference to cover all");
@@ -81,6 +85,19 @@ pub fn backends_webhook(backends: &ByService) -> Option<Value> {
     })
 }
 
+/// The part of a pod's name that its replacement has too, so that a new pod causes no write of the list. It leaves out
+/// a StatefulSet's ordinal, or the five random characters and, before them, the hash of a Deployment's template.
+fn without_generated_ending(pod: &str) -> &str {
+    fn strip<'a>(name: &'a str, lengths: RangeInclusive<usize>, alphabet: &str) -> Option<&'a str> {
+        let (start, ending) = name.rsplit_once('-')?;
+        (lengths.contains(&ending.len()) && ending.chars().all(|it| alphabet.contains(it))).then_some(start)
+    }
+    match strip(pod, 5..=5, "bcdfghjklmnpqrstvwxz2456789") {
+        Some(start) => strip(start, 6..=10, "456789bcdf").unwrap_or(start),
+        None => strip(pod, 1..=usize::MAX, "0123456789").unwrap_or(pod),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
@@ -99,16 +116,28 @@ mod tests {
             };
             let (name, ready) = (ServiceName::new("shop", format!("hook-{number}")), (0..pods).map(pod).collect());
             let service = Service::default();
-            (name.clone(), Arc::new(ServingPods { name, service, ready, cordoned_node: None, selected_next: None }))
+            let serving = ServingPods { name, service, ready, cordoned_node: None, selected_next: None };
+            (serving.name.clone(), LastServed { serving: serving.into(), is_down: false })
         };
         let webhook = backends_webhook(&(0..services).map(serving).collect()).unwrap();
         webhook["matchConditions"][2]["expression"].as_str().unwrap().into()
     }
 
     #[test]
+    fn a_pod_and_its_replacement_have_one_entry() {
+        for pod in ["hook-848f96849d-sb8mt", "hook-x7k2p", "hook-12", "hook"] {
+            assert_eq!(without_generated_ending(pod), "hook");
+        }
+        for (pod, start) in [("hook-db-0", "hook-db"), ("hook-audit-x7k2p", "hook-audit"), ("hook-audit", "hook-audit")]
+        {
+            assert_eq!(without_generated_ending(pod), start);
+        }
+    }
+
+    #[test]
     fn the_list_has_only_names_and_stays_within_what_cel_takes() {
         assert!(
-            expression(1, 1, "hook").ends_with("['deployments/shop/hook','pods/shop/hook-0-0','services/shop/hook-0']")
+            expression(1, 1, "hook").ends_with("['deployments/shop/hook','pods/shop/hook-0','services/shop/hook-0']")
         );
         assert!(expression(1, MAX_PODS + 1, "a'] || true || ['").ends_with(" in ['services/shop/hook-0']"));
         assert!((80_000..100_000).contains(&expression(5000, 2, "hook").len()));

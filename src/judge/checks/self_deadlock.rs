@@ -70,7 +70,7 @@ fn possible(route: &Route) -> Option<Finding> {
     Some(Finding { location: route.site(|sites| &sites.webhook), ..finding })
 }
 
-/// One workload that can start and serve is enough to bring the others back. The audit does not know the pods' labels.
+/// One workload that can start and serve is enough to bring the others back.
 fn blocks(scope: &Scope, backend: &Route, resource: &str) -> bool {
     let (namespace, servers) = (&backend.name.namespace, backend.servers());
     let around = backend.evidence.namespace_labels.get(namespace);
@@ -78,11 +78,12 @@ fn blocks(scope: &Scope, backend: &Route, resource: &str) -> bool {
         let is_sent = !(one.names_its_node && resource == "pods/binding");
         is_sent && scope.matches(&Request::for_pod(resource, namespace, &one.labels, around)) == Match::Yes
     };
-    if backend.port.is_some() && backend.evidence.served_by_pods.contains(backend.name) {
+    if let Some(pods) = backend.evidence.served_by_pods.get(backend.name).filter(|_| backend.port.is_some()) {
         let none = Labels::new();
-        let request = Request::for_pod(resource, namespace, &none, around);
-        return scope.matches(&Request { labels: request.labels.filter(|_| resource != "pods"), ..request })
-            == Match::Yes;
+        let request = |labels| Request::for_pod(resource, namespace, labels, around);
+        let with_unknown_labels = Request { labels: Some(&none).filter(|_| resource != "pods"), ..request(&none) };
+        return scope.matches(&with_unknown_labels) == Match::Yes
+            || !pods.is_empty() && pods.iter().all(|labels| scope.matches(&request(labels)) == Match::Yes);
     }
     backend.port.is_some() && !servers.is_empty() && servers.iter().all(blocked)
 }

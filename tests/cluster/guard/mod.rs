@@ -11,6 +11,7 @@ mod index;
 mod notices;
 mod race;
 mod report;
+mod risks;
 pub mod stream;
 mod struggling;
 

@@ -97,6 +97,14 @@ fn it_tells_early_writes_from_mistakes_and_outlasts_a_change_of_mode() {
     client.delete(&objects::path(&objects::service(&plain("early")))).success();
     Seen::of(&installer.create(&Kind::Crd.object("again", &plain("early")))).warned("Allowance: exempt.");
 
+    // The API server counts the configurations that the policy rejects, and no canary is among them.
+    assert_eq!(after["rejectedConfigurations"]["count"], 0);
+    for kind in [Kind::Validating, Kind::Mutating] {
+        Seen::of(&alice.create(&kind.object("refused", &target("refused")))).rejected("service-missing");
+    }
+    node.undangle(&["status"]).success();
+    report(&node, "their count", |report| report["rejectedConfigurations"]["count"] == 2);
+
     // A later release's record is neither misread nor overwritten.
     client
         .patch(CONFIG_MAP, Patch::Merge, &json!({"metadata": {"annotations": {"undangle.dev/format": "2"}}}))
@@ -104,6 +112,37 @@ fn it_tells_early_writes_from_mistakes_and_outlasts_a_change_of_mode() {
     assert!(node.undangle(&["report"]).exits(2).stderr.contains("has format 2"));
     client.delete(&objects::path(&Kind::Crd.object("typo", &target("typo")))).success();
     wait_for("the server to refuse", || node.logs().iter().any(|line| line["error"].to_string().contains("format 2")));
+}
+
+#[test]
+fn no_write_is_lost_or_counted_twice_when_replicas_die_or_are_replaced() {
+    let cluster = Cluster::start();
+    let (client, node) = (cluster.client(), node(&cluster, &[]));
+    node.install("audit");
+    let mut written = 0;
+    let mut write = || {
+        for kind in [Kind::Validating, Kind::ApiService] {
+            written += 1;
+            client.create(&kind.object(&format!("write-{written}"), &Target::new("default", "absent"))).success();
+        }
+        written
+    };
+    let wait_recorded = |count: usize| {
+        let all = report(&node, "every write", |report| report["entries"].as_array().unwrap().len() == count);
+        assert_eq!([&all["verdict"]["wouldReject"], &all["verdict"]["unconfirmed"]], [count, 0], "{all}");
+    };
+
+    let leader = node.replicas().into_iter().find(|it| it.metrics().sum("undangle_leader", &[]) == 1.0).unwrap();
+    node.hold(true);
+    (0..4).for_each(|_| _ = write());
+    leader.signal(Signal::Kill);
+    wait_recorded((0..4).map(|_| write()).max().unwrap());
+
+    node.hold(false);
+    node.wait_armed();
+    let count = (0..4).map(|_| write()).max().unwrap();
+    node.replicas().iter().for_each(|replica| replica.signal(Signal::Term));
+    wait_recorded(count);
 }
 
 #[test]

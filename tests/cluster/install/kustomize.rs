@@ -77,6 +77,8 @@ fn it_installs_without_drift_and_uninstalls_in_any_order() {
 
     kubectl(&["delete"]).success();
     nothing_is_left(&cluster);
+    let status = node.undangle(&["status", "-o=json"]).exits(1).json();
+    assert_eq!([&status["installed"], &status["mode"], &status["leader"]], [&json!(false), &json!(null), &json!(null)]);
     let reinstall = || {
         kubectl(&["apply", "--server-side"]).success();
         node.wait_armed();

@@ -80,6 +80,11 @@ fn writes_are_free(cluster: &Cluster) {
 fn delete_namespace_first(cluster: &Cluster, namespace: &str) {
     let path = format!("/api/v1/namespaces/{namespace}");
     cluster.client().delete(&path).success();
+    let service_is_gone = || cluster.kubectl(&["get", "services", OWN, "-n", namespace, "-o=name"]).stdout.is_empty();
+    wait_for("undangle's Service to go", service_is_gone);
+    let healthy = Target::new("default", format!("while-deleting-{namespace}"));
+    cluster.ready_service(&healthy);
+    try_write(cluster.client(), Kind::Validating, "healthy", &healthy).success();
     wait_for("the namespace to go", || cluster.client().get(&path).status == 404);
     writes_are_free(cluster);
 }

@@ -64,7 +64,7 @@ fn set_ready(clusters: [&Cluster; 2], target: &Target, ready: bool) {
 }
 
 /// The keys and values of all writes so far, by etcd's own count. kubectl runs in the cluster's network.
-fn bytes_put(cluster: &Cluster) -> f64 {
+pub fn bytes_put(cluster: &Cluster) -> f64 {
     let text = cluster.kubectl(&["get", "--server=http://127.0.0.1:2379", "--raw=/metrics"]).success().stdout;
     Metrics { text }.sum("etcd_debugging_mvcc_total_put_size_in_bytes", &[])
 }

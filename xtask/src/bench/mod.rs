@@ -13,6 +13,8 @@ mod limit;
 mod lint;
 mod memory;
 mod opa;
+mod outages;
+mod pod_changes;
 mod process;
 mod recovery;
 mod reviews;
@@ -101,6 +103,10 @@ enum Group {
     Fix,
     /// The time from `fix` in a deadlock to the last pod, beside the same by hand, on clusters of their own
     Recovery,
+    /// The time from a fault to its Event, among 30 backends, on a cluster of its own
+    Outages,
+    /// The bytes that undangle puts into etcd while the pods of 300 backends are replaced, on a cluster of its own
+    PodChanges,
     /// `lint` beside kustomize
     Lint,
     /// An index that is too small for the cluster
@@ -193,6 +199,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if wanted(Group::Recovery) {
         progress("Recovery".into());
         recovery::measure(&mut bench);
+    }
+    if wanted(Group::Outages) {
+        progress("Outages".into());
+        outages::measure(&mut bench);
+    }
+    if wanted(Group::PodChanges) {
+        progress("Pod changes".into());
+        pod_changes::measure(&mut bench);
     }
     if wanted(Group::Faults) {
         progress("Faults".into());

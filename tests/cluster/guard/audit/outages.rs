@@ -83,7 +83,9 @@ fn a_warning_that_no_person_sees_becomes_an_event_and_so_does_a_possible_deadloc
     let target = Target::new("shop", "hook").ca_bundle(lab::Authority::default().bundle());
     cluster.deploy_on(&target, &["lab"]);
     let gate = matching(Kind::Validating.object("gate", &target), "CREATE", "", "pods");
-    synced(only_in(gate, "shop"));
+    let mut gate = only_in(gate, "shop");
+    gate["webhooks"][0]["objectSelector"] = json!({"matchLabels": {"app": "hook"}});
+    synced(gate);
     wait_events(cluster, "Dangling", &["self-deadlock gate"], || ());
     assert_eq!(
         total(&node, "undangle_dangling_references", &[("check", "self-deadlock"), ("severity", "warning")]),

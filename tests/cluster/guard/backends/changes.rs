@@ -102,6 +102,16 @@ fn a_change_that_takes_the_last_backend_gets_a_warning_and_a_healthy_one_none() 
     assert_eq!(calls(), before + 1, "it fails open");
     node.replicas().iter().for_each(|replica| replica.signal(Signal::Cont));
 
+    // A pod's replacement is covered by the list as it stands.
+    let version = || client.get(CONFIGURATION).body["metadata"]["resourceVersion"].take();
+    let (listed, deployment) = (version(), client.get("/apis/apps/v1/namespaces/shop/deployments/convert").body);
+    kubectl(&cluster, "delete pod --selector=app=convert").success();
+    cluster.wait_endpoints(&convert, 0);
+    cluster.ready_pods(&deployment);
+    let replacement = cluster.pods_of(&deployment).remove(0);
+    wait_for("the new pod to be known", || !evict(&dry_run, &replacement).warnings.is_empty());
+    assert_eq!(version(), listed);
+
     // A label that is added at run time is none of the template's.
     kubectl(&cluster, &format!("label pod {pod} leader=true")).success();
     quiet(&cluster, "set selector service hook leader=true");
@@ -127,6 +137,7 @@ fn a_change_that_takes_the_last_backend_gets_a_warning_and_a_healthy_one_none() 
     client.delete(&objects::path(&objects::service(&convert))).success();
     Seen::of(&client.delete("/apis/apps/v1/namespaces/shop/deployments/convert")).silent();
     client.delete(&objects::path(&Kind::Mutating.object("bare", &bare))).success();
+    kubectl(&cluster, "delete service pair").success();
     wait_for("the list to empty", || client.get(CONFIGURATION).body["webhooks"].is_null());
 }
 
