@@ -61,7 +61,7 @@ fn only_the_sources_of_evidence_fill_it() {
 #[test]
 fn only_the_diagnosis_and_admission_run_checks_and_no_check_knows_the_grace() {
     only_in(&["judge/checks/", "diagnose/diagnosis/"], &["Route::new"]);
-    only_in(&["judge/finding/", "judge/admission/allowance.rs"], &["within_grace"]);
+    only_in(&["judge/finding/", "judge/admission/allowance.rs", "judge/self_repair/"], &["within_grace"]);
 }
 
 #[test]

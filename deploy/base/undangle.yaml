@@ -439,6 +439,7 @@ metadata:
     app.kubernetes.io/name: undangle
     app.kubernetes.io/instance: "undangle"
     app.kubernetes.io/version: "0.1.0"
+    undangle.dev/off-switch: "true"
   annotations:
     undangle.dev/ignore: "true"
     # Or AKS would hide kube-system from these webhooks, and its new Services would not be pre-registered.
@@ -577,6 +578,7 @@ metadata:
     app.kubernetes.io/name: undangle
     app.kubernetes.io/instance: "undangle"
     app.kubernetes.io/version: "0.1.0"
+    undangle.dev/off-switch: "true"
   annotations:
     undangle.dev/ignore: "true"
     admissions.enforcer/disabled: "true"
@@ -591,6 +593,7 @@ metadata:
     app.kubernetes.io/name: undangle
     app.kubernetes.io/instance: "undangle"
     app.kubernetes.io/version: "0.1.0"
+    undangle.dev/off-switch: "true"
   annotations:
     undangle.dev/ignore: "true"
     admissions.enforcer/disabled: "true"
@@ -1350,6 +1353,7 @@ metadata:
     app.kubernetes.io/name: undangle
     app.kubernetes.io/instance: "undangle"
     app.kubernetes.io/version: "0.1.0"
+    undangle.dev/off-switch: "true"
 spec:
   policyName: undangle
   validationActions: [Deny, Audit]
@@ -1368,6 +1372,7 @@ metadata:
     app.kubernetes.io/name: undangle
     app.kubernetes.io/instance: "undangle"
     app.kubernetes.io/version: "0.1.0"
+    undangle.dev/off-switch: "true"
 spec:
   policyName: undangle-warn
   validationActions: [Warn]
@@ -1388,6 +1393,7 @@ metadata:
     app.kubernetes.io/name: undangle
     app.kubernetes.io/instance: "undangle"
     app.kubernetes.io/version: "0.1.0"
+    undangle.dev/off-switch: "true"
 spec:
   policyName: undangle
   validationActions: [Audit]

@@ -16,6 +16,9 @@ exemptions: []
 enforceOnly: []
 # Show writers a short notice for what is normal during an install.
 notices: true
+# What the server repairs by itself: orphans, deadlocks, or both. It changes other products' objects: read
+# docs/self-repair.md first.
+selfRepair: []
 # error, warn, info or debug.
 logLevel: info
 # Variables for the other flags of `undangle serve`, as in a container's env.

@@ -1,5 +1,4 @@
 use std::collections::HashSet;
-use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -167,14 +166,7 @@ impl Args {
     }
 
     fn confirmed(&self, objects: &str) -> anyhow::Result<bool> {
-        if self.yes {
-            return Ok(true);
-        }
-        let (input, mut answer) = (std::io::stdin(), String::new());
-        ensure!(input.is_terminal(), "nothing was changed: there is no terminal to ask for confirmation; pass --yes");
-        render::ask(&format!("Change {objects}? [y/N] "));
-        input.read_line(&mut answer)?;
-        Ok(["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes)))
+        super::options::confirmed(self.yes, &format!("Change {objects}?"), "nothing was changed")
     }
 }
 

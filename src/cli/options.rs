@@ -1,10 +1,12 @@
 //! Flags that several commands share.
 
+mod confirmation;
 mod contexts;
 mod progress;
 
 use std::path::PathBuf;
 
+pub use confirmation::confirmed;
 pub use contexts::{Answer, ContextArgs};
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 pub use progress::{with_progress, with_progress_and_output};

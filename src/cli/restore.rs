@@ -3,17 +3,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 
 use super::Outcome;
-use super::options::{ClusterArgs, Format};
+use super::options::{ClusterArgs, Format, confirmed};
 use crate::cluster::Api;
 use crate::evidence::files::Input;
 use crate::evidence::live::{Admitted, Loader};
-use crate::judge::{ReferenceName, text};
+use crate::guard::Install;
+use crate::judge::{Kind, ReferenceName, ReferrerName, text};
 use crate::render::repair::Undoing;
 use crate::render::style::counted;
 use crate::render::{self, print};
-use crate::repair::{Backup, Source};
+use crate::repair::{Backup, Source, StoredBackups};
 
-/// Undo `undangle fix`, from the record on a webhook configuration or from a backup
+/// Undo `undangle fix` or self-repair, from the record on a webhook configuration or from a backup
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -21,11 +22,11 @@ Examples:
   undangle restore --all
   undangle restore undangle-backup-20260114T093000Z.json")]
 pub struct Args {
-    /// The webhook configurations that fix has opened; or the backup that fix wrote, or - to read it from standard input
+    /// The webhook configurations that fix or self-repair has opened, or the APIServices that self-repair has deleted; or the backup that fix wrote, or - to read it from standard input
     #[arg(value_name = "KIND/NAME|FILE", required_unless_present = "all")]
     what: Vec<PathBuf>,
 
-    /// Close every webhook that fix has opened. What it has removed or retargeted needs its backup
+    /// Close every webhook that fix has opened, and undo all that self-repair has done. What fix has removed or retargeted needs its backup
     #[arg(long, conflicts_with = "what")]
     all: bool,
 
@@ -37,9 +38,16 @@ pub struct Args {
     #[arg(long)]
     force: bool,
 
+    /// Create the APIServices that self-repair has deleted without asking
+    #[arg(long, short)]
+    yes: bool,
+
     /// The output format
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
+
+    #[command(flatten)]
+    install: Install,
 
     #[command(flatten)]
     cluster: ClusterArgs,
@@ -47,7 +55,7 @@ pub struct Args {
 
 enum Wanted {
     All,
-    Objects(Vec<ReferenceName>),
+    Objects { configurations: Vec<ReferenceName>, api_services: Vec<ReferrerName> },
     Backup(Backup),
 }
 
@@ -56,7 +64,12 @@ impl Args {
         let wanted = self.wanted()?;
         super::block_on(async {
             let api = self.cluster.connect().await?;
-            self.restore(&api, self.sources(&api, wanted).await?).await
+            let deleted = self.deleted_api_services(&api, &wanted).await;
+            let mut sources = self.sources(&api, wanted).await?;
+            // Whatever is wrong with those backups must not keep a webhook open.
+            let left_out = deleted.map(|deleted| sources.extend(deleted)).err();
+            let outcome = self.restore(&api, sources, left_out.is_some()).await?;
+            Ok(left_out.map_or(outcome, |error| Outcome::Incomplete(format!("{error:#}"))))
         })
     }
 
@@ -72,18 +85,46 @@ impl Args {
                 let reason =
                     "only a webhook configuration records what fix changed; for other objects, pass the backup";
                 ensure!(
-                    objects.iter().filter_map(ReferenceName::object).all(|object| object.kind.has_webhooks()),
+                    objects.iter().filter_map(ReferenceName::object).all(|object| object.kind != Kind::Crd),
                     reason
                 );
-                Ok(Wanted::Objects(objects))
+                let api_service =
+                    |name: &ReferenceName| name.object().filter(|it| it.kind == Kind::ApiService).cloned();
+                let api_services = objects.iter().filter_map(api_service).collect();
+                let configurations = objects.into_iter().filter(|name| api_service(name).is_none()).collect();
+                Ok(Wanted::Objects { configurations, api_services })
             }
         }
+    }
+
+    /// Those that the user has confirmed. Their backups are in the cluster, where others may be able to write them.
+    async fn deleted_api_services(&self, api: &Api, wanted: &Wanted) -> anyhow::Result<Vec<Source>> {
+        let named = match wanted {
+            Wanted::All => None,
+            Wanted::Objects { api_services, .. } if !api_services.is_empty() => Some(api_services),
+            _ => return Ok(Vec::new()),
+        };
+        let backups = StoredBackups { api, undangle: self.install.service() };
+        let mut deleted = backups.to_restore().await.context("cannot read the backups of self-repair")?;
+        deleted.retain(|source| named.is_none_or(|named| named.contains(&source.name())));
+        if let Some(name) = named.into_iter().flatten().find(|name| deleted.iter().all(|it| it.name() != **name)) {
+            bail!("self-repair has no backup of {name}, or it exists again; to undo fix, pass its backup");
+        }
+        if deleted.is_empty() || self.dry_run {
+            return Ok(deleted);
+        }
+        render::tell(render::repair::deleted_api_services(&deleted));
+        let (question, not_done) =
+            (format!("Create {}?", counted(deleted.len(), "APIService")), "no APIService was created");
+        ensure!(confirmed(self.yes, &question, not_done)?, not_done);
+        Ok(deleted)
     }
 
     async fn sources(&self, api: &Api, wanted: Wanted) -> anyhow::Result<Vec<Source>> {
         Ok(match wanted {
             Wanted::All => Source::all_marked(api).await?,
-            Wanted::Objects(names) => {
+            Wanted::Objects { configurations, .. } if configurations.is_empty() => Vec::new(),
+            Wanted::Objects { configurations: names, .. } => {
                 let loader = Loader::of_references(api, &names).await;
                 let absent = loader
                     .absent
@@ -110,10 +151,11 @@ impl Args {
         })
     }
 
-    async fn restore(&self, api: &Api, sources: Vec<Source>) -> anyhow::Result<Outcome> {
+    async fn restore(&self, api: &Api, sources: Vec<Source>, is_incomplete: bool) -> anyhow::Result<Outcome> {
         let say = |text: &str| if self.output == Format::Text { print(text) } else { Ok(()) };
-        if sources.is_empty() {
-            let reason = if self.all { "no webhook is as fix opened it" } else { "the backup lists no change" };
+        if sources.is_empty() && !is_incomplete {
+            let reason =
+                if self.all { "no webhook is as fix or self-repair left it" } else { "the backup lists no change" };
             say(&format!("Nothing to restore: {reason}.\n"))?;
         }
         let mut all = Vec::new();

@@ -3,8 +3,8 @@ use super::options::{Answer, ContextArgs, GraceArgs, ProbeArgs};
 use super::output::Output;
 use crate::cluster::Api;
 use crate::diagnose::{Examination, Report};
-use crate::evidence::live::{BackOffSearch, BackendSearch, Gathering};
-use crate::judge::{Check, ReferrerName, ReportLabel, Stage};
+use crate::evidence::live::{BackOffSearch, BackendSearch, Gathering, self_repaired};
+use crate::judge::{Check, Clock, ReferrerName, ReportLabel, Stage};
 use crate::render::by_service;
 
 /// Find broken webhooks, CRD conversions and APIServices in a live cluster; it changes nothing
@@ -57,6 +57,8 @@ impl Args {
             progress,
             ..Gathering::default()
         };
-        Ok(Report::of_cluster(Examination::of_objects(api, &self.objects, &wanted).await?))
+        let examination = Examination::of_objects(api, &self.objects, &wanted).await?;
+        let self_repaired = self_repaired(api, &examination.loader.evidence.referrers, None).await;
+        Ok(Report { self_repaired, ..Report::of_cluster(examination, Clock { now: api.now(), grace: wanted.grace }) })
     }
 }

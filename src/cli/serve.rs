@@ -11,7 +11,9 @@ use super::Outcome;
 use super::options::{ClusterArgs, GraceArgs, duration};
 use crate::guard::serve::{self, Config, Gates};
 use crate::guard::{Install, audit, tls};
-use crate::judge::{Action, Allowance, Check, DEFAULT_INSTALLERS, Exemption, Mode, Rules, Stage, is_dns_label};
+use crate::judge::{
+    Action, Allowance, Check, DEFAULT_INSTALLERS, Exemption, Mode, Rules, SelfRepairKind, Stage, is_dns_label,
+};
 
 /// More threads than this only cost memory, on a node with a hundred cores.
 const MAX_THREADS: usize = 4;
@@ -59,6 +61,10 @@ pub struct Args {
     /// Keep the record of rejected writes that `undangle report` shows
     #[arg(long, env = "UNDANGLE_REPORT", value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
     report: bool,
+
+    /// Repair by itself: orphans (webhooks and APIServices whose backend is gone), deadlocks, or both [default: neither]
+    #[arg(long, env = "UNDANGLE_SELF_REPAIR", value_name = "WHAT", value_delimiter = ',', value_parser = self_repair)]
+    self_repair: Vec<SelfRepairKind>,
 
     #[command(flatten)]
     audit: audit::Options,
@@ -143,6 +149,10 @@ fn allowance(text: &str) -> Result<Allowance, String> {
     })
 }
 
+fn self_repair(text: &str) -> Result<SelfRepairKind, &'static str> {
+    text.trim().parse().map_err(|_| "expected orphans or deadlocks")
+}
+
 fn exemptions(text: &str) -> Result<Arc<[Exemption]>, String> {
     let all: Vec<Exemption> = serde_json::from_str(text).map_err(|error| error.to_string())?;
     match all.iter().find(|one| one.until.is_some() || one.reason.chars().count() > Exemption::MAX_REASON_CHARS) {
@@ -194,6 +204,7 @@ impl Args {
             gates: self.gates,
             backends: self.backends,
             report: self.report,
+            self_repair: self.self_repair.into_iter().collect(),
             audit: self.audit,
             bind: self.bind,
             https_port: self.port,

@@ -62,6 +62,8 @@ pub struct Annotations {
     pub applied: Option<String>,
     #[serde(rename = "undangle.dev/unblocked")]
     pub unblocked: Option<String>,
+    #[serde(rename = "undangle.dev/self-repair")]
+    pub self_repair: Option<String>,
     #[serde(rename = "deployment.kubernetes.io/revision")]
     pub revision: Option<String>,
     #[serde(rename = "helm.sh/hook")]

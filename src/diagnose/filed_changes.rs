@@ -34,6 +34,7 @@ impl Report {
             } else {
                 let finding = Finding { location: Some((*location).clone()), ..finding };
                 self.entries.push(Entry {
+                    self_repair: None,
                     finding,
                     command: None,
                     installed_by: referrer.live.installed_by.clone(),

@@ -21,6 +21,7 @@ pub struct Listing {
     pub unverified: Unverified,
     /// Of the policy bindings, which are no references and have no row.
     pub policy_findings: Vec<Finding>,
+    pub self_repaired: Vec<SelfRepaired>,
     /// The reads that failed.
     pub problems: Vec<String>,
     /// When the API server began to count calls, or why its counts are unknown. `None` if they were not asked for.
@@ -77,6 +78,7 @@ impl Listing {
             hidden: loader.evidence.reference_count() - rows.len(),
             rows,
             unverified: examination.unverified(),
+            self_repaired: crate::evidence::live::self_repaired(api, &loader.evidence.referrers, None).await,
             policy_findings: examination.policy_bindings().filter_map(Diagnosis::root_cause).cloned().collect(),
             problems: loader.failed.iter().map(ToString::to_string).collect(),
             counted_since: details.map(|it| it.counters.map(|it| it.started).map_err(|read| read.to_string())),

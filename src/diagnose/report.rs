@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{BackingOff, Diagnosis, Examination, Unverified};
 use crate::evidence::files::{Baseline, Counts, Inventory, Problem};
+use crate::judge::self_repair::Remedies;
 use crate::judge::{
-    Check, Clock, Command, Finding, FindingKey, Gap, InstalledBy, Part, ReferrerName, ReportLabel, Severity, Stage,
-    Subject, Unchecked, WorkloadName,
+    Check, Clock, Command, Finding, FindingKey, Gap, InstalledBy, Part, ReferrerName, ReportLabel, SelfRepairKind,
+    SelfRepaired, Severity, Stage, Subject, Unchecked, WorkloadName,
 };
 
 #[derive(Clone, Debug)]
@@ -18,6 +19,8 @@ pub struct Entry {
     /// The broken reference that keeps its backend from starting.
     pub root: Option<Subject>,
     pub workload: Option<WorkloadName>,
+    /// The kind of self-repair that ends this finding, if that is on.
+    pub self_repair: Option<SelfRepairKind>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -31,6 +34,7 @@ pub struct Report {
     /// Only of a cluster. If the user asked about these references, they do change the exit code.
     pub unverified: Unverified,
     pub backing_off: Vec<BackingOff>,
+    pub self_repaired: Vec<SelfRepaired>,
     /// How many references were checked.
     pub references: usize,
     /// The checks of the findings that an annotation hides.
@@ -59,6 +63,7 @@ impl Report {
                 installed_by: diagnosis.installed_by.clone(),
                 root: diagnosis.root.clone().filter(|_| diagnosis.root_cause() == Some(finding)),
                 workload: diagnosis.backing.workload().cloned(),
+                self_repair: None,
             }));
             // The last line says once that no backend was called.
             report.unchecked.extend(diagnosis.unchecked.into_iter().filter(|it| it.gap != Gap::NotCalled));
@@ -74,12 +79,16 @@ impl Report {
         report
     }
 
-    pub fn of_cluster(examination: Examination) -> Self {
+    pub fn of_cluster(examination: Examination, clock: Clock) -> Self {
         let (unverified, backing_off) = (examination.unverified(), examination.backing_off());
         let Examination { loader, diagnoses } = examination;
         let absent = loader.absent.iter().map(|name| format!("{name} does not exist"));
         let problems = loader.failed.iter().map(ToString::to_string).chain(absent);
         let policies = loader.evidence.policies_unread.iter().filter(|_| loader.failed.is_empty());
+        let (mut report, remedies) = (Self::new(diagnoses, Stage::Scan), Remedies::new(&loader.evidence, clock));
+        for entry in &mut report.entries {
+            entry.self_repair = remedies.of(&entry.finding);
+        }
         Self {
             problems: problems.map(|message| Problem { message, location: None }).collect(),
             notes: policies
@@ -88,7 +97,7 @@ impl Report {
             references: loader.evidence.reference_count(),
             unverified,
             backing_off,
-            ..Self::new(diagnoses, Stage::Scan)
+            ..report
         }
     }
 

@@ -40,6 +40,11 @@ impl Install {
         format!("{}-canary", self.name)
     }
 
+    /// The ClusterRoleBinding of self-repair, and the policy and its binding that confine those permissions.
+    pub fn self_repair(&self) -> String {
+        format!("{}-self-repair", self.name)
+    }
+
     pub fn secret(&self) -> String {
         format!("{}-tls", self.name)
     }

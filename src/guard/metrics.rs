@@ -33,6 +33,19 @@ pub struct BackendGauges {
     first_expiry: Family<Labels<0>, Gauge>,
 }
 
+pub struct SelfRepairMetrics {
+    actions: Family<Labels<1>, Counter>,
+    pub open_webhooks: Gauge,
+    pub stopped_objects: Gauge,
+}
+
+impl SelfRepairMetrics {
+    /// A `count` of 0 makes the series exist, so that the first action shows as an increase.
+    pub fn count(&self, action: &'static str, count: u64) {
+        self.actions.get_or_create(&[("action", action)]).inc_by(count);
+    }
+}
+
 pub struct CertificateSummary {
     pub checked_pods: usize,
     pub unchecked_pods: usize,
@@ -68,6 +81,7 @@ pub struct Metrics {
     canary: Family<Labels<1>, Gauge>,
     pub gauges: Gauges,
     pub backends: BackendGauges,
+    pub self_repair: SelfRepairMetrics,
 }
 
 impl Metrics {
@@ -129,6 +143,26 @@ impl Metrics {
                     "backend_certificate_expiry_timestamp_seconds",
                     "When the first of the backends' serving certificates expires",
                     Family::default(),
+                ),
+            },
+            self_repair: SelfRepairMetrics {
+                actions: add(
+                    r,
+                    "self_repair_actions",
+                    "Changes that self-repair has made or undone",
+                    Family::default(),
+                ),
+                open_webhooks: add(
+                    r,
+                    "self_repair_open_webhooks",
+                    "Webhooks that self-repair has set to Ignore",
+                    Gauge::default(),
+                ),
+                stopped_objects: add(
+                    r,
+                    "self_repair_stopped_objects",
+                    "Objects that self-repair leaves alone or cannot write",
+                    Gauge::default(),
                 ),
             },
             registry,

@@ -11,6 +11,7 @@ mod install;
 mod lease;
 pub mod metrics;
 pub mod report;
+mod self_repair;
 pub mod serve;
 pub mod status;
 pub mod tls;

@@ -22,6 +22,8 @@ pub struct Evidence {
     pub services: HashMap<ServiceName, Known<Service>>,
     /// `None` for a namespace that does not exist.
     pub namespaces_created: HashMap<String, Option<Timestamp>>,
+    /// Only self-repair reads this.
+    pub namespaces_being_deleted: HashSet<String>,
     pub namespace_labels: HashMap<String, Labels>,
     /// By namespace.
     pub workloads: HashMap<String, Workloads>,

@@ -11,6 +11,7 @@ mod observed;
 #[cfg(test)]
 pub(crate) mod sample;
 pub mod search;
+pub mod self_repair;
 mod similar;
 pub mod text;
 mod tls;
@@ -35,6 +36,7 @@ pub use model::{
     UNBLOCKED_ANNOTATION, Unblocked, UnblockedMark, UnreadableMark, Url, Workload, WorkloadKind, Workloads,
     can_be_name, can_be_new, is_dns_label, is_object_name, selector_text,
 };
+pub use model::{Consent, SELF_REPAIR_ANNOTATION, SelfRepairChange, SelfRepairKind, SelfRepairState, SelfRepaired};
 pub use observed::{
     Backing, Blocker, Callee, Counts, Deadlocks, DryRun, FailedCall, FailedCalls, Failure, History, Listed,
     MissingRead, Namesake, Namesakes, NoCertificate, NotCalled, NotProbed, PendingRelease, Period, Permission, PodPort,

@@ -55,6 +55,7 @@ pub fn referrer() -> Referrer {
         defines: None,
         installation: Installation::default(),
         scopes: Scopes::new(),
+        self_repair: SelfRepairState::default(),
         live: Live::default(),
     }
 }

@@ -53,6 +53,9 @@ pub fn render(report: &Report, shell: &Shell) -> String {
         line(&mut out, 0, format!("{sentence} To make them try now:"));
         out += &format!("  {}\n\n", paint(STRONG, shell.line(&Command::Fix(Vec::new(), Vec::new()))));
     }
+    for repaired in &report.self_repaired {
+        line(&mut out, 0, format!("self-repair: {repaired}"));
+    }
     out += &unchecked(report);
     for note in &report.notes {
         line(&mut out, 0, format!("{} {note}", paint(style::WARNING, "unchecked:")));
@@ -104,6 +107,9 @@ fn details(out: &mut String, entries: &[&Entry], blocked: Vec<String>, shell: &S
         field(out, if place == 0 { "Blocks" } else { "" }, text);
     }
     field(out, "Advice", &entries[0].finding.whole_advice());
+    if let Some(kind) = entries.iter().find_map(|entry| entry.self_repair) {
+        field(out, "Prevent", &format!("With selfRepair: [{}], undangle's server repairs this by itself.", kind.id()));
+    }
     let commands = commands(entries, shell);
     for (place, command) in commands.iter().take(LISTED).enumerate() {
         *out += &format!("{}{}\n", label(if place == 0 { "Run" } else { "" }), paint(STRONG, command));

@@ -25,6 +25,7 @@ pub fn render(reports: &[(Report, Shell)]) -> String {
         unless_empty("unchecked", list(&|report, _| report.unchecked.iter().map(one_unchecked).collect())),
         unless_empty("unverified", list(&|report, _| unverified::json(&report.unverified))),
         unless_empty("workloads", list(&|report, _| report.backing_off.iter().map(victims::json).collect())),
+        unless_empty("selfRepaired", list(&|report, _| report.self_repaired.iter().map(|it| json!(it)).collect())),
         unless_empty("notes", list(&|report, _| report.notes.iter().map(problem).collect())),
         json!({"references": sum(|it| it.references), "silenced": sum(|it| it.silenced.len())}),
         unless_zero("baselined", sum(|it| it.baselined)),
@@ -51,10 +52,17 @@ fn counts(report: &Report) -> Value {
     })
 }
 
-fn finding(Entry { finding, command, installed_by, root, .. }: &Entry, shell: &Shell) -> Value {
+fn finding(Entry { finding, command, installed_by, root, self_repair, .. }: &Entry, shell: &Shell) -> Value {
     let fix = command.as_ref().map_or_else(|| finding.whole_advice(), |command| shell.line(command));
     let installer = installed_by.as_ref().map(|installer| json!({"installer": installer.to_string()}));
-    merged([common(finding), json!({"fix": fix}), json!(installer), blocked_by(root), json!(finding.location)])
+    merged([
+        common(finding),
+        json!({"fix": fix}),
+        json!(installer),
+        json!(self_repair.map(|kind| json!({"selfRepair": kind}))),
+        blocked_by(root),
+        json!(finding.location),
+    ])
 }
 
 fn blocked_by(root: &Option<Subject>) -> Value {

@@ -45,6 +45,8 @@ impl fmt::Display for Status {
             ("Enforced in", listed(&self.enforce_only)),
             ("Turned off", listed(&self.without_allowances)),
             ("Exempt", exemptions(&self.exemptions).into_iter().chain(unread).collect()),
+            ("Self-repair", listed(&Vec::from_iter(self.self_repair.iter().map(|kind| kind.id().to_owned())))),
+            ("Self-repaired", self.self_repaired.iter().map(ToString::to_string).collect()),
             ("Only warns", unguarded.map(refused).collect()),
         ] {
             for (place, line) in lines.iter().enumerate() {

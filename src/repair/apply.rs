@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::bail;
 
 use super::owners::Owners;
-use super::{ATTEMPTS, Case, Change, Decision, FIX_MANAGER, Item, Plan, Snapshot};
+use super::{ATTEMPTS, Author, Case, Change, Decision, Item, Plan, Snapshot};
 use crate::cluster::{Api, Error, Writing};
 use crate::diagnose::Examination;
 use crate::evidence::live::{BackendSearch, Gathering, Loader};
@@ -84,7 +84,7 @@ impl Plan {
             }
             // The version is the one just read: a write to the status since the plan is no reason to stop.
             let written = match after {
-                Some(after) => update(api, &live, after).await,
+                Some(after) => update(api, &live, after, Author::Fix).await,
                 None => api.delete(&live.collection(), live.name(), &live.meta().resource_version).await,
             };
             match written {
@@ -141,7 +141,7 @@ async fn add_conditions(api: &Api, item: &Item) -> anyhow::Result<Outcome> {
             return Ok(Outcome::Outdated);
         }
         let Some(after) = item.edit(api, &live)? else { return Ok(Outcome::Outdated) };
-        match update(api, &live, &after).await {
+        match update(api, &live, &after, Author::Fix).await {
             Err(error) if error.is_conflict() || error.is_not_found() => {}
             written => return Ok(written.map(|()| Outcome::Changed)?),
         }
@@ -150,10 +150,10 @@ async fn add_conditions(api: &Api, item: &Item) -> anyhow::Result<Outcome> {
 }
 
 /// Leaves each field with its owner, so that the next Helm upgrade or GitOps sync has no conflict.
-pub(super) async fn update(api: &Api, live: &Snapshot, after: &Snapshot) -> Result<(), Error> {
-    let how = Writing { manager: FIX_MANAGER, dry_run: false };
+pub(super) async fn update(api: &Api, live: &Snapshot, after: &Snapshot, author: Author) -> Result<(), Error> {
+    let how = Writing { manager: author.field_manager(), dry_run: false };
     let written = api.replace(&live.collection(), live.name(), &after.over(live), how).await?;
-    Owners::of(Some(live), None).hand_back(api, written, FIX_MANAGER).await
+    Owners::of(Some(live), None).hand_back(api, written, how.manager).await
 }
 
 impl Item {

@@ -53,6 +53,10 @@ struct Header {
 }
 
 impl Backup {
+    pub(super) fn new(created: Timestamp, cluster: Option<String>, changes: Vec<Change>) -> Self {
+        Self { format: FORMAT.into(), version: VERSION, created, cluster, changes }
+    }
+
     /// Gives the file's whole path, so that the command to undo works from any folder.
     pub async fn save(api: &Api, changes: Vec<Change>, path: Option<PathBuf>) -> anyhow::Result<String> {
         let created = Timestamp::from_second(api.now().as_second())?;
@@ -62,8 +66,7 @@ impl Backup {
         let default =
             || names.map(|name| PathBuf::from(name.to_string())).find(|path| !path.exists()).unwrap_or_default();
         let path = std::path::absolute(path.unwrap_or_else(default))?;
-        let backup =
-            Self { format: FORMAT.into(), version: VERSION, created, cluster: cluster_id(api).await?, changes };
+        let backup = Self::new(created, cluster_id(api).await?, changes);
         let shown = path.display().to_string();
         backup.write(&path).with_context(|| format!("cannot write the backup {}", text::printable(&shown)))?;
         Ok(shown)

@@ -3,13 +3,14 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Snapshot, marks};
+use super::{Author, Snapshot, marks};
 use crate::judge::{Check, Edit, Kind, OwnPods, SHORT_TIMEOUT, Subject, Unblocked, UnreadableMark};
 
 /// The object after these edits, each with the check that is its reason. `None` means that it is to be deleted.
-pub fn edited<'a>(
+pub(super) fn edited<'a>(
     before: &Snapshot,
     edits: impl IntoIterator<Item = (&'a Subject, Check, Edit)>,
+    author: Author,
     now: Timestamp,
 ) -> Result<Option<Snapshot>, UnreadableMark> {
     let mut object = before.content();
@@ -22,14 +23,23 @@ pub fn edited<'a>(
             Edit::RemoveWebhook => webhooks(&mut object).retain(|entry| !named(entry)),
             Edit::IgnoreFailures | Edit::ShortenTimeout | Edit::IgnoreAndShorten => {
                 let earlier = before.referrer().reference(webhook).and_then(|it| it.unblocked.clone());
-                let first =
-                    Unblocked { time: now, check: check.id().into(), failure_policy: None, timeout_seconds: None };
+                let first = Unblocked {
+                    time: now,
+                    check: check.id().into(),
+                    failure_policy: None,
+                    timeout_seconds: None,
+                    self_repair: author == Author::SelfRepair,
+                };
                 unblock(&mut object, webhook.unwrap_or_default(), &edit, earlier.map_or(first, |earlier| *earlier))?;
             }
             Edit::SpareOwnPods(workloads) => {
                 for entry in webhooks(&mut object).iter_mut().filter(|entry| named(entry)) {
                     let earlier = marks::condition(entry).and_then(OwnPods::parse);
-                    marks::set_condition(entry, Some(&OwnPods::new(workloads, earlier.as_ref(), now).expression()));
+                    let condition = match author {
+                        Author::Fix => OwnPods::new(workloads, earlier.as_ref(), now),
+                        Author::SelfRepair => OwnPods::for_self_repair(workloads, earlier.as_ref(), now),
+                    };
+                    marks::set_condition(entry, Some(&condition.expression()));
                 }
             }
             Edit::Retarget(service) => {
@@ -104,6 +114,7 @@ mod tests {
         edited(
             before,
             subjects.iter().map(|subject| (subject, Check::NoEndpoints, edit.clone())),
+            Author::Fix,
             Timestamp::UNIX_EPOCH,
         )
         .unwrap()

@@ -1,6 +1,7 @@
 //! Repairs that can be undone: the plan, the backup, the writes, and the recovery that follows them.
 
 mod apply;
+pub mod automatic;
 mod backup;
 mod custom_resources;
 mod decision;
@@ -11,6 +12,7 @@ mod plan;
 mod recovery;
 mod restore;
 mod snapshot;
+mod stored_backups;
 mod undo;
 
 pub use apply::Outcome;
@@ -21,8 +23,23 @@ pub use plan::{Item, Plan};
 pub use recovery::{Event, Recovery};
 pub use restore::{Restoration, Restored, Source};
 pub use snapshot::Snapshot;
+pub use stored_backups::StoredBackups;
 
 /// How often a write is tried when another writer comes first.
 const ATTEMPTS: usize = 5;
-/// The field manager with which `fix` writes.
-const FIX_MANAGER: &str = "undangle-fix";
+
+/// Who makes an edit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Author {
+    Fix,
+    SelfRepair,
+}
+
+impl Author {
+    fn field_manager(self) -> &'static str {
+        match self {
+            Self::Fix => "undangle-fix",
+            Self::SelfRepair => "undangle-self-repair",
+        }
+    }
+}

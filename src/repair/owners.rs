@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use super::{ATTEMPTS, FIX_MANAGER, Snapshot};
+use super::{ATTEMPTS, Author, Snapshot};
 use crate::cluster::{Api, Error, Writing};
 use crate::judge::RESTORE_MANAGER;
 
@@ -66,7 +66,9 @@ pub fn is_held_by_undangle(object: &Snapshot) -> bool {
 }
 
 fn is_undangles(entry: &Value) -> bool {
-    entry["manager"] == FIX_MANAGER || entry["manager"] == RESTORE_MANAGER
+    [Author::Fix.field_manager(), Author::SelfRepair.field_manager(), RESTORE_MANAGER]
+        .iter()
+        .any(|it| entry["manager"] == *it)
 }
 
 fn key(entry: &Value) -> [&Value; 3] {

@@ -270,7 +270,7 @@ impl Item {
             let edits = case.chosen().map(|repair| repair.edit.clone()).into_iter().chain(case.precaution());
             edits.map(|edit| (&case.cause.subject, case.cause.check, edit))
         });
-        edited(before, edits, now)
+        edited(before, edits, super::Author::Fix, now)
     }
 
     async fn plan(&mut self, api: &Api, before: Snapshot) {

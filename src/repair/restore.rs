@@ -10,7 +10,7 @@ use super::{ATTEMPTS, Change, Snapshot, marks};
 use crate::cluster::{Api, Error, Writing};
 use crate::diagnose::{Diagnosis, Examination};
 use crate::evidence::live::{Gathering, Loader, Opening};
-use crate::judge::{Kind, RESTORE_MANAGER, ReferrerName, Scope, text};
+use crate::judge::{Kind, RESTORE_MANAGER, Referrer, ReferrerName, Scope, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Restored {
@@ -40,6 +40,8 @@ pub struct Restoration {
     pub kept: Vec<String>,
     /// The webhooks that were not applied to some requests until now.
     pub openings: Vec<Opening>,
+    /// The server does this again if self-repair is still on.
+    pub undid_self_repair: bool,
 }
 
 impl Source {
@@ -50,13 +52,14 @@ impl Source {
         }
     }
 
-    /// Every webhook configuration that has a mark of `fix`, also one that cannot be read.
+    /// Every webhook configuration that has a mark of `fix` or self-repair, also one that cannot be read.
     pub async fn all_marked(api: &Api) -> anyhow::Result<Vec<Self>> {
         let mut all = Vec::new();
         for kind in [Kind::Validating, Kind::Mutating] {
             let listed = api.referrers(kind).await.with_context(|| format!("cannot list {}", kind.plural()))?;
+            let has_a_condition = |it: &Referrer| it.references.iter().any(|it| it.spares_own_pods);
             let marked =
-                listed.iter().filter(|it| it.live.has_a_mark || it.references.iter().any(|it| it.spares_own_pods));
+                listed.iter().filter(|it| it.live.has_a_mark || has_a_condition(it) || !it.self_repaired().is_empty());
             all.extend(marked.map(|referrer| Self::Marks(referrer.into())));
         }
         Ok(all)
@@ -68,7 +71,13 @@ impl Source {
         for _ in 0..ATTEMPTS {
             let live = Snapshot::read(api, name.kind, &name.name).await?;
             let Some(Undone { object, kept }) = self.undo(live.as_ref(), force)? else {
-                return Ok(Restoration { result: Restored::Finished, object: None, kept: vec![], openings: vec![] });
+                return Ok(Restoration {
+                    result: Restored::Finished,
+                    object: None,
+                    kept: vec![],
+                    openings: vec![],
+                    undid_self_repair: false,
+                });
             };
             let object = Snapshot::try_from(object).map_err(anyhow::Error::msg)?;
             let (result, written) = match write(api, live.as_ref(), &object, how).await {
@@ -81,12 +90,14 @@ impl Source {
             let is_unmarked = result == Restored::AlreadyThere && self.backup().is_none();
             let result = if is_unmarked { Restored::Unmarked } else { result };
             let openings = self.openings(live.as_ref(), &object);
-            return Ok(Restoration { result, object: Some(object), kept, openings });
+            let self_repairs = |object: &Snapshot| object.referrer().self_repaired().len();
+            let undid_self_repair = live.is_some_and(|live| self_repairs(&live) > self_repairs(&object));
+            return Ok(Restoration { result, object: Some(object), kept, openings, undid_self_repair });
         }
         bail!("another writer keeps changing it")
     }
 
-    fn backup(&self) -> Option<&Snapshot> {
+    pub fn backup(&self) -> Option<&Snapshot> {
         if let Self::Backup { change, .. } = self { Some(&change.before) } else { None }
     }
 

@@ -13,10 +13,22 @@ pub struct Undone {
 
 /// From what the configuration itself records.
 pub fn by_marks(live: &Value) -> Result<Undone, UnreadableMark> {
-    let (mark, mut object) = (marks::annotation(live)?, live.clone());
+    let mut object = live.clone();
     for webhook in marks::webhooks_mut(&mut object) {
         marks::set_condition(webhook, None);
-        let Some(record) = webhook["name"].as_str().and_then(|name| mark.webhooks.get(name)) else { continue };
+    }
+    for name in marks::annotation(live)?.webhooks.keys() {
+        unblocking(&mut object, name)?;
+    }
+    marks::set_annotation(&mut object, &UnblockedMark::default());
+    Ok(Undone { object, kept: Vec::new() })
+}
+
+/// Puts back what the annotation records of one webhook, where the fields still have undangle's values.
+pub fn unblocking(object: &mut Value, name: &str) -> Result<(), UnreadableMark> {
+    let mut mark = marks::annotation(object)?;
+    let Some(record) = mark.webhooks.remove(name) else { return Ok(()) };
+    for webhook in marks::webhooks_mut(object).filter(|webhook| webhook["name"] == name) {
         if let Some(policy) = record.failure_policy.as_ref().filter(|_| webhook["failurePolicy"] == "Ignore") {
             webhook["failurePolicy"] = json!(policy);
         }
@@ -24,8 +36,8 @@ pub fn by_marks(live: &Value) -> Result<Undone, UnreadableMark> {
             webhook["timeoutSeconds"] = json!(seconds);
         }
     }
-    marks::set_annotation(&mut object, &UnblockedMark::default());
-    Ok(Undone { object, kept: Vec::new() })
+    marks::set_annotation(object, &mark);
+    Ok(())
 }
 
 /// From a backup. With `force`, it also puts back a field that someone has changed since `fix` did.

@@ -19,6 +19,7 @@ mod relay;
 mod repair;
 mod roles;
 mod scan;
+mod self_repair;
 mod snapshots;
 mod states;
 mod tls;

@@ -26,6 +26,21 @@ groups:
           summary: "Requests keep failing because webhook {{ $labels.name }} cannot be called"
           description: "Run `undangle why {{ $labels.name }}`."
 
+      - alert: UndangleWebhookOpen
+        expr: max by (cluster, namespace) (undangle_self_repair_open_webhooks) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Webhooks that self-repair has set to Ignore: {{ $value }}"
+          description: Their backends are gone, and their requests are admitted unchecked. `undangle status` lists them.
+
+      - alert: UndangleSelfRepairStopped
+        expr: max by (cluster, namespace) (undangle_self_repair_stopped_objects) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Objects that self-repair does not repair: {{ $value }}"
+          description: Their owners revert the repair, or the write fails. The SelfRepairStopped Events name them.
+
       - alert: UndangleDoubtfulReference
         expr: >-
           max by (cluster, namespace, check, kind) (

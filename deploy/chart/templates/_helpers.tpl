@@ -17,6 +17,12 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 {{- end }}
 
+{{/* For the objects that the off switch deletes. */}}
+{{- define "undangle.switchedLabels" -}}
+{{ include "undangle.labels" . }}
+undangle.dev/off-switch: "true"
+{{- end }}
+
 {{/* What a command needs to find this install, each flag with a space in front. */}}
 {{- define "undangle.flags" -}}
 {{- $name := include "undangle.name" . -}}

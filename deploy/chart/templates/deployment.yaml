@@ -103,6 +103,10 @@ spec:
               {{- /* Kubernetes would replace $(NAME) in a reason with that variable. */}}
               value: {{ toJson . | replace "$" "\\u0024" | quote }}
             {{- end }}
+            {{- with .Values.selfRepair }}
+            - name: UNDANGLE_SELF_REPAIR
+              value: {{ join "," . | quote }}
+            {{- end }}
             {{- with .Values.enforceOnly }}
             - name: UNDANGLE_ENFORCE_ONLY
               value: {{ join "," . | quote }}

@@ -84,7 +84,7 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ $policy }}
   labels:
-    {{- include "undangle.labels" $ | nindent 4 }}
+    {{- include "undangle.switchedLabels" $ | nindent 4 }}
 spec:
   policyName: {{ $policy }}
   validationActions: [{{ $action }}{{ if $deny }}, Audit{{ end }}]
@@ -98,7 +98,7 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ $name }}-canary
   labels:
-    {{- include "undangle.labels" $ | nindent 4 }}
+    {{- include "undangle.switchedLabels" $ | nindent 4 }}
 spec:
   policyName: {{ $name }}
   validationActions: [Audit]

@@ -28,7 +28,7 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: {{ include "undangle.name" . }}
   labels:
-    {{- include "undangle.labels" . | nindent 4 }}
+    {{- include "undangle.switchedLabels" . | nindent 4 }}
   annotations:
     undangle.dev/ignore: "true"
     # Or AKS would hide kube-system from these webhooks, and its new Services would not be pre-registered.
@@ -140,7 +140,7 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: {{ include "undangle.name" . }}-fence
   labels:
-    {{- include "undangle.labels" . | nindent 4 }}
+    {{- include "undangle.switchedLabels" . | nindent 4 }}
   annotations:
     undangle.dev/ignore: "true"
     admissions.enforcer/disabled: "true"
@@ -152,7 +152,7 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: {{ include "undangle.name" . }}-backends
   labels:
-    {{- include "undangle.labels" . | nindent 4 }}
+    {{- include "undangle.switchedLabels" . | nindent 4 }}
   annotations:
     undangle.dev/ignore: "true"
     admissions.enforcer/disabled: "true"

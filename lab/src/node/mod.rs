@@ -49,6 +49,17 @@ impl Cluster {
         self.start_node(image.binary(), Some(image), NodeOptions::default())
     }
 
+    /// Writes a kustomization that adds a Component of `deploy/` to one of its overlays, and gives its folder.
+    pub fn overlay(&self, overlay: &str, component: &str) -> String {
+        let folder = self.folder().join(format!("{overlay}-{}", component.replace('/', "-")));
+        std::fs::create_dir_all(&folder).expect("the cluster's folder can be written");
+        // kustomize takes no absolute path.
+        let deploy = format!("{}{}", "../".repeat(folder.components().count()), repository("deploy").display());
+        let kustomization = serde_json::json!({"resources": [format!("{deploy}/{overlay}")], "components": [format!("{deploy}/{component}")]});
+        std::fs::write(folder.join("kustomization.yaml"), kustomization.to_string()).expect("the folder was just made");
+        folder.display().to_string()
+    }
+
     fn start_node(&self, binary: PathBuf, image: Option<Image>, options: NodeOptions) -> Node<'_> {
         let kubelet = Arc::new(Kubelet {
             site: self.site.clone(),

@@ -3,6 +3,7 @@
 mod backend_facts;
 mod serving_pods;
 mod tables;
+mod workloads;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use tokio::sync::{mpsc, watch};
 pub use self::backend_facts::BackendFacts;
 pub use self::tables::{Cached, Created, Key, Rewritten};
 use self::tables::{Namespaces, Referrers, Services, Slices};
+pub use self::workloads::WorkloadCache;
 use crate::cluster::{Api, Change, Collection, Folded, Health, Meta, Object, Only, Synced};
 use crate::judge::checks::SYSTEM_NAMESPACES;
 use crate::judge::{Evidence, Kind, Known, PLAIN_TEXT_PORTS, Referrer, Service, ServiceName};
@@ -123,7 +125,7 @@ impl View {
         let referrers = || self.referrers().map(|cached| &cached.referrer);
         let mut evidence = Evidence { referrers: referrers().cloned().collect(), ..self.evidence_of(referrers()) };
         let selects_pods =
-            |name: &&ServiceName| self.services.table.0.get(&*name.key()).is_some_and(|it| it.selects_pods);
+            |name: &&ServiceName| self.services.table.0.get(&*name.key()).is_some_and(|it| it.selects_pods());
         let with_a_selector = evidence.services.keys().filter(selects_pods);
         evidence.served_by_pods = with_a_selector.map(|name| (name.clone(), BTreeSet::new())).collect();
         let wanted = evidence.services.keys().map(|name| name.namespace.as_str()).chain(SYSTEM_NAMESPACES);
@@ -209,8 +211,8 @@ impl Cache {
         }
     }
 
-    /// Keeps the cache current for ever. Changes of referring objects go to `rewritten`, unless it is full.
-    pub async fn follow(self: Arc<Self>, api: Api, rewritten: mpsc::Sender<Rewritten>) {
+    /// Keeps the cache current for ever. Changes of referring objects go to each of `rewritten` that is not full.
+    pub async fn follow(self: Arc<Self>, api: Api, rewritten: Vec<mpsc::Sender<Rewritten>>) {
         let services = api.watch(Collection::services(), Only::All, |change| {
             self.update(|view| {
                 view.note_deletion(&change);
@@ -244,7 +246,7 @@ impl Cache {
                                 view.new_webhook_reference[1] = Some(Instant::now());
                             }
                         }
-                        rewritten.try_send(change).ok();
+                        rewritten.iter().for_each(|reader| _ = reader.try_send(change.clone()));
                         true
                     }
                 });

@@ -36,11 +36,21 @@ pub struct ServiceRow {
     pub created: Created,
     written: Timestamp,
     external: bool,
-    pub selects_pods: bool,
+    /// As text, which takes a tenth of a map's memory. Empty if it selects no pods.
+    selector: Box<str>,
     ports: Box<[(u16, Box<str>)]>,
 }
 
 impl ServiceRow {
+    pub fn selects_pods(&self) -> bool {
+        !self.selector.is_empty()
+    }
+
+    pub fn selector(&self) -> Labels {
+        let pairs = self.selector.split(',').filter_map(|pair| pair.split_once('='));
+        pairs.map(|(key, value)| (key.into(), value.into())).collect()
+    }
+
     /// Without the selector and the target ports, which no check in `serve` reads.
     pub fn service(&self, key: &str, slices: &Slices) -> Service {
         let port = |(number, name): &(u16, Box<str>)| Port {
@@ -70,7 +80,7 @@ impl Table for Services {
             created: self.0.get(&key).filter(|row| *row.uid == meta.uid).map_or(Created::of(&meta), |row| row.created),
             written: meta.written().unwrap_or_default(),
             external: service.external,
-            selects_pods: !service.external && !service.selector.is_empty(),
+            selector: if service.external { "".into() } else { service.selector_text().into() },
             ports: service.ports.into_iter().map(|port| (port.number, port.name.into())).collect(),
         };
         self.0.insert(key.clone(), row);
@@ -163,7 +173,7 @@ pub struct Cached {
 }
 
 /// A change of a referring object, as a watch shows it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Rewritten {
     pub before: Option<Cached>,
     pub after: Option<Cached>,
@@ -193,6 +203,7 @@ impl Table for Referrers {
     fn put(&mut self, (kind, object): Self::Object) -> Option<Rewritten> {
         let mut referrer = object.referrer(kind);
         referrer.live.not_served = object.not_served(kind).filter(|_| kind == Kind::ApiService);
+        referrer.live.created = object.metadata.creation_timestamp;
         if referrer.references.is_empty() {
             return self.remove((kind, object));
         }

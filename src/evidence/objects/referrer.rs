@@ -133,7 +133,9 @@ impl ReferrerObject {
     pub fn referrer_with_urls(&self, kind: Kind) -> Referrer {
         let meta = &self.metadata;
         let mut mark = UnblockedMark::parse(meta.annotations.unblocked.as_deref()).unwrap_or_default();
+        let recorded = mark.webhooks.iter().filter(|(_, it)| it.self_repair).map(|(name, _)| name.clone()).collect();
         Referrer {
+            self_repair: SelfRepairState { consent: Consent::parse(meta.annotations.self_repair.as_deref()), recorded },
             kind,
             name: meta.name.clone(),
             uid: meta.uid.clone(),
@@ -200,7 +202,8 @@ impl ReferrerObject {
         let reference = webhook.client_config.as_ref()?.reference()?;
         let selects = |selector: &Option<LabelSelector>| !selector.iter().all(LabelSelector::selects_everything);
         let is_own = |condition: &MatchCondition| condition.name == OWN_PODS_CONDITION;
-        let spares_own_pods = webhook.match_conditions.iter().any(is_own);
+        let is_of_self_repair = |it: &MatchCondition| OwnPods::parse(&it.expression).is_some_and(|it| it.self_repair);
+        let spares_own_pods = webhook.match_conditions.iter().any(|it| is_own(it) && !is_of_self_repair(it));
         let selects_objects = selects(&webhook.object_selector) || !webhook.match_conditions.iter().all(is_own);
         let intercepts = intercepts(&webhook.rules, selects(&webhook.namespace_selector), selects_objects);
         if let Some(Unblocked { failure_policy, timeout_seconds, .. }) = &mut unblocked {

@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use crate::cluster::{Api, Collection, Error, MANAGER, Plain, Writing};
 use crate::evidence::cache::Cache;
 use crate::guard::index::digest;
-use crate::judge::{Finding, InstalledBy};
+use crate::judge::{Check, Finding, InstalledBy, ServiceName, Subject};
 
 /// Where Kubernetes keeps the Events of objects that have no namespace.
 const NAMESPACE: &str = "default";
@@ -32,11 +32,28 @@ pub enum Reason {
     WouldReject,
     /// A write got a warning, which a GitOps tool shows to nobody.
     AdmissionWarning,
+    SelfRepaired,
+    SelfRepairUndone,
+    /// Self-repair leaves an object alone, because its owner keeps reverting the repair, or cannot write it.
+    SelfRepairStopped,
+}
+
+/// What an Event is about. With the reason and the object's uid, it gives the Event's name.
+pub struct About<'a> {
+    pub subject: &'a Subject,
+    pub check: Check,
+    pub service: &'a ServiceName,
+}
+
+impl<'a> From<&'a Finding> for About<'a> {
+    fn from(finding: &'a Finding) -> Self {
+        Self { subject: &finding.subject, check: finding.check, service: &finding.backend.service }
+    }
 }
 
 pub struct Event<'a> {
     pub uid: &'a str,
-    pub finding: &'a Finding,
+    pub about: About<'a>,
     pub reason: Reason,
     pub message: String,
 }
@@ -53,7 +70,7 @@ impl Events {
     }
 
     pub fn add(&self, mut event: Event) {
-        let subject = &event.finding.subject;
+        let subject = event.about.subject;
         let installer =
             self.cache.view().cached(subject.kind, &subject.name).and_then(|it| it.meta.installed_by(|_| true));
         event
@@ -64,7 +81,7 @@ impl Events {
 
     /// Makes a finding's `Dangling` Event `Normal`, so that the warnings are those that still hold.
     pub fn end(&self, uid: &str, finding: &Finding) {
-        let metadata = json!({"name": name(uid, finding, Reason::Dangling)});
+        let metadata = json!({"name": name(uid, &finding.into(), Reason::Dangling)});
         let unsent = self.waiting.lock().iter().find(|(_, it)| it["metadata"] == metadata).map(|(_, it)| it.clone());
         let mut object = unsent.unwrap_or(json!({"metadata": metadata}));
         object["type"] = json!("Normal");
@@ -103,16 +120,16 @@ impl Events {
 
 impl Event<'_> {
     fn object(self, now: Timestamp) -> Value {
-        let subject = &self.finding.subject;
+        let subject = self.about.subject;
         json!({
-            "metadata": {"name": name(self.uid, self.finding, self.reason)},
+            "metadata": {"name": name(self.uid, &self.about, self.reason)},
             "involvedObject": {
                 "apiVersion": format!("{}/v1", subject.kind.group()),
                 "kind": subject.kind,
                 "name": subject.name,
                 "uid": self.uid,
             },
-            "type": if self.reason == Reason::Repaired { "Normal" } else { "Warning" },
+            "type": if matches!(self.reason, Reason::Repaired | Reason::SelfRepairUndone) { "Normal" } else { "Warning" },
             "reason": <&str>::from(self.reason),
             "message": self.message,
             "source": {"component": MANAGER},
@@ -124,9 +141,9 @@ impl Event<'_> {
 }
 
 /// The same finding has the same name on every replica, so a change of leader adds no second Event.
-fn name(uid: &str, Finding { check, subject, backend, .. }: &Finding, reason: Reason) -> String {
+fn name(uid: &str, About { subject, check, service }: &About, reason: Reason) -> String {
     let webhook = subject.webhook.as_deref().unwrap_or_default();
-    format!("undangle.{}", digest(&[uid, reason.into(), check.id(), webhook, &backend.service.key()]))
+    format!("undangle.{}", digest(&[uid, reason.into(), check.id(), webhook, &service.key()]))
 }
 
 async fn write(api: &Api, event: &Value) -> Result<(), Error> {

@@ -20,8 +20,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{mpsc, watch};
 
 use self::certificates::{Plan, Seen};
-pub use self::events::Events;
-use self::events::{Event, Reason};
+pub use self::events::{About, Event, Events, Reason};
 pub use self::options::Options;
 use self::state::State;
 use self::tracker::DueEvent;
@@ -124,6 +123,6 @@ impl Audit {
             Reason::Repaired => tracing::info!(event = "repaired", check, kind, name, webhook, %service, "{message}"),
             _ => tracing::warn!(event = "dangling", check, kind, name, webhook, %service, "{message}"),
         }
-        self.events.add(Event { uid: &uid, finding: &finding, reason, message });
+        self.events.add(Event { uid: &uid, about: (&finding).into(), reason, message });
     }
 }

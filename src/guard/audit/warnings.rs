@@ -38,7 +38,12 @@ impl Warnings {
             self.0.lock().retain(|(since, finding, message)| {
                 let uid = dangling_object(&cache.view(), finding);
                 let Some(uid) = uid else { return since.elapsed() < WAIT };
-                events.add(Event { uid: &uid, finding, reason: Reason::AdmissionWarning, message: message.clone() });
+                events.add(Event {
+                    uid: &uid,
+                    about: finding.into(),
+                    reason: Reason::AdmissionWarning,
+                    message: message.clone(),
+                });
                 false
             });
         }

@@ -105,7 +105,7 @@ impl Writes {
         }
         for verdict in verdicts.iter().filter(|verdict| verdict.is_only_a_warning()).take(LOGGED) {
             let (finding, message) = (&verdict.finding, verdict.message());
-            self.events.add(Event { uid, finding, reason: Reason::AdmissionWarning, message });
+            self.events.add(Event { uid, about: finding.into(), reason: Reason::AdmissionWarning, message });
         }
         if let Some((entry, verdict)) = entry_of(stored, &verdicts).zip(verdicts.iter().find(|it| it.would_reject)) {
             self.would_reject(uid, &verdict.finding, &entry);
@@ -116,7 +116,7 @@ impl Writes {
     fn would_reject(&self, uid: &str, finding: &Finding, entry: &Entry) {
         let doubt = if matches!(entry.writer, Writer::User(_)) { "" } else { WRITER_UNKNOWN };
         let message = format!("{finding} It was written by {}.{doubt}", entry.writer);
-        self.events.add(Event { uid, finding, reason: Reason::WouldReject, message });
+        self.events.add(Event { uid, about: finding.into(), reason: Reason::WouldReject, message });
     }
 }
 

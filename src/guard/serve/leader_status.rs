@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use serde::{Deserialize, Serialize};
 
-use crate::judge::{Allowance, Exemption, Mode};
+use crate::judge::{Allowance, Exemption, Mode, SelfRepairKind};
 
 const ANNOTATION: &str = "undangle.dev/standing";
 
@@ -43,6 +43,8 @@ pub struct LeaderStatus {
     /// It needs the ConfigMap of `undangle report`.
     #[serde(default)]
     pub report: bool,
+    #[serde(default)]
+    pub self_repair: Vec<SelfRepairKind>,
     pub certificate_expires: Option<Timestamp>,
     #[serde(default)]
     pub exemptions: Vec<Exemption>,

@@ -7,6 +7,7 @@ mod leader_status;
 pub mod listener;
 mod routes;
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,19 +22,20 @@ use tokio_util::sync::CancellationToken;
 pub use self::leader_status::{Gates, LeaderStatus};
 use self::routes::Server;
 use crate::cluster::{Api, Collection, Only, Store};
-use crate::evidence::cache::Cache;
+use crate::evidence::cache::{Cache, WorkloadCache};
 use crate::guard::audit::{self, Audit, Events, Warnings, Writes};
 use crate::guard::index::{
     ExemptionsReconciler, Heartbeat, IndexWriter, Mirror, Publisher, Settings, Shard, WriteMonitor,
 };
 use crate::guard::metrics::Metrics;
 use crate::guard::report::Recorder;
+use crate::guard::self_repair::{self, SelfRepair};
 use crate::guard::tls::Certificates;
 use crate::guard::webhook::{
     Backends, Gate, PlainTextSwitch, Registration, ShownNotices, backends_webhook, fence_webhook,
 };
 use crate::guard::{Budget, Candidate, Install, Leadership};
-use crate::judge::{Action, Allowance, Check, Kind, Known, Rules};
+use crate::judge::{Action, Allowance, Check, Kind, Known, Rules, SelfRepairKind};
 
 /// Changes of referring objects that may wait to be judged; an install that brings more goes partly unrecorded.
 const WRITES_QUEUE: usize = 1024;
@@ -45,6 +47,7 @@ pub struct Config {
     pub gates: Gates,
     pub backends: bool,
     pub report: bool,
+    pub self_repair: BTreeSet<SelfRepairKind>,
     pub audit: audit::Options,
     /// The first of these that can be bound is used.
     pub bind: Vec<IpAddr>,
@@ -121,8 +124,24 @@ fn start(
     let mirror = gates.policy().then(Arc::<Mirror>::default);
     let (heartbeat, last_heartbeat) = watch::channel(Heartbeat::Unknown);
 
+    let events = Arc::new(Events::new(cache.clone()));
     let (rewritten, changes) = mpsc::channel(WRITES_QUEUE);
-    parts.spawn(cache.clone().follow(api.clone(), rewritten));
+    let mut readers = vec![rewritten];
+    if !config.self_repair.is_empty() {
+        let ((rewritten, writes), workloads) = (mpsc::channel(WRITES_QUEUE), Arc::<WorkloadCache>::default());
+        readers.push(rewritten);
+        parts.spawn(workloads.clone().follow(api.clone()));
+        let shared = self_repair::Parts {
+            api: api.clone(),
+            install: install.clone(),
+            cache: cache.clone(),
+            leadership: leadership.clone(),
+            metrics: metrics.clone(),
+            events: events.clone(),
+        };
+        parts.spawn(SelfRepair::new(shared, config.self_repair.clone(), rules.grace).run(workloads, writes));
+    }
+    parts.spawn(cache.clone().follow(api.clone(), readers));
     let (settings, exemptions) = (Settings::of(rules), Arc::<Store<_>>::default());
     let action = settings.strongest_action();
     let index_writer = mirror.as_ref().map(|mirror| {
@@ -204,7 +223,7 @@ fn start(
     if config.report {
         parts.spawn(recorder.clone().run());
     }
-    let (events, warnings) = (Arc::new(Events::new(cache.clone())), Arc::<Warnings>::default());
+    let warnings = Arc::<Warnings>::default();
     parts.spawn(warnings.clone().run(cache.clone(), events.clone()));
     parts.spawn(events.clone().send(api.clone()));
     let writes = Writes {
@@ -234,6 +253,7 @@ fn start(
         gates: *gates,
         has_backends,
         has_report: config.report,
+        self_repair: config.self_repair.clone(),
         gate,
         mirror,
         leadership,

@@ -1,5 +1,6 @@
 //! `POST /validate` and `/validate/backends` over HTTPS; `/healthz`, `/readyz` and `/metrics` over HTTP.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -22,7 +23,7 @@ use crate::guard::metrics::Metrics;
 use crate::guard::report::Recorder;
 use crate::guard::tls::Certificates;
 use crate::guard::webhook::{AdmissionRequest, BACKENDS_PATH, Called, Gate, Invalid};
-use crate::judge::text;
+use crate::judge::{SelfRepairKind, text};
 
 /// A parser's error quotes the input, which may be long.
 const CAUSE_CHARS: usize = 300;
@@ -31,6 +32,7 @@ pub struct Server {
     pub gates: Gates,
     pub has_backends: bool,
     pub has_report: bool,
+    pub self_repair: BTreeSet<SelfRepairKind>,
     pub gate: Arc<Gate>,
     pub mirror: Option<Arc<Mirror>>,
     pub leadership: Leadership,
@@ -75,6 +77,7 @@ impl Server {
             gates: self.gates,
             backends: self.has_backends,
             report: self.has_report,
+            self_repair: self.self_repair.iter().copied().collect(),
             certificate_expires: self.certificates.expiry(),
             exemptions: rules.exemptions.clone(),
             enforce_only: rules.enforce_only.iter().cloned().collect(),

@@ -114,6 +114,30 @@ impl Advisor<'_> {
         problems
     }
 
+    /// An object that may not be read is taken to be as it should.
+    pub async fn self_repair(&self, is_on: bool) -> Option<String> {
+        let name = self.install.self_repair();
+        let exists = async |api_version, plural| {
+            self.api.get::<Plain>(&Collection::new(api_version, plural), &name).await.ok().map(|found| found.is_some())
+        };
+        let admission = "admissionregistration.k8s.io/v1";
+        let has_permissions = exists("rbac.authorization.k8s.io/v1", "clusterrolebindings").await?;
+        if !has_permissions {
+            let name = text::name(&name);
+            return is_on
+                .then(|| format!("Self-repair can change nothing: ClusterRoleBinding {name} is missing. {REAPPLY}"));
+        }
+        let is_confined = exists(admission, "validatingadmissionpolicies").await?
+            && exists(admission, "validatingadmissionpolicybindings").await?;
+        (!is_confined).then(|| {
+            format!(
+                "undangle may change any webhook configuration, because the policy that confines self-repair, or its \
+                 binding, is missing. Run `kubectl delete clusterrolebinding {}`, and apply undangle's manifests again.",
+                text::shell(&name)
+            )
+        })
+    }
+
     async fn pod_port(&self) -> Option<u16> {
         let name = self.install.service();
         let service = self.api.service_object(&name).await.ok()??.service();

@@ -9,10 +9,11 @@ use serde::Serialize;
 
 use self::advice::{Advisor, NO_POLICY};
 use crate::cluster::{Api, Error};
+use crate::evidence::live::{Loader, self_repaired};
 use crate::guard::index::{Shard, Summary};
 use crate::guard::serve::{Gates, LeaderStatus};
 use crate::guard::{Install, is_held};
-use crate::judge::{Exemption, Kind, Mode};
+use crate::judge::{Exemption, Kind, Mode, SelfRepairKind, SelfRepaired};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,6 +32,8 @@ pub struct Status {
     pub exemptions_error: Option<String>,
     pub enforce_only: Vec<String>,
     pub without_allowances: Vec<String>,
+    pub self_repair: Vec<SelfRepairKind>,
+    pub self_repaired: Vec<SelfRepaired>,
     /// Each with what to do about it.
     pub problems: Vec<String>,
 }
@@ -134,6 +137,8 @@ impl Status {
         problems.extend(policy_trouble.map(|advice| format!("Webhook configurations are not guarded. {advice}")));
 
         problems.extend(advisor.missing_objects(leader_status.as_ref()).await);
+        let self_repair = leader_status.as_ref().map(|status| status.self_repair.clone()).unwrap_or_default();
+        problems.extend(advisor.self_repair(!self_repair.is_empty()).await);
         if cannot_write {
             problems.extend(advisor.obstacles(shards.first()).await);
         }
@@ -147,10 +152,13 @@ impl Status {
         let in_force =
             lasting.chain(stored.iter().flatten()).filter(|one| honoured && one.is_in_force(Timestamp::now()));
 
+        let configurations = Loader::of_configurations(api).await.evidence.referrers;
         let age = |renewed| Timestamp::now().duration_since(renewed).as_secs();
         Ok(Self {
             healthy: problems.is_empty(),
             installed,
+            self_repair,
+            self_repaired: self_repaired(api, &configurations, Some(&install.service())).await,
             exemptions: in_force.cloned().collect(),
             exemptions_error: stored.err(),
             enforce_only: leader_status.iter().flat_map(|status| status.enforce_only.clone()).collect(),

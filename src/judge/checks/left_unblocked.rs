@@ -4,7 +4,7 @@ use super::definition::{ReferenceTest, Test};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
-    summary: "The webhook is still as `fix` opened it",
+    summary: "The webhook is still as `fix` or self-repair opened it",
     runs_in: &[Stage::Audit, Stage::Scan],
     severity: Some(Severity::Warning),
     part: Part::Settings,
@@ -18,6 +18,26 @@ pub(super) const CHECK: Definition = Definition {
 };
 
 fn find(route: &Route) -> Option<Finding> {
+    match route.reference.unblocked.as_deref() {
+        Some(unblocked) if unblocked.self_repair => Some(by_self_repair(route, unblocked)),
+        _ => by_fix(route),
+    }
+}
+
+fn by_self_repair(route: &Route, unblocked: &Unblocked) -> Finding {
+    let cause = format!("self-repair set it to Ignore at {}, because its backend was gone", unblocked.time);
+    let advice = "It is set to Fail again once its Service has a ready endpoint, if self-repair is still on. If the \
+                  backend is gone for good, delete the webhook.";
+    let finding = route.finding(Check::LeftUnblocked, cause, advice);
+    let finding = finding.risk("the requests that it matches are admitted unchecked");
+    let next_command = match route.works {
+        Some(false) => Command::Fix(vec![route.referrer.into()], Vec::new()),
+        _ => finding.next_command.clone(),
+    };
+    Finding { since: Some(unblocked.time), next_command, ..finding }
+}
+
+fn by_fix(route: &Route) -> Option<Finding> {
     let (cause, since, effect, undo) = match route.reference.unblocked.as_deref() {
         Some(unblocked) => (
             format!("`undangle fix --unblock` changed it at {}", unblocked.time),

@@ -13,6 +13,7 @@ mod plain_text;
 mod policy_binding;
 mod reference;
 mod scope;
+mod self_repair;
 mod service;
 mod unblocked;
 mod url;
@@ -35,6 +36,9 @@ pub use reference::{
 };
 pub use scope::{
     Condition, Match, NAME_LABEL, Operation, Request, Requirement, Rule, SHORT_TIMEOUT, Scope, Scopes, Selector,
+};
+pub use self_repair::{
+    Consent, SELF_REPAIR_ANNOTATION, SelfRepairChange, SelfRepairKind, SelfRepairState, SelfRepaired,
 };
 pub use service::{Endpoints, Port, Service, Services, TargetPort, selector_text};
 pub use unblocked::{UNBLOCKED_ANNOTATION, Unblocked, UnblockedMark, UnreadableMark};

@@ -22,6 +22,9 @@ pub struct OwnPods {
     /// When the condition was first added.
     pub time: Timestamp,
     pub workloads: BTreeSet<OwnWorkload>,
+    /// The server added it, and keeps it for as long as a deadlock could form.
+    #[serde(default, rename = "selfRepair", skip_serializing_if = "std::ops::Not::not")]
+    pub self_repair: bool,
 }
 
 /// A Deployment, StatefulSet or DaemonSet behind a webhook's Service.
@@ -95,7 +98,11 @@ impl OwnPods {
         let is_replaced = |old: &OwnWorkload| workloads.iter().any(|new| new.identity() == old.identity());
         let kept = earlier.iter().flat_map(|earlier| &earlier.workloads).filter(|old| !is_replaced(old));
         let time = earlier.map_or(now, |earlier| earlier.time);
-        Self { version: VERSION, time, workloads: kept.chain(workloads).cloned().collect() }
+        Self { version: VERSION, time, workloads: kept.chain(workloads).cloned().collect(), self_repair: false }
+    }
+
+    pub fn for_self_repair(workloads: &BTreeSet<OwnWorkload>, earlier: Option<&Self>, now: Timestamp) -> Self {
+        Self { self_repair: true, ..Self::new(workloads, None, earlier.map_or(now, |earlier| earlier.time)) }
     }
 
     /// `None` unless this release wrote just that expression.

@@ -10,6 +10,7 @@ use super::installed_by::{Installation, InstalledBy};
 use super::intercepts::Intercepts;
 use super::location::Sites;
 use super::scope::{Scope, Scopes};
+use super::self_repair::SelfRepairState;
 use super::unblocked::Unblocked;
 use crate::judge::text;
 
@@ -184,7 +185,7 @@ pub struct Reference {
     pub url: Option<String>,
     /// What `fix --unblock` changed, as far as that has not been undone.
     pub unblocked: Option<Box<Unblocked>>,
-    /// It has the `matchCondition` that `fix` adds against a deadlock.
+    /// It has the `matchCondition` that `fix` adds against a deadlock, and not that of self-repair.
     pub spares_own_pods: bool,
     /// Set if it comes from a file.
     pub sites: Option<Box<Sites>>,
@@ -254,6 +255,7 @@ pub struct Referrer {
     pub defines: Option<CustomResource>,
     pub installation: Installation,
     pub scopes: Scopes,
+    pub self_repair: SelfRepairState,
     pub live: Live,
 }
 

@@ -1,4 +1,4 @@
-//! The annotation with which `fix --unblock` records what it changed. This is a stored format.
+//! The annotation with which `fix --unblock` and self-repair record what they changed. This is a stored format.
 
 use std::collections::BTreeMap;
 
@@ -26,6 +26,9 @@ pub struct Unblocked {
     pub failure_policy: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_seconds: Option<u64>,
+    /// The server did it, and undoes it once the backend is back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub self_repair: bool,
 }
 
 /// Such an annotation may hold the only record of a webhook's settings, so nothing writes over it.

@@ -6,16 +6,17 @@ use super::{intercepts, policy};
 use crate::cluster::CallStats;
 use crate::diagnose::{Listing, Row};
 use crate::judge::Intercepts;
-use crate::render::json::{merged, pretty, subject};
+use crate::render::json::{merged, pretty, subject, unless_empty};
 
 /// Each listing comes with its context, if several were asked for.
 pub fn json(listings: &[(Option<String>, Listing)]) -> String {
-    let list = |items: fn(&Listing) -> Vec<Value>| {
-        Value::from_iter(listings.iter().flat_map(|(context, listing)| {
+    let items = |items: fn(&Listing) -> Vec<Value>| {
+        Vec::from_iter(listings.iter().flat_map(|(context, listing)| {
             let label = json!(context.as_ref().map(|name| json!({"context": name})));
             items(listing).into_iter().map(move |item| merged([label.clone(), item]))
         }))
     };
+    let list = |of_one| Value::from(items(of_one));
     let contexts =
         || json!({"contexts": list(|it| vec![json!({"references": it.references(), "problems": it.problems.len()})])});
     pretty(&merged([
@@ -25,6 +26,7 @@ pub fn json(listings: &[(Option<String>, Listing)]) -> String {
             "notes": list(notes),
             "references": listings.iter().map(|(_, listing)| listing.references()).sum::<usize>(),
         }),
+        unless_empty("selfRepaired", items(|it| it.self_repaired.iter().map(|repaired| json!(repaired)).collect())),
         json!(listings.iter().any(|(context, _)| context.is_some()).then(contexts)),
     ]))
 }

@@ -65,6 +65,7 @@ pub fn text(context: Option<&str>, listing: &Listing, wide: bool) -> String {
         lines.push(format!("--include-own adds {} of undangle itself.", counted(listing.hidden, "webhook")));
     }
     lines.extend(listing.policy_findings.iter().map(|it| format!("{} {it}", paint(style::ERROR, "error:"))));
+    lines.extend(listing.self_repaired.iter().map(|repaired| format!("self-repair: {repaired}")));
     lines.push(summary(listing));
     let mut cells = cells(&listing.rows, wide);
     let fits = |name: &&String| name.len() <= SHORT_CONTEXT && spare_width(&cells) >= context_width(name);

@@ -9,5 +9,5 @@ mod rows;
 
 pub use json::json;
 pub use plan::plan;
-pub use restore::{Undoing, admitted, restore_json, restored};
+pub use restore::{Undoing, admitted, deleted_api_services, restore_json, restored};
 pub use results::{event, outcome};

@@ -7,10 +7,10 @@ use serde_json::json;
 use super::json::message;
 use crate::diagnose::{Diagnosis, State};
 use crate::evidence::live::{Admitted, AdmittedObject};
-use crate::judge::{ReferrerName, text};
+use crate::judge::{ReferrerName, SELF_REPAIR_ANNOTATION, text};
 use crate::render::style::{self, counted, paint};
 use crate::render::{json, wrap};
-use crate::repair::{Restoration, Restored};
+use crate::repair::{Restoration, Restored, Source};
 
 /// How many of the objects that were created meanwhile get a line. `-o json` has them all.
 const LISTED: usize = 50;
@@ -62,7 +62,21 @@ fn warnings(Undoing { result, diagnoses, .. }: &Undoing) -> BTreeSet<String> {
         )
     };
     let kept = result.iter().flat_map(|restoration| &restoration.kept);
-    diagnoses.iter().filter_map(of_reference).chain(kept.map(of_field)).collect()
+    let repeated = result.iter().filter(|restoration| restoration.undid_self_repair).map(|_| {
+        format!("if self-repair is still on, it does this again within seconds, unless the object has the annotation {SELF_REPAIR_ANNOTATION}: \"off\"")
+    });
+    diagnoses.iter().filter_map(of_reference).chain(kept.map(of_field)).chain(repeated).collect()
+}
+
+/// What the user is to confirm: the API server will send an API's requests to each of these Services.
+pub fn deleted_api_services(sources: &[Source]) -> String {
+    let line = |referrer: crate::judge::Referrer| {
+        let service =
+            referrer.references.first().map_or("no Service".into(), |it| format!("Service {}", it.backend.service));
+        format!("  {}, served by {service}\n", ReferrerName::from(&referrer))
+    };
+    let lines = sources.iter().filter_map(Source::backup).map(|object| line(object.referrer()));
+    format!("Self-repair has deleted, and has a backup of:\n{}", String::from_iter(lines))
 }
 
 pub fn admitted(Admitted { objects, unread }: &Admitted) -> String {

@@ -12,7 +12,7 @@ use crate::diagnose::{Diagnosis, Examination, State};
 use crate::evidence::live::{Admitted, BackOffSearch, Loader, Opening};
 use crate::judge::*;
 use crate::repair::apply::update;
-use crate::repair::{ATTEMPTS, Snapshot, marks};
+use crate::repair::{ATTEMPTS, Author, Snapshot, marks};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
@@ -241,7 +241,7 @@ async fn remove_conditions(api: &Api, name: &ReferrerName, webhooks: &[&str]) ->
         for webhook in marks::webhooks_mut(&mut object).filter(|it| webhooks.iter().any(|name| it["name"] == *name)) {
             marks::set_condition(webhook, None);
         }
-        match update(api, &live, &object.try_into().map_err(anyhow::Error::msg)?).await {
+        match update(api, &live, &object.try_into().map_err(anyhow::Error::msg)?, Author::Fix).await {
             Err(error) if error.is_conflict() => {}
             written => return Ok(written?),
         }

@@ -12,7 +12,7 @@ use super::{Event, Recovery};
 use crate::cluster::{Api, Collection, Error, Writing};
 use crate::evidence::live::controller_collection;
 use crate::judge::{RETRY_ANNOTATION, WorkloadName};
-use crate::repair::FIX_MANAGER;
+use crate::repair::Author;
 
 /// A try can come before the API server has seen the repair, so it is repeated, but not more often than this.
 const LEAST_GAP: Duration = Duration::from_secs(1);
@@ -41,7 +41,13 @@ async fn touch(api: &Api, WorkloadName { kind, namespace, name }: &WorkloadName)
     let Some(collection) = controller_collection(kind, Some(namespace)).or_else(of_service) else { return Ok(()) };
     for value in [json!(api.now()), Value::Null] {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {RETRY_ANNOTATION: value}}}));
-        api.patch::<IgnoredAny>(&collection, name, &patch, Writing { manager: FIX_MANAGER, dry_run: false }).await?;
+        api.patch::<IgnoredAny>(
+            &collection,
+            name,
+            &patch,
+            Writing { manager: Author::Fix.field_manager(), dry_run: false },
+        )
+        .await?;
     }
     Ok(())
 }

@@ -178,10 +178,7 @@ fn with_undangle_gone_nothing_is_rejected_after_two_minutes_or_one_command() {
     node.install("strict");
     let passes = |kind| try_write(cluster.client(), kind, "dangling", &Target::new("default", "missing")).into_result();
 
-    let manual = std::fs::read_to_string(lab::repository("docs/operations.md")).unwrap();
-    let switch =
-        manual.lines().find(|line| line.starts_with("kubectl delete validatingadmissionpolicybindings")).unwrap();
-    cluster.kubectl(&switch.split(' ').skip(1).collect::<Vec<_>>()).success();
+    super::switch_off(&cluster);
     for kind in Kind::ALL {
         lab::wait_until("the switch to work", || passes(kind));
     }

@@ -31,6 +31,13 @@ pub fn variables(env: &[(&str, &str)]) -> Vec<(String, String)> {
     [("UNDANGLE_DRAIN", "1s")].iter().chain(env).map(|&(name, value)| (name.into(), value.into())).collect()
 }
 
+/// Runs the command that the manual gives.
+pub fn switch_off(cluster: &Cluster) {
+    let manual = std::fs::read_to_string(lab::repository("docs/operations.md")).unwrap();
+    let switch = manual.lines().find(|line| line.contains("-l undangle.dev/off-switch")).unwrap();
+    cluster.kubectl(&switch.split(' ').skip(1).collect::<Vec<_>>()).success();
+}
+
 /// What a writer sees of undangle, without the words that the API server puts around it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Seen {
