@@ -273,7 +273,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create, patch, list]
 ---
 # Source: undangle/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -941,7 +941,7 @@ spec:
               && [params.spec.services.split('\n' + key + ' ', 2)].filter(parts, size(parts) == 2).map(parts, parts[1].split('\n', 2)[0])
                 .exists(entry, string(webhook.clientConfig.service.port) in entry.split(',')))))
         || params.spec.state == 'Active' && params.spec.settings.mode != 'audit' && object.?webhooks.orValue([]).exists(webhook,
-          webhook.failurePolicy == 'Fail' && has(webhook.clientConfig.service) && !has(webhook.matchConditions)
+          (webhook.failurePolicy == 'Fail' || webhook.timeoutSeconds > 3) && has(webhook.clientConfig.service) && !has(webhook.matchConditions)
             && !has(webhook.objectSelector.matchLabels) && !has(webhook.objectSelector.matchExpressions)
           && webhook.?rules.orValue([]).exists(rule, rule.resources.exists(it, it.split('/')[0] in ['*', 'pods', 'nodes', 'leases']))
           && [string(webhook.clientConfig.service.namespace + '/' + webhook.clientConfig.service.name)].exists(key,
@@ -1230,76 +1230,86 @@ spec:
       expression: variables.messages.filter(m, m.action == 'warn' && m.shown != 'nothing').map(m, string(m[m.shown]))
     - name: oldRisks
       expression: |-
-        variables.oldWebhooks.filter(webhook, webhook.failurePolicy == 'Fail' && has(webhook.clientConfig.service) && !has(webhook.matchConditions)
+        variables.oldWebhooks.filter(webhook, (webhook.failurePolicy == 'Fail' || webhook.timeoutSeconds > 3) && has(webhook.clientConfig.service) && !has(webhook.matchConditions)
           && !has(webhook.objectSelector.matchLabels) && !has(webhook.objectSelector.matchExpressions))
         .map(webhook, [webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Namespaced']
-          && rule.resources.exists(it, it in ['*', '*/*', 'pods', 'pods/*'])
+          && rule.resources.exists(it, it in ["*","*/*","pods","pods/*"])
           && rule.apiGroups.exists(it, it in ['*', '']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
-          && rule.operations.exists(it, it in ['*', 'CREATE']))].map(onPods,
-          onPods && webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
-            key == 'kubernetes.io/metadata.name' && webhook.namespaceSelector.matchLabels[key] == webhook.clientConfig.service.namespace)
-          && webhook.namespaceSelector.?matchExpressions.orValue([]).all(it, it.key == 'kubernetes.io/metadata.name'
-            && (it.operator in ['In', 'Exists']) == (!has(it.values) || webhook.clientConfig.service.namespace in it.values))
-            && !('self-deadlock' in variables.ignoredChecks)
-            ? ['self-deadlock', 'the creation of its own pods']
-          : webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Cluster']
-            && rule.resources.exists(it, it in ['*', '*/*', 'nodes', 'nodes/*'])
-            && rule.apiGroups.exists(it, it in ['*', '']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
-            && rule.operations.exists(it, it in ['*', 'CREATE', 'UPDATE']))
-            ? ['blocks-system', 'Nodes']
+          && rule.operations.exists(it, it in ['*', 'CREATE'])) ? 'creation'
           : webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Namespaced']
-            && rule.resources.exists(it, it in ['*', '*/*', 'leases', 'leases/*'])
+            && rule.resources.exists(it, it in ["pods/binding","*/binding"])
+            && rule.apiGroups.exists(it, it in ['*', '']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
+            && rule.operations.exists(it, it in ['*', 'CREATE'])) ? 'scheduling' : ''].map(step,
+          [webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Namespaced']
+            && rule.resources.exists(it, it in ["*","*/*","leases","leases/*"])
             && rule.apiGroups.exists(it, it in ['*', 'coordination.k8s.io']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
             && rule.operations.exists(it, it in ['*', 'UPDATE']))
             && ['kube-system', 'kube-node-lease'].exists(system, webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
               key == 'kubernetes.io/metadata.name' && webhook.namespaceSelector.matchLabels[key] == system)
             && webhook.namespaceSelector.?matchExpressions.orValue([]).all(it, it.key == 'kubernetes.io/metadata.name'
               && (it.operator in ['In', 'Exists']) == (!has(it.values) || system in it.values)))
-            ? ['blocks-system', "the system's Leases"]
-          : onPods && webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
+          ].map(onLeases, webhook.failurePolicy == 'Ignore' ? (onLeases ? ['blocks-system', ''] : ['', ''])
+          : step != '' && webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
+            key == 'kubernetes.io/metadata.name' && webhook.namespaceSelector.matchLabels[key] == webhook.clientConfig.service.namespace)
+          && webhook.namespaceSelector.?matchExpressions.orValue([]).all(it, it.key == 'kubernetes.io/metadata.name'
+            && (it.operator in ['In', 'Exists']) == (!has(it.values) || webhook.clientConfig.service.namespace in it.values))
+            && !('self-deadlock' in variables.ignoredChecks)
+            ? ['self-deadlock', 'the ' + step + ' of its own pods']
+          : webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Cluster']
+            && rule.resources.exists(it, it in ["*","*/*","nodes","nodes/*"])
+            && rule.apiGroups.exists(it, it in ['*', '']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
+            && rule.operations.exists(it, it in ['*', 'CREATE', 'UPDATE']))
+            ? ['blocks-system', 'Nodes']
+          : onLeases ? ['blocks-system', "the system's Leases"]
+          : step != '' && webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
             key == 'kubernetes.io/metadata.name' && webhook.namespaceSelector.matchLabels[key] == 'kube-system')
           && webhook.namespaceSelector.?matchExpressions.orValue([]).all(it, it.key == 'kubernetes.io/metadata.name'
             && (it.operator in ['In', 'Exists']) == (!has(it.values) || 'kube-system' in it.values))
             ? ['blocks-system', 'pods in kube-system']
-          : ['', '']).map(found, {'check': found[0], 'blocks': found[1], 'webhook': string(webhook.name),
+          : ['', ''])[0]).map(found, {'check': found[0], 'blocks': found[1], 'webhook': string(webhook.name),
             'key': string(webhook.clientConfig.service.namespace + '/' + webhook.clientConfig.service.name)})[0])
         .filter(risk, risk.check != '')
     # An upgrade, or the injection of a caBundle, does not repeat the warning.
     - name: newRisks
       expression: |-
         params.spec.state != 'Active' || variables.settings.mode == 'audit' || 'true' in variables.ignoredChecks ? [] :
-        object.webhooks.filter(webhook, webhook.failurePolicy == 'Fail' && has(webhook.clientConfig.service) && !has(webhook.matchConditions)
+        object.webhooks.filter(webhook, (webhook.failurePolicy == 'Fail' || webhook.timeoutSeconds > 3) && has(webhook.clientConfig.service) && !has(webhook.matchConditions)
           && !has(webhook.objectSelector.matchLabels) && !has(webhook.objectSelector.matchExpressions))
         .map(webhook, [webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Namespaced']
-          && rule.resources.exists(it, it in ['*', '*/*', 'pods', 'pods/*'])
+          && rule.resources.exists(it, it in ["*","*/*","pods","pods/*"])
           && rule.apiGroups.exists(it, it in ['*', '']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
-          && rule.operations.exists(it, it in ['*', 'CREATE']))].map(onPods,
-          onPods && webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
-            key == 'kubernetes.io/metadata.name' && webhook.namespaceSelector.matchLabels[key] == webhook.clientConfig.service.namespace)
-          && webhook.namespaceSelector.?matchExpressions.orValue([]).all(it, it.key == 'kubernetes.io/metadata.name'
-            && (it.operator in ['In', 'Exists']) == (!has(it.values) || webhook.clientConfig.service.namespace in it.values))
-            && !('self-deadlock' in variables.ignoredChecks)
-            ? ['self-deadlock', 'the creation of its own pods']
-          : webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Cluster']
-            && rule.resources.exists(it, it in ['*', '*/*', 'nodes', 'nodes/*'])
-            && rule.apiGroups.exists(it, it in ['*', '']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
-            && rule.operations.exists(it, it in ['*', 'CREATE', 'UPDATE']))
-            ? ['blocks-system', 'Nodes']
+          && rule.operations.exists(it, it in ['*', 'CREATE'])) ? 'creation'
           : webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Namespaced']
-            && rule.resources.exists(it, it in ['*', '*/*', 'leases', 'leases/*'])
+            && rule.resources.exists(it, it in ["pods/binding","*/binding"])
+            && rule.apiGroups.exists(it, it in ['*', '']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
+            && rule.operations.exists(it, it in ['*', 'CREATE'])) ? 'scheduling' : ''].map(step,
+          [webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Namespaced']
+            && rule.resources.exists(it, it in ["*","*/*","leases","leases/*"])
             && rule.apiGroups.exists(it, it in ['*', 'coordination.k8s.io']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
             && rule.operations.exists(it, it in ['*', 'UPDATE']))
             && ['kube-system', 'kube-node-lease'].exists(system, webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
               key == 'kubernetes.io/metadata.name' && webhook.namespaceSelector.matchLabels[key] == system)
             && webhook.namespaceSelector.?matchExpressions.orValue([]).all(it, it.key == 'kubernetes.io/metadata.name'
               && (it.operator in ['In', 'Exists']) == (!has(it.values) || system in it.values)))
-            ? ['blocks-system', "the system's Leases"]
-          : onPods && webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
+          ].map(onLeases, webhook.failurePolicy == 'Ignore' ? (onLeases ? ['blocks-system', ''] : ['', ''])
+          : step != '' && webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
+            key == 'kubernetes.io/metadata.name' && webhook.namespaceSelector.matchLabels[key] == webhook.clientConfig.service.namespace)
+          && webhook.namespaceSelector.?matchExpressions.orValue([]).all(it, it.key == 'kubernetes.io/metadata.name'
+            && (it.operator in ['In', 'Exists']) == (!has(it.values) || webhook.clientConfig.service.namespace in it.values))
+            && !('self-deadlock' in variables.ignoredChecks)
+            ? ['self-deadlock', 'the ' + step + ' of its own pods']
+          : webhook.?rules.orValue([]).exists(rule, rule.scope in ['*', 'Cluster']
+            && rule.resources.exists(it, it in ["*","*/*","nodes","nodes/*"])
+            && rule.apiGroups.exists(it, it in ['*', '']) && rule.apiVersions.exists(it, it in ['*', 'v1'])
+            && rule.operations.exists(it, it in ['*', 'CREATE', 'UPDATE']))
+            ? ['blocks-system', 'Nodes']
+          : onLeases ? ['blocks-system', "the system's Leases"]
+          : step != '' && webhook.namespaceSelector.?matchLabels.orValue({}).all(key,
             key == 'kubernetes.io/metadata.name' && webhook.namespaceSelector.matchLabels[key] == 'kube-system')
           && webhook.namespaceSelector.?matchExpressions.orValue([]).all(it, it.key == 'kubernetes.io/metadata.name'
             && (it.operator in ['In', 'Exists']) == (!has(it.values) || 'kube-system' in it.values))
             ? ['blocks-system', 'pods in kube-system']
-          : ['', '']).map(found, {'check': found[0], 'blocks': found[1], 'webhook': string(webhook.name),
+          : ['', ''])[0]).map(found, {'check': found[0], 'blocks': found[1], 'webhook': string(webhook.name),
             'key': string(webhook.clientConfig.service.namespace + '/' + webhook.clientConfig.service.name)})[0])
         .filter(risk, risk.check != '')
         .filter(risk, !(risk.check in variables.ignoredChecks) && !(risk in variables.oldRisks)
@@ -1310,7 +1320,10 @@ spec:
         (size(variables.newRisks) == 0 ? [] : [variables.newRisks[0]]).filter(risk, risk.key >= params.spec.range.from && (params.spec.range.to == '' || risk.key < params.spec.range.to)
           && !(risk.check == 'self-deadlock' && '*' in [params.spec.services.split('\n' + string(risk.key) + ' ', 2)].filter(parts, size(parts) == 2).map(parts, parts[1].split('\n', 2)[0])))
         .map(risk, string(risk.check + ': ' + request.kind.kind + ' ' + object.metadata.name + ', webhook ' + risk.webhook
-          + ': it fails closed on ' + risk.blocks + (risk.check == 'self-deadlock'
+          + (risk.blocks == '' ? ": it can hold up each write of the system's Leases for over 3 s" : ': it fails closed on ' + risk.blocks)
+          + (risk.blocks == '' ? ', so if its backend hangs, controllers lose their leader election. Exclude these Leases'
+              + ' with narrower rules or a namespaceSelector, or set timeoutSeconds to 3 or less.'
+            : risk.check == 'self-deadlock'
             ? ', so once all of these pods are gone, no new one can start. Exclude namespace ' + risk.key.split('/')[0]
               + ' with a namespaceSelector.'
             : ', so if its backend goes down, the cluster may be unable to recover by itself. Exclude these objects with'
@@ -1356,7 +1369,7 @@ metadata:
     undangle.dev/off-switch: "true"
 spec:
   policyName: undangle
-  validationActions: [Deny, Audit]
+  validationActions: [Deny]
   paramRef:
     selector:
       matchLabels:
@@ -1383,12 +1396,12 @@ spec:
     parameterNotFoundAction: Allow
 ---
 # Source: undangle/templates/policies.yaml
-# The API server counts audited writes for each binding. This one matches only the canaries, so that `undangle report`
-# can subtract them from the count of the binding undangle.
+# The API server counts failed validations for each binding. This one leaves out the canaries, so its count is that of
+# the rejected writes, which `undangle report` shows.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: undangle-canary
+  name: undangle-count
   labels:
     app.kubernetes.io/name: undangle
     app.kubernetes.io/instance: "undangle"
@@ -1401,7 +1414,7 @@ spec:
     matchPolicy: Equivalent
     namespaceSelector: {}
     objectSelector: {}
-    resourceRules:
+    excludeResourceRules:
       - apiGroups: [admissionregistration.k8s.io]
         apiVersions: [v1]
         resources: [validatingwebhookconfigurations]

@@ -142,7 +142,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create, patch, list]
 ---
 # Source: undangle/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -28,8 +28,8 @@ pub struct CallCounters {
     pub callees: BTreeMap<Callee, CallStats>,
     /// As in a [`Tally`], for the callees that have any.
     pub statuses: BTreeMap<Callee, BTreeMap<u16, u64>>,
-    /// The failed validations of each ValidatingAdmissionPolicyBinding that has the action `Audit`, by its name.
-    pub audited: BTreeMap<String, u64>,
+    /// The failed validations of each ValidatingAdmissionPolicyBinding that denies or audits, by its name.
+    pub failed_validations: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -133,7 +133,7 @@ struct Parser {
     started: Option<Timestamp>,
     callees: BTreeMap<Callee, CallStats>,
     statuses: BTreeMap<Callee, BTreeMap<u16, u64>>,
-    audited: BTreeMap<String, u64>,
+    failed_validations: BTreeMap<String, u64>,
 }
 
 impl Parser {
@@ -161,13 +161,20 @@ impl Parser {
     fn finish(self) -> Result<CallCounters, Error> {
         let started =
             self.started.ok_or_else(|| Error::Failed("the answer has no process_start_time_seconds".into()))?;
-        Ok(CallCounters { started, callees: self.callees, statuses: self.statuses, audited: self.audited })
+        Ok(CallCounters {
+            started,
+            callees: self.callees,
+            statuses: self.statuses,
+            failed_validations: self.failed_validations,
+        })
     }
 
     fn add_policy_check(&mut self, labels_and_value: &str) -> Option<()> {
         let (labels, value) = labels_and_value.rsplit_once("} ")?;
-        if label(labels, "enforcement_action")? == "audit" && self.audited.len() < MAX_CALLEES {
-            let total = self.audited.entry(label(labels, "policy_binding")?.into()).or_default();
+        if matches!(label(labels, "enforcement_action")?, "deny" | "audit")
+            && self.failed_validations.len() < MAX_CALLEES
+        {
+            let total = self.failed_validations.entry(label(labels, "policy_binding")?.into()).or_default();
             *total = total.saturating_add(value.parse::<f64>().ok()? as u64);
         }
         Some(())

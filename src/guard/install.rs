@@ -35,9 +35,9 @@ impl Install {
         [self.name.clone(), self.fence(), self.backends()]
     }
 
-    /// The ValidatingAdmissionPolicyBinding under which the API server counts the policy's canaries alone.
-    pub fn canary_binding(&self) -> String {
-        format!("{}-canary", self.name)
+    /// The ValidatingAdmissionPolicyBinding under which the API server counts rejections, less the canaries.
+    pub fn count_binding(&self) -> String {
+        format!("{}-count", self.name)
     }
 
     /// The ClusterRoleBinding of self-repair, and the policy and its binding that confine those permissions.

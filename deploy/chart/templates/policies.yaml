@@ -87,16 +87,16 @@ metadata:
     {{- include "undangle.switchedLabels" $ | nindent 4 }}
 spec:
   policyName: {{ $policy }}
-  validationActions: [{{ $action }}{{ if $deny }}, Audit{{ end }}]
+  validationActions: [{{ $action }}]
   {{- include "undangle.paramRef" $ | nindent 2 }}
 {{- end }}
 ---
-# The API server counts audited writes for each binding. This one matches only the canaries, so that `undangle report`
-# can subtract them from the count of the binding {{ $name }}.
+# The API server counts failed validations for each binding. This one leaves out the canaries, so its count is that of
+# the rejected writes, which `undangle report` shows.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: {{ $name }}-canary
+  name: {{ $name }}-count
   labels:
     {{- include "undangle.switchedLabels" $ | nindent 4 }}
 spec:
@@ -106,7 +106,7 @@ spec:
     matchPolicy: Equivalent
     namespaceSelector: {}
     objectSelector: {}
-    resourceRules:
+    excludeResourceRules:
       - apiGroups: [admissionregistration.k8s.io]
         apiVersions: [v1]
         resources: [validatingwebhookconfigurations]

@@ -125,7 +125,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create, patch, list]
 {{- range list (list "ClusterRole" $name "") (list "Role" $name .Release.Namespace) (list "Role" (print $name "-events") "default") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

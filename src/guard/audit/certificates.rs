@@ -47,6 +47,11 @@ pub struct Seen {
 }
 
 impl Seen {
+    /// For a backend that an earlier replica has connected to.
+    pub fn having_connected(self) -> Self {
+        Self { has_connected: true, ..self }
+    }
+
     fn bytes(&self) -> usize {
         self.chains.iter().map(bytes).sum()
     }
@@ -73,6 +78,10 @@ impl Certificates {
     /// A backend that has lost its pods keeps its certificates until the next visit, so that a restart is no repair.
     pub fn keep_only(&mut self, is_wanted: impl Fn(&Backend) -> bool) {
         self.0.retain(|backend, _| is_wanted(backend));
+    }
+
+    pub fn has_visited(&self, backend: &Backend) -> bool {
+        self.0.contains_key(backend)
     }
 
     pub fn has_lost_a_pod(&self, backend: &Backend) -> bool {
@@ -108,10 +117,10 @@ impl Audit {
                 visited.retain(|backend, _| plan.contains_key(backend));
                 let due = plan.iter().map(|(backend, visit)| {
                     let wait = self.options.interval() * if visit.is_suspect { 1 } else { INTERVALS_IF_SOUND };
-                    (visited.get(backend).map(|&last| last + wait), backend, &visit.port_name)
+                    (visited.get(backend).map(|&last| last + wait), !visit.is_suspect, backend, &visit.port_name)
                 });
                 let first = due.min().filter(|(due, ..)| *due <= Some(Instant::now()));
-                first.map(|(_, backend, port_name)| (backend.clone(), port_name.clone()))
+                first.map(|(.., backend, port_name)| (backend.clone(), port_name.clone()))
             };
             let Some((backend, port_name)) = next else { continue };
             visited.insert(backend.clone(), Instant::now());

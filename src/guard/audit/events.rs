@@ -80,8 +80,12 @@ impl Events {
     }
 
     /// Makes a finding's `Dangling` Event `Normal`, so that the warnings are those that still hold.
-    pub fn end(&self, uid: &str, finding: &Finding) {
-        let metadata = json!({"name": name(uid, &finding.into(), Reason::Dangling)});
+    pub fn end(&self, uid: &str, about: &About) {
+        self.end_named(&name(uid, about, Reason::Dangling));
+    }
+
+    pub(super) fn end_named(&self, name: &str) {
+        let metadata = json!({"name": name});
         let unsent = self.waiting.lock().iter().find(|(_, it)| it["metadata"] == metadata).map(|(_, it)| it.clone());
         let mut object = unsent.unwrap_or(json!({"metadata": metadata}));
         object["type"] = json!("Normal");
@@ -141,13 +145,17 @@ impl Event<'_> {
 }
 
 /// The same finding has the same name on every replica, so a change of leader adds no second Event.
-fn name(uid: &str, About { subject, check, service }: &About, reason: Reason) -> String {
+pub(super) fn name(uid: &str, About { subject, check, service }: &About, reason: Reason) -> String {
     let webhook = subject.webhook.as_deref().unwrap_or_default();
     format!("undangle.{}", digest(&[uid, reason.into(), check.id(), webhook, &service.key()]))
 }
 
+pub(super) fn collection() -> Collection {
+    Collection::new("v1", "events").within(NAMESPACE)
+}
+
 async fn write(api: &Api, event: &Value) -> Result<(), Error> {
-    let events = Collection::new("v1", "events").within(NAMESPACE);
+    let events = collection();
     let mut changes = json!({"type": event["type"]});
     if event["reason"].is_string() {
         match api.create::<Plain>(&events, event, Writing::default()).await {

@@ -4,6 +4,7 @@ mod call_history;
 mod calls;
 mod certificates;
 mod events;
+mod inherited;
 mod options;
 mod state;
 #[cfg(test)]
@@ -31,13 +32,15 @@ use crate::evidence::cache::Cache;
 use crate::guard::Leadership;
 use crate::guard::metrics::Metrics;
 use crate::guard::webhook::Backends;
-use crate::judge::{Backend, Check, Clock};
+use crate::judge::{Backend, Check, Clock, Evidence};
 
 const TICK: Duration = Duration::from_secs(1);
 /// Certificates expire with no change in the cluster.
 const RECHECK: Duration = Duration::from_secs(10);
 /// As many as [`Events`] writes in that time.
 const EVENTS_A_TICK: usize = 10;
+/// The audit goes on without the earlier Events, and asks again at its next check.
+const LIST_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Audit {
     pub api: Api,
@@ -68,7 +71,7 @@ impl Audit {
     /// Only the leader reports, or every replica while none can lead.
     async fn track(&self, mut observations: mpsc::Receiver<Observation>, plan: watch::Sender<Plan>) {
         let (mut state, mut changes) = (State::new(self.options.audit_interval), self.cache.changes());
-        let (mut checked, mut has_reported) = (Instant::now(), false);
+        let (mut checked, mut has_reported, mut has_inherited) = (Instant::now(), false, false);
         loop {
             tokio::time::sleep(TICK).await;
             let (clock, reports) = (Clock { now: Timestamp::now(), grace: self.grace }, self.leadership.reports());
@@ -85,7 +88,14 @@ impl Audit {
                 for known in self.backends.all().unwrap_or_default().values() {
                     evidence.add_pod_labels(&known.serving);
                 }
+                has_inherited = reports && (has_inherited || self.inherit(&mut state, &evidence, clock).await);
                 state.check(&mut evidence, clock);
+                for (earlier, works) in state.take_not_found_again(clock.now).iter().filter(|_| reports) {
+                    self.events.end(&earlier.uid, &earlier.about());
+                    if *works {
+                        self.report_repair(&earlier.uid, earlier.about());
+                    }
+                }
                 let shakes_hands = reports && self.options.audit_certificates;
                 plan.send_replace(if shakes_hands { state.plan(&evidence, clock.now) } else { Plan::new() });
                 state
@@ -100,29 +110,47 @@ impl Audit {
                 tracker.forget_reports();
                 continue;
             }
-            tracker.take_ended().iter().for_each(|(uid, finding)| self.events.end(uid, finding));
+            tracker.take_ended().iter().for_each(|(uid, finding)| self.events.end(uid, &finding.into()));
             for event in tracker.due_events(clock, EVENTS_A_TICK) {
                 self.report(event);
             }
         }
     }
 
-    fn report(&self, event: DueEvent) {
-        let DueEvent { uid, finding, reason, again } = event;
+    /// False if the Events cannot be listed.
+    async fn inherit(&self, state: &mut State, evidence: &Evidence, clock: Clock) -> bool {
+        let open = inherited::open_events(&self.api.with_timeout(LIST_TIMEOUT)).await;
+        let Ok(open) = open.inspect_err(|error| tracing::debug!(%error, "cannot list undangle's Events")) else {
+            return false;
+        };
+        let (findings, outdated) = inherited::resolve(open, evidence, clock.now);
+        outdated.iter().for_each(|name| self.events.end_named(name));
+        state.inherit(findings, clock.now);
+        true
+    }
+
+    fn report(&self, DueEvent { uid, finding, reason, again }: DueEvent) {
+        if reason == Reason::Repaired {
+            return self.report_repair(&uid, (&finding).into());
+        }
         let (check, subject, service) = (finding.check.id(), &finding.subject, &finding.backend.service);
         let (kind, name, webhook) = (subject.kind.name(), &subject.name, subject.webhook.as_deref());
-        let message = match reason {
-            Reason::Repaired if matches!(finding.check, Check::TlsMismatch | Check::CertExpiring) => {
+        if !again {
+            tracing::warn!(event = "dangling", check, kind, name, webhook, %service, "{finding}");
+        }
+        self.events.add(Event { uid: &uid, about: (&finding).into(), reason, message: finding.to_string() });
+    }
+
+    fn report_repair(&self, uid: &str, about: About) {
+        let (check, subject, service) = (about.check.id(), about.subject, about.service);
+        let message = match about.check {
+            Check::TlsMismatch | Check::CertExpiring => {
                 format!("{check}: {subject}: no pod that undangle can check has this problem any more.")
             }
-            Reason::Repaired => format!("{check}: {subject}: this problem is no longer found."),
-            _ => finding.to_string(),
+            _ => format!("{check}: {subject}: this problem is no longer found."),
         };
-        match reason {
-            _ if again => {}
-            Reason::Repaired => tracing::info!(event = "repaired", check, kind, name, webhook, %service, "{message}"),
-            _ => tracing::warn!(event = "dangling", check, kind, name, webhook, %service, "{message}"),
-        }
-        self.events.add(Event { uid: &uid, about: (&finding).into(), reason, message });
+        let (kind, name, webhook) = (subject.kind.name(), &subject.name, subject.webhook.as_deref());
+        tracing::info!(event = "repaired", check, kind, name, webhook, %service, "{message}");
+        self.events.add(Event { uid, about, reason: Reason::Repaired, message });
     }
 }

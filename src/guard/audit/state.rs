@@ -7,9 +7,13 @@ use jiff::{SignedDuration, Timestamp};
 use super::Observation;
 use super::call_history::CallHistory;
 use super::certificates::{Certificates, Plan};
+use super::inherited::Inherited;
 use super::tracker::Tracker;
 use crate::diagnose::Diagnosis;
 use crate::judge::*;
+
+/// In intervals.
+const TIME_TO_FIND_AGAIN: i32 = 5;
 
 pub struct State {
     pub tracker: Tracker,
@@ -17,6 +21,11 @@ pub struct State {
     calls: CallHistory,
     /// The references that have been seen without a fault, each with the uid of its object.
     worked: HashSet<(String, Subject)>,
+    /// What an earlier replica reported, and this one has not found again yet.
+    inherited: Vec<Inherited>,
+    /// By then this replica has had the readings that it needs to find failing calls again.
+    inherited_until: Timestamp,
+    interval: SignedDuration,
 }
 
 impl State {
@@ -26,13 +35,38 @@ impl State {
             certificates: Certificates::default(),
             calls: CallHistory::new(interval),
             worked: HashSet::new(),
+            inherited: Vec::new(),
+            inherited_until: Timestamp::MIN,
+            interval,
         }
+    }
+
+    /// These findings get no new grace.
+    pub fn inherit(&mut self, inherited: Vec<Inherited>, now: Timestamp) {
+        (self.inherited, self.inherited_until) = (inherited, now + self.interval * TIME_TO_FIND_AGAIN);
+    }
+
+    /// The inherited findings that this replica has looked for and not found, each with whether its reference works.
+    pub fn take_not_found_again(&mut self, now: Timestamp) -> Vec<(Inherited, bool)> {
+        let is_over = |it: &mut Inherited| match it.check {
+            _ if now >= self.inherited_until => true,
+            Check::CallsFailing => false,
+            Check::Unreachable | Check::TlsMismatch | Check::CertExpiring => self.certificates.has_visited(&it.backend),
+            _ => true,
+        };
+        let works = |subject: &Subject| !self.tracker.all().any(|it| it.subject == *subject && it.calls_fail);
+        let over = self.inherited.extract_if(.., is_over).map(|it| (works(&it.subject), it));
+        over.map(|(works, it)| (it, works)).collect()
     }
 
     pub fn observe(&mut self, observation: Observation, clock: Clock) {
         match observation {
             Observation::Counters(counters) => self.calls.add(counters, clock),
-            Observation::Certificates(backend, seen) => self.certificates.add(backend, seen),
+            Observation::Certificates(backend, seen) => {
+                let was_refusing =
+                    self.inherited.iter().any(|it| it.backend == backend && it.check == Check::Unreachable);
+                self.certificates.add(backend, if was_refusing { seen.having_connected() } else { seen });
+            }
         }
     }
 
@@ -45,7 +79,16 @@ impl State {
             for diagnosis in Diagnosis::of(referrer, evidence, Stage::Audit, clock) {
                 let key = (referrer.uid.clone(), diagnosis.subject.clone());
                 let has_worked = diagnosis.root_cause().is_none() || worked.contains(&key);
-                for finding in diagnosis.findings.into_iter().map(|it| as_outage_if(has_worked, it)) {
+                for finding in diagnosis.findings.into_iter().map(|it| as_outage_if(has_worked, it, clock)) {
+                    let is_it = |it: &mut Inherited| {
+                        !finding.silenced && it.check == finding.check && it.uid == key.0 && it.subject == key.1
+                    };
+                    let earlier = self.inherited.extract_if(.., is_it).next();
+                    let finding = match earlier {
+                        // Its Event shows that it has outlasted its wait.
+                        Some(earlier) => Finding { since: Some(earlier.since - clock.grace), ..finding },
+                        None => finding,
+                    };
                     if finding.silenced { silenced.push(finding) } else { found.push((referrer.uid.clone(), finding)) }
                 }
                 if has_worked {
@@ -73,7 +116,8 @@ impl State {
     pub fn plan(&self, evidence: &Evidence, now: Timestamp) -> Plan {
         let of_certificate =
             |finding: &&Finding| matches!(finding.check, Check::TlsMismatch | Check::CertExpiring | Check::Unreachable);
-        let faulty: BTreeSet<_> = self.tracker.all().filter(of_certificate).map(|finding| &finding.backend).collect();
+        let faulty = self.tracker.all().filter(of_certificate).map(|finding| &finding.backend);
+        let faulty = BTreeSet::from_iter(faulty.chain(self.inherited.iter().map(|it| &it.backend)));
         let mut plan = Plan::new();
         for (referrer, reference) in evidence.references() {
             let is_wanted = [Check::TlsMismatch, Check::CertExpiring].iter().any(|&it| !referrer.ignore.covers(it));
@@ -91,14 +135,17 @@ impl State {
 }
 
 /// A replica that has just started has seen nothing work. But no install is under way for a reference that is older
-/// than the grace, and whose Service or port is missing.
-fn as_outage_if(has_worked: bool, finding: Finding) -> Finding {
-    let is_old = finding.written.is_some() && finding.grace.is_none();
-    let is_left_over = is_old && matches!(finding.check, Check::ServiceMissing | Check::PortMissing);
+/// than the grace, and whose Service, port or endpoints are missing.
+fn as_outage_if(has_worked: bool, finding: Finding, clock: Clock) -> Finding {
+    let mut undated = Finding { since: None, ..finding.clone() };
+    undated.apply_grace(clock);
+    let is_left_over = finding.written.is_some() && undated.grace.is_none() && finding.part == Part::Service;
     // No install changes what a webhook matches by waiting.
     let is_settled = finding.part == Part::Scope || (finding.calls_fail && (has_worked || is_left_over));
     let when_new = if is_settled { WhenNew::Outage } else { WhenNew::MayPass };
-    // An APIService's condition stays as it was for a moment after its backend has come back.
-    let since = finding.since.filter(|_| finding.check != Check::Unreachable);
+    // An APIService's condition stays as it was for a moment after its backend has come back, and a write that only
+    // removes a caBundle leaves no time on the object.
+    let is_misdated = finding.check == Check::Unreachable || (finding.check == Check::CaInvalid && has_worked);
+    let since = finding.since.filter(|_| !is_misdated);
     Finding { when_new, since, ..finding }
 }

@@ -19,9 +19,10 @@ use crate::guard::webhook::{AdmissionRequest, RequestSubject};
 use crate::judge::{Action, Verdict};
 
 const TICK: Duration = Duration::from_millis(500);
-/// The least time between two writes by one replica. Forged requests can cause only the slower rate.
+/// The least time between two writes by one replica. After a burst, forged requests can cause only the slower rate.
 const AFTER_CONFIRMED: Duration = Duration::from_secs(2);
 const AFTER_UNCONFIRMED: Duration = Duration::from_secs(30);
+const UNCONFIRMED_BURST: u32 = 15;
 /// So that a record which someone has removed begins again.
 const READ_AGAIN: Duration = Duration::from_secs(30);
 /// How long a replica that is shutting down tries to store what it still has.
@@ -100,7 +101,7 @@ impl Recorder {
     pub async fn run(self: Arc<Self>) {
         // The record as this replica last saw it.
         let mut seen: Option<Record> = None;
-        let (mut confirmed_at, mut unconfirmed_at, mut has_failed) = (Instant::now(), Instant::now(), false);
+        let (mut confirmed_at, mut earned_back_at, mut has_failed) = (Instant::now(), Instant::now(), false);
         let mut read_at = Instant::now();
         loop {
             tokio::time::sleep(TICK).await;
@@ -112,8 +113,8 @@ impl Recorder {
             };
             let now = Instant::now();
             let for_confirmed = has_ended(true) || self.watched.lock().iter().any(|write| write.due <= now);
-            let for_unconfirmed =
-                now >= unconfirmed_at && (has_ended(false) || !self.unconfirmed.lock().entries.is_empty());
+            let is_allowed = now + AFTER_UNCONFIRMED * (UNCONFIRMED_BURST - 1) >= earned_back_at;
+            let for_unconfirmed = is_allowed && (has_ended(false) || !self.unconfirmed.lock().entries.is_empty());
             if now < confirmed_at || !(now >= read_at || for_confirmed || for_unconfirmed) {
                 continue;
             }
@@ -122,7 +123,7 @@ impl Recorder {
                     (seen, has_failed, confirmed_at) = (Some(stored), false, Instant::now() + AFTER_CONFIRMED);
                     read_at = Instant::now() + READ_AGAIN;
                     if for_unconfirmed {
-                        unconfirmed_at = Instant::now() + AFTER_UNCONFIRMED;
+                        earned_back_at = earned_back_at.max(now) + AFTER_UNCONFIRMED;
                     }
                 }
                 // Another replica wrote first.

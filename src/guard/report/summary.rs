@@ -41,8 +41,9 @@ impl RejectedConfigurations {
     async fn read(api: &Api, install: &Install) -> Option<Self> {
         let counters = api.timed_reading().await.counters.ok()?;
         // Canaries run all the time, so without their count the metric is switched off or has another form.
-        let canaries = *counters.audited.get(&install.canary_binding())?;
-        Some(Self { count: counters.audited.get(&install.name)?.saturating_sub(canaries), since: counters.started })
+        counters.failed_validations.get(&install.name)?;
+        let count = counters.failed_validations.get(&install.count_binding()).copied().unwrap_or_default();
+        Some(Self { count, since: counters.started })
     }
 }
 
@@ -138,6 +139,7 @@ fn can_miss(server: Option<&LeaderStatus>, has_counts: bool, is_down: bool) -> V
         ),
         (is_down, "everything since undangle stopped: no replica is running now"),
         (true, "writes while undangle was down, and installs that did not happen in this time"),
+        (true, "the last rejections of a replica that was killed"),
         (true, "a webhook configuration that came just before its Service got the port or a ready pod"),
         (true, "dry runs, what only strict rejects, and rejections by service-in-use or breaks-reference"),
     ];

@@ -154,8 +154,11 @@ fn is_down(backend: &Backend, evidence: &Evidence) -> bool {
 /// No pod can be created in a namespace that is being deleted, so a Service that is still there will not work again.
 fn with_its_namespace(backend: &Backend, evidence: &Evidence) -> Option<Gone> {
     let namespace = &backend.service.namespace;
-    let is_being_deleted = evidence.namespaces_being_deleted.contains(namespace);
-    let is_missing = evidence.namespaces_created.get(namespace) == Some(&None);
+    let backing = evidence.backings.get(&backend.service);
+    let is_being_deleted =
+        evidence.namespaces_being_deleted.contains(namespace) || backing == Some(&Backing::DeletedWithNamespace);
+    let is_missing =
+        evidence.namespaces_created.get(namespace) == Some(&None) || matches!(backing, Some(Backing::NoNamespace(_)));
     ((is_being_deleted || is_missing) && is_down(backend, evidence))
         .then_some(Gone::WithItsNamespace { is_being_deleted })
 }

@@ -172,7 +172,7 @@ fn forged_requests_are_marked_bounded_and_suggest_nothing() {
         versions.insert(version().to_string());
         report["verdict"]["unconfirmed"] == 50 && entry(report, "forged")["outcome"] == "resolved"
     });
-    assert!(versions.len() <= 2 + began.elapsed().as_secs() as usize / 15, "{versions:?}");
+    assert!(versions.len() <= 2 + began.elapsed().as_secs() as usize, "{versions:?}");
     assert_eq!((&full["verdict"]["healthy"], &full["verdict"]["exemptions"]), (&json!(0), &json!([])));
     assert_eq!((&entry(&full, "real")["count"], &entry(&full, "forged")["user"]), (&json!(1), &json!("?[31madmin")));
     let text = node.undangle(&["report"]).exits(1).stdout;

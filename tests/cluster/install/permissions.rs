@@ -80,7 +80,7 @@ pub fn are_the_least(cluster: &Cluster) {
         ]
     );
     let only_in = |namespace| Vec::from_iter(&granted(cluster, namespace) - &anywhere);
-    assert_eq!(only_in("default"), ["create events", "patch events"]);
+    assert_eq!(only_in("default"), ["create events", "list events", "patch events"]);
     assert_eq!(
         only_in(OWN_NAMESPACE),
         [

@@ -19,6 +19,7 @@ mod process;
 mod recovery;
 mod reviews;
 mod scan;
+mod self_repair;
 mod server;
 mod services;
 mod stage;
@@ -107,6 +108,8 @@ enum Group {
     Outages,
     /// The bytes that undangle puts into etcd while the pods of 300 backends are replaced, on a cluster of its own
     PodChanges,
+    /// The length of each outage that self-repair ends, with and without it, on clusters of their own
+    SelfRepair,
     /// `lint` beside kustomize
     Lint,
     /// An index that is too small for the cluster
@@ -207,6 +210,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if wanted(Group::PodChanges) {
         progress("Pod changes".into());
         pod_changes::measure(&mut bench);
+    }
+    if wanted(Group::SelfRepair) {
+        progress("Self-repair".into());
+        self_repair::measure(&mut bench);
     }
     if wanted(Group::Faults) {
         progress("Faults".into());

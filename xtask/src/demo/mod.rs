@@ -3,6 +3,7 @@
 mod maintenance;
 mod picture;
 mod scenes;
+mod self_repair;
 mod stage;
 mod stuck;
 
@@ -35,6 +36,7 @@ const SCENES: &[fn(&Stage)] = &[
     scenes::warning,
     scenes::audit_only,
     stuck::namespace,
+    self_repair::leftover,
 ];
 
 pub fn run(args: Args) -> anyhow::Result<()> {

@@ -65,6 +65,16 @@ fn what_has_worked_is_reported_without_the_grace_even_if_the_lease_and_events_ar
     };
     wait_for("its Event to be no warning any more", || broken_now() == outages.len() + 1);
     wait_for("the leader alone to count again", || total(&node, "undangle_leader", &[]) == 1.0 && errors() == 4.0);
+
+    // New replicas have seen nothing work, and one backend is repaired while none runs.
+    node.hold(true);
+    node.replicas().iter().for_each(|replica| replica.signal(lab::Signal::Kill));
+    client.create(&objects::service(&deleted.target)).success();
+    cluster.wait_endpoints(&deleted.target, 1);
+    node.hold(false);
+    wait_for("its Event to end", || broken_now() == outages.len());
+    node.wait_armed();
+    wait_for("the others to be counted with no new grace", || errors() == 3.0);
 }
 
 #[test]

@@ -1,6 +1,6 @@
-//! What `breaks-reference` adds to `helm uninstall` of other projects' charts.
+//! Other projects' charts through install, upgrade and uninstall, with running backends and with self-repair on.
 
-use lab::{Cluster, Installer, Program, objects, wait_for};
+use lab::{Cluster, Installer, Kind, Program, Target, objects, wait_for};
 use serde_json::{Value, json};
 
 use super::installs;
@@ -8,16 +8,19 @@ use crate::guard::{node, own_words};
 use crate::operators::install::{Install, is_service, kind, name, references};
 
 const BACKENDS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/undangle-backends";
+const WITNESS: &str = "witness";
 
 #[test]
 #[ignore = "needs the corpus: set LAB_CORPUS (docs/development.md) and run `cargo xtask test`"]
-fn uninstalling_a_chart_prints_at_most_one_more_notice_for_each_backend() {
+fn self_repair_disturbs_no_chart_and_an_uninstall_prints_at_most_one_notice_for_each_backend() {
     let cluster = Cluster::start();
-    let node = node(&cluster, &[]);
-    node.install("enforce");
+    // With no grace, nothing but its own rules keeps self-repair from acting.
+    let node = node(&cluster, &[("UNDANGLE_GRACE", "0")]);
+    node.install(&cluster.overlay("warn", "self-repair"));
     let (mut charts, mut backends, mut notices) = (0, 0, 0);
     let all = installs(true).into_iter().filter(|install| install.installer != Installer::Kubectl);
     for (mut install, helm) in all.zip([Program::Helm3, Program::Helm4].into_iter().cycle()) {
+        let originals = install.objects.clone();
         install.objects.iter_mut().for_each(make_it_run_here);
         let deployments = backends_of(&install);
         if deployments.is_empty() {
@@ -35,6 +38,14 @@ fn uninstalling_a_chart_prints_at_most_one_more_notice_for_each_backend() {
             wait_for(&key, || cluster.client().get(BACKENDS).text.contains(&format!("'deployments{key}")));
         }
 
+        // The pods exist now, so the webhooks can match them as they do in a real cluster.
+        install.objects.iter_mut().zip(&originals).for_each(|(object, original)| match_new_pods(object, original));
+        install.write_chart(&chart);
+        let upgrade = || cluster.helm(helm, &[&["upgrade"], &release[..], &flags].concat()).success();
+        upgrade();
+        wait_for_self_repair(&cluster);
+        upgrade();
+
         let output = cluster.helm(helm, &[&["uninstall"], &release[..]].concat()).success();
         let own = output.stderr.lines().filter_map(own_words).filter(|line| line.starts_with("breaks-reference"));
         let own: Vec<_> = own.collect();
@@ -44,8 +55,38 @@ fn uninstalling_a_chart_prints_at_most_one_more_notice_for_each_backend() {
         let left = install.objects.iter().filter(|object| kind(object) != "Namespace");
         left.for_each(|object| drop(cluster.client().delete(&objects::path(object))));
     }
+    let mut repairs = node.logs();
+    repairs.retain(|line| line["event"] == "self-repair" && line["name"] != WITNESS);
+    let (conditions, others): (Vec<_>, Vec<_>) =
+        repairs.iter().partition(|it| it["action"].to_string().contains("condition"));
+    conditions.iter().for_each(|line| println!("{}", line["message"]));
     println!("{charts} charts with {backends} backends: {notices} notices");
+    assert!(others.is_empty(), "{others:?}");
     assert!(charts > 0, "the corpus has no chart with a backend");
+}
+
+/// Its repair of a real leftover shows that it has seen the writes before that.
+fn wait_for_self_repair(cluster: &Cluster) {
+    let leftover = Kind::Mutating.object(WITNESS, &Target::new("gone", "hook"));
+    let path = objects::path(&leftover);
+    cluster.client().create(&leftover).success();
+    wait_for("self-repair", || cluster.client().get(&path).body["webhooks"][0]["failurePolicy"] == "Ignore");
+    cluster.client().delete(&path).success();
+}
+
+/// Gives each webhook on pods its own selector back, but only for their creation, which no upgrade here causes.
+fn match_new_pods(object: &mut Value, original: &Value) {
+    let webhooks = object.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten();
+    for (webhook, original) in webhooks.zip(original["webhooks"].as_array().into_iter().flatten()) {
+        let mut resources =
+            original["rules"].as_array().into_iter().flatten().flat_map(|it| it["resources"].as_array()).flatten();
+        if resources.any(|resource| resource == "pods") {
+            webhook["objectSelector"] =
+                Some(original["objectSelector"].clone()).filter(Value::is_object).unwrap_or(json!({}));
+            webhook["rules"] =
+                json!([{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}]);
+        }
+    }
 }
 
 /// No pod answers here, so no webhook may be called. The accounts and classes that pods name are not installed.
