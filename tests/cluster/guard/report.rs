@@ -177,7 +177,8 @@ fn forged_requests_are_marked_bounded_and_suggest_nothing() {
     assert_eq!((&entry(&full, "real")["count"], &entry(&full, "forged")["user"]), (&json!(1), &json!("?[31madmin")));
     let text = node.undangle(&["report"]).exits(1).stdout;
     assert!(text.contains("would be rejected (unconfirmed)") && text.contains("These numbers leave out"), "{text}");
-    assert!(!cluster.kubectl(&["events"]).success().stdout.contains("forged"));
+    let own_events = cluster.kubectl(&["get", "events", "--field-selector=source=undangle"]).success().stdout;
+    assert!(own_events.contains("real") && !own_events.contains("forged"), "{own_events}");
 
     // The way out that the message gives for a damaged record works.
     client.patch(CONFIG_MAP, Patch::Merge, &json!({"data": {"record.json": "{oops"}})).success();
