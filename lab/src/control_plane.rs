@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::process::Command;
 
 use serde_json::json;
 
 use crate::pki::new_key;
 use crate::site::Site;
-use crate::{Authority, Daemon, Kubernetes, Program};
+use crate::{Authority, Daemon, Egress, Kubernetes, Program, proxy};
 
 /// The tokens are no secret: nothing outside the cluster's network can reach it.
 pub(crate) const ADMIN_TOKEN: &str = "admin";
@@ -32,6 +33,8 @@ pub struct ClusterOptions {
     pub audit_log: bool,
     /// Without it the API server calls a Service's cluster IP, which nothing forwards to a pod here.
     pub aggregator_routing: bool,
+    /// Whether it reaches the pods through a [`Proxy`](crate::Proxy), which the test has to start.
+    pub egress: Egress,
 }
 
 impl Default for ClusterOptions {
@@ -45,6 +48,7 @@ impl Default for ClusterOptions {
             scheduler: false,
             audit_log: false,
             aggregator_routing: true,
+            egress: Egress::Direct,
         }
     }
 }
@@ -92,14 +96,26 @@ pub(crate) fn write_files(site: &Site, authority: &Authority, api_servers: usize
         "rules": [{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}],
     });
     write("audit-policy.json", &audit_policy.to_string());
+    let connection =
+        json!({"proxyProtocol": "HTTPConnect", "transport": {"tcp": {"url": format!("http://{}", proxy::ADDRESS)}}});
+    let egress = json!({
+        "apiVersion": "apiserver.k8s.io/v1beta1",
+        "kind": "EgressSelectorConfiguration",
+        "egressSelections": [{"name": "cluster", "connection": connection}],
+    });
+    write("egress.json", &egress.to_string());
 }
 
 fn start(site: &Site, program: Program, log: &str, flags: &[String]) -> Daemon {
+    site.spawn(log, command(site, program, flags))
+}
+
+fn command(site: &Site, program: Program, flags: &[String]) -> Command {
     let mut command = site.command(program.path());
     // Memory is plentiful, and Go's collector is a good part of the cost of starting.
     command.env("GOGC", "400").current_dir(&site.folder);
     command.args(flags);
-    site.spawn(log, command)
+    command
 }
 
 fn words(flags: &str) -> Vec<String> {
@@ -145,8 +161,15 @@ pub(crate) fn api_server(site: &Site, options: &ClusterOptions, index: usize) ->
         flags.push(format!("--audit-log-path={index}-{AUDIT_LOG}"));
     }
     flags.extend_from_slice(&options.api_server_flags);
-    let program = Program::ApiServer(options.kubernetes);
-    start(site, program, &format!("kube-apiserver-{index}"), &flags)
+    let mut command = command(site, Program::ApiServer(options.kubernetes), &flags);
+    match options.egress {
+        Egress::Direct => &mut command,
+        Egress::Selector => command.arg("--egress-selector-config-file=egress.json"),
+        Egress::Environment => {
+            command.env("HTTPS_PROXY", format!("http://{}", proxy::ADDRESS)).env("NO_PROXY", "10.0.0.0/8")
+        }
+    };
+    site.spawn(&format!("kube-apiserver-{index}"), command)
 }
 
 pub(crate) fn controller_manager(site: &Site, options: &ClusterOptions) -> Daemon {

@@ -8,7 +8,7 @@ use anyhow::bail;
 use super::Diagnosis;
 use crate::cluster::Api;
 use crate::evidence::live::{Gathering, Loader};
-use crate::judge::{Clock, Gap, Kind, Reference, Referrer, ReferrerName, Stage, Unchecked};
+use crate::judge::{Clock, Gap, Reference, Referrer, ReferrerName, Stage, Unchecked};
 
 pub struct Examination {
     /// The evidence, and the reads that failed.
@@ -44,7 +44,7 @@ impl Examination {
     }
 
     pub fn policy_bindings(&self) -> impl Iterator<Item = &Diagnosis> {
-        self.diagnoses.iter().filter(|diagnosis| diagnosis.subject.kind == Kind::PolicyBinding)
+        self.diagnoses.iter().filter(|diagnosis| diagnosis.subject.kind.is_a_policy_binding())
     }
 
     pub fn unverified(&self) -> Unverified {

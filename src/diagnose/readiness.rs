@@ -132,7 +132,7 @@ impl Readiness {
             State::Unverified(why) => self.unverified.0.push(why.clone()),
             State::Works(_) => {}
         }
-        let risks = diagnosis.findings.iter().filter(|it| !it.calls_fail && it.part <= Part::Certificate);
+        let risks = diagnosis.findings.iter().filter(|it| !it.calls_fail && it.part <= Part::Answer);
         for risk in risks.filter(|it| named || !it.silenced) {
             add(&mut self.doubts, risk.explained_cause(), name);
         }

@@ -7,11 +7,12 @@ use jiff::Timestamp;
 
 use super::search::SearchResult;
 use crate::judge::model::{
-    Backend, Endpoints, InstalledBy, Known, Labels, Location, NetworkPolicy, NotServed, PolicyBinding, Port, Reference,
-    Referrer, Service, ServiceName, Subject, Trust, Workloads,
+    Backend, Endpoints, InstalledBy, Known, Labels, Location, NetworkPolicy, NotServed, PodInput, PolicyBinding, Port,
+    Reference, Referrer, Service, ServiceName, Subject, Trust, Workloads,
 };
 use crate::judge::observed::{
-    Backing, Deadlocks, FailedCalls, Failure, History, NotProbed, Presented, Probe, RealCall, ShortOfPods,
+    Backing, Deadlocks, FailedCalls, Failure, History, NotProbed, Presented, Probe, RealCall, SharedFailure,
+    ShortOfPods,
 };
 use crate::judge::similar::NearMisses;
 
@@ -44,6 +45,11 @@ pub struct Evidence {
     pub probes: HashMap<Subject, Probe>,
     pub not_probed: HashMap<Subject, NotProbed>,
     pub real_calls: HashMap<Subject, RealCall>,
+    pub shared_failure: Option<SharedFailure>,
+    /// What the pods of a backend that is down need, and does not exist. It is read only if a webhook matches it.
+    pub missing_inputs: HashMap<ServiceName, Vec<PodInput>>,
+    /// For `lint --cluster`: the CRDs whose `caBundle` in the cluster may no longer be replaced by a placeholder.
+    pub established_crds: HashSet<String>,
     /// From the audit's handshakes. A probe holds its own.
     pub certificates: HashMap<Backend, Arc<Vec<Presented>>>,
     /// The backends whose pods have taken the audit's connections before, and all refuse them now.

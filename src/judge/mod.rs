@@ -27,19 +27,20 @@ pub use finding::{
     ReportLabel, Severity, Unchecked, WhenNew, with_failing_requests,
 };
 pub use model::{
-    Backend, Breadth, Check, Condition, ContainerPort, CustomResource, Endpoints, Excerpt, Ignore, Installation,
-    InstalledBy, Intercepts, Kind, Known, Labels, Live, Location, Match, NAME_LABEL, NetworkPolicy, NotServed,
-    OWN_PODS_CONDITION, OpenPorts, Operation, OwnPods, OwnWorkload, PLAIN_TEXT_PORTS, ParameterState, PolicyBinding,
-    PolicyScope, Port, RETRY_ANNOTATION, Reference, ReferenceName, Referrer, ReferrerName, Request, Requirement, Rule,
-    SHORT_TIMEOUT, Scope, Scopes, Selector, Service, ServiceName, Services, Sites, Subject, TargetPort, Trust,
-    UNBLOCKED_ANNOTATION, Unblocked, UnblockedMark, UnreadableMark, Url, Workload, WorkloadKind, Workloads,
-    can_be_name, can_be_new, is_dns_label, is_object_name, selector_text,
+    Backend, Breadth, Check, Condition, ContainerPort, CustomResource, Endpoints, Excerpt, Ignore, InputKind,
+    Installation, InstalledBy, Intercepts, Kind, Known, Labels, Live, Location, Match, NAME_LABEL, NetworkPolicy,
+    NotServed, OWN_PODS_CONDITION, OpenPorts, Operation, OwnPods, OwnWorkload, PLAIN_TEXT_PORTS, ParameterState,
+    PodInput, PolicyBinding, PolicyScope, Port, RETRY_ANNOTATION, Reference, ReferenceName, Referrer, ReferrerName,
+    Request, Requirement, Rule, SHORT_TIMEOUT, Scope, Scopes, Selector, Service, ServiceName, Services, Sites, Subject,
+    TargetPort, Trust, UNBLOCKED_ANNOTATION, Unblocked, UnblockedMark, UnreadableMark, Url, Workload, WorkloadKind,
+    Workloads, can_be_name, can_be_new, is_dns_label, is_for_monitoring, is_named_for_webhooks, is_object_name,
+    selector_text,
 };
 pub use observed::{
-    Backing, Blocker, Callee, Counts, Deadlocks, DryRun, FailedCall, FailedCalls, Failure, History, Listed,
-    MissingRead, Namesake, Namesakes, NoCertificate, NotCalled, NotProbed, PendingRelease, Period, Permission, PodPort,
-    PodTrouble, Presented, Probe, RbacRules, RealCall, Reply, ShortOfPods, StartStep, Tally, Trend, Trouble, Upgrade,
-    WorkloadName, failed_webhook,
+    Backing, Blocker, Callee, Cause, Counts, Deadlocks, DryRun, FailedCall, FailedCalls, Failure, History, Listed,
+    MissingRead, Namesake, Namesakes, NextStep, NoCertificate, NotCalled, NotProbed, PendingRelease, Period,
+    Permission, PodPort, PodTrouble, Presented, Probe, RbacRules, RealCall, Reply, SYSTEM_PODS, SharedFailure,
+    ShortOfPods, StartStep, Tally, Trend, Trouble, UNROUTED_CLUSTER_IP, Upgrade, Way, WorkloadName, failed_webhook,
 };
 pub use similar::{Likeness, NearMisses};
 pub use tls::bundle;

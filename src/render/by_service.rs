@@ -22,20 +22,25 @@ pub fn render(report: &Report, shell: &Shell) -> String {
     let (minor, others): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|it| !it.finding.calls_fail && down.contains(&it.finding.backend.service));
 
-    let mut services = grouped(others, |entry| (&entry.finding.non_service, &entry.finding.backend.service));
+    let mut services = grouped(others, |entry| entry.finding.place());
     services
         .sort_by_key(|entries| Reverse(entries.iter().map(|it| (it.finding.severity(), weight(&it.finding))).max()));
     let mut out = String::new();
     for entries in services {
-        let Finding { non_service, backend, .. } = &entries[0].finding;
-        let heading = non_service.as_ref().map_or_else(|| format!("Service {}", backend.service), ToString::to_string);
+        let heading = match entries[0].finding.place() {
+            None => "The control plane's network".into(),
+            Some((Some(non_service), _)) => non_service.to_string(),
+            Some((None, service)) => format!("Service {service}"),
+        };
         line(&mut out, 0, paint(STRONG, heading));
         let is_an_outage =
             entries.iter().any(|it| it.finding.severity() == Severity::Error && it.finding.part < Part::Scope);
         let alike = grouped(entries, |Entry { finding: f, .. }| {
-            (Reverse(f.severity()), f.part >= Part::Scope, f.check, f.explained_cause(), f.whole_advice())
+            let own = (Reverse(f.severity()), f.part >= Part::Scope, f.check, f.explained_cause());
+            ((!f.is_of_control_plane).then_some(own), f.whole_advice())
         });
-        for entries in alike {
+        for mut entries in alike {
+            entries.sort_by_key(|entry| Reverse(entry.finding.severity()));
             headline(&mut out, &entries[0].finding);
             // How to prevent the next outage can wait until this one is over.
             if !(is_an_outage && entries[0].finding.part == Part::Scope) {

@@ -38,6 +38,7 @@ pub(super) fn tally(reports: &[&Report]) -> String {
     let left_out = [
         (sum(waiting_workloads), "workload", "waiting for a controller's next try"),
         (sum(urls_in_files), "URL", "unchecked"),
+        (sum(doubts_in_files), "check", "unverified"),
         (sum(|it| it.silenced.len()), "finding", "silenced by an annotation"),
         (sum(|it| it.baselined), "finding", "in the baseline"),
         (sum(|it| it.files.map_or(0, |files| files.unrendered_kustomizations)), "kustomization", "not rendered"),
@@ -55,6 +56,10 @@ fn waiting_workloads(report: &Report) -> usize {
 
 fn urls_in_files(report: &Report) -> usize {
     report.unchecked.iter().filter(|unchecked| report.files.is_some() && unchecked.non_service.is_some()).count()
+}
+
+fn doubts_in_files(report: &Report) -> usize {
+    report.unchecked.iter().filter(|unchecked| report.files.is_some() && unchecked.non_service.is_none()).count()
 }
 
 /// In files, a missing Service is one mistake however many references it has. It counts as the worst of them.

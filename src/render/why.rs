@@ -9,7 +9,7 @@ use super::style::{self, counted, paint};
 use super::{Shell, json, unverified, victims, wrap};
 use crate::diagnose::Unverified;
 use crate::diagnose::why::{Culprit, Explanation, Suspect, Symptom, Target};
-use crate::judge::{InstalledBy, Part, Subject};
+use crate::judge::{Failure, InstalledBy, Part, Subject};
 
 /// Of the references behind one symptom that have the same cause. `-o json` has them all.
 const ALIKE_LISTED: usize = 2;
@@ -75,8 +75,18 @@ fn leaf(text: String) -> Node {
     Node(text, Vec::new())
 }
 
+/// What the error itself says, unless a finding says the same.
+fn meaning(symptom: &Symptom, all: &Explanation) -> Option<String> {
+    let cause =
+        symptom.cause.filter(|it| all.culprits.values().all(|culprit| culprit.cause.known_cause != Some(it)))?;
+    let mut found = symptom.suspects.iter().filter_map(Suspect::subject).map(|subject| &all.culprits[subject].cause);
+    let has_closer_advice = cause.failure == Failure::Certificate && found.any(|it| it.part == Part::Certificate);
+    let advice = if has_closer_advice { String::new() } else { format!(". {}", cause.advice) };
+    Some(format!("the error means that {}{advice}", cause.meaning))
+}
+
 fn chain<'a>(symptom: &'a Symptom, all: &'a Explanation, named: &mut HashSet<&'a Subject>) -> Node {
-    let mut causes = Vec::new();
+    let mut causes = Vec::from_iter(meaning(symptom, all).map(leaf));
     let mut alike = BTreeMap::<_, usize>::new();
     for suspect @ Suspect { target, lead, unsure, .. } in &symptom.suspects {
         if let Some(subject) = suspect.subject() {
@@ -121,7 +131,8 @@ fn blame<'a>(
     text.extend(installer.map(|installer| format!(", from {installer}")));
     let detail = cause.detail().map(Into::into);
     let stall = cause.fails_open.then(|| format!("so {}", cause.effect));
-    let has_advice = cause.repair.iter().all(|it| !it.suggested) || cause.part == Part::Connection;
+    let has_advice =
+        cause.repair.iter().all(|it| !it.suggested) || matches!(cause.part, Part::Connection | Part::Answer);
     let lines = [stall, detail, cause.hint.clone(), has_advice.then(|| cause.advice.clone())];
     let mut behind: Vec<_> = lines.into_iter().flatten().map(leaf).collect();
     let waiting = [waiting, &[&cause.subject]].concat();
@@ -155,7 +166,7 @@ pub fn json(explanation: &Explanation, shell: &Shell) -> String {
     }))
 }
 
-fn symptom(Symptom { text, suspects, parts, notes, .. }: &Symptom, all: &Explanation) -> Value {
+fn symptom(Symptom { text, cause, suspects, parts, notes, .. }: &Symptom, all: &Explanation) -> Value {
     let blamed = |Suspect { target, lead, unsure, .. }: &Suspect| {
         let target = match target {
             Target::Reference(subject) => {
@@ -167,5 +178,6 @@ fn symptom(Symptom { text, suspects, parts, notes, .. }: &Symptom, all: &Explana
     };
     let (blamed, parts) =
         (Vec::from_iter(suspects.iter().map(blamed)), Vec::from_iter(parts.iter().map(|part| symptom(part, all))));
-    json!({"message": text, "blamed": blamed, "parts": parts, "notes": notes})
+    let meaning = cause.map(|cause| json!({"meaning": cause.meaning, "advice": cause.advice}));
+    json::merged([json!({"message": text, "blamed": blamed, "parts": parts, "notes": notes}), json!(meaning)])
 }

@@ -36,7 +36,7 @@ pub fn edited<'a>(
                 let configs = match before.kind() {
                     Kind::ApiService => vec![&mut object["spec"]],
                     Kind::Crd => vec![&mut object["spec"]["conversion"]["webhook"]["clientConfig"]],
-                    Kind::PolicyBinding => Vec::new(),
+                    Kind::PolicyBinding | Kind::MutatingPolicyBinding => Vec::new(),
                     Kind::Validating | Kind::Mutating => {
                         let entries = webhooks(&mut object).iter_mut().filter(|entry| named(entry));
                         entries.map(|entry| &mut entry["clientConfig"]).collect()

@@ -101,3 +101,20 @@ fn a_new_empty_bundle_is_an_error_only_if_the_webhook_has_answered_before() {
     };
     assert_eq!([blanked(false), blanked(true)], ["Warning ca-invalid", "Error ca-invalid"]);
 }
+
+#[test]
+fn an_x509_error_in_a_condition_is_no_reason_to_delete_the_api_service() {
+    let service = Service { ports: vec![Port { endpoints: Endpoints::Ready, ..port() }], ..service() };
+    let mut evidence = evidence(&service, &[workload("hook", 9443)]);
+    let backing = Backing::Exists { workload: (&workload("hook", 9443)).into(), trouble: None };
+    evidence.backings.insert(reference().backend.service, backing);
+    let message = "failing or missing response from https://10.96.0.9: x509: certificate signed by unknown authority";
+    let live = Live { not_served: Some(NotServed { message: Some(message.into()), since: None }), ..Live::default() };
+    let references = vec![trusting(certificate(-1, 300))];
+    evidence.referrers = vec![Referrer { kind: Kind::ApiService, references, live, ..referrer() }];
+    for stage in [Stage::Scan, Stage::Audit] {
+        let diagnosis = Diagnosis::all(&evidence, stage, clock()).next().unwrap();
+        let cause = diagnosis.root_cause().unwrap();
+        assert_eq!((cause.check, &cause.repair, cause.unblock_by_name()), (Check::TlsMismatch, &None, None));
+    }
+}

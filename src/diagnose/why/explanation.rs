@@ -46,13 +46,18 @@ impl Explanation {
         let suspects: Vec<_> = symptoms.iter().flat_map(Symptom::all_suspects).collect();
         let subjects: BTreeSet<_> = suspects.iter().filter_map(|suspect| suspect.subject()).cloned().collect();
         let named: BTreeSet<_> = suspects.iter().filter(|it| it.is_named).filter_map(|it| it.subject()).collect();
+        let mut suspects_of = BTreeMap::<_, Vec<_>>::new();
+        for (subject, suspect) in suspects.iter().filter_map(|it| Some((it.subject()?, it))) {
+            suspects_of.entry(subject).or_default().push(suspect);
+        }
         let for_pods = self_deadlock::candidates(&loader.evidence).map(|(of, it, _)| of.subject(it)).collect();
         let mut callers = BTreeMap::<_, Vec<ReferrerName>>::new();
         for (of, it) in loader.evidence.references().filter(|(of, it)| of.kind.has_webhooks() && !it.fails_open) {
             callers.entry(it.backend.service.clone()).or_default().push(of.into());
         }
         loader.narrow_to(&subjects, &for_pods);
-        for (subject, failure) in suspects.iter().filter_map(|suspect| suspect.subject().zip(suspect.failure)) {
+        let reported = suspects.iter().filter(|suspect| !suspect.needs_that_failure);
+        for (subject, failure) in reported.filter_map(|suspect| suspect.subject().zip(suspect.failure)) {
             loader.add_error(subject.clone(), failure);
         }
         let workload = symptoms.first().and_then(|symptom| symptom.workload.as_ref());
@@ -70,7 +75,9 @@ impl Explanation {
         let mut queue = Vec::from_iter(subjects.iter().cloned());
         while let Some(subject) = queue.pop() {
             let Some(diagnosis) = diagnoses.remove(&subject) else { continue };
+            let own = suspects_of.get(&subject).map_or(&[][..], Vec::as_slice);
             match diagnosis.state() {
+                State::Broken(cause) if !own.is_empty() && !own.iter().any(|it| it.is_explained_by(cause)) => continue,
                 // A webhook that fails open at once holds no request up. It is to blame only for itself.
                 State::Broken(cause) if cause.does_harm() || (named.contains(&subject) && !cause.unused) => {
                     queue.extend(diagnosis.pods_need.iter().map(|blocker| blocker.webhook.clone()));
@@ -113,7 +120,7 @@ impl Explanation {
     }
 
     pub fn blames(&self) -> bool {
-        self.symptoms.iter().any(|symptom| !symptom.all_suspects().is_empty())
+        self.symptoms.iter().any(|symptom| symptom.blames_the_request || !symptom.all_suspects().is_empty())
     }
 
     /// Printable clauses on what could not be checked.
@@ -141,6 +148,7 @@ impl Explanation {
                 false
             }
         });
+        self.unknown.extend(symptom.unplaced.take().filter(|_| symptom.suspects.is_empty()));
         // A webhook that fails open only holds a request up, so there may be another cause for its failure.
         let stalls = |it: &Suspect| it.subject().is_some_and(|subject| self.culprits[subject].cause.fails_open);
         let mut explained = symptom.suspects.iter().any(|suspect| suspect.unsure.is_none() && !stalls(suspect));

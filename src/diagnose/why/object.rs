@@ -97,6 +97,7 @@ impl Search<'_> {
             }
             None if resource.is("", "nodes") => symptom.suspects.extend(self.of_draining(name).await),
             None if !member.is_deleting() => {
+                symptom.suspects.extend(self.as_backend(place, object).await);
                 symptom.suspects.extend(self.of_pods(place, object));
                 if let Some(namespace) = within.filter(|_| object["spec"]["template"].is_object()) {
                     let (kind, namespace, name) = (resource.kind.clone(), namespace.into(), name.into());
@@ -135,6 +136,26 @@ impl Search<'_> {
     pub(super) async fn namespace_labels(&mut self, name: &str) -> Option<Labels> {
         self.loader.read_namespace_labels(self.api, [name.into()].into()).await;
         self.loader.evidence.namespace_labels.get(name).cloned()
+    }
+
+    /// The references whose Service selects this workload.
+    async fn as_backend(&self, place: Place<'_>, object: &Value) -> Vec<Suspect> {
+        let workload = WorkloadObject::deserialize(object).ok().and_then(|it| it.workload(&place.resource.kind));
+        let Some(workload) = workload else { return Vec::new() };
+        let references = || self.loader.evidence.references().filter(|(_, it)| it.url.is_none());
+        let names = references().map(|(_, it)| &it.backend.service).filter(|name| name.namespace == workload.namespace);
+        let mut selecting = BTreeSet::new();
+        for name in BTreeSet::from_iter(names) {
+            // A role that may not read it would learn nothing of the reference either.
+            let service = self.api.service_object(name).await.ok().flatten();
+            if service.is_some_and(|it| workload.is_selected_by(&it.service().selector)) {
+                selecting.insert(name);
+            }
+        }
+        let served = references().filter(|(_, it)| selecting.contains(&it.backend.service));
+        served
+            .map(|(of, it)| Suspect { is_named: true, ..Suspect::new(of, it, "it is itself the backend of") })
+            .collect()
     }
 
     /// A workload is admitted, and then stalls because what its controller creates is not.

@@ -18,9 +18,11 @@ pub fn for_culprits<'a>(culprits: impl Iterator<Item = &'a Culprit>) -> Vec<Step
             step(purpose, cause.next_command.clone());
             continue;
         }
-        if cause.subject.kind == Kind::PolicyBinding {
+        if cause.subject.kind.is_a_policy_binding() {
             step("If the policy is no longer wanted, to remove its binding", cause.next_command.clone());
-        } else if repair.as_ref().is_none_or(|it| it.needs == Some(FixFlag::Unblock)) {
+        } else if repair.as_ref().is_none_or(|it| it.needs == Some(FixFlag::Unblock))
+            && !matches!(&cause.next_command, Command::Fix(_, flags) if flags.contains(&FixFlag::Unblock))
+        {
             step("To find or repair the cause", cause.next_command.clone());
         }
         let has_pod = matches!(diagnosis.backing, Backing::Exists { trouble: Some(Trouble::Pod { ref trouble, .. }), .. } if !matches!(trouble, PodTrouble::CrashLoop { .. }));
@@ -71,6 +73,6 @@ impl Culprit {
         let own = self.diagnosis.suggested_repair(&self.cause).filter(|it| {
             it.needs == Some(FixFlag::Retarget) || (it.needs != Some(FixFlag::Unblock) && self.cause.does_harm())
         });
-        own.cloned().or_else(|| self.cause.unblock_by_name())
+        own.cloned().or_else(|| self.cause.unblock_by_name().filter(|_| !self.cause.is_of_control_plane))
     }
 }

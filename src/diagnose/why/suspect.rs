@@ -8,6 +8,12 @@ use crate::judge::*;
 #[derive(Clone, Debug, Default)]
 pub struct Symptom {
     pub text: String,
+    /// The cause that a pasted error gives away. It is shown whatever the cluster is like now.
+    pub cause: Option<&'static Cause>,
+    /// The request itself is at fault, as its notes say.
+    pub blames_the_request: bool,
+    /// A clause on why the answer is incomplete, if no suspect explains it.
+    pub unplaced: Option<String>,
     pub suspects: Vec<Suspect>,
     pub parts: Vec<Symptom>,
     /// What explains it if no suspect does.
@@ -56,6 +62,8 @@ pub struct Suspect {
     pub is_named: bool,
     /// How an error says that calling it failed.
     pub failure: Option<Failure>,
+    /// The error names no backend, so only a fault of the kind in `failure` can explain it.
+    pub needs_that_failure: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,7 +75,7 @@ pub enum Target {
 
 impl Suspect {
     pub fn of(target: Target, lead: &str) -> Self {
-        Self { target, lead: lead.into(), unsure: None, is_named: false, failure: None }
+        Self { target, lead: lead.into(), unsure: None, is_named: false, failure: None, needs_that_failure: false }
     }
 
     pub fn new(referrer: &Referrer, reference: &Reference, lead: &str) -> Self {
@@ -76,6 +84,14 @@ impl Suspect {
 
     pub fn subject(&self) -> Option<&Subject> {
         if let Target::Reference(subject) = &self.target { Some(subject) } else { None }
+    }
+
+    pub(super) fn is_explained_by(&self, cause: &Finding) -> bool {
+        match self.failure.filter(|_| self.needs_that_failure) {
+            Some(Failure::Certificate) => cause.part == Part::Certificate,
+            Some(_) => cause.is_of_control_plane,
+            None => true,
+        }
     }
 
     pub(super) fn if_it(self, matches: Match) -> Option<Self> {

@@ -160,7 +160,7 @@ impl Reader<'_> {
             if reference.backend.service.namespace.is_empty() && reference.url.is_none() {
                 reference.backend.service.namespace = self.namespace.into();
             }
-            if injected {
+            if injected && !crate::judge::checks::ca_invalid::is_a_refused_placeholder(kind, reference) {
                 reference.trust = Trust::Empty;
             }
             let name = config.get("service.name").or(config.get("url")).unwrap_or(config);
@@ -179,7 +179,7 @@ impl Reader<'_> {
 /// Each map that has a `service` or a `url`, with the webhook that it belongs to, in the order of the referring object's references.
 fn client_configs<'n, 'a>(node: &'n Node<'a>, kind: Kind) -> Vec<(&'n Node<'a>, &'n Node<'a>)> {
     let paths: &[_] = match kind {
-        Kind::Validating | Kind::Mutating | Kind::PolicyBinding => &["clientConfig"],
+        Kind::Validating | Kind::Mutating | Kind::PolicyBinding | Kind::MutatingPolicyBinding => &["clientConfig"],
         Kind::Crd => &["spec.conversion.webhook.clientConfig", "spec.conversion.webhookClientConfig"],
         Kind::ApiService => &["spec"],
     };

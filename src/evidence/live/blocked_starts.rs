@@ -1,8 +1,11 @@
 //! Reading why backends without a ready pod cannot start.
 
-use super::Loader;
-use crate::cluster::Api;
-use crate::judge::checks::{SYSTEM_NAMESPACES, deadlock};
+use kube::api::GetParams;
+use serde::de::IgnoredAny;
+
+use super::{Loader, each};
+use crate::cluster::{Api, Collection};
+use crate::judge::checks::{SYSTEM_NAMESPACES, deadlock, self_deadlock};
 use crate::judge::{Backing, Endpoints, Kind, RealCall, Reference, Referrer, Trouble};
 
 impl Loader {
@@ -36,6 +39,20 @@ impl Loader {
         self.read_namespace_labels_if_permitted(api, namespaces.collect()).await;
         wider.evidence.namespace_labels = self.evidence.namespace_labels.clone();
         self.evidence.deadlocks = deadlock::find_all(&wider.evidence, now);
+    }
+
+    /// Only their metadata is asked for, and only where a webhook that is down would refuse their creation. A role
+    /// may leave these reads out.
+    pub(super) async fn read_missing_inputs(&mut self, api: &Api) {
+        let reads = each(self_deadlock::inputs_to_look_for(&self.evidence, api.now()), async |(service, input)| {
+            let from = Collection::new("v1", input.plural()).within(&service.namespace);
+            api.send::<IgnoredAny>(from.requests().get_metadata(&input.name, &GetParams::default())?).await
+        });
+        for ((service, input), read) in reads.await {
+            if read.is_err_and(|error| error.is_not_found()) {
+                self.evidence.missing_inputs.entry(service).or_default().push(input);
+            }
+        }
     }
 
     /// A controller's condition stays as it is until its next try, which may be 16 minutes away.

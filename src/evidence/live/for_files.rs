@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::Loader;
+use super::{Loader, each};
 use crate::cluster::{Api, Collection, Error};
 use crate::evidence::files::{Inventory, Problem};
 use crate::evidence::objects::{ServiceObject, WorkloadObject};
-use crate::judge::checks::SYSTEM_NAMESPACES;
-use crate::judge::{Endpoints, Known, Service, ServiceName};
+use crate::judge::checks::{SYSTEM_NAMESPACES, ca_invalid};
+use crate::judge::{Endpoints, Kind, Known, Reference, Service, ServiceName, Trust, bundle};
 
 impl Inventory {
     pub async fn complete_from_cluster(&mut self, api: &Api) {
@@ -24,6 +24,8 @@ impl Inventory {
             loader.read_namespace_labels(api, loader.namespaces_for_selectors()).await;
             loader.read_network_policies(api).await;
             loader.add_live_workloads(api).await;
+            loader.read_established_crds(api).await;
+            loader.read_namespaces_of_urls(api).await;
         }
         if is_reachable(&loader) && loader.evidence.services.values().any(|service| *service == Known::Missing) {
             // Only a hint depends on this list, so a user who may not read it loses no finding.
@@ -91,6 +93,20 @@ impl Loader {
             others.for_each(|workload| known.add(workload.clone()));
         }
         self.failed.extend(live.failed.into_iter().filter(|read| !read.is_forbidden()));
+    }
+
+    /// Of those that have a placeholder in the files. A role may leave this read out.
+    async fn read_established_crds(&mut self, api: &Api) {
+        let filed = self.evidence.references().filter(|(of, it)| ca_invalid::is_a_refused_placeholder(of.kind, it));
+        let names = BTreeSet::from_iter(filed.map(|(crd, _)| crd.name.clone()));
+        let is_unusable =
+            |it: &Reference| matches!(&it.trust, Trust::Bundle(own) if bundle::certificates(own).is_err());
+        for (name, found) in each(names, async |name| api.referrer(Kind::Crd, name).await).await {
+            let found = self.note_unless_forbidden(&Collection::of(Kind::Crd), found).flatten();
+            if found.is_some_and(|crd| crd.live.not_served.is_none() && !crd.references.iter().any(is_unusable)) {
+                self.evidence.established_crds.insert(name);
+            }
+        }
     }
 
     /// Those whose labels decide a check.

@@ -76,7 +76,9 @@ impl Loader {
         if let Some(before) = counted {
             self.add_counts(api, before, &sent).await;
         }
+        self.find_shared_failure(api).await;
         self.find_deadlocks(api).await;
+        self.read_missing_inputs(api).await;
         if let Some(search) = &wanted.back_offs {
             self.read_back_offs(api, search).await;
         }

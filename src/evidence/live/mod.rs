@@ -14,6 +14,7 @@ mod for_files;
 mod gather;
 mod maintenance;
 mod network_policies;
+mod other_backends;
 mod owners;
 mod ownership;
 mod pod_state;

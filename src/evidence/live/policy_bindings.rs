@@ -11,7 +11,23 @@ use tokio::sync::OnceCell;
 use super::{FailedRead, Loader, each};
 use crate::cluster::{Api, Collection, Error, Meta, Page, Plain, Resource};
 use crate::evidence::objects::{Labelled, MatchCondition, MatchResources};
-use crate::judge::{Ignore, ParameterState, PolicyBinding, Scope};
+use crate::judge::{Ignore, Kind, ParameterState, PolicyBinding, Scope};
+
+struct Kinds {
+    policies: &'static str,
+    binding: Kind,
+    /// The newest first.
+    versions: &'static [&'static str],
+}
+
+const KINDS: [Kinds; 2] = [
+    Kinds { policies: "validatingadmissionpolicies", binding: Kind::PolicyBinding, versions: &["v1"] },
+    Kinds {
+        policies: "mutatingadmissionpolicies",
+        binding: Kind::MutatingPolicyBinding,
+        versions: &["v1", "v1beta1", "v1alpha1"],
+    },
+];
 
 /// One shape for a policy and a binding: their fields do not collide.
 #[derive(Clone, Deserialize)]
@@ -51,26 +67,43 @@ struct ParamRef {
 impl Loader {
     /// Once. Few policies have a parameter, so a role may leave them out.
     pub async fn read_policy_bindings(&mut self, api: &Api) {
-        if !std::mem::replace(&mut self.has_read_policies, true)
-            && let Err(read) = self.add_policy_bindings(api).await
-        {
-            self.evidence.policies_unread = Some(read.to_string());
-            if !read.is_forbidden() {
-                self.failed.push(read);
+        if std::mem::replace(&mut self.has_read_policies, true) {
+            return;
+        }
+        for kinds in &KINDS {
+            if let Err(read) = self.add_policy_bindings(api, kinds).await {
+                self.evidence.policies_unread.get_or_insert(read.to_string());
+                if !read.is_forbidden() {
+                    self.failed.push(read);
+                }
             }
         }
     }
 
-    /// A cluster that has no such kind has no bindings.
-    async fn add_policy_bindings(&mut self, api: &Api) -> Result<(), FailedRead> {
-        let list = async |plural| {
-            let from = Collection::new("admissionregistration.k8s.io/v1", plural);
-            let listed = api.list::<Object>(&from, None).await;
-            let listed = listed.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) });
-            listed.map_err(|error| FailedRead { request: format!("list {from}"), error })
-        };
-        let (policies, bindings) =
-            tokio::try_join!(list("validatingadmissionpolicies"), list("validatingadmissionpolicybindings"))?;
+    /// The policies and their bindings. A cluster that has no such kind has none.
+    async fn list_policies(&self, api: &Api, kinds: &Kinds) -> Result<(Vec<Object>, Vec<Object>), FailedRead> {
+        for version in kinds.versions {
+            let list = async |plural| {
+                let from = Collection::new(&format!("{}/{version}", kinds.binding.group()), plural);
+                let listed = api.list::<Object>(&from, None).await;
+                listed.map_err(|error| FailedRead { request: format!("list {from}"), error })
+            };
+            match tokio::try_join!(list(kinds.policies), list(kinds.binding.plural())) {
+                Err(read) if read.error.is_not_found() => {}
+                // RBAC also forbids what does not exist.
+                Err(read) if read.is_forbidden() && self.lacks_kind(api, kinds.binding).await => break,
+                lists => return lists,
+            }
+        }
+        Ok(Default::default())
+    }
+
+    async fn lacks_kind(&self, api: &Api, kind: Kind) -> bool {
+        self.discovery(api).await.is_ok_and(|served| !served.all().any(|it| it.is(kind.group(), kind.plural())))
+    }
+
+    async fn add_policy_bindings(&mut self, api: &Api, kinds: &Kinds) -> Result<(), FailedRead> {
+        let (policies, bindings) = self.list_policies(api, kinds).await?;
         let pairs = bindings.into_iter().filter_map(|binding| {
             let policy = policies.iter().find(|policy| policy.metadata.name == binding.spec.policy_name)?;
             let kind = policy.spec.param_kind.clone().filter(|_| policy.spec.failure_policy != "Ignore")?;
@@ -106,6 +139,7 @@ impl Loader {
             self.evidence.policy_bindings.push(PolicyBinding {
                 ignore: metadata.annotations.ignore.as_deref().map(Ignore::parse).unwrap_or_default(),
                 installed_by: metadata.installed_by(|_| true),
+                binding_kind: kinds.binding,
                 name: metadata.name,
                 policy: spec.policy_name,
                 policy_scope: policy.match_constraints.scope(policy.match_conditions),

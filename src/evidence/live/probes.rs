@@ -98,7 +98,7 @@ impl Loader {
             _ if service.external => Call::Impossible,
             _ => {
                 let reported = self.evidence.reported.get(&referrer.subject(reference));
-                let got_a_status = matches!(reported, Some(Failure::Path | Failure::Other));
+                let got_a_status = matches!(reported, Some(Failure::Path | Failure::Status | Failure::Other));
                 Call::Proxied(path.clone(), if got_a_status { ProbeKind::FailingWebhook } else { ProbeKind::Webhook })
             }
         })

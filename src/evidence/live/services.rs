@@ -53,6 +53,19 @@ pub async fn refresh(api: &Api, evidence: &mut Evidence, names: &BTreeSet<Servic
 impl Loader {
     pub(super) async fn read_services(&mut self, api: &Api) {
         self.read_named_services(api, self.services()).await;
+        self.read_namespaces_of_urls(api).await;
+    }
+
+    /// Of each `url` that names a missing Service. If the read fails, the Service counts as this cluster's.
+    pub(super) async fn read_namespaces_of_urls(&mut self, api: &Api) {
+        let named = self.evidence.references().filter(|(_, it)| it.url.is_some()).map(|(_, it)| &it.backend.service);
+        let missing = named.filter(|name| *self.evidence.service(name) == Known::Missing);
+        let mut names = BTreeSet::from_iter(missing.map(|name| name.namespace.clone()));
+        // The files are about to create it.
+        names.retain(|name| !self.evidence.namespace_labels.contains_key(name));
+        for (name, found) in each(names, async |name| api.namespace_created(name).await).await {
+            self.evidence.namespaces_created.extend(found.ok().map(|created| (name, created)));
+        }
     }
 
     pub(super) async fn read_named_services(&mut self, api: &Api, names: BTreeSet<ServiceName>) {

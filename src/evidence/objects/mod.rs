@@ -11,6 +11,7 @@ mod installation;
 mod namespace;
 mod network_policy;
 mod placement;
+mod pod_inputs;
 mod referrer;
 mod scope;
 mod service;

@@ -143,7 +143,7 @@ impl ReferrerObject {
                 }
                 Kind::Crd => self.conversion().into_iter().collect(),
                 Kind::ApiService => self.aggregation().into_iter().collect(),
-                Kind::PolicyBinding => Vec::new(),
+                Kind::PolicyBinding | Kind::MutatingPolicyBinding => Vec::new(),
             },
             ignore: meta.annotations.ignore.as_deref().map(Ignore::parse).unwrap_or_default(),
             written: meta.written(),

@@ -1,9 +1,12 @@
 //! Pods, whatever holds a pod template, and the labels of namespaces.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 
+use super::pod_inputs::Source;
 use crate::cluster::{Owner, nullable};
-use crate::judge::{ContainerPort, Labels, Workload};
+use crate::judge::{ContainerPort, Labels, PodInput, Workload};
 
 /// The kinds whose children only repeat their template.
 const PARENTS: [&str; 5] = ["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob"];
@@ -42,6 +45,8 @@ struct Spec {
     host_network: Option<bool>,
     node_name: Option<String>,
     service_account_name: Option<String>,
+    automount_service_account_token: Option<bool>,
+    volumes: Option<Vec<Source>>,
     template: Option<Box<WorkloadObject>>,
     job_template: Option<Box<WorkloadObject>>,
     containers: Option<Vec<Container>>,
@@ -66,6 +71,24 @@ struct Container {
     name: Option<String>,
     ports: Option<Vec<WirePort>>,
     restart_policy: Option<String>,
+    env: Option<Vec<Source>>,
+    env_from: Option<Vec<Source>>,
+}
+
+impl Spec {
+    fn inputs(&self) -> Vec<PodInput> {
+        let mut all = BTreeSet::from_iter(self.volumes.iter().flatten().flat_map(Source::inputs));
+        for container in self.containers.iter().chain(&self.init_containers).flatten() {
+            all.extend(container.env.iter().flatten().flat_map(Source::inputs));
+            all.extend(container.env_from.iter().flatten().flat_map(Source::inputs));
+        }
+        all.remove(&PodInput::root_ca());
+        all.into_iter().collect()
+    }
+
+    fn mounts_a_token(&self) -> bool {
+        self.automount_service_account_token != Some(false) || self.volumes.iter().flatten().any(Source::has_a_token)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -107,6 +130,8 @@ impl WorkloadObject {
             ports: ports.map(port).collect(),
             containers: containers.filter_map(|one| one.name.clone()).collect(),
             service_account: pod.spec.service_account_name.clone().filter(|name| !name.is_empty()),
+            inputs: pod.spec.inputs(),
+            mounts_a_token: pod.spec.mounts_a_token(),
             host_network: pod.spec.host_network == Some(true),
             // A Pod has one once it is bound, whoever chose it.
             names_its_node: kind != "Pod" && pod.spec.node_name.as_ref().is_some_and(|name| !name.is_empty()),

@@ -19,6 +19,9 @@ pub(super) const CHECK: Definition = Definition {
 };
 
 fn find(route: &Route) -> Option<Finding> {
+    if route.evidence.files.is_some() && is_a_refused_placeholder(route.referrer.kind, route.reference) {
+        return Some(placeholder_on_a_crd(route));
+    }
     let certificates = match &route.reference.trust {
         Trust::Unchecked => return None,
         Trust::Empty => Err(Fault::Placeholder),
@@ -64,6 +67,26 @@ fn find(route: &Route) -> Option<Finding> {
     let finding = route.finding(Check::CaInvalid, format!("its caBundle {cause}"), advice);
     let when_new = if has_worked { WhenNew::Outage } else { WhenNew::MayPass };
     Some(Finding { location: route.site(|sites| &sites.bundle), since, when_new, installed: live.created, ..finding })
+}
+
+/// One that is no base64, such as `${CA}`, is replaced before it is applied.
+pub fn is_a_refused_placeholder(kind: Kind, reference: &Reference) -> bool {
+    let Trust::Bundle(encoded) = &reference.trust else { return false };
+    kind == Kind::Crd && bundle::certificates(encoded) == Err(Fault::Placeholder) && bundle::is_base64(encoded)
+}
+
+/// Kubernetes takes it until the CRD is Established, so the first install works, and a later one does not.
+fn placeholder_on_a_crd(route: &Route) -> Finding {
+    let advice = "Remove the caBundle from the manifest. A CA injector needs no placeholder.";
+    let finding = route.finding(Check::CaInvalid, "its caBundle is a placeholder", advice);
+    let finding = Finding { location: route.site(|sites| &sites.bundle), unused: false, ..finding };
+    match route.evidence.established_crds.contains(&route.referrer.name) {
+        true => Finding {
+            effect: "Kubernetes 1.31 and later refuse it for this installed CRD, and earlier ones lose the CA".into(),
+            ..finding
+        },
+        false => finding.risk("once a CA is injected, Kubernetes 1.31 and later refuse to apply this CRD again"),
+    }
 }
 
 #[cfg(test)]

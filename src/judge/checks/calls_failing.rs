@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::definition::{ReferenceTest, Test};
-use super::{no_endpoints, unreachable};
+use super::{control_plane, no_endpoints, unreachable};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -32,12 +32,14 @@ fn failed_real_call(route: &Route, call: &FailedCall) -> Finding {
             "Its pods answer a probe in time, so its handler may be slower than timeoutSeconds: read their logs, and \
              check their CPU limit. If the call never arrives there, check the route to the Service's cluster IP."
         }
-        Failure::NotReady | Failure::DialTimeout if pods_answer => {
-            "Its pods answer a probe, which does not pass through the Service's cluster IP. Check that kube-proxy, or \
-             what replaces it, routes that address for the control plane."
-        }
-        Failure::NotReady | Failure::DialTimeout | Failure::Timeout => {
+        Failure::NotReady => "If its endpoints have just changed, the API server may not know yet: try again.",
+        Failure::Refused => "Check that its pods listen on the Service's targetPort.",
+        Failure::DialTimeout | Failure::Timeout => {
             "Check that its pods listen on the Service's targetPort, and that no firewall or NetworkPolicy blocks it."
+        }
+        Failure::Other => {
+            "undangle does not know this error. The pods' logs show whether the call arrives; if it does not, the fault \
+             is between the API server and the pods."
         }
         Failure::Path => "Check that the path in the reference is one that the backend serves.",
         _ => "Read its pods' logs.",
@@ -47,9 +49,17 @@ fn failed_real_call(route: &Route, call: &FailedCall) -> Finding {
     let counts = counts.map(|calls| format!("; {}", figures(&calls.tally, calls.period))).unwrap_or_default();
     let detail = Some(Detail::Explains(format!("{} failed: {}{counts}", call.request, call.error)));
     let finding = Finding { detail, ..route.finding(Check::CallsFailing, cause, advice) };
-    match failure {
+    let finding = match failure {
         Failure::Timeout | Failure::DialTimeout => unreachable::hanging_for(route.timeout(), finding),
         _ => finding,
+    };
+    let is_unrouted = pods_answer && matches!(failure, Failure::Refused | Failure::DialTimeout);
+    let unrouted = || (&UNROUTED_CLUSTER_IP, call.error.rsplit(": ").next().unwrap_or_default().into());
+    match Cause::of(&call.error).or_else(|| is_unrouted.then(unrouted)) {
+        // A proxy may well be the right way to a host outside the cluster.
+        Some((cause, _)) if cause.failure == Failure::ControlPlane && !route.reference.names_a_service() => finding,
+        Some(cause) => control_plane::explained(route, finding, cause),
+        None => control_plane::or_shared(route, finding),
     }
 }
 

@@ -75,7 +75,8 @@ impl Check {
     }
 
     pub fn doubt(self, route: &Route) -> Option<Unchecked> {
-        self.of_reference()?.doubt?(route)
+        let is_of_scope = self.definition().part == Part::Scope;
+        self.of_reference().filter(|_| !is_of_scope || self.applies_to(route))?.doubt?(route)
     }
 
     pub(super) fn applies_to(self, route: &Route) -> bool {
@@ -98,7 +99,7 @@ fn by_url(finding: Finding, url: &str, route: &Route) -> Option<Finding> {
     let doubt = format!("unless the API server finds that host elsewhere, {}", finding.effect);
     match route.failure() {
         Some(_) => Some(finding),
-        None if route.answers_a_real_call() => None,
+        None if route.answers_a_real_call() || route.may_be_in_another_cluster() => None,
         None => Some(finding.risk(doubt)),
     }
 }

@@ -7,6 +7,7 @@ pub mod ca_expiring;
 pub mod ca_invalid;
 pub mod calls_failing;
 pub mod cert_expiring;
+pub mod control_plane;
 pub mod conversion_broken;
 pub mod deadlock;
 mod definition;

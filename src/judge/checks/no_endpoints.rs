@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::definition::{ReferenceTest, Test};
 use super::route::how_to_silence;
+use super::self_deadlock::missing_input;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -36,6 +37,9 @@ fn find(route: &Route) -> Option<Finding> {
         }
         Backing::InOtherNamespace(_) => "Put the Service and its workload in one namespace.",
         Backing::Restoring(_) => "Wait until the restore has finished.",
+        _ if let Some(input) = missing_input(route) => &format!(
+            "Unblock the webhook, create {input} or let its controller do so, and then run `undangle restore`."
+        ),
         _ if is_deadlocked(route) => "Let only its own pods through until it answers, which `undangle fix` does.",
         _ if is_locked_out(route) => {
             "A failing webhook keeps its pods from starting. Repair or unblock that webhook first."
@@ -54,6 +58,7 @@ fn find(route: &Route) -> Option<Finding> {
         Backing::Exists { trouble: Some(Trouble::ScaledToZero | Trouble::Suspended | Trouble::BackingOff), .. } => {
             WhenNew::Outage
         }
+        _ if missing_input(route).is_some() => WhenNew::Outage,
         _ if is_locked_out(route) || has_refused_pods(route) || has_answered_before(route, since) => WhenNew::Outage,
         _ => WhenNew::MayPass,
     };
@@ -61,6 +66,11 @@ fn find(route: &Route) -> Option<Finding> {
     let finding = Finding { since: Some(since), when_new, installed, ..finding };
     Some(match route.backing {
         _ if blocker(route).is_some() => Finding { detail: blocked(route).map(Detail::Explains), ..finding },
+        Backing::Exists { workload, .. } if let Some(input) = missing_input(route) => {
+            let reason =
+                format!("a deadlock: {workload} needs the missing {input}, and creating that calls this webhook");
+            Finding { detail: Some(Detail::Explains(reason)), ..finding }
+        }
         // With a ready pod, a fault in what the Service targets is the better explanation.
         ready @ Backing::Exists { trouble: None, .. } => {
             Finding { detail: describe(ready).map(Detail::Observed), part: Part::Connection, ..finding }
@@ -203,6 +213,9 @@ pub(super) fn next_command(route: &Route) -> Command {
     let kubectl = |arguments: &[&str]| route.kubectl_in_namespace(arguments);
     if let Some(configurations) = route.evidence.deadlocks.configurations.get(route.name) {
         return Command::Fix(configurations.iter().cloned().collect(), Vec::new());
+    }
+    if missing_input(route).is_some() {
+        return Command::Fix(vec![route.referrer.into()], vec![FixFlag::Unblock]);
     }
     let (workload, trouble) = match route.backing {
         Backing::Exists { workload, trouble } => (workload, trouble),

@@ -1,4 +1,4 @@
-//! `parameter-missing`: a ValidatingAdmissionPolicy that fails closed lacks its parameter, or that parameter's kind.
+//! `parameter-missing`: an admission policy that fails closed lacks its parameter, or that parameter's kind.
 
 use super::definition::Test;
 use crate::judge::*;
@@ -52,6 +52,8 @@ fn find(binding: &PolicyBinding) -> Option<Finding> {
         written: None,
         namespace_created: None,
         grace: None,
+        known_cause: None,
+        is_of_control_plane: false,
         cause,
         detail: None,
         effect: "it rejects every request that it matches".into(),

@@ -124,6 +124,11 @@ impl<'a> Route<'a> {
         self.scope().map_or(Duration::from_secs(30), |scope| scope.timeout)
     }
 
+    /// A provider's webhook can have a `url` that names a Service of the cluster in which the control plane runs.
+    pub(super) fn may_be_in_another_cluster(&self) -> bool {
+        self.reference.url.is_some() && self.evidence.namespaces_created.get(&self.name.namespace) == Some(&None)
+    }
+
     /// The port that a firewall must open.
     pub fn pod_port(&self) -> Option<u16> {
         let called = self.probe().and_then(|probe| probe.replies.iter().find_map(|(to, _)| to.as_ref()));
@@ -227,6 +232,8 @@ impl<'a> Route<'a> {
                 .namespace_created(&self.name.namespace)
                 .filter(|_| can_be_new(&self.name.namespace)),
             grace: None,
+            known_cause: None,
+            is_of_control_plane: false,
             cause: cause.into(),
             detail: None,
             effect,
@@ -236,6 +243,14 @@ impl<'a> Route<'a> {
             repair: (test.repair)(self),
             next_command: (test.next_command)(self),
         }
+    }
+
+    /// For a finding that holds only if some `namespaces`, whose labels are unknown, have none.
+    pub(super) fn unverified_without_labels(&self, possible: &Finding, namespaces: &str) -> Unchecked {
+        let is_of_files = self.evidence.files.as_ref().is_some_and(|files| !files.with_cluster);
+        let why = if is_of_files { "are not in the files; --cluster reads them" } else { "are not known" };
+        let reason = format!("it is unverified whether {}, because the labels of {namespaces} {why}", possible.cause);
+        self.unchecked(possible.check, reason, Gap::Minor)
     }
 
     pub fn unchecked(&self, check: Check, reason: String, gap: Gap) -> Unchecked {

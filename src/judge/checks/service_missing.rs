@@ -38,8 +38,16 @@ fn find(route: &Route) -> Option<Finding> {
     })
 }
 
-/// In a cluster, a call can tell.
 fn doubt(route: &Route) -> Option<Unchecked> {
+    if let Some(url) = route.reference.url.as_ref().filter(|_| route.may_be_in_another_cluster()) {
+        let reason = format!(
+            "it calls {}, and namespace {} does not exist here; on a managed cluster that may be the provider's own Service",
+            text::name(url),
+            text::name(&route.name.namespace)
+        );
+        return Some(route.unchecked(Check::ServiceMissing, reason, Gap::CannotCall));
+    }
+    // In a cluster, a call can tell.
     let url = route.reference.url.as_ref().filter(|_| route.evidence.files.is_some())?;
     let reason = format!("it calls {}, and undangle can check only Services", text::name(url));
     (!route.reference.names_a_service()).then(|| route.unchecked(Check::ServiceMissing, reason, Gap::CannotCall))

@@ -24,10 +24,10 @@ fn find(route: &Route) -> Option<Finding> {
     let of_probe = route.probe().and_then(|probe| probe.replies.iter().find_map(|(_, reply)| refusal(reply)));
     // The certificate itself tells more than the API server's error does.
     let of_call = route.failed_call().filter(|call| faulty.is_none() && call.error.contains("x509: "));
-    let (cause, advice) = match of_probe.or(of_call.map(|call| call.error.as_str())) {
+    let (cause, advice) = match of_probe.or(of_call.map(|call| call.error.as_str())).or(in_condition(route)) {
         Some(error) => (
             format!("the API server refuses the certificate of {} ({error})", route.backend_name()),
-            "Renew the certificate, or put its CA in the caBundle.",
+            Cause::of(&error[error.find("x509: ")?..])?.0.advice,
         ),
         None => {
             let (presented, faults) = faulty?;
@@ -37,6 +37,13 @@ fn find(route: &Route) -> Option<Finding> {
         }
     };
     Some(route.finding(Check::TlsMismatch, cause, advice))
+}
+
+/// Since Kubernetes 1.36 the API server verifies the certificate before it calls an APIService Available.
+pub(super) fn in_condition<'a>(route: &Route<'a>) -> Option<&'a str> {
+    let not_served = route.referrer.live.not_served.as_ref().filter(|_| route.referrer.kind == Kind::ApiService)?;
+    let is_ready = route.service?.external || route.port?.endpoints == Endpoints::Ready;
+    not_served.message.as_deref().filter(|message| is_ready && message.contains("x509: "))
 }
 
 /// The API server checks an APIService's certificate itself.

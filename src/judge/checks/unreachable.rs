@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::definition::{ReferenceTest, Test};
-use super::{network_policy, no_endpoints, tls_mismatch};
+use super::{control_plane, network_policy, no_endpoints, tls_mismatch};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -40,18 +40,23 @@ fn find(route: &Route) -> Option<Finding> {
 /// An APIService that the API server's own probe does not find Available, although its Service is ready.
 fn unavailable(route: &Route) -> Option<Finding> {
     let not_served = route.referrer.live.not_served.as_ref().filter(|_| route.referrer.kind == Kind::ApiService)?;
-    if !route.service?.external && route.port?.endpoints != Endpoints::Ready {
+    let is_ready = route.service?.external || route.port?.endpoints == Endpoints::Ready;
+    if !is_ready || tls_mismatch::in_condition(route).is_some() {
         return None;
     }
     let cause = format!("the API server does not find Service {} available ({})", route.name, reason(not_served));
     let finding = match Failure::of(reason(not_served)) {
         Failure::ExternalName => route.finding(Check::Unreachable, cause, "Point it at a Service that has endpoints."),
-        failure => blocked(route, cause, "Read its pods' logs, and check", failure),
+        failure => blocked(route, cause, failure),
     };
     // Any other condition was written before the endpoint became ready, and is about to change.
     let was_called = reason(not_served).contains("failing or missing response");
     let when_new = if was_called { WhenNew::Outage } else { WhenNew::MayPass };
-    Some(Finding { since: not_served.since, when_new, repair: no_endpoints::repair(route), ..finding })
+    let finding = Finding { since: not_served.since, when_new, repair: no_endpoints::repair(route), ..finding };
+    Some(match Cause::of(reason(not_served)) {
+        Some(cause) => control_plane::explained(route, finding, cause),
+        None => control_plane::or_shared(route, finding),
+    })
 }
 
 fn behind_an_unavailable_api(route: &Route) -> Option<Finding> {
@@ -110,7 +115,12 @@ fn probed(route: &Route) -> Option<Finding> {
         (own, _) => own.to_string(),
     };
     let cause = format!("{who} does not answer the API server on port {port} ({error})");
-    let finding = blocked(route, cause, "Check that its pods serve HTTPS on the target port, and", failure);
+    let finding = blocked(route, cause, failure);
+    // That call got as far as the certificate, so the probe has failed on a way of its own.
+    let has_connected = route.failed_call().is_some_and(|call| call.failure() == Failure::Certificate);
+    if only_some.is_none() && has_connected && finding.part == Part::Connection {
+        return None;
+    }
     if only_some.is_none() && route.answers_a_real_call() {
         return Some(
             finding.risk("calls may fail once the API server needs a new connection; a real call still works"),
@@ -120,23 +130,50 @@ fn probed(route: &Route) -> Option<Finding> {
     let finding = Finding { repair: no_endpoints::repair(route).filter(|_| only_some.is_none()), ..finding };
     let finding =
         if matches!(failure, Failure::Timeout | Failure::DialTimeout) { hanging(route, finding) } else { finding };
-    Some(match only_some {
-        Some(to) => Finding {
-            effect: format!("at random, {}", finding.effect),
-            next_command: route.describe_pod(&to.pod),
-            detail: finding.detail.or(Some(Detail::Observed("its other pods answer".into()))),
-            ..finding
-        },
-        None => finding,
-    })
+    let of_real_call = route.failed_call().and_then(|call| Cause::of(&call.error));
+    let known = Cause::of_probe(&error).or(of_real_call.filter(|(cause, _)| cause.failure == Failure::ControlPlane));
+    let finding = match (known, only_some) {
+        (Some(cause), _) => control_plane::explained(route, finding, cause),
+        (None, Some(to)) => of_some_replicas(route, finding, to, replies),
+        (None, None) => control_plane::or_shared(route, finding),
+    };
+    let how_often = if only_some.is_some() { "at random, " } else { "" };
+    Some(Finding { effect: format!("{how_often}{}", finding.effect), ..finding })
+}
+
+fn of_some_replicas(
+    route: &Route,
+    finding: Finding,
+    failed: &PodPort,
+    replies: &[(Option<PodPort>, Reply)],
+) -> Finding {
+    let pods = |passes: fn(&Reply) -> bool| {
+        let passing = replies.iter().filter(|(_, reply)| passes(reply)).filter_map(|(to, _)| to.as_ref());
+        Vec::from_iter(passing.map(|to| text::name(&to.pod))).join(", ")
+    };
+    let hint = format!("These pods answer: {}. These do not: {}.", pods(Reply::is_answer), pods(Reply::is_failure));
+    let advice = match finding.detail {
+        Some(_) => finding.advice,
+        None => format!(
+            "A usual reason is leader election: only the leader starts its server, and the others still count as \
+             ready. Let every replica serve, or let the readiness probe test port {}. Otherwise look at what differs, \
+             such as their nodes.",
+            failed.port
+        ),
+    };
+    let detail = finding.detail.or(Some(Detail::Observed("its other pods answer".into())));
+    Finding { hint: Some(hint), advice, detail, next_command: route.describe_pod(&failed.pod), ..finding }
 }
 
 fn not_found(route: &Route, who: &str, reply: &Reply) -> Finding {
     let status = if let Reply::NoHandler(status) = reply { *status } else { 404 };
     let cause =
         format!("{who} answers {status} for the path {}", text::name(route.reference.path.as_deref().unwrap_or("/")));
-    let finding =
-        |advice| Finding { next_command: route.edit_referrer(), ..route.finding(Check::Unreachable, &cause, advice) };
+    let finding = |advice| Finding {
+        part: Part::Answer,
+        next_command: route.edit_referrer(),
+        ..route.finding(Check::Unreachable, &cause, advice)
+    };
     if *reply != Reply::NotFound || route.failure() == Some(Failure::Path) || route.evidence.is_said_to_fail {
         return finding("Correct the path, or remove the webhook if this version of the backend no longer has it.");
     }
@@ -155,9 +192,10 @@ fn reported(route: &Route) -> Option<Finding> {
             let limit = if route.scope().is_some() { "timeoutSeconds" } else { "the API server allows" };
             let (cause, hint) = match slow_answer(route) {
                 Some(time) => (format!("Service {service} {time}"), None),
+                None if !has_counted_timeouts(route) => return None,
                 None => (
                     format!(
-                        "Service {service} answers a probe in time, but its handler is slower than {limit} ({seconds} s)"
+                        "Service {service} answers a probe in time, but the API server has counted calls to it that timed out; its handler may be slower than {limit} ({seconds} s)"
                     ),
                     Some(
                         "If the error is an old one, it may have recovered since: try the request again first.".into(),
@@ -169,7 +207,6 @@ fn reported(route: &Route) -> Option<Finding> {
         Failure::HangUp if sidecar(route).is_some() => Some(blocked(
             route,
             format!("Service {service} closed the API server's connection without an answer"),
-            "",
             Failure::HangUp,
         )),
         Failure::ExternalName if route.service?.external => {
@@ -180,27 +217,61 @@ fn reported(route: &Route) -> Option<Finding> {
     }
 }
 
-/// A call that did not get through, with what stands in its way if that is known.
-fn blocked(route: &Route, cause: String, lead: &str, failure: Failure) -> Finding {
-    let port = route.pod_port().map_or("the target port".into(), |port| format!("port {port}"));
-    let (detail, advice, command) = match (sidecar(route), network_policy::find(route)) {
-        (Some((container, annotation)), _) if failure == Failure::HangUp => (
-            Some(format!("its pods have the sidecar {container}, which can refuse callers from outside the mesh")),
-            format!(
-                "Exempt {port} from the mesh, by listing it in the pod annotation {annotation}. If it is listed already, read the pods' logs."
-            ),
-            None,
-        ),
-        (_, Some(policy)) => (Some(policy.cause), policy.advice, Some(policy.next_command)),
-        _ => (None, format!("{lead} that no firewall or NetworkPolicy blocks {port} of the pods."), None),
+fn has_counted_timeouts(route: &Route) -> bool {
+    let counted = route.evidence.failed_calls.get(&route.subject());
+    counted.is_some_and(|calls| calls.tally.counts.failed > 0 && calls.tally.slow > 0)
+}
+
+/// What in its own namespace may keep calls from the pods: a clause, the advice, and a command.
+pub(super) fn obstacle(route: &Route) -> Option<(String, String, Option<Command>)> {
+    if let Some((container, annotation)) = sidecar(route) {
+        let advice = format!(
+            "Exempt {} from the mesh, by listing it in the pod annotation {annotation}. If it is listed already, read the pods' logs.",
+            pod_port(route)
+        );
+        let clause = format!("its pods have the sidecar {container}, which can refuse callers from outside the mesh");
+        return Some((clause, advice, None));
+    }
+    network_policy::find(route).map(|policy| (policy.cause, policy.advice, Some(policy.next_command)))
+}
+
+fn pod_port(route: &Route) -> String {
+    route.pod_port().map_or("the target port".into(), |port| format!("port {port}"))
+}
+
+/// A call that failed, with what stands in its way if that is known.
+fn blocked(route: &Route, cause: String, failure: Failure) -> Finding {
+    let (port, has_answered) = (pod_port(route), matches!(failure, Failure::Status | Failure::Path));
+    let advice = match failure {
+        _ if has_answered => {
+            "The call arrives, so read the logs of its pods, and of any sidecar or proxy in them.".into()
+        }
+        Failure::Timeout | Failure::DialTimeout => {
+            format!("Check that no firewall or NetworkPolicy blocks {port} of the pods, and that they do not hang.")
+        }
+        Failure::Refused => format!("Check that its pods listen on {port}, and not only on localhost."),
+        Failure::HangUp | Failure::Certificate => {
+            format!("Check that its pods serve HTTPS on {port}, and read their logs.")
+        }
+        Failure::Other => {
+            "undangle does not know this error. The pods' logs show whether the call arrives; if it does \
+                           not, the fault is between the API server and the pods."
+                .into()
+        }
+        _ => "Read its pods' logs.".into(),
     };
-    let hint = undeclared_port(route).filter(|_| failure == Failure::NotReady);
+    let (detail, advice, command) = match obstacle(route).filter(|_| !has_answered) {
+        Some((clause, advice, command)) => (Some(clause), advice, command),
+        None => (None, advice, None),
+    };
+    let hint = undeclared_port(route).filter(|_| failure == Failure::Refused);
     let (advice, command) = match hint.as_ref().and_then(|_| route.correct_target_port()) {
         Some(patch) => ("Point the targetPort at the port that its pods listen on.".into(), Some(patch)),
         None => (advice, command),
     };
     let finding = route.finding(Check::Unreachable, cause, advice);
     Finding {
+        part: if has_answered { Part::Answer } else { finding.part },
         detail: detail.map(Detail::Explains),
         hint,
         next_command: command.unwrap_or(finding.next_command),
@@ -289,12 +360,22 @@ fn doubt(route: &Route) -> Option<Unchecked> {
             "it answers a probe with status 500, as a failing backend does, and as some healthy ones do".into(),
             Gap::Ambiguous,
         ),
+        (None, Some(Failure::Timeout)) if route.evidence.has_answered.contains_key(&route.subject()) => (
+            "its pods answer a probe in time, and this API server's counts show no timeouts of it now, so the error may be \
+             old, or from another API server"
+                .into(),
+            Gap::Partly,
+        ),
+        (None, Some(Failure::Refused)) => (
+            "its pods answer now, but a probe does not pass through its cluster IP, which may not be routed yet".into(),
+            Gap::Partly,
+        ),
         (None, Some(Failure::DialTimeout)) => {
             let port = route.pod_port()?;
             let advice = format!("check kube-proxy, and firewalls on pod port {port}");
             (format!("its pods answer now, but a probe does not pass through its cluster IP; {advice}"), Gap::Partly)
         }
-        (None, Some(Failure::HangUp | Failure::Path | Failure::Other)) => (
+        (None, Some(failure)) if !matches!(failure, Failure::NotReady | Failure::Certificate | Failure::Headless | Failure::ExternalName) => (
             "it answers a probe, but the error came from a real request, which no probe can repeat".into(),
             Gap::Partly,
         ),

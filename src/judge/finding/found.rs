@@ -10,7 +10,8 @@ use strum::IntoStaticStr;
 use super::command::Command;
 use super::grace::{Clock, Grace, WhenNew};
 use super::repair::{Edit, Repair};
-use crate::judge::model::{Backend, Breadth, Check, Location, SHORT_TIMEOUT, Subject};
+use crate::judge::model::{Backend, Breadth, Check, Kind, Location, SHORT_TIMEOUT, ServiceName, Subject};
+use crate::judge::observed::Cause;
 use crate::judge::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, IntoStaticStr)]
@@ -34,6 +35,8 @@ pub enum Part {
     Pods,
     Connection,
     Certificate,
+    /// The status with which the backend answers.
+    Answer,
     /// Which requests a webhook matches. It has no bearing on whether the backend answers.
     Scope,
     /// How a webhook treats failures, whatever its backend.
@@ -72,6 +75,10 @@ pub struct Finding {
     pub namespace_created: Option<Timestamp>,
     /// Set by [`Self::apply_grace`] alone.
     pub grace: Option<Grace>,
+    /// Set if an error gave the cause away.
+    pub known_cause: Option<&'static Cause>,
+    /// The fault is in the control plane's network, and not in this backend.
+    pub is_of_control_plane: bool,
     /// A clause: "Service shop/hook does not exist".
     pub cause: String,
     pub detail: Option<Detail>,
@@ -147,6 +154,10 @@ impl Finding {
 
     /// What `--unblock` does about it if the user names the object: whatever the cause, requests pass again.
     pub fn unblock_by_name(&self) -> Option<Repair> {
+        // Its server is there, and deleting the APIService would only hide its objects.
+        if self.subject.kind == Kind::ApiService && self.part == Part::Certificate {
+            return None;
+        }
         let ignore = Repair::unblock(self.subject.kind).filter(|_| self.does_harm())?;
         let slow =
             "This webhook is skipped whenever it takes over 1 s, even where it used to answer within its old timeout.";
@@ -156,6 +167,11 @@ impl Finding {
             (false, true) => None,
             (false, false) => Some(ignore),
         }
+    }
+
+    /// What it is reported under: its Service or what stands in for one. `None` is the control plane's network.
+    pub fn place(&self) -> Option<(&Option<NonService>, &ServiceName)> {
+        (!self.is_of_control_plane).then_some((&self.non_service, &self.backend.service))
     }
 
     pub fn detail(&self) -> Option<&str> {

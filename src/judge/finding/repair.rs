@@ -72,7 +72,7 @@ impl Repair {
                 (Edit::RemoveWebhook, "Objects are stored without the changes that this webhook used to make.")
             }
             Kind::ApiService => (Edit::DeleteApiService, API_LOST),
-            Kind::PolicyBinding => unreachable!("a binding holds no reference"),
+            Kind::PolicyBinding | Kind::MutatingPolicyBinding => unreachable!("a binding holds no reference"),
             Kind::Crd if referrer.defines.as_ref().is_some_and(|defined| !defined.converts) => {
                 (Edit::DropConversion, "None for the stored objects: with one version, nothing is converted.")
             }
@@ -113,7 +113,7 @@ impl Repair {
                 "While this webhook is down, objects are stored without the changes that it makes.",
             ),
             Kind::ApiService => (Edit::DeleteApiService, API_LOST),
-            Kind::Crd | Kind::PolicyBinding => return None,
+            Kind::Crd | Kind::PolicyBinding | Kind::MutatingPolicyBinding => return None,
         };
         Some(Self { edit, needs: Some(FixFlag::Unblock), risk, suggested: true, is_unproven: false })
     }

@@ -39,4 +39,6 @@ pub use scope::{
 pub use service::{Endpoints, Port, Service, Services, TargetPort, selector_text};
 pub use unblocked::{UNBLOCKED_ANNOTATION, Unblocked, UnblockedMark, UnreadableMark};
 pub use url::Url;
-pub use workload::{ContainerPort, Workload, WorkloadKind, Workloads};
+pub use workload::{
+    ContainerPort, InputKind, PodInput, Workload, WorkloadKind, Workloads, is_for_monitoring, is_named_for_webhooks,
+};

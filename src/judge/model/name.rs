@@ -113,6 +113,7 @@ fn short(kind: Kind) -> &'static str {
         Kind::Crd => "crd",
         Kind::ApiService => "apiservice",
         Kind::PolicyBinding => "validatingadmissionpolicybinding",
+        Kind::MutatingPolicyBinding => "mutatingadmissionpolicybinding",
     }
 }
 

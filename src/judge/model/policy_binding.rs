@@ -1,4 +1,4 @@
-//! A ValidatingAdmissionPolicy that fails closed and cannot do without its parameter.
+//! A Validating- or MutatingAdmissionPolicy that fails closed and cannot do without its parameter.
 
 use std::collections::BTreeSet;
 
@@ -8,6 +8,7 @@ use super::scope::{Match, Request, Rule, Scope};
 
 #[derive(Clone, Debug)]
 pub struct PolicyBinding {
+    pub binding_kind: Kind,
     pub name: String,
     pub policy: String,
     pub policy_scope: PolicyScope,
@@ -40,7 +41,7 @@ pub enum ParameterState {
 
 impl PolicyBinding {
     pub fn subject(&self) -> Subject {
-        Subject { kind: Kind::PolicyBinding, name: self.name.clone(), webhook: None }
+        Subject { kind: self.binding_kind, name: self.name.clone(), webhook: None }
     }
 
     /// Whether a request in this namespace, or in any, is sure to find its parameter.

@@ -27,6 +27,9 @@ pub enum Kind {
     /// It holds no reference, so it is not in [`Self::ALL`]. It can only be the subject of a finding.
     #[serde(rename = "ValidatingAdmissionPolicyBinding")]
     PolicyBinding,
+    /// The same.
+    #[serde(rename = "MutatingAdmissionPolicyBinding")]
+    MutatingPolicyBinding,
 }
 
 impl Kind {
@@ -43,12 +46,15 @@ impl Kind {
             Self::Crd => "CustomResourceDefinition",
             Self::ApiService => "APIService",
             Self::PolicyBinding => "ValidatingAdmissionPolicyBinding",
+            Self::MutatingPolicyBinding => "MutatingAdmissionPolicyBinding",
         }
     }
 
     pub fn group(self) -> &'static str {
         match self {
-            Self::Validating | Self::Mutating | Self::PolicyBinding => "admissionregistration.k8s.io",
+            Self::Validating | Self::Mutating | Self::PolicyBinding | Self::MutatingPolicyBinding => {
+                "admissionregistration.k8s.io"
+            }
             Self::Crd => "apiextensions.k8s.io",
             Self::ApiService => "apiregistration.k8s.io",
         }
@@ -61,7 +67,12 @@ impl Kind {
             Self::Crd => "customresourcedefinitions",
             Self::ApiService => "apiservices",
             Self::PolicyBinding => "validatingadmissionpolicybindings",
+            Self::MutatingPolicyBinding => "mutatingadmissionpolicybindings",
         }
+    }
+
+    pub fn is_a_policy_binding(self) -> bool {
+        matches!(self, Self::PolicyBinding | Self::MutatingPolicyBinding)
     }
 
     pub fn has_webhooks(self) -> bool {

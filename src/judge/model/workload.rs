@@ -70,6 +70,10 @@ pub struct Workload {
     pub ports: Vec<ContainerPort>,
     pub containers: Vec<String>,
     pub service_account: Option<String>,
+    /// The ConfigMaps and Secrets without which its pods do not start, less [`PodInput::root_ca`].
+    pub inputs: Vec<PodInput>,
+    /// The kubelet needs a service account token for its pods.
+    pub mounts_a_token: bool,
     pub host_network: bool,
     /// Its pods are created with a `nodeName`, so the scheduler never binds them.
     pub names_its_node: bool,
@@ -87,6 +91,39 @@ pub struct Workload {
 pub struct ContainerPort {
     pub name: String,
     pub number: u16,
+}
+
+/// A ConfigMap or Secret that a pod names.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodInput {
+    pub kind: InputKind,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum InputKind {
+    ConfigMap,
+    Secret,
+}
+
+impl PodInput {
+    /// It is mounted with every token. Kubernetes writes it into each new namespace.
+    pub fn root_ca() -> Self {
+        Self { kind: InputKind::ConfigMap, name: "kube-root-ca.crt".into() }
+    }
+
+    pub fn plural(&self) -> &'static str {
+        match self.kind {
+            InputKind::ConfigMap => "configmaps",
+            InputKind::Secret => "secrets",
+        }
+    }
+}
+
+impl fmt::Display for PodInput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} {}", self.kind, text::name(&self.name))
+    }
 }
 
 impl Workload {
@@ -136,21 +173,28 @@ impl Workload {
 
     /// The one port that is named as a webhook's, or else the only one that is not for metrics or health checks.
     pub fn webhook_port(&self) -> Option<&ContainerPort> {
-        const OTHER_NAMES: [&str; 8] = ["metric", "health", "ready", "live", "probe", "prom", "pprof", "debug"];
-        const OTHER_NUMBERS: [u16; 5] = [80, 8080, 8081, 9090, 9402];
-        let is_other = |port: &ContainerPort| {
-            OTHER_NAMES.iter().any(|word| port.name.contains(word)) || OTHER_NUMBERS.contains(&port.number)
-        };
         let only = |passes: &dyn Fn(&ContainerPort) -> bool| {
-            let mut found = self.ports.iter().filter(|port| !is_other(port) && passes(port));
+            let mut found =
+                self.ports.iter().filter(|port| !is_for_monitoring(&port.name, port.number) && passes(port));
             found.next().filter(|_| found.next().is_none())
         };
-        only(&|port| port.name.contains("webhook") || port.name.contains("admission")).or_else(|| only(&|_| true))
+        only(&|port| is_named_for_webhooks(&port.name)).or_else(|| only(&|_| true))
     }
 
     pub fn is_scaled_to_zero(&self) -> bool {
         self.replicas == Some(0)
     }
+}
+
+/// Whether a port's name or number is usual for metrics, health checks or debugging.
+pub fn is_for_monitoring(name: &str, number: u16) -> bool {
+    const NAMES: [&str; 8] = ["metric", "health", "ready", "live", "probe", "prom", "pprof", "debug"];
+    const NUMBERS: [u16; 5] = [80, 8080, 8081, 9090, 9402];
+    NAMES.iter().any(|word| name.contains(word)) || (NUMBERS.contains(&number) && !is_named_for_webhooks(name))
+}
+
+pub fn is_named_for_webhooks(name: &str) -> bool {
+    name.contains("webhook") || name.contains("admission")
 }
 
 impl fmt::Display for Workload {

@@ -12,6 +12,7 @@ pub enum StartStep {
     Pod,
     Node,
     Binding,
+    Token,
     Status,
     Endpoints,
 }
@@ -23,6 +24,7 @@ impl StartStep {
             Self::Pod => "creating its pods",
             Self::Node => "starting a node for its pods",
             Self::Binding => "scheduling its pods",
+            Self::Token => "issuing its pods' service account token",
             Self::Status => "updating its pods' status",
             Self::Endpoints => "writing its EndpointSlices",
         }

@@ -1,50 +1,29 @@
 //! Why the API server's own call to a backend failed.
 
-/// Why a call failed, read from the API server's error message.
+/// How a call failed, read from the API server's error message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Failure {
+    /// The API server found nothing to call.
     NotReady,
+    /// By a pod, or by a cluster IP that has no endpoint or is not routed.
+    Refused,
     Certificate,
     /// No connection was made.
     DialTimeout,
     Timeout,
     HangUp,
     Path,
+    /// The backend answered, but with an error or with nonsense.
+    Status,
     /// Which of these two types of Service an API server refuses depends on its `--enable-aggregator-routing`.
     Headless,
     ExternalName,
+    /// The call never left the control plane's own network.
+    ControlPlane,
+    /// Any other connection that failed for a known cause.
+    Connection,
+    /// undangle does not know the error.
     Other,
-}
-
-impl Failure {
-    /// The failure whose words come first in `error`.
-    pub fn of(error: &str) -> Self {
-        const WORDS: [(&str, Failure); 21] = [
-            ("\" not found", Failure::NotReady),
-            ("no service port", Failure::NotReady),
-            ("no endpoints available", Failure::NotReady),
-            ("connection refused", Failure::NotReady),
-            ("operation not permitted", Failure::NotReady),
-            ("x509:", Failure::Certificate),
-            ("tls:", Failure::Certificate),
-            ("unable to load root certificates", Failure::Certificate),
-            ("i/o timeout", Failure::DialTimeout),
-            ("no route to host", Failure::DialTimeout),
-            ("while waiting for connection", Failure::DialTimeout),
-            ("deadline exceeded", Failure::Timeout),
-            ("no answer within", Failure::Timeout),
-            ("Client.Timeout", Failure::Timeout),
-            ("handshake timeout", Failure::Timeout),
-            ("EOF", Failure::HangUp),
-            ("connection reset", Failure::HangUp),
-            ("could not find the requested resource", Failure::Path),
-            ("404 page not found", Failure::Path),
-            ("cannot route to service with ClusterIP", Failure::Headless),
-            ("unsupported service type", Failure::ExternalName),
-        ];
-        let found = WORDS.iter().filter_map(|(words, failure)| Some((error.find(words)?, *failure)));
-        found.min().map_or(Self::Other, |(_, failure)| failure)
-    }
 }
 
 /// The webhook that the API server could not call, according to its error.

@@ -1,7 +1,9 @@
 //! What a call to a backend showed. Each text is an error of the API server or the network, made printable.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::judge::model::ServiceName;
 use crate::judge::tls::bundle::Validity;
 
 #[derive(Clone, Debug, Default)]
@@ -80,6 +82,23 @@ impl Reply {
     pub fn is_failure(&self) -> bool {
         matches!(self, Self::Failed(_) | Self::Timeout(_) | Self::NoHandler(_))
     }
+}
+
+/// The calls to all backends fail in the same way.
+#[derive(Clone, Debug)]
+pub struct SharedFailure {
+    pub way: Way,
+    pub services: BTreeSet<ServiceName>,
+    /// Of their pods, as far as they are known.
+    pub ports: BTreeSet<u16>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    TimesOut,
+    IsCutOff,
+    /// Only the real calls do, which pass through the cluster IP.
+    ClusterIpTimesOut,
 }
 
 /// The certificates that one pod serves.

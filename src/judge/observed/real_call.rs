@@ -55,10 +55,10 @@ impl FailedCall {
 
     /// Whether the handler may have crashed on the object. Any other failure would have met every object.
     pub fn may_be_a_crash(&self) -> bool {
-        let signs = ["an error on the server", "Internal error occurred", "stream error", "invalid webhook response"];
+        let signs = ["an error on the server", "Internal error occurred", "invalid webhook response"];
         match self.failure() {
             Failure::HangUp => true,
-            Failure::Other => signs.iter().any(|sign| self.error.contains(sign)),
+            Failure::Status | Failure::Other => signs.iter().any(|sign| self.error.contains(sign)),
             _ => false,
         }
     }

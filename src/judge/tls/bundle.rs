@@ -71,6 +71,10 @@ pub fn in_der(bundle: &str) -> Vec<Vec<u8>> {
     String::from_utf8_lossy(&content).split(BEGIN).skip(1).filter_map(der).collect()
 }
 
+pub fn is_base64(bundle: &str) -> bool {
+    decode(bundle).is_some()
+}
+
 /// As lenient as Go's decoder.
 fn decode(text: &str) -> Option<Vec<u8>> {
     let config = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);

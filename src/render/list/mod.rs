@@ -139,7 +139,7 @@ fn kind(kind: Kind) -> &'static str {
         Kind::Mutating => "mutating",
         Kind::Crd => "conversion",
         Kind::ApiService => "apiservice",
-        Kind::PolicyBinding => "policy",
+        Kind::PolicyBinding | Kind::MutatingPolicyBinding => "policy",
     }
 }
 

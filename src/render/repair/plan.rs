@@ -81,10 +81,12 @@ fn blocks(plan: &Plan) -> Vec<Block<'_>> {
     });
     for (item, case) in cases.into_iter().filter(|(_, case)| root(case, plan).is_none()) {
         let actions = rows::action(item, case, plan);
-        let places = of_backend.entry((&case.cause.non_service, &case.cause.backend.service)).or_default();
+        let places = of_backend.entry(case.cause.place()).or_default();
         let is_alike = |Block { cases, actions: known }: &Block| {
             let follows = case.decision == Decision::ComesBack && cases[0].breaks_a_deadlock();
-            rows::cause(cases[0]) == rows::cause(case) && (follows || known.first() == actions.first())
+            let has_its_cause = case.cause.is_of_control_plane && cases[0].cause.cause == case.cause.cause;
+            (has_its_cause || rows::cause(cases[0]) == rows::cause(case))
+                && (follows || known.first() == actions.first())
         };
         match places.iter().find(|&&place| is_alike(&blocks[place])) {
             Some(&place) => blocks[place].add(case, actions),

@@ -149,6 +149,12 @@ fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> V
         Decision::TooEarly(Grace::JustWritten) => {
             not_now("it was written a moment ago, so an install may be under way")
         }
+        Decision::NoSafeRepair if cause.is_of_control_plane => {
+            let reason = format!("Not repaired: the fault is in the control plane's network. {}", cause.advice);
+            let way_out =
+                "If a webhook blocks that repair, `undangle fix KIND/NAME --unblock` opens only the one that you name.";
+            return vec![Text("left", reason), by_hand, Text("note", way_out.into())];
+        }
         Decision::BlocksNothing => {
             let reason = format!("Its failurePolicy is Ignore, so it blocks nothing. {}", cause.advice);
             return vec![Text("left", reason), by_hand];

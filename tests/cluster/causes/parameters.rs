@@ -97,3 +97,34 @@ fn a_real_denial(cluster: &Cluster) {
     bind_policy(cluster, "frozen", json!({"apiVersion": "v1", "kind": "ConfigMap"}), "false");
     why_of(cluster, refused_release(cluster, &claim, "failed expression")).success();
 }
+
+/// Needs an API server that has this kind switched on.
+pub fn of_a_mutating_policy(cluster: &Cluster) {
+    let claim = claim_in(cluster, "tinted");
+    let object = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1beta1", "kind": kind, "metadata": {"name": "tint"}, "spec": spec});
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["persistentvolumeclaims"]});
+    let policy = |kind: &str| {
+        let spec = json!({
+            "paramKind": {"apiVersion": "v1", "kind": kind},
+            "matchConstraints": {"resourceRules": [rule]},
+            "reinvocationPolicy": "Never",
+            "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": "[]"}}],
+        });
+        cluster.kubectl_with(&["apply", "-f", "-"], object("MutatingAdmissionPolicy", spec)).success();
+    };
+    policy("ConfigMap");
+    let parameter = json!({"name": "colours", "namespace": "tinted", "parameterNotFoundAction": "Deny"});
+    let binding = object("MutatingAdmissionPolicyBinding", json!({"policyName": "tint", "paramRef": parameter}));
+    cluster.kubectl_with(&["apply", "-f", "-"], binding).success();
+
+    let tokens = ["MutatingAdmissionPolicyBinding", "tinted/colours"];
+    let error = refused_release(cluster, &claim, "no params found");
+    names(why_of(cluster, &error).exits(1), &tokens);
+    names(undangle(cluster, "why -n tinted persistentvolumeclaim/data").exits(1), &tokens);
+    finds(&undangle(cluster, "scan --no-probe -o json").exits(1), "error parameter-missing", &tokens);
+    create(cluster, &config_map("none", "tinted", "colours"));
+    why_of(cluster, error).success();
+
+    policy("Palette");
+    names(why_of(cluster, refused_release(cluster, &claim, "paramKind")).exits(1), &["Palette", "is not served"]);
+}

@@ -1,6 +1,6 @@
 //! Webhooks in the life of a pod: its creation, its binding and its eviction.
 
-use lab::objects::{self, path};
+use lab::objects::{self, config_map, path};
 use lab::{Cluster, Kind, Target};
 use serde_json::json;
 
@@ -8,7 +8,14 @@ use super::expect::*;
 use super::hook::*;
 use crate::repair::support::*;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[a_webhook_on_bindings, a_webhook_on_evictions, two_that_gate_each_other];
+pub const SCENARIOS: &[fn(&Cluster)] = &[
+    a_webhook_on_bindings,
+    a_webhook_on_evictions,
+    two_that_gate_each_other,
+    a_webhook_on_its_own_config_maps,
+    a_webhook_on_tokens,
+    webhooks_on_reviews,
+];
 
 /// A dead webhook on a subresource of pods, and the path of a pod called `tenant` that it matches.
 fn dead_on<'a>(cluster: &'a Cluster, id: &str, subresource: &str) -> (Hook<'a>, String) {
@@ -61,4 +68,48 @@ fn two_that_gate_each_other(cluster: &Cluster) {
     finds(&lint(cluster, "", &files.concat()), "warning self-deadlock", &both);
     finds_no(&lint(cluster, "", &files[0]), "self-deadlock");
     names(undangle(cluster, "why -n castor deployment/castor-server").exits(1), &both);
+}
+
+fn a_webhook_on_its_own_config_maps(cluster: &Cluster) {
+    let mut manifest = Manifest::new("hungry").gating("configmaps", &["hungry"]);
+    finds_no(&lint(cluster, "", &manifest.objects()), "self-deadlock");
+    manifest.deployment["spec"]["template"]["spec"]["volumes"] =
+        json!([{"name": "a", "configMap": {"name": "settings"}}]);
+    finds(&lint(cluster, "", &manifest.objects()), "warning self-deadlock", &["ConfigMap settings"]);
+    let hook = manifest.install(cluster);
+    let settings = create(cluster, &config_map("none", "hungry", "settings"));
+    cluster.set_pod_ready("hungry", &cluster.pods_of(&hook.manifest.deployment)[0], false);
+    cluster.wait_endpoints(&hook.manifest.target, 0);
+    hook.refused("no endpoints available");
+    finds(&hook.run("scan -o json"), "warning self-deadlock", &["ConfigMap settings"]);
+    names(undangle(cluster, "why -n hungry deployment/hungry-server").exits(1), &["itself the backend of"]);
+
+    cluster.client().delete("/api/v1/namespaces/hungry/configmaps/kube-root-ca.crt").success();
+    finds(&hook.run("scan -o json").exits(1), "error self-deadlock", &["kube-root-ca.crt", "--unblock"]);
+    cluster.client().delete(&path(&settings)).success();
+    names(hook.run("why").exits(1), &["a deadlock", "the missing ConfigMap", "--unblock"]);
+}
+
+fn a_webhook_on_tokens(cluster: &Cluster) {
+    let mut hook = Manifest::new("minting").gating("serviceaccounts/token", &["minting"]).install(cluster);
+    hook.backend.stop();
+    let token = "/api/v1/namespaces/minting/serviceaccounts/default/token";
+    wait_refused("failed calling webhook", || cluster.client().post(token, &json!({"spec": {}})));
+    for report in [lint(cluster, "", &hook.manifest.objects()), hook.run("scan -o json")] {
+        finds(&report, "warning self-deadlock", &["token"]);
+    }
+}
+
+/// They are stored nowhere, and still pass admission. The condition keeps the other scenarios' reviews out.
+fn webhooks_on_reviews(cluster: &Cluster) {
+    let configuration = Kind::Validating.object("reviewing", &Target::new("default", "absent"));
+    let mut configuration = matching(configuration, "CREATE", "authentication.k8s.io", "tokenreviews");
+    finds(&lint(cluster, "", std::slice::from_ref(&configuration)), "warning blocks-system", &["TokenReviews"]);
+    configuration["webhooks"][0]["matchConditions"] =
+        json!([{"name": "own", "expression": "object.spec.token == 'x'"}]);
+    create(cluster, &configuration);
+    let review = json!({"spec": {"token": "x"}});
+    wait_refused("failed calling webhook", || {
+        cluster.client().post("/apis/authentication.k8s.io/v1/tokenreviews", &review)
+    });
 }

@@ -39,7 +39,8 @@ fn one_silent_replica_of_three(cluster: &Cluster) {
     let mut hook = Manifest::new("trio").replicas(3).install(cluster);
     let error = Fault::OneSilentReplica.provoke(&mut hook);
     let silent = &cluster.pods_of(&hook.manifest.deployment)[1];
-    names(why_of(cluster, error).exits(1), &[silent]);
+    let answering = &cluster.pods_of(&hook.manifest.deployment)[0];
+    names(why_of(cluster, error).exits(1), &[silent, answering, "leader election"]);
     hook.run("wait --timeout 0").exits(1);
     hook.run("scan --probe").exits(1);
 }

@@ -63,9 +63,8 @@ pub fn a_url_names_a_service(cluster: &Cluster) {
 
     let files = [objects::service(&real), objects::deployment(&real), crd];
     let scan = |flags| undangle(cluster, &format!("scan crd/widgets.spelt.lab.test -o json {flags}"));
-    for report in [lint(cluster, "", &files), scan("--no-probe --skip calls-failing")] {
-        finds(&report.success(), "warning service-missing", &["federation"]);
-    }
+    finds(&lint(cluster, "", &files).success(), "warning service-missing", &["federation"]);
+    finds_no(&scan("--no-probe --skip calls-failing"), "service-missing");
     finds(&scan("").exits(1), "error service-missing", &["federation"]);
     names(undangle(cluster, "why -n federation widgets.v2.spelt.lab.test/first"), &["translator"]);
     let why = names(why_of(cluster, error), &["widgets.spelt.lab.test", url]);

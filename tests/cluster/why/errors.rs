@@ -65,7 +65,7 @@ fn of_a_missing_service(cluster: &Cluster) {
     let ignored = says(why_of(cluster, &error).exits(1), &chain);
     paste(cluster, suggested(&ignored, "kubectl annotate")).success();
     paste(cluster, &format!("{} --yes", suggested(&ignored, "undangle fix"))).success();
-    says(why_of(cluster, &error).success(), &["removed since"]);
+    says(why_of(cluster, &error).exits(2), &["removed since"]);
 }
 
 fn of_a_backend_that_comes_up(cluster: &Cluster) {

@@ -1,8 +1,16 @@
 //! Finds the API server's own words in a pasted error, whichever program wrapped them.
 
-use std::collections::{BTreeSet, HashSet};
+mod calls;
+mod paste;
 
-use crate::judge::{Check, Failure, Kind, Url};
+use std::collections::{BTreeSet, HashSet};
+use std::sync::LazyLock;
+
+pub use calls::FailedCall;
+pub use paste::{flatten, is_placeholder};
+use regex::Regex;
+
+use crate::judge::{Check, Kind};
 
 /// What an error says about its cause.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -11,16 +19,20 @@ pub enum Clue {
     Webhook {
         name: String,
         call: FailedCall,
+        /// The API server's log says that it let the request through.
+        failed_open: bool,
     },
     /// This `matchCondition` could not be evaluated.
     Condition(String),
     /// A policy lacks its parameter, or that parameter's kind, so it judged nothing.
     Policy {
+        /// That of its bindings.
+        kind: Kind,
         name: String,
         binding: Option<String>,
     },
     /// A policy could not be evaluated for another cause.
-    PolicyError(String),
+    PolicyError(Kind, String),
     /// An admission webhook or a policy answered, and said no.
     Denied {
         name: String,
@@ -38,11 +50,24 @@ pub enum Clue {
     Api {
         group: String,
         version: Option<String>,
+        call: Option<FailedCall>,
     },
     /// The same, in an error that does not say which.
     SomeApi,
-    /// The watch cache of some resource cannot start, as when its conversion fails.
-    SomeConversion,
+    /// The watch cache of some resource cannot start, as when its conversion fails. Or the error's kind is left out.
+    SomeConversion(Option<FailedCall>),
+    /// Kubernetes refused a CRD, because its `caBundle` is no certificate.
+    Placeholder(Option<String>),
+    /// From a backend's own log.
+    Handshake {
+        /// The caller sent an alert about the certificate.
+        is_refused: bool,
+    },
+    /// A read of this resource or kind ran out of time.
+    SlowRead {
+        group: Option<String>,
+        name: String,
+    },
     TerminatingNamespace(String),
     TerminatingCrd,
     /// A client's discovery lacks this kind.
@@ -55,14 +80,18 @@ pub enum Clue {
     /// No more than a part of an error, whose words may include the name of a webhook or a Service.
     Fragment {
         words: BTreeSet<String>,
-        failure: Option<Failure>,
+        call: FailedCall,
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct FailedCall {
-    pub failure: Failure,
-    pub url: Option<Url>,
+impl Clue {
+    pub fn call(&self) -> Option<&FailedCall> {
+        match self {
+            Self::Webhook { call, .. } | Self::Conversion { call, .. } | Self::Fragment { call, .. } => Some(call),
+            Self::Api { call, .. } | Self::SomeConversion(call) => call.as_ref(),
+            _ => None,
+        }
+    }
 }
 
 /// How far past its first words an error's details can lie.
@@ -76,6 +105,8 @@ const CACHE_ERRORS: [&str; 4] = [
     "waiting for dependency graph builder sync",
     "failed to list *v1.PartialObjectMetadata",
 ];
+const CERTIFICATE_ALERTS: [&str; 3] =
+    ["error: tls: bad certificate", "error: tls: unknown certificate", "error: tls: expired certificate"];
 const NO_PARAMETER: [&str; 3] = ["no params", "failed to find resource referenced by paramKind", "not yet synced"];
 const TIMEOUTS: [&str; 2] = ["request did not complete within", "unable to return a response in the time allotted"];
 
@@ -87,8 +118,8 @@ pub fn read(pasted: &str) -> Vec<Clue> {
         let quoted = text.split('"').skip(1).step_by(2).chain([text.trim()]);
         let words = text.split(|c| !in_name(c)).map(|word| word.trim_matches(['.', '/']));
         let words = words.filter(|word| word.contains(['.', '-', '/'])).chain(quoted).filter(|word| word.len() < 256);
-        let failure = Some(Failure::of(&text)).filter(|failure| *failure != Failure::Other);
-        vec![Clue::Fragment { words: words.map(Into::into).collect(), failure }]
+        let words = words.map(|word| word.strip_prefix("service/").unwrap_or(word).into());
+        vec![Clue::Fragment { words: words.collect(), call: FailedCall::read(&text) }]
     };
     Some(clues(pasted)).filter(|clues| !clues.is_empty()).unwrap_or_else(fragment)
 }
@@ -99,28 +130,15 @@ pub fn clues(pasted: &str) -> Vec<Clue> {
     let after = |marker: &'static str| text.match_indices(marker).map(|(at, found)| detail(&text[at + found.len()..]));
     let mut clues = Vec::new();
 
-    for rest in after("failed calling webhook \"").chain(after("failed calling admission webhook \"")) {
-        clues.extend(quoted(rest).map(|name| Clue::Webhook { name, call: call(rest) }));
-    }
-    clues.extend(after("conversion webhook for ").map(|rest| conversion(rest).unwrap_or(Clue::SomeConversion)));
+    clues.extend(calls::webhooks(&text));
+    clues.extend(after("conversion webhook for ").map(calls::conversion));
+    clues.extend(placeholders(&text));
     clues.extend(after("no matches for kind \"").filter_map(no_kind));
     clues.extend(after("admission webhook \"").filter_map(|rest| {
         let (_, verdict) = rest.split_once('"').filter(|(_, verdict)| verdict.starts_with(" denied"))?;
         Some(denial(quoted(rest)?, verdict))
     }));
-    clues.extend(after("ValidatingAdmissionPolicy '").filter_map(|rest| {
-        let (names, verdict) = rest.split_once("' denied request")?;
-        let (name, binding) =
-            names.split_once("' with binding '").map_or((names, None), |(name, it)| (name, Some(it.into())));
-        let verdict = verdict.split("ValidatingAdmissionPolicy '").next()?;
-        Some(match verdict.starts_with(": failed to configure ") {
-            true if NO_PARAMETER.iter().any(|words| verdict.contains(words)) => {
-                Clue::Policy { name: name.into(), binding }
-            }
-            false if !verdict.contains("' resulted in error: ") => denial(name.into(), verdict),
-            _ => Clue::PolicyError(name.into()),
-        })
-    }));
+    clues.extend(policies(&text));
 
     let named = ["stale GroupVersion discovery: ", "get resource list for ", "list of server APIs: "];
     let mut apis: Vec<_> = named.into_iter().flat_map(after).filter_map(|rest| api(word(rest))).collect();
@@ -129,8 +147,13 @@ pub fn clues(pasted: &str) -> Vec<Clue> {
         apis.extend(ahead.or_else(|| requested_group(detail(&text[at + UNAVAILABLE.len()..]))));
     }
     if text.contains("Metrics API not available") {
-        apis.push(Clue::Api { group: "metrics.k8s.io".into(), version: None });
+        apis.push(Clue::Api { group: "metrics.k8s.io".into(), version: None, call: None });
     }
+    // Of two clues to one API, the one that tells how the call failed is enough.
+    let called = calls::api_services(&text);
+    let groups = HashSet::<_>::from_iter(called.iter().filter_map(group_of));
+    apis.retain(|clue| group_of(clue).is_none_or(|group| !groups.contains(group)));
+    apis.extend(called);
     // Inside another error, these words are that error's own cause.
     if clues.is_empty() && apis.is_empty() && (text.contains(UNAVAILABLE) || text.contains("(ServiceUnavailable)")) {
         apis.push(Clue::SomeApi);
@@ -147,8 +170,14 @@ pub fn clues(pasted: &str) -> Vec<Clue> {
     // These say less, and most often stand inside one of the above.
     if clues.is_empty() {
         let has = |words: &[&str]| words.iter().any(|words| text.contains(words));
-        clues.extend(has(&CACHE_ERRORS).then_some(Clue::SomeConversion));
-        clues.extend(has(&TIMEOUTS).then_some(Clue::SlowRequest));
+        clues.extend(calls::slow_reads(&text));
+        if clues.is_empty() {
+            clues.extend(has(&CACHE_ERRORS).then_some(Clue::SomeConversion(None)));
+            clues.extend(has(&TIMEOUTS).then_some(Clue::SlowRequest));
+        }
+        if text.contains("TLS handshake error") {
+            clues.push(Clue::Handshake { is_refused: has(&CERTIFICATE_ALERTS) });
+        }
         let expression = |rest: &str| Some(Clue::Condition(rest.split_once("' resulted in error")?.0.into()));
         clues.extend(after("expression '").filter_map(expression));
     }
@@ -157,22 +186,38 @@ pub fn clues(pasted: &str) -> Vec<Clue> {
     clues
 }
 
-/// One line with single spaces, less the escapes of JSON, YAML and logfmt and the frame that Terraform draws.
-pub(super) fn flatten(pasted: &str) -> String {
-    let plain = anstream::adapter::strip_str(pasted).to_string().replace("\\u0022", "\"").replace("''", "'");
-    let (mut flat, mut escaped) = (String::with_capacity(plain.len()), false);
-    for c in plain.chars() {
-        let space = c.is_whitespace() || c == '│' || (escaped && matches!(c, 'n' | 'r' | 't'));
-        escaped = c == '\\';
-        match c {
-            '\\' => {}
-            _ if space && flat.ends_with(' ') => {}
-            _ if space => flat.push(' '),
-            '“' | '”' => flat.push('"'),
-            _ => flat.push(c),
-        }
-    }
-    flat
+fn group_of(clue: &Clue) -> Option<&String> {
+    if let Clue::Api { group, .. } = clue { Some(group) } else { None }
+}
+
+/// A mutating policy's error does not name its kind.
+fn policies(text: &str) -> Vec<Clue> {
+    static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"(?<kind>[A-Za-z]+AdmissionPolicy|policy) ['"](?<name>[^'"]+)['"](?: with binding ['"](?<binding>[^'"]+)['"])? denied request"#;
+        Regex::new(pattern).expect("it is tested")
+    });
+    let clue = |found: regex::Captures| {
+        let rest = detail(&text[found.get(0)?.end()..]);
+        let verdict = &rest[..DENIAL.find(rest).map_or(rest.len(), |next| next.start())];
+        let kind =
+            if found["kind"].starts_with("Validating") { Kind::PolicyBinding } else { Kind::MutatingPolicyBinding };
+        let (name, binding) = (found["name"].to_owned(), found.name("binding").map(|it| it.as_str().into()));
+        Some(match verdict.starts_with(": failed to configure ") {
+            true if NO_PARAMETER.iter().any(|words| verdict.contains(words)) => Clue::Policy { kind, name, binding },
+            // Only a validating policy can mean to deny.
+            false if kind == Kind::PolicyBinding && !verdict.contains("' resulted in error: ") => denial(name, verdict),
+            _ => Clue::PolicyError(kind, name),
+        })
+    };
+    DENIAL.captures_iter(text).filter_map(clue).collect()
+}
+
+/// From `"NAME" is invalid: spec.conversion.webhookClientConfig.caBundle: Invalid value`.
+fn placeholders(text: &str) -> impl Iterator<Item = Clue> {
+    text.match_indices("spec.conversion.webhookClientConfig.caBundle: Invalid value").map(|(at, _)| {
+        let ahead = text[..at].trim_end_matches('[').strip_suffix("\" is invalid: ");
+        Clue::Placeholder(ahead.and_then(|ahead| Some(ahead.rsplit_once('"')?.1.into())))
+    })
 }
 
 fn detail(rest: &str) -> &str {
@@ -203,14 +248,6 @@ fn denial(name: String, verdict: &str) -> Clue {
     }
 }
 
-/// From `GROUP/VERSION, Kind=KIND failed: ...`.
-fn conversion(rest: &str) -> Option<Clue> {
-    let group_version = word(rest);
-    let (group, _) = group_version.split_once('/')?;
-    let kind = word(rest[group_version.len()..].strip_prefix(", Kind=")?);
-    Some(Clue::Conversion { group: group.into(), kind: kind.into(), call: call(rest) })
-}
-
 /// From `KIND" in version "GROUP/VERSION"`, or `KIND" in group "GROUP"`.
 fn no_kind(rest: &str) -> Option<Clue> {
     let (kind, rest) = rest.split_once("\" in ")?;
@@ -224,25 +261,13 @@ fn no_kind(rest: &str) -> Option<Clue> {
 fn api(group_version: &str) -> Option<Clue> {
     let (group, version) = group_version.split_once('/')?;
     let valid = !group.is_empty() && version.starts_with('v') && !version.contains('/');
-    valid.then(|| Clue::Api { group: group.into(), version: Some(version.trim_end_matches('.').into()) })
+    valid.then(|| Clue::Api { group: group.into(), version: Some(version.trim_end_matches('.').into()), call: None })
 }
 
 /// From ` (get pods.metrics.k8s.io)`.
 fn requested_group(rest: &str) -> Option<Clue> {
     let (_verb, resource) = rest.strip_prefix(" (")?.split_once(' ')?;
-    Some(Clue::Api { group: word(resource).split_once('.')?.1.into(), version: None })
-}
-
-/// Of this error alone, as the next may follow closely.
-fn own_part(detail: &str) -> &str {
-    let next = ["failed calling ", "conversion webhook for "].iter().filter_map(|next| detail.find(next)).min();
-    &detail[..next.unwrap_or(detail.len())]
-}
-
-fn call(detail: &str) -> FailedCall {
-    let url = own_part(detail).split_once("Post ").map(|(_, rest)| rest.trim_start_matches('"'));
-    let url = url.and_then(|rest| rest.split(['"', '?']).next()).map(|url| url.replace(' ', ""));
-    FailedCall { failure: Failure::of(own_part(detail)), url: url.and_then(|url| Url::parse(&url)) }
+    Some(Clue::Api { group: word(resource).split_once('.')?.1.into(), version: None, call: None })
 }
 
 #[cfg(test)]

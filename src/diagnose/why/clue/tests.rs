@@ -1,13 +1,17 @@
 use super::*;
+use crate::judge::{Failure, Url};
 
 const KUBECTL: &str = r#"Error from server (InternalError): error when creating "a.yaml": Internal error occurred: failed calling webhook "check.shop.test": failed to call webhook: Post "https://hook.shop.svc:443/?timeout=10s": service "hook" not found"#;
 
+const NAME: &str = "check.shop.test";
+const URL: &str = "https://hook.shop.svc:443/?timeout=10s";
+
 fn webhook(name: &str, failure: Failure) -> Clue {
-    Clue::Webhook { name: name.into(), call: FailedCall { failure, url: None } }
+    Clue::Webhook { name: name.into(), call: FailedCall { failure, cause: None, url: None }, failed_open: false }
 }
 
 fn api(group: &str, version: Option<&str>) -> Clue {
-    Clue::Api { group: group.into(), version: version.map(Into::into) }
+    Clue::Api { group: group.into(), version: version.map(Into::into), call: None }
 }
 
 #[test]
@@ -24,16 +28,26 @@ fn one_error_gives_one_clue_however_it_is_wrapped() {
         KUBECTL.replace("check.", "check.\n"),
         KUBECTL.replace("calling", "\u{1b}[31mcalling\u{1b}[0m"),
         KUBECTL.replace("\"check.shop.test\"", "“check.shop.test”"),
+        KUBECTL.replace("\"check.shop.test\"", "check.shop.test"),
+        KUBECTL.replace('"', "&quot;"),
+        format!("> {}", KUBECTL.replace(' ', "\n> ")),
+        KUBECTL.replace(NAME, &format!("<http://{NAME}|{NAME}>")).replace(URL, &format!("<{URL}>")),
+        KUBECTL.replace(NAME, &format!("[{NAME}](http://{NAME}/)")).replace(URL, &format!("[{URL}]({URL})")),
+        KUBECTL.replace(NAME, &format!("[{NAME}|http://{NAME}/]")).replace(URL, &format!("[{URL}]")),
     ];
-    let call = FailedCall { failure: Failure::NotReady, url: Url::parse("https://hook.shop.svc") };
+    let call = FailedCall { failure: Failure::NotReady, cause: None, url: Url::parse("https://hook.shop.svc") };
     for form in forms {
-        assert_eq!(clues(&form), [Clue::Webhook { name: "check.shop.test".into(), call: call.clone() }], "{form}");
+        assert_eq!(
+            clues(&form),
+            [Clue::Webhook { name: "check.shop.test".into(), call: call.clone(), failed_open: false }],
+            "{form}"
+        );
     }
 }
 
 #[test]
 fn each_webhook_keeps_its_own_failure() {
-    let two = r#"failed calling webhook "a": EOF; failed calling webhook "b": tls: failed to verify certificate"#;
+    let two = r#"failed calling webhook "a": EOF; failed calling webhook "b": remote error: tls: internal error"#;
     assert_eq!(clues(two), [webhook("a", Failure::HangUp), webhook("b", Failure::Certificate)]);
 }
 
@@ -47,7 +61,7 @@ fn a_service_of_a_type_that_cannot_be_called_is_told_apart() {
 #[test]
 fn a_conversion_names_its_group_and_kind() {
     let error = r#"conversion webhook for shop.test/v1, Kind=Cart failed: Post "https://a": context deadline exceeded"#;
-    let call = FailedCall { failure: Failure::Timeout, url: Url::parse("https://a") };
+    let call = FailedCall { failure: Failure::Timeout, cause: None, url: Url::parse("https://a") };
     let expected = Clue::Conversion { group: "shop.test".into(), kind: "Cart".into(), call };
     assert_eq!(clues(error), [expected]);
 }
@@ -65,20 +79,23 @@ fn an_unavailable_api_is_named_where_the_error_names_it() {
 
 #[test]
 fn an_error_inside_another_is_no_second_clue() {
-    assert_eq!(clues(&format!("failed calling webhook \"a\": {UNAVAILABLE}")), [webhook("a", Failure::Other)]);
+    assert_eq!(clues(&format!("failed calling webhook \"a\": {UNAVAILABLE}")), [webhook("a", Failure::Status)]);
 }
 
 #[test]
 fn a_policy_that_cannot_be_set_up_has_denied_nothing() {
     let error = "ValidatingAdmissionPolicy 'a' with binding 'b' denied request: failed to configure binding: no params";
-    assert_eq!(clues(error), [Clue::Policy { name: "a".into(), binding: Some("b".into()) }]);
-    assert_eq!(clues(&error.replace(" with binding 'b'", "")), [Clue::Policy { name: "a".into(), binding: None }]);
+    assert_eq!(clues(error), [Clue::Policy { kind: Kind::PolicyBinding, name: "a".into(), binding: Some("b".into()) }]);
+    assert_eq!(
+        clues(&error.replace(" with binding 'b'", "")),
+        [Clue::Policy { kind: Kind::PolicyBinding, name: "a".into(), binding: None }]
+    );
     for cause in [
         "failed to configure binding: paramRef.namespace must not be provided",
         "expression 'params.data' resulted in error: no such key",
     ] {
         let error = format!("ValidatingAdmissionPolicy 'a' with binding 'b' denied request: {cause}");
-        assert_eq!(clues(&error), [Clue::PolicyError("a".into())]);
+        assert_eq!(clues(&error), [Clue::PolicyError(Kind::PolicyBinding, "a".into())]);
     }
 }
 
@@ -103,5 +120,55 @@ fn an_error_that_is_cut_anywhere_is_no_crash() {
     let all = format!("é {KUBECTL} conversion webhook for é/v1, Kind=é a/v1: {UNAVAILABLE} (get é.é)");
     for (at, _) in all.char_indices() {
         assert!(clues(&all[..at]).len() <= 3 && clues(&all[at..]).len() <= 3);
+    }
+}
+
+#[test]
+fn a_placeholder_in_the_url_is_no_other_backend() {
+    for host in ["hook.<namespace>.svc", "hook.xxxx.svc", "[REDACTED]"] {
+        assert_eq!(clues(&KUBECTL.replace("hook.shop.svc", host)), [webhook(NAME, Failure::NotReady)], "{host}");
+    }
+    let nameless = "conversion webhook for <group>, Kind=<kind> failed: Post <url>: No agent available";
+    assert_eq!(clues(nameless)[0].call().unwrap().failure, Failure::ControlPlane);
+}
+
+#[test]
+fn the_api_servers_log_says_whether_it_failed_open() {
+    let log = format!("W0101 dispatcher.go:1] Failed calling webhook, failing open {NAME}: {KUBECTL}\nE0101 {KUBECTL}");
+    assert!(matches!(clues(&log)[..], [Clue::Webhook { failed_open: true, .. }]));
+}
+
+#[test]
+fn an_api_service_is_named_by_its_condition_and_by_the_log() {
+    let url = "https://10.96.0.9:443/apis/shop.test/v1";
+    let condition = format!("failing or missing response from {url}: bad status from {url}: 403");
+    for text in [format!("v1.shop.test failed with: {condition}"), condition] {
+        let [Clue::Api { group, version, call }] = &clues(&text)[..] else { panic!("{:?}", clues(&text)) };
+        assert_eq!((group.as_str(), version.as_deref()), ("shop.test", Some("v1")));
+        assert!(call.as_ref().unwrap().cause.unwrap().meaning.contains("refuses the API server"));
+    }
+}
+
+#[test]
+fn a_list_that_timed_out_names_its_kind() {
+    for (error, group, name) in [
+        (
+            "the server was unable to return a response in the time allotted, but may still be processing the request (get carts.shop.test)",
+            Some("shop.test"),
+            "carts",
+        ),
+        (
+            r#"Get "https://a/apis/shop.test/v2/namespaces/b/carts?limit=500": context deadline exceeded"#,
+            Some("shop.test"),
+            "carts",
+        ),
+        (
+            "failed to list shop.test/v2, Kind=Cart: Timeout: request did not complete within 1m",
+            Some("shop.test"),
+            "Cart",
+        ),
+        ("Timeout: failed waiting for *v2.Cart Informer to sync", None, "Cart"),
+    ] {
+        assert_eq!(clues(error), [Clue::SlowRead { group: group.map(Into::into), name: name.into() }], "{error}");
     }
 }

@@ -51,6 +51,9 @@ fn shown(request: &str, error: &Error) -> Attempt {
             let error = rest.split_once(" failed: ").map_or(rest, |(_, error)| error);
             Ok(RealCall::Failed(FailedCall::new(request, error)))
         }
+        None if matches!(error, Error::Timeout(_)) || error.code() == Some(504) => {
+            Ok(RealCall::Stalled(format!("{request} timed out, as it does if the conversion hangs")))
+        }
         None if error.is_forbidden() => Err("a real call needs `list` and `get` on its custom resources".into()),
         None => Err(format!("{request} failed ({message})")),
     }

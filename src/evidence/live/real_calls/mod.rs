@@ -85,5 +85,5 @@ fn has_a_bundle(reference: &Reference) -> bool {
 
 /// The API server may not have seen yet what undangle has just read: a new endpoint, or a new `caBundle`.
 fn may_be_a_late_cache(attempt: &Attempt) -> bool {
-    matches!(attempt, Ok(RealCall::Failed(call)) if matches!(call.failure(), Failure::NotReady | Failure::Certificate))
+    matches!(attempt, Ok(RealCall::Failed(call)) if matches!(call.failure(), Failure::NotReady | Failure::Refused | Failure::Certificate))
 }

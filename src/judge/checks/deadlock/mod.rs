@@ -7,11 +7,12 @@ use crate::judge::*;
 
 /// Each backend is compared with at most this many webhooks, which keeps the time in proportion to the input.
 const COMPARED: usize = 2000;
-const STEPS: [StartStep; 6] = [
+const STEPS: [StartStep; 7] = [
     StartStep::ReplicaSet,
     StartStep::Pod,
     StartStep::Node,
     StartStep::Binding,
+    StartStep::Token,
     StartStep::Status,
     StartStep::Endpoints,
 ];
@@ -49,7 +50,8 @@ impl<'a> Start<'a> {
                     from(StartStep::Node).map(|_| lacks_a_node)
                 }
                 PodTrouble::Unschedulable { .. } | PodTrouble::Unbound => from(StartStep::Node),
-                PodTrouble::Pending | PodTrouble::NotReady => from(StartStep::Status),
+                PodTrouble::Pending => from(StartStep::Token),
+                PodTrouble::NotReady => from(StartStep::Status),
                 PodTrouble::CrashLoop { .. } | PodTrouble::ImagePull { .. } | PodTrouble::CannotStart { .. } => None,
             },
         }
@@ -120,6 +122,8 @@ fn intercepts(scope: &Scope, step: StartStep, route: &Route, workload: &Workload
         ],
         StartStep::Binding if workload.names_its_node => Vec::new(),
         StartStep::Binding => vec![write(Create, "", "pods/binding", own, Some(&none))],
+        StartStep::Token if !workload.mounts_a_token => Vec::new(),
+        StartStep::Token => vec![write(Create, "", "serviceaccounts/token", own, Some(&none))],
         StartStep::Status => vec![write(Update, "", "pods/status", own, of_pods)],
         StartStep::Endpoints => vec![write(Update, "discovery.k8s.io", "endpointslices", own, None)],
     };
@@ -239,6 +243,7 @@ pub fn still_refused(route: &Route) -> StillRefused {
             .iter()
             .filter(|(is_refused, _)| *is_refused)
             .map(|(_, write)| format!("{write} in {shown}"))
+            .chain(super::self_deadlock::missing_input(route).map(|input| format!("creating the missing {input}")))
             .collect(),
     }
 }
