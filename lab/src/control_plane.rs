@@ -96,8 +96,7 @@ pub(crate) fn write_files(site: &Site, authority: &Authority, api_servers: usize
         "rules": [{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}],
     });
     write("audit-policy.json", &audit_policy.to_string());
-    let connection =
-        json!({"proxyProtocol": "HTTPConnect", "transport": {"tcp": {"url": format!("http://{}", proxy::ADDRESS)}}});
+    let connection = json!({"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": proxy::SOCKET}}});
     let egress = json!({
         "apiVersion": "apiserver.k8s.io/v1beta1",
         "kind": "EgressSelectorConfiguration",

@@ -47,8 +47,13 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        // SAFETY: the descriptor is open. Shutting it down ends the wait in `accept`.
-        unsafe { libc::shutdown(self.socket.as_raw_fd(), libc::SHUT_RDWR) };
+        shut_down(&*self.socket);
         self.acceptor.take().map(JoinHandle::join);
     }
+}
+
+/// It ends a wait in `accept` or `read`.
+pub(crate) fn shut_down(socket: &impl AsRawFd) {
+    // SAFETY: the descriptor is open.
+    unsafe { libc::shutdown(socket.as_raw_fd(), libc::SHUT_RDWR) };
 }

@@ -24,7 +24,7 @@ Examples:
   undangle why validate.kyverno.svc-fail
   helm upgrade shop ./chart 2>&1 | undangle why -
 
-Exit codes: 0 no webhook, conversion or APIService is to blame, 1 one is to blame, 2 one is unverified.")]
+Exit codes: 0 no webhook, conversion or APIService is to blame, 1 one is to blame, 2 one is unverified, or the error cannot be placed.")]
 pub struct Args {
     /// An object of any kind, a webhook's own name, or - to read an error's text from standard input
     #[arg(value_name = "KIND/NAME")]

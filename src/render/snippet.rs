@@ -25,7 +25,8 @@ pub fn render(report: &Report) -> String {
         (files, folders) => format!("{files} and {folders}"),
     };
     let checked = format!("{references} among {} in {places}", counted(objects, "object"));
-    problems.chain(findings).chain(notes).chain([last_line(report, &checked)]).collect()
+    let unchecked = report.labelled(&super::by_service::unchecked(report));
+    problems.chain(findings).chain(notes).chain([unchecked, last_line(report, &checked)]).collect()
 }
 
 /// Forty CRDs behind one missing Service are one mistake.

@@ -120,8 +120,12 @@ fn a_pod_webhook_must_spare_itself_and_the_system() {
     assert_eq!(found(&check(&[&by_name, BACKEND])), NONE);
     let by_label = unless("key: exempt, operator: DoesNotExist");
     let namespace = |labels| format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: bank, labels: {labels}}}}}");
-    assert_eq!(found(&check(&[&by_label, BACKEND, &namespace("null")])), [deadlock, system]);
-    assert_eq!(found(&check(&[&by_label, BACKEND, &namespace("{exempt: 'yes'}")])), [system]);
+    assert_eq!(found(&check(&[&by_label, BACKEND, &namespace("null")])), [deadlock]);
+    let of_system = edit(&namespace("null"), "bank", "kube-system");
+    assert_eq!(found(&check(&[&by_label, BACKEND, &namespace("{exempt: 'yes'}"), &of_system])), [system]);
+    let without_labels = check(&[&by_label, BACKEND]);
+    assert_eq!(found(&without_labels), NONE);
+    assert!(column(&without_labels, "unchecked", "check").ends_with(&["self-deadlock".into(), "blocks-system".into()]));
 }
 
 #[test]

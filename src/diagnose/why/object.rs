@@ -97,8 +97,8 @@ impl Search<'_> {
             }
             None if resource.is("", "nodes") => symptom.suspects.extend(self.of_draining(name).await),
             None if !member.is_deleting() => {
-                symptom.suspects.extend(self.as_backend(place, object).await);
                 symptom.suspects.extend(self.of_pods(place, object));
+                symptom.suspects.extend(self.as_backend(place, object).await);
                 if let Some(namespace) = within.filter(|_| object["spec"]["template"].is_object()) {
                     let (kind, namespace, name) = (resource.kind.clone(), namespace.into(), name.into());
                     symptom.workload = Some(WorkloadName { kind, namespace, name });

@@ -14,9 +14,13 @@ impl Search<'_> {
         let mut symptoms = Vec::new();
         for clue in clues {
             let mut symptom = self.clue(clue);
+            let is_of_control_plane = clue.call().is_some_and(|call| call.failure == Failure::ControlPlane);
+            if is_of_control_plane && symptom.suspects.is_empty() {
+                symptom.suspects = self.with_failure(Failure::ControlPlane, "which backend was called");
+            }
             ensure!(
                 !(matches!(clue, Clue::Fragment { .. } | Clue::Condition(_)) && symptom.suspects.is_empty())
-                    || clue.call().is_some_and(|call| call.failure == Failure::ControlPlane),
+                    || is_of_control_plane,
                 "the text holds no error of a webhook, a conversion or an aggregated API, and no name of a webhook or \
                  its Service; try `undangle why KIND/NAME`, or `undangle scan`"
             );
@@ -54,11 +58,11 @@ impl Search<'_> {
                 (format!("Calling webhook {} failed", text::name(name)), suspects)
             }
             Clue::Placeholder(crd) => return placeholder(crd.as_deref()),
-            Clue::Handshake { is_refused: true } => {
+            Clue::Handshake { is_refused: true, .. } => {
                 let suspects = self.with_failure(Failure::Certificate, "which backend wrote that line");
                 ("A backend's log says that a caller refused its certificate (tls-mismatch)".into(), suspects)
             }
-            Clue::Handshake { is_refused: false } => {
+            Clue::Handshake { is_refused: false, .. } => {
                 ("A backend's log says that a TLS handshake was not finished".into(), Vec::new())
             }
             Clue::SlowRead { group, name } => {
@@ -125,10 +129,7 @@ impl Search<'_> {
                 ("A request timed out".into(), maybe(suspects.collect(), "what was asked for"))
             }
             Clue::Fragment { words, call } => {
-                let mut suspects = self.named_in(words, Some(call.failure).filter(|it| *it != Failure::Other));
-                if suspects.is_empty() && call.failure == Failure::ControlPlane {
-                    suspects = self.with_failure(call.failure, "which backend was called");
-                }
+                let suspects = self.named_in(words, Some(call.failure).filter(|it| *it != Failure::Other));
                 ("The text is only a part of an error".into(), suspects)
             }
             Clue::TerminatingNamespace(_) | Clue::TerminatingCrd => {
@@ -243,7 +244,11 @@ impl Search<'_> {
                 "nothing is found wrong with its backend now; it was not ready then, or its cluster IP was not routed \
                  yet: try again"
             }
-            Some(Failure::DialTimeout | Failure::ControlPlane | Failure::Connection) => {
+            Some(Failure::DialTimeout) => {
+                "no connection could be made, as when a firewall drops the packets or the cluster IP is not routed; \
+                 this API server's calls work now, so the error is old, or is from another API server"
+            }
+            Some(Failure::ControlPlane | Failure::Connection) => {
                 "this API server's calls to it work now, so the error is old, or is from another API server"
             }
             Some(Failure::Certificate) => {
@@ -280,13 +285,17 @@ fn unplaced(clue: &Clue, suspects: &[Suspect]) -> Option<String> {
             "that webhook is in no API object of this cluster: it has been removed since, or the error is of another \
              cluster, or it is perhaps a static webhook in the API server's own files, or the provider's own"
         }
-        Clue::Handshake { is_refused: true } => {
+        Clue::Handshake { is_refused: true, .. } => {
             "no tls-mismatch was found now: the line is old, or the caller was not the API server"
+        }
+        Clue::Handshake { call, .. } if call.cause.is_some() => {
+            "the line does not say who called, or which backend wrote it"
         }
         Clue::Handshake { .. } => {
             "the line does not say who called; TCP probes and the API server's spare connections leave such lines, and \
              do no harm"
         }
+        Clue::Fragment { .. } if suspects.is_empty() => "the text names no backend, and none fails in that way now",
         Clue::SlowRead { .. } if suspects.is_empty() => {
             "no conversion webhook or APIService serves that kind here, so undangle cannot tell why it timed out"
         }

@@ -88,7 +88,9 @@ impl Loader {
                 let listed = api.list::<Object>(&from, None).await;
                 listed.map_err(|error| FailedRead { request: format!("list {from}"), error })
             };
-            match tokio::try_join!(list(kinds.policies), list(kinds.binding.plural())) {
+            let lists =
+                async { Ok::<_, FailedRead>((list(kinds.policies).await?, list(kinds.binding.plural()).await?)) };
+            match lists.await {
                 Err(read) if read.error.is_not_found() => {}
                 // RBAC also forbids what does not exist.
                 Err(read) if read.is_forbidden() && self.lacks_kind(api, kinds.binding).await => break,

@@ -53,7 +53,7 @@ pub(super) fn or_shared(route: &Route, finding: Finding) -> Finding {
             "time out",
             format!(
                 "Check that no firewall or security group keeps the control plane from the pods' ports{ports}, and \
-                 that the konnectivity agents and the network plugin run. If the pods are on an overlay network that \
+                 that the konnectivity agents and the network plugin run, with an MTU that fits. If the pods are on an overlay network that \
                  the control plane is not part of, they need `hostNetwork: true`."
             ),
         ),

@@ -122,8 +122,10 @@ fn probed(route: &Route) -> Option<Finding> {
         return None;
     }
     if only_some.is_none() && route.answers_a_real_call() {
+        let advice = Cause::of_probe(&error).map_or(finding.advice.clone(), |(cause, _)| cause.advice.into());
         return Some(
-            finding.risk("calls may fail once the API server needs a new connection; a real call still works"),
+            Finding { advice, ..finding }
+                .risk("calls may fail once the API server needs a new connection; a real call still works"),
         );
     }
     // While other pods answer, `--unblock` needs the object's name.

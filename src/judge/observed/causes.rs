@@ -54,7 +54,7 @@ pub(super) static CAUSES: &[Cause] = &[
     },
     // Go gives a proxy's refusal as its bare status text. A backend's own status never follows the URL.
     Cause {
-        signs: r#"proxyconnect tcp|(?:(?:Post|Get) (?:[^:]|:\S){1,300}|reach service): (Forbidden|Bad Gateway|Service Unavailable|Gateway Time-?out|Proxy Authentication Required|Internal Server Error|Bad Request|Not Found|Method Not Allowed|Unauthorized)\b"#,
+        signs: r#"proxyconnect tcp|(?:(?:Post|Get) ["'<\[h](?:[^:]|:\S)+|reach service): (Forbidden|Bad Gateway|Service Unavailable|Gateway Time-?out|Proxy Authentication Required|Internal Server Error|Bad Request|Not Found|Method Not Allowed|Unauthorized)\b"#,
         failure: Failure::ControlPlane,
         meaning: "the API server sends its calls through an HTTP proxy, which does not pass them on",
         advice: "Add `.svc` and the Service and pod CIDRs to NO_PROXY in the environment of every kube-apiserver, and \
@@ -75,6 +75,13 @@ pub(super) static CAUSES: &[Cause] = &[
         meaning: "the backend's port speaks plain HTTP, and the API server calls only HTTPS",
         advice: "Point the Service's targetPort at the pods' TLS port, or give the server its certificate.",
         next: NextStep::ReadLogs,
+    },
+    Cause {
+        signs: "remote error: tls: protocol version not supported|tls: client offered only unsupported versions",
+        failure: Failure::Connection,
+        meaning: "the backend and its caller have no TLS version in common",
+        advice: "Let the backend accept TLS 1.2. An API server in FIPS mode may have no newer version.",
+        next: NextStep::EditWorkload,
     },
     Cause {
         signs: r"bad status from \S+ (40[13])\b|the server has asked for the client to provide credentials",
@@ -152,6 +159,7 @@ mod tests {
         ("proxyconnect tcp: dial tcp 10.1.1.1:3128: connect: connection refused", "HTTP proxy"),
         ("dial tcp: lookup hook.shop.svc on 10.0.0.2:53: no such host", "DNS"),
         ("http: server gave HTTP response to HTTPS client", "plain HTTP"),
+        ("remote error: tls: protocol version not supported", "TLS version"),
         ("bad status from https://10.96.0.9:443/apis/shop.test/v1: 401", "refuses the API server"),
         ("received invalid webhook response: expected response.uid=\"a\"", "no valid review"),
         ("tls: failed to verify certificate: x509: certificate has expired or is not yet valid", "expired"),

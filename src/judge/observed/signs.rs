@@ -42,8 +42,9 @@ static PATTERNS: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
 
 /// The pattern whose words come first in `error`, since more errors may follow, and those words.
 fn first_match(error: &str) -> Option<(&'static Pattern, &str)> {
-    let found = PATTERNS.iter().filter_map(|pattern| Some((pattern, pattern.signs.captures(error)?)));
-    let (pattern, groups) = found.min_by_key(|(_, groups)| groups.get(0).map(|whole| whole.start()))?;
+    let found = PATTERNS.iter().filter_map(|pattern| Some((pattern, pattern.signs.find(error)?.start())));
+    let (pattern, start) = found.min_by_key(|(_, start)| *start)?;
+    let groups = pattern.signs.captures_at(error, start)?;
     Some((pattern, groups.get(1).or(groups.get(0))?.as_str()))
 }
 

@@ -20,7 +20,6 @@ fn is_one_cause(cluster: &Cluster, hooks: &[Hook], words: &str) {
         (scan.join().unwrap(), fix)
     });
     for output in [scan, fix] {
-        println!("{output}");
         let output = names(output.exits(1), &["north.lab.test", "south.lab.test"]);
         assert_eq!(output.stdout.matches(words).count(), 1, "{output}");
         omits(output, "logs");
@@ -44,7 +43,7 @@ pub fn a_tunnel(cluster: &Cluster) {
     omits(omits(why, "--unblock"), "firewall");
 
     drop(tunnel);
-    names(why_of(cluster, hooks[0].refused("dialing proxy")).exits(1), &["konnectivity"]);
+    names(why_of(cluster, hooks[0].refused("dial unix")).exits(1), &["konnectivity"]);
 
     let _tunnel = cluster.working_proxy();
     hooks[0].wait_called();

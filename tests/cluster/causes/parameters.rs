@@ -108,7 +108,7 @@ pub fn of_a_mutating_policy(cluster: &Cluster) {
             "paramKind": {"apiVersion": "v1", "kind": kind},
             "matchConstraints": {"resourceRules": [rule]},
             "reinvocationPolicy": "Never",
-            "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": "[]"}}],
+            "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": "[JSONPatch{op: 'add', path: '/metadata/labels', value: {'a': 'b'}}]"}}],
         });
         cluster.kubectl_with(&["apply", "-f", "-"], object("MutatingAdmissionPolicy", spec)).success();
     };

@@ -36,7 +36,7 @@ fn needs_only_the_documented_permissions_and_names_each_that_is_missing() {
         "jobs",
         "cronjobs",
     ];
-    let is_needed = |resource: &&str| !rare.contains(resource) && !resource.starts_with("validatingadmissionpolic");
+    let is_needed = |resource: &&str| !rare.contains(resource) && !resource.contains("admissionpolic");
     for resource in role.resources().into_iter().filter(is_needed) {
         let limited = role.without(resource).account(&cluster, &resource.replace('/', "-"));
         let args = ["scan", "--probe", "--grace=0", "--fail-on=never", "-o=json"];
@@ -87,6 +87,8 @@ fn reads_only_what_is_referenced(cluster: &Cluster) {
             || url.contains("/widgets?")
             || url.contains("/events?&fieldSelector=reason%3DFailedCreate")
             || url.contains("/namespaces/shop")
+            || url.contains("/mutatingadmissionpolicies?")
+            || url.ends_with("/namespaces/default")
             || url.contains("/namespaces/kube-");
         let is_dry_run = url.contains("dryRun=All");
         assert!(is_dry_run || ((verb == "get" || paged_list) && related), "{verb} {url}");

@@ -22,9 +22,13 @@ impl FailedCall {
         let own = &detail[..starts.iter().filter_map(|next| detail.find(next)).min().unwrap_or(detail.len())];
         let url = own.split_once("Post ").map(|(_, rest)| rest.trim_start_matches(['"', '\'']));
         let url = url.and_then(|rest| rest.split(['"', '\'', '?']).next()).map(|url| url.replace(' ', ""));
-        let url = url.filter(|url| url.starts_with("https://") && !is_placeholder(url.split("/").nth(2).unwrap_or("")));
+        let url = url.filter(|url| url.starts_with("https://") && !is_placeholder(url.split('/').nth(2).unwrap_or("")));
         let cause = Cause::of(own).map(|(cause, _)| cause);
-        Self { failure: Failure::of(own), cause, url: url.and_then(|url| Url::parse(&url)) }
+        Self {
+            failure: cause.map_or_else(|| Failure::of(own), |cause| cause.failure),
+            cause,
+            url: url.and_then(|url| Url::parse(&url)),
+        }
     }
 }
 
@@ -34,22 +38,16 @@ fn regex(pattern: &str) -> Regex {
 
 /// The name may have lost its quotes. A space within it is a line break.
 pub(super) fn webhooks(text: &str) -> Vec<Clue> {
-    static CALL: LazyLock<Regex> = LazyLock::new(|| {
-        regex(r#"[Ff]ailed calling (?:admission )?webhook (?:"([^"]{1,300})"|'([^']{1,300})'|([^\s:"']+):)"#)
-    });
+    static CALL: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#"[Ff]ailed calling (?:admission )?webhook (?:"([^"]+)"|'([^']+)'|([^\s:"']+):)"#));
+    let failed_open = text.contains("failing open");
     let clue = |found: regex::Captures| {
         let name = found.iter().skip(1).flatten().next()?.as_str().replace(' ', "");
+        let name = Some(name).filter(|name| name.len() < 256)?;
         let call = FailedCall::read(detail(&text[found.get(0)?.end()..]));
-        Some(Clue::Webhook { name, call, failed_open: false })
+        Some(Clue::Webhook { name, call, failed_open })
     };
-    let mut clues = Vec::from_iter(CALL.captures_iter(text).filter_map(clue));
-    let is_logged_as_open = text.contains("failing open");
-    for clue in &mut clues {
-        if let Clue::Webhook { failed_open, .. } = clue {
-            *failed_open = is_logged_as_open;
-        }
-    }
-    clues
+    CALL.captures_iter(text).filter_map(clue).collect()
 }
 
 /// From `GROUP/VERSION, Kind=KIND failed: ...`, in which both may be placeholders.

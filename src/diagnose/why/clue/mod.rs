@@ -10,7 +10,7 @@ pub use calls::FailedCall;
 pub use paste::{flatten, is_placeholder};
 use regex::Regex;
 
-use crate::judge::{Check, Kind};
+use crate::judge::{Check, Failure, Kind};
 
 /// What an error says about its cause.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -62,6 +62,7 @@ pub enum Clue {
     Handshake {
         /// The caller sent an alert about the certificate.
         is_refused: bool,
+        call: FailedCall,
     },
     /// A read of this resource or kind ran out of time.
     SlowRead {
@@ -87,7 +88,10 @@ pub enum Clue {
 impl Clue {
     pub fn call(&self) -> Option<&FailedCall> {
         match self {
-            Self::Webhook { call, .. } | Self::Conversion { call, .. } | Self::Fragment { call, .. } => Some(call),
+            Self::Webhook { call, .. }
+            | Self::Conversion { call, .. }
+            | Self::Fragment { call, .. }
+            | Self::Handshake { call, .. } => Some(call),
             Self::Api { call, .. } | Self::SomeConversion(call) => call.as_ref(),
             _ => None,
         }
@@ -107,6 +111,9 @@ const CACHE_ERRORS: [&str; 4] = [
 ];
 const CERTIFICATE_ALERTS: [&str; 3] =
     ["error: tls: bad certificate", "error: tls: unknown certificate", "error: tls: expired certificate"];
+/// Without one of these, a proxy or a socket in a fragment may be any client's own.
+const OF_THE_API_SERVER: [&str; 5] =
+    [".svc", "reach service", "No agent available", "proxy error from", "Address is not allowed"];
 const NO_PARAMETER: [&str; 3] = ["no params", "failed to find resource referenced by paramKind", "not yet synced"];
 const TIMEOUTS: [&str; 2] = ["request did not complete within", "unable to return a response in the time allotted"];
 
@@ -119,7 +126,11 @@ pub fn read(pasted: &str) -> Vec<Clue> {
         let words = text.split(|c| !in_name(c)).map(|word| word.trim_matches(['.', '/']));
         let words = words.filter(|word| word.contains(['.', '-', '/'])).chain(quoted).filter(|word| word.len() < 256);
         let words = words.map(|word| word.strip_prefix("service/").unwrap_or(word).into());
-        vec![Clue::Fragment { words: words.collect(), call: FailedCall::read(&text) }]
+        let mut call = FailedCall::read(&text);
+        if call.failure == Failure::ControlPlane && !OF_THE_API_SERVER.iter().any(|words| text.contains(words)) {
+            call = FailedCall::read("");
+        }
+        vec![Clue::Fragment { words: words.collect(), call }]
     };
     Some(clues(pasted)).filter(|clues| !clues.is_empty()).unwrap_or_else(fragment)
 }
@@ -175,8 +186,8 @@ pub fn clues(pasted: &str) -> Vec<Clue> {
             clues.extend(has(&CACHE_ERRORS).then_some(Clue::SomeConversion(None)));
             clues.extend(has(&TIMEOUTS).then_some(Clue::SlowRequest));
         }
-        if text.contains("TLS handshake error") {
-            clues.push(Clue::Handshake { is_refused: has(&CERTIFICATE_ALERTS) });
+        if let Some(rest) = after("TLS handshake error").last() {
+            clues.push(Clue::Handshake { is_refused: has(&CERTIFICATE_ALERTS), call: FailedCall::read(rest) });
         }
         let expression = |rest: &str| Some(Clue::Condition(rest.split_once("' resulted in error")?.0.into()));
         clues.extend(after("expression '").filter_map(expression));

@@ -1,5 +1,5 @@
 use super::*;
-use crate::judge::{Failure, Url};
+use crate::judge::Url;
 
 const KUBECTL: &str = r#"Error from server (InternalError): error when creating "a.yaml": Internal error occurred: failed calling webhook "check.shop.test": failed to call webhook: Post "https://hook.shop.svc:443/?timeout=10s": service "hook" not found"#;
 
@@ -171,4 +171,11 @@ fn a_list_that_timed_out_names_its_kind() {
     ] {
         assert_eq!(clues(error), [Clue::SlowRead { group: group.map(Into::into), name: name.into() }], "{error}");
     }
+}
+
+#[test]
+fn a_clients_own_proxy_is_not_the_api_servers() {
+    let failure = |text| read(text)[0].call().unwrap().failure;
+    assert_eq!(failure(r#"Get "https://10.0.0.1:6443/api": Forbidden"#), Failure::Other);
+    assert_eq!(failure(r#"Post "https://hook.shop.svc:443/": Forbidden"#), Failure::ControlPlane);
 }
