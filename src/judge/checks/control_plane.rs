@@ -66,7 +66,8 @@ pub(super) fn or_shared(route: &Route, finding: Finding) -> Finding {
     };
     let evidence = format!("its calls to {} Services in different namespaces all {how}", services.len());
     let finding = Finding { advice, hint: None, next_command: command(route, &SYSTEM_PODS), ..finding };
-    of_control_plane(finding, "the control plane probably cannot reach any pod".into(), evidence)
+    let target = if *way == Way::ClusterIpTimesOut { "cluster IP" } else { "pod" };
+    of_control_plane(finding, format!("the control plane probably cannot reach any {target}"), evidence)
 }
 
 /// How the calls to a backend fail, if that says nothing of where the fault is. `None` if one reached a pod.

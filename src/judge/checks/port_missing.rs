@@ -72,7 +72,7 @@ fn unexposed_port(route: &Route) -> Option<u16> {
 
 fn may_serve(route: &Route, port: &Port) -> bool {
     // Both gates list every port, because the policy knows nothing but their numbers.
-    if route.workloads.is_none() && !route.evidence.served_by_pods.contains(route.name) {
+    if route.workloads.is_none() && !route.evidence.served_by_pods.contains_key(route.name) {
         return true;
     }
     if let Some((workload, declared)) = declared_port(route) {
