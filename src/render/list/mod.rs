@@ -140,7 +140,7 @@ fn kind(kind: Kind) -> &'static str {
         Kind::Mutating => "mutating",
         Kind::Crd => "conversion",
         Kind::ApiService => "apiservice",
-        Kind::PolicyBinding => "policy",
+        Kind::PolicyBinding | Kind::MutatingPolicyBinding => "policy",
     }
 }
 
