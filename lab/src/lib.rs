@@ -4,6 +4,7 @@
 //! `docs/development.md` has the tour.
 
 mod backend;
+mod charts;
 mod client;
 mod cluster;
 mod command;
@@ -29,6 +30,7 @@ mod wait;
 use std::path::{Path, PathBuf};
 
 pub use backend::{Backend, Behavior};
+pub use charts::ChartServer;
 pub use client::{Client, Patch, TlsStream};
 pub use cluster::{AuditLog, Cluster};
 pub use command::{Output, Run};
