@@ -1,13 +1,15 @@
 use std::collections::HashSet;
+use std::env;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use jiff::SignedDuration;
 
 use super::Outcome;
-use super::options::{ClusterArgs, GraceArgs};
+use super::options::{ClusterArgs, GraceArgs, RenderProgress};
 use super::output::Output;
 use crate::diagnose::Report;
-use crate::evidence::files::{self, Baseline, Exclude, Inventory, Options};
+use crate::evidence::files::{self, Baseline, Exclude, Inventory, Options, Settings, Tools};
 use crate::judge::{ReportLabel, ServiceName, text};
 use crate::render::{self, snippet, style};
 
@@ -16,6 +18,7 @@ use crate::render::{self, snippet, style};
 #[command(after_help = "\
 Examples:
   undangle lint manifests/
+  undangle lint --build .
   undangle lint --build --each overlays/*
   helm template --include-crds --namespace shop . | undangle lint --namespace shop -
   undangle lint --baseline undangle-baseline.json manifests/
@@ -29,9 +32,21 @@ pub struct Args {
     #[arg(long)]
     each: bool,
 
-    /// Render kustomizations with `kubectl kustomize` and charts with `helm template`, and check the result
+    /// Render kustomizations, charts and what Flux and Argo CD deploy, with kubectl and helm, and check the result
     #[arg(long)]
     build: bool,
+
+    /// How long one download or render of --build may take
+    #[arg(long, value_name = "DURATION", default_value = "2m", requires = "build", value_parser = super::options::duration)]
+    build_timeout: SignedDuration,
+
+    /// The Kubernetes version that charts are rendered for
+    #[arg(long, value_name = "VERSION", default_value = "1.34.0", requires = "build")]
+    kube_version: String,
+
+    /// An API that charts find in .Capabilities, such as cert-manager.io/v1 (repeat it, or separate with commas)
+    #[arg(long, value_name = "GROUP/VERSION", value_delimiter = ',', requires = "build")]
+    api_versions: Vec<String>,
 
     /// Skip the files and folders whose path ends with this glob, such as 'tests' or '*.tmpl.yaml' (repeatable)
     #[arg(long, value_name = "GLOB")]
@@ -82,15 +97,17 @@ impl Args {
     }
 
     fn check(&self) -> anyhow::Result<Vec<Report>> {
+        let progress = RenderProgress::default();
         let options = Options {
             namespace: self.namespace.clone(),
             exclude: self.exclude.clone(),
-            build: self.build,
+            tools: self.build.then(|| self.tools()).transpose()?,
             each: self.each,
+            progress: Box::new(move |done, known| progress.show(done, known)),
         };
         let read = |(label, paths)| {
             let mut inventory = files::read(paths, &options);
-            inventory.absent.retain(|name| !self.assume_service.contains(name));
+            inventory.assume(&self.assume_service);
             (label, inventory)
         };
         let inventories = self.clusters(&options)?.into_iter().map(read);
@@ -114,6 +131,17 @@ impl Args {
             }
             Ok(reports)
         })
+    }
+
+    fn tools(&self) -> anyhow::Result<Tools> {
+        let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+        let settings = Settings {
+            timeout: self.build_timeout.unsigned_abs(),
+            cache: cache.or_else(|| Some(env::home_dir()?.join(".cache"))),
+            kube_version: self.kube_version.clone(),
+            api_versions: self.api_versions.clone(),
+        };
+        Tools::new(settings).context("cannot create a temporary folder for --build")
     }
 
     /// The paths that are checked together.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 pub use contexts::{Answer, ContextArgs};
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
-pub use progress::{with_progress, with_progress_and_output};
+pub use progress::{RenderProgress, with_progress, with_progress_and_output};
 
 use crate::cluster::Api;
 use crate::evidence::live::Calls;

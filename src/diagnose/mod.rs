@@ -4,6 +4,7 @@ mod backing_off;
 mod diagnosis;
 mod examination;
 mod filed_changes;
+mod files;
 pub mod impact;
 mod listing;
 mod readiness;

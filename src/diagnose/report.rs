@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{BackingOff, Diagnosis, Examination, Unverified};
-use crate::evidence::files::{Baseline, Counts, Inventory, Problem};
+use crate::evidence::files::{Baseline, Counts, Problem};
 use crate::judge::{
-    Check, Clock, Command, Finding, FindingKey, Gap, InstalledBy, Part, ReferrerName, ReportLabel, Severity, Stage,
-    Subject, Unchecked, WorkloadName,
+    Check, Command, Finding, FindingKey, Gap, InstalledBy, Part, ReferrerName, ReportLabel, Severity, Stage, Subject,
+    Unchecked, WorkloadName,
 };
 
 #[derive(Clone, Debug)]
@@ -45,7 +45,7 @@ pub struct Report {
 
 impl Report {
     /// The `diagnoses` of one object come together.
-    fn new(diagnoses: impl IntoIterator<Item = Diagnosis>, stage: Stage) -> Self {
+    pub(super) fn new(diagnoses: impl IntoIterator<Item = Diagnosis>, stage: Stage) -> Self {
         let mut report = Self::default();
         for diagnosis in diagnoses {
             report.silenced.extend(diagnosis.findings.iter().filter(|it| it.silenced).map(|it| it.check));
@@ -92,15 +92,6 @@ impl Report {
         }
     }
 
-    pub fn of_files(inventory: Inventory, clock: Clock) -> Self {
-        let mut report = Self::new(Diagnosis::all(&inventory.evidence, Stage::Lint, clock), Stage::Lint);
-        (report.references, report.problems) = (inventory.evidence.reference_count(), inventory.problems);
-        if let Some(files) = &inventory.evidence.files {
-            report.add_changes(&inventory.changes, &files.services);
-        }
-        Self { notes: inventory.notes, files: Some(inventory.counts), ..report }
-    }
-
     /// Of a cluster that could not be read at all.
     pub fn of_failure(error: &anyhow::Error) -> Self {
         Self { problems: vec![Problem::new(&format!("{error:#}"))], ..Self::default() }
@@ -138,7 +129,7 @@ impl Report {
         let was_sought = |key: &FindingKey| key.label == self.label && !skipped.iter().any(|it| it.id() == key.check);
         let gone = baseline.findings().filter(|(key, _)| was_sought(key)).count();
         if gone > 0 && self.problems.is_empty() {
-            let advice = match self.files.is_some_and(|it| it.unrendered() > 0) {
+            let advice = match self.files.is_some_and(|it| it.unrendered.total() > 0) {
                 true => {
                     "They may be in what was not rendered: if the baseline was written with --build, pass it here too."
                 }

@@ -28,7 +28,7 @@ pub fn render(reports: &[(Report, Shell)]) -> String {
         unless_empty("notes", list(&|report, _| report.notes.iter().map(problem).collect())),
         json!({"references": sum(|it| it.references), "silenced": sum(|it| it.silenced.len())}),
         unless_zero("baselined", sum(|it| it.baselined)),
-        unless_zero("unrendered", sum(|it| it.files.map_or(0, |it| it.unrendered()))),
+        unless_zero("unrendered", sum(|it| it.files.map_or(0, |it| it.unrendered.total()))),
         json!(labels.map(|label| json!({format!("{}s", label.noun()): list(&|report, _| vec![counts(report)])}))),
     ]))
 }

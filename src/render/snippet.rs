@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Message, Renderer, Snippet, Title};
+use strum::VariantArray;
 
 use super::style::{STRONG, counted, paint};
 use super::summary::last_line;
 use crate::diagnose::{Entry, Report};
-use crate::evidence::files::{Counts, Problem};
+use crate::evidence::files::{Counts, Problem, Renderable};
 use crate::judge::{Finding, Location, Severity, text};
 
 pub fn render(report: &Report) -> String {
@@ -18,21 +19,31 @@ pub fn render(report: &Report) -> String {
     let findings = alike(&report.entries).into_iter().map(|alike| finding(report, alike[0], &alike[1..]));
     let notes = report.notes.iter().map(|note| remark(Level::NOTE, note));
     let references = paint(STRONG, counted(report.references, "reference"));
-    let Counts { objects, files, rendered_folders, .. } = report.files.unwrap_or_default();
-    let places = match (counted(files, "file"), counted(rendered_folders, "rendered folder")) {
-        (files, _) if rendered_folders == 0 => files,
-        (_, folders) if files == 0 => folders,
-        (files, folders) => format!("{files} and {folders}"),
-    };
-    let checked = format!("{references} among {} in {places}", counted(objects, "object"));
+    let counts = report.files.unwrap_or_default();
+    let checked = format!("{references} among {} in {}", counted(counts.objects, "object"), places(counts));
     problems.chain(findings).chain(notes).chain([last_line(report, &checked)]).collect()
+}
+
+/// Such as "2 files, 1 rendered folder and 3 HelmReleases".
+fn places(Counts { files, rendered, .. }: Counts) -> String {
+    let (folders, deployers): (Vec<Renderable>, Vec<_>) =
+        Renderable::VARIANTS.iter().partition(|kind| kind.is_folder());
+    let folders = folders.into_iter().map(|kind| rendered.of(kind)).sum();
+    let deployers = deployers.into_iter().map(|kind| (rendered.of(kind), kind.noun()));
+    let all = [(files, "file"), (folders, "rendered folder")].into_iter().chain(deployers);
+    match &Vec::from_iter(all.filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count, noun)))[..] {
+        [] => counted(0, "file"),
+        [only] => only.clone(),
+        [first @ .., last] => format!("{} and {last}", first.join(", ")),
+    }
 }
 
 /// Forty CRDs behind one missing Service are one mistake.
 fn alike(entries: &[Entry]) -> Vec<Vec<&Finding>> {
     let (mut places, mut groups) = (HashMap::new(), Vec::new());
     for Entry { finding, .. } in entries {
-        let key = (finding.check, &finding.backend, &finding.cause, &finding.effect);
+        let caveat = finding.location.as_ref().map(|location| &location.caveat);
+        let key = (finding.check, caveat, &finding.backend, &finding.cause, &finding.effect);
         let place = *places.entry(key).or_insert(groups.len());
         groups.resize_with(places.len(), Vec::new);
         groups[place].push(finding);

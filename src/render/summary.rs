@@ -2,9 +2,12 @@
 
 use std::collections::HashMap;
 
+use strum::VariantArray;
+
 use super::style::{self, counted, paint};
 use super::{Shell, unverified, wrap};
 use crate::diagnose::{Entry, Report, WaitsFor};
+use crate::evidence::files::Renderable;
 use crate::judge::{Check, Severity};
 
 /// For a format that has one field for all the words.
@@ -29,7 +32,7 @@ pub(super) fn tally(reports: &[&Report]) -> String {
             "no fault found in what could be read".into()
         }
         None if sum(|it| it.problems.len()) > 0 => "no findings in what could be read".into(),
-        None if sum(|it| it.files.map_or(0, |files| files.unrendered())) > 0 => {
+        None if sum(|it| it.files.map_or(0, |files| files.unrendered.total())) > 0 => {
             format!("no {}findings in what was checked", if sum(|it| it.baselined) > 0 { "new " } else { "" })
         }
         None if sum(|it| it.baselined) > 0 => paint(style::GOOD, "no new findings"),
@@ -40,11 +43,15 @@ pub(super) fn tally(reports: &[&Report]) -> String {
         (sum(urls_in_files), "URL", "unchecked"),
         (sum(|it| it.silenced.len()), "finding", "silenced by an annotation"),
         (sum(|it| it.baselined), "finding", "in the baseline"),
-        (sum(|it| it.files.map_or(0, |files| files.unrendered_kustomizations)), "kustomization", "not rendered"),
-        (sum(|it| it.files.map_or(0, |files| files.unrendered_charts)), "Helm chart", "not rendered"),
-        (sum(|it| it.files.map_or(0, |files| files.unchecked_files)), "file", "not checked"),
     ];
-    let left_out = left_out.into_iter().filter(|(count, ..)| *count > 0);
+    let files = || reports.iter().filter_map(|report| report.files);
+    let unrendered = |kind: &Renderable| (files().map(|it| it.unrendered.of(*kind)).sum(), kind.noun(), "not rendered");
+    let unchecked = (files().map(|it| it.unchecked_files).sum(), "file", "not checked");
+    let left_out = left_out
+        .into_iter()
+        .chain(Renderable::VARIANTS.iter().map(unrendered))
+        .chain([unchecked])
+        .filter(|(count, ..)| *count > 0);
     let left_out = left_out.map(|(count, noun, why)| format!("{} {why}", counted(count, noun)));
     Vec::from_iter([found].into_iter().chain(unverified).chain(left_out)).join("; ")
 }
@@ -89,7 +96,9 @@ fn findings(reports: &[&Report]) -> Option<String> {
 
 /// The last line of one report. `checked` is such as "3 references".
 pub(super) fn last_line(report: &Report, checked: &str) -> String {
-    match report.label.is_some() && report.references == 0 && !report.problems.is_empty() {
+    // What was not rendered is always counted.
+    let has_unrendered = report.files.is_some_and(|files| files.unread > 0);
+    match report.label.is_some() && report.references == 0 && !report.problems.is_empty() && !has_unrendered {
         true => report.labelled(&format!("{}\n", paint(style::ERROR, "Could not be checked"))),
         false => report.labelled(&wrap::sentence(&format!("Checked {checked}: {}", super::tally(&[report])))),
     }

@@ -75,7 +75,7 @@ fn a_baseline_that_cannot_be_used_is_an_error() {
 
 #[test]
 fn writing_loses_neither_a_manifest_nor_the_last_complete_baseline() {
-    let tree = folder(&[("known.json", STORED), ("backend.yaml", BACKEND), ("broken.yaml", "[")]);
+    let tree = folder(&[("known.json", STORED), ("backend.yaml", BACKEND), ("broken.yaml", "kind: Service\nspec: [")]);
     assert_has(&lint_in(&tree, "--write-baseline known.json .").exits(2).stderr, "was not written");
     assert_has(&lint_in(&tree, "--write-baseline backend.yaml backend.yaml").exits(2).stderr, "is not a baseline");
     let read = |name| fs::read_to_string(tree.path().join(name)).unwrap();

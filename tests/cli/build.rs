@@ -12,6 +12,7 @@ pub fn build(tree: &TempDir, helm: Program, arguments: &str) -> Output {
     }
     let mut lint = lint();
     lint.env("PATH", programs.path()).env("HOME", programs.path()).current_dir(tree);
+    lint.env("XDG_CACHE_HOME", tree.path().join(".cache"));
     lint.arg("--build").args(arguments.split(' ')).run()
 }
 

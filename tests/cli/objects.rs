@@ -57,7 +57,15 @@ fn what_a_controller_will_do_is_no_mistake() {
     assert_eq!(found(&check(&[webhook(), &edit(BACKEND, "replicas: 2", "replicas: 0"), &rollout])), NONE);
     let definitions = "spec: {webhookdefinitions: [{conversionCRDs: [accounts.bank.example]}]}";
     let olm = object("operators.coreos.com/v1alpha1", "ClusterServiceVersion", "ledger", definitions);
-    assert_eq!(found(&check(&[document(REFERENCES, 2), &olm])), NONE);
+    assert_eq!(
+        found(&check(&[
+            document(REFERENCES, 2),
+            &olm,
+            &edit(webhook(), "ledger-webhook", "own"),
+            &edit(BACKEND, "ledger-webhook", "own")
+        ])),
+        NONE
+    );
 }
 
 #[test]

@@ -22,7 +22,7 @@ webhooks:
 #[test]
 fn each_path_is_a_cluster_of_its_own() {
     let tree = environments();
-    let note = &column(&lint_in(&tree, "-o json .").success(), "notes", "message")[0];
+    let note = &column(&lint_in(&tree, "-o json .").exits(1), "notes", "message")[0];
     assert_has(note, "ValidatingWebhookConfiguration ledger is defined twice, at dev/hook.yaml:5 and prod/hook.yaml:5");
     assert_has(&lint_in(&tree, ".").stdout, "undangle lint --each");
     assert_has(&lint_in(&tree, "-o github .").stdout, "::notice title=undangle::Validating");
@@ -43,7 +43,7 @@ fn each_path_is_a_cluster_of_its_own() {
 
 #[test]
 fn exclude_leaves_out_files_and_folders() {
-    let tree = folder(&[("app/backend.yaml", BACKEND), ("app/tests/data/bad.yaml", "[broken")]);
+    let tree = folder(&[("app/backend.yaml", BACKEND), ("app/tests/data/bad.yaml", "kind: Service\nspec: [broken")]);
     for glob in ["tests", "tests/", "./app/tests/**", "bad.*", "app/*/data", "**/data/*.yaml", "{tests,docs}"] {
         lint_in(&tree, &format!("--exclude {glob} .")).success();
         lint_in(&tree, &format!("--exclude {glob} app/backend.yaml app/tests/data/bad.yaml")).success();
@@ -58,7 +58,7 @@ fn exclude_leaves_out_files_and_folders() {
 }
 
 #[test]
-fn a_chart_is_passed_over_and_counted() {
+fn a_chart_is_counted_and_if_it_is_named_is_an_error() {
     let chart = [
         ("chart/Chart.yaml", "apiVersion: v2\nname: ledger"),
         ("chart/templates/service.yaml", "{{- if .Values.on }}\nkind: Service\n{{- end }}"),
@@ -66,7 +66,7 @@ fn a_chart_is_passed_over_and_counted() {
         ("plain/templates/hook.yaml", webhook()),
     ];
     let tree = folder(&chart);
-    let alone = lint_in(&tree, "chart").success().stdout;
+    let alone = lint_in(&tree, "chart").exits(2).stdout;
     assert_has(&alone, "Pass --build");
     assert!(alone.ends_with("; 1 Helm chart not rendered\n"), "{alone}");
     let all = check_folder(&tree).exits(1);

@@ -75,7 +75,7 @@ fn naming_the_file_of_a_kustomization_or_chart_is_naming_its_folder() {
     let files = "backend.yaml hook.yaml kustomization.yaml patch.yaml";
     assert_eq!(found(&built(&tree, files)), ["error port-missing"]);
     assert_eq!(found(&built(&tree, "c/Chart.yaml")), MISSING);
-    let unbuilt = lint_in(&tree, &format!("-o json c/Chart.yaml {files}")).success();
+    let unbuilt = lint_in(&tree, &format!("-o json c/Chart.yaml {files}")).exits(2);
     assert_eq!(unbuilt.json()["unrendered"], 2);
     assert_has(&notes(&unbuilt), "lists it as a patch: patch.yaml.");
 }
@@ -146,11 +146,29 @@ fn a_patch_is_known_by_its_transformer_or_by_what_it_lacks_and_a_resource_is_non
 }
 
 #[test]
-fn a_template_is_a_note_in_a_chart_and_an_error_elsewhere() {
-    let template = "releases:\n{{ range .Values.all }}\n- a\n{{ end }}";
-    let tree = folder(&[("c/Chart.yaml", CHART), ("c/files/a.yaml", template), ("helmfile.yaml", template)]);
-    assert_has(&notes(&lint_in(&tree, "-o json c").success()), "a template in a chart's folder: c/files/a.yaml.");
-    assert_has(&lint_in(&tree, ".").exits(2).stderr, "--exclude");
+fn a_file_that_does_not_parse_is_an_error_only_if_it_names_a_checked_kind_or_is_named() {
+    let (helmfile, manifest) =
+        ("releases:\n{{ range .Values.all }}\n- a\n{{ end }}", edit(BACKEND, "bank", "{{ .A }}"));
+    let tree = folder(&[
+        ("ok/sound.yaml", &format!("{}\n---\n{BACKEND}", webhook())),
+        ("ok/c/Chart.yaml", CHART),
+        ("ok/c/files/a.yaml", &manifest),
+        ("ok/1.yaml", helmfile),
+        ("ok/2.yaml", "pools:\n  {% for pool in pools %}\n  - a\n"),
+        ("ok/3.json", "{// a comment\n\"a\": [}"),
+        ("ok/4.yaml", "controller:\n  kind: Deployment\n  name: {{ .Name }}"),
+        ("ok/5.yaml", "\0"),
+        ("bad/service.yaml", &manifest),
+        ("bad/release.json", r#"{"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease""#),
+    ]);
+    let said = notes(&lint_in(&tree, "-o json ok").success());
+    assert_has(&said, "that lint checks: ok/1.yaml, ok/2.yaml, ok/3.json, ok/4.yaml, ok/5.yaml.");
+    assert_has(&said, "a template in a chart's folder: ok/c/files/a.yaml.");
+    assert_eq!(
+        column(&lint_in(&tree, "-o json .").exits(2), "problems", "file"),
+        ["bad/release.json", "bad/service.yaml"]
+    );
+    assert_has(&lint_in(&tree, "ok/1.yaml").exits(2).stderr, "--exclude");
 }
 
 #[test]
@@ -180,7 +198,8 @@ fn advice_fits_the_input_and_the_flags() {
     let nameless = check(&[PORT_PATCH]).exits(1).stdout;
     assert!(nameless.contains("the reference has no Service name") && !nameless.contains("default/"), "{nameless}");
 
-    let tree = folder(&[("Chart.yaml", CHART), ("templates/hook.yaml", webhook())]);
+    let sound = edit(&format!("{}\n---\n{BACKEND}", webhook()), "ledger", "other");
+    let tree = folder(&[("c/Chart.yaml", CHART), ("c/templates/hook.yaml", webhook()), ("sound.yaml", &sound)]);
     built(&tree, "--write-baseline .known.json .").success();
     let stale = notes(&lint_in(&tree, "-o json --baseline .known.json .").success());
     assert!(stale.contains("written with --build") && !stale.contains("--write-baseline"), "{stale}");

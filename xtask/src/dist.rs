@@ -179,7 +179,7 @@ fn architecture() -> anyhow::Result<&'static str> {
 }
 
 #[test]
-fn the_workflows_pass_actionlint() -> anyhow::Result<()> {
+fn the_workflows_and_the_action_that_they_use_pass_actionlint() -> anyhow::Result<()> {
     let workflows = fs::read_dir(repository(".github/workflows"))?;
     let workflows = workflows.map(|file| Ok(file?.path()));
     execute(Program::Actionlint.command().args(workflows.collect::<anyhow::Result<Vec<_>>>()?))

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -14,6 +15,24 @@ pub(super) fn start(line: ProgressBar, prefix: String) -> ProgressBar {
     line.set_message("Reading the cluster");
     line.enable_steady_tick(Duration::from_millis(100));
     line
+}
+
+/// How far `lint --build` is. Without a terminal, it is told on the standard error at long intervals.
+#[derive(Default)]
+pub struct RenderProgress(OnceLock<ProgressBar>);
+
+impl RenderProgress {
+    const INTERVAL: Duration = Duration::from_secs(20);
+
+    pub fn show(&self, done: usize, known: usize) {
+        let line = self.0.get_or_init(|| start(ProgressBar::new_spinner(), String::new()));
+        let message = format!("Reading and rendering: {done} of {known} done");
+        if line.is_hidden() && line.elapsed() > Self::INTERVAL {
+            line.reset_elapsed();
+            crate::render::tell(&message);
+        }
+        line.set_message(message);
+    }
 }
 
 /// Shows the line while `work` runs, and gives it a way to set the message.

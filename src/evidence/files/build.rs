@@ -1,21 +1,15 @@
-//! `--build`: which kustomizations and charts the user's own kubectl or helm renders, and running them.
+//! `--build`: which kustomizations and charts are rendered by themselves, and what that gives.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{self, Read, Seek};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::PathBuf;
 
 use super::bytes;
 use super::package::{Package, Tool};
-use super::problem::TOOL_SAID;
-
-/// How much of a failed command's standard error is shown.
-const ERROR_BYTES: u64 = 2000;
 
 #[derive(Default)]
 pub struct Plan {
-    /// The ids of the packages that are rendered on their own.
-    pub rendered: HashSet<PathBuf>,
+    /// The ids of the packages that are rendered on their own, each with the files and packages that go into it.
+    pub rendered: HashMap<PathBuf, Vec<PathBuf>>,
     /// The files and packages that go into those.
     pub used: HashSet<PathBuf>,
 }
@@ -39,19 +33,23 @@ impl Plan {
     }
 
     fn render(&mut self, package: &Package, by_id: &HashMap<&PathBuf, &Package>) {
-        self.rendered.insert(package.id.clone());
-        let mut open = vec![&package.id];
+        let (mut open, mut reached) = (vec![&package.id], HashSet::new());
         while let Some(id) = open.pop() {
-            if self.used.insert(id.clone()) {
+            if reached.insert(id) {
                 open.extend(by_id.get(id).into_iter().flat_map(|it| it.includes.iter().chain(&it.patches)));
             }
         }
+        self.used.extend(reached.iter().copied().cloned());
+        self.rendered.insert(package.id.clone(), reached.into_iter().cloned().collect());
     }
 }
 
+/// A kustomization or a chart that was rendered by itself.
 pub struct Build {
     pub package: Package,
-    pub namespace: String,
+    pub text: String,
+    /// Why findings in it are only warnings.
+    pub caveat: Option<String>,
 }
 
 impl Build {
@@ -67,30 +65,5 @@ impl Build {
             Some((_, inside)) if self.package.tool == Tool::Helm => bytes::name(&self.package.folder.join(inside)),
             _ => bytes::name(&self.package.file),
         }
-    }
-
-    pub fn run(&self) -> io::Result<Vec<u8>> {
-        let (program, arguments): (_, &[&str]) = match self.package.tool {
-            Tool::Kustomize => ("kubectl", &["kustomize"]),
-            Tool::Helm => ("helm", &["template", "--include-crds", "--namespace", &self.namespace]),
-        };
-        let mut errors = tempfile::tempfile()?;
-        let mut command = Command::new(program);
-        // Without the `./`, a folder's name could be taken for a flag, a git URL or a chart in a repository.
-        command.args(arguments).arg(Path::new(".").join(&self.package.folder));
-        let started = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(errors.try_clone()?).spawn();
-        let mut child =
-            started.map_err(|error| io::Error::other(format!("--build needs {program} on the PATH: {error}")))?;
-        // Past the size limit the pipe closes, which ends the command.
-        let output = bytes::decode(child.stdout.take().expect("it is piped"), 0);
-        let status = child.wait()?;
-        if status.success() || output.is_err() {
-            return output;
-        }
-        let mut said = Vec::new();
-        errors.rewind()?;
-        errors.take(ERROR_BYTES).read_to_end(&mut said)?;
-        let said = String::from_utf8_lossy(&said);
-        Err(io::Error::other(format!("{program} failed ({status}){TOOL_SAID}{}", said.trim())))
     }
 }

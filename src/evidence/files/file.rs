@@ -5,44 +5,54 @@ use std::borrow::Cow;
 use serde::de::IgnoredAny;
 
 use super::input::{Input, Role};
-use super::location::Source;
-use super::object::{Contents, Reader};
+use super::location::Text;
+use super::object::{Contents, Reader, Reading};
 use super::problem::Problem;
 use super::rendered::Rendered;
+use super::unparsed;
 use super::yaml::documents::{self, Documents, Failure, Fault};
 use super::yaml::mark::Mark;
+use crate::judge::Location;
 
 /// After this many broken documents, a file is given up.
 const MAX_FAILURES: usize = 10;
 /// What kubectl takes between documents, and YAML does not. Files joined by `cat` keep their byte order marks.
 const SEPARATORS: [(&str, &str); 2] = [("\n\u{feff}", "\n"), ("\n---#", "\n--- #")];
 
-pub fn read(input: &Input, namespace: &str, role: Role) -> Contents {
-    Contents { role, ..contents(input, namespace, role) }
+pub fn read(input: &Input, reading: Reading, role: Role) -> Contents {
+    let contents = match input.bytes() {
+        Ok(bytes) => {
+            let contents = contents(input, &bytes, reading, role);
+            let has_failed = !contents.problems.is_empty() || contents.template.is_some();
+            match input {
+                Input::Found(_) if has_failed && !unparsed::names_a_checked_kind(&bytes) => {
+                    Contents { is_no_manifest: true, ..Contents::default() }
+                }
+                _ => contents,
+            }
+        }
+        Err(error) => Problem::unreadable(&input.name(), &error).into(),
+    };
+    Contents { role, ..contents }
 }
 
-fn contents(input: &Input, namespace: &str, role: Role) -> Contents {
+/// Some of what a deployer renders. All of it is at the deployer's `location`.
+pub fn read_rendered(text: &str, location: Location, reading: Reading) -> Contents {
+    let mut contents = of_text("", text, |_| Rendered::by_deployer(location.clone()), reading, Role::Manifest);
+    contents.problems.extend(contents.template.take());
+    contents
+}
+
+fn contents(input: &Input, bytes: &[u8], reading: Reading, role: Role) -> Contents {
     let name = &input.name();
-    let bytes = match input.bytes() {
-        Ok(bytes) => bytes,
-        Err(error) => return Problem::unreadable(name, &error).into(),
-    };
-    let text = str::from_utf8(&bytes).unwrap_or_else(|_| bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
+    let text = str::from_utf8(bytes).unwrap_or_else(|_| bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
     let end = memchr::memchr(0, text.as_bytes()).unwrap_or(text.len());
     if end < bytes.len() {
         let message = "this is neither UTF-8 nor UTF-16 with a byte order mark; save the file as UTF-8";
-        let source = Source { name, text, rendered: &Rendered::default() };
+        let source = Text { name, text, rendered: &Rendered::default() };
         return source.problem(Mark::default().after(&text[..end]), message).into();
     }
-    let text = with_plain_separators(text);
-    let parse = |text: &str| {
-        let source = Source { name, text, rendered: &Rendered::new(input, text) };
-        parse(Reader { source, namespace, contents: Contents { role, ..Contents::default() } })
-    };
-    let mut contents = parse(&text);
-    if contents.has_tight_comment {
-        contents = parse(&with_spaced_comments(&text));
-    }
+    let contents = of_text(name, text, |text| Rendered::new(input, text), reading, role);
     // A command that fails leaves its pipe, or the file that it was to write, empty.
     let is_empty = match input {
         Input::Stdin => contents.count == 0 && contents.problems.is_empty() && contents.template.is_none(),
@@ -54,6 +64,16 @@ fn contents(input: &Input, namespace: &str, role: Role) -> Contents {
             .into();
     }
     contents
+}
+
+fn of_text(name: &str, text: &str, rendered: impl Fn(&str) -> Rendered, reading: Reading, role: Role) -> Contents {
+    let text = with_plain_separators(text);
+    let parse = |text: &str| {
+        let source = Text { name, text, rendered: &rendered(text) };
+        parse(Reader::new(source, reading, role))
+    };
+    let contents = parse(&text);
+    if contents.has_tight_comment { parse(&with_spaced_comments(&text)) } else { contents }
 }
 
 fn with_plain_separators(text: &str) -> Cow<'_, str> {
@@ -163,8 +183,8 @@ mod tests {
                 let start = text.floor_char_boundary(place.index(text.len()));
                 text.replace_range(start..text.floor_char_boundary(start + length), piece);
             }
-            let source = Source { name: "damaged", text: &text, rendered: &Rendered::default() };
-            let reader = Reader { source, namespace: "default", contents: Contents::default() };
+            let source = Text { name: "damaged", text: &text, rendered: &Rendered::default() };
+            let reader = Reader::new(source, Reading { namespace: "default", build: true }, Role::Manifest);
             for object in parse(reader).objects {
                 if let super::super::object::Object::Referrer(referrer) = object {
                     prop_assert!(referrer.references.iter().all(|reference| reference.sites.is_some()));

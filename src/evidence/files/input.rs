@@ -52,7 +52,7 @@ impl Input {
     pub fn bytes(&self) -> io::Result<Vec<u8>> {
         match self {
             Self::Stdin => bytes::decode(io::stdin().lock(), 0),
-            Self::Built(build) => build.run(),
+            Self::Built(build) => Ok(build.text.clone().into()),
             Self::Named(path) | Self::Found(path) => bytes::file(path),
         }
     }

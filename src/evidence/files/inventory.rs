@@ -1,9 +1,11 @@
 //! The objects of all the files together.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::Problem;
 use super::changes::FiledChanges;
+use super::renderable::Tally;
+use super::secrets::Secrets;
 use crate::judge::*;
 
 /// What the files say, once each object's definitions are put together.
@@ -22,26 +24,31 @@ pub struct Inventory {
     pub counts: Counts,
     /// For `lint --cluster`.
     pub changes: FiledChanges,
+    /// For the referring objects that depend on an object which several sources define. They are not in `evidence`.
+    pub apart: Vec<Inventory>,
+    /// Of one that is `apart`: an earlier one has the same referring objects.
+    pub is_repeat: bool,
+    /// Of one that is `apart`: the whole has problems.
+    pub(super) has_unreadable_input: bool,
+    /// The namespaces in which a release may have more objects than were rendered, each with the reason.
+    pub incomplete: HashMap<String, String>,
+    /// What must not be printed.
+    pub secrets: Secrets,
 }
 
 /// How much was read, and how much was passed over.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
     pub files: usize,
-    pub rendered_folders: usize,
+    pub rendered: Tally,
     pub objects: usize,
-    pub unrendered_kustomizations: usize,
-    pub unrendered_charts: usize,
-    /// Manifests and templates in the folder of a kustomization or a chart.
+    pub unrendered: Tally,
+    /// Those of them that may deploy objects which went unseen.
+    pub unread: usize,
+    /// Manifests and templates in the folder of a kustomization or a chart, and files that are no manifests.
     pub unchecked_files: usize,
     /// There was nothing to check. The first problem says so.
     pub is_empty: bool,
-}
-
-impl Counts {
-    pub fn unrendered(self) -> usize {
-        self.unrendered_kustomizations + self.unrendered_charts
-    }
 }
 
 /// Each search for a near miss looks at every Service, so only this many missing ones get one.
@@ -52,6 +59,13 @@ impl Inventory {
     pub fn complete_without_cluster(&mut self) {
         self.evidence.services.extend(self.absent.iter().map(|name| (name.clone(), Known::Missing)));
         self.finish(None);
+        self.apart.iter_mut().for_each(Self::complete_without_cluster);
+    }
+
+    /// For Services that are created at run time.
+    pub fn assume(&mut self, services: &[ServiceName]) {
+        self.absent.retain(|name| !services.contains(name));
+        self.apart.iter_mut().for_each(|inventory| inventory.assume(services));
     }
 
     /// Near misses are looked for in the files, and then among the `cluster`'s Services.
@@ -68,7 +82,8 @@ impl Inventory {
             Some((wanted.clone(), found.or_else(|| NearMisses::find(wanted, live))?))
         };
         self.evidence.near_misses = missing.take(SEARCHES).filter_map(search).collect();
-        let (some_are_unreadable, with_cluster) = (!self.problems.is_empty(), cluster.is_some());
+        let (some_are_unreadable, with_cluster) =
+            (self.has_unreadable_input || !self.problems.is_empty(), cluster.is_some());
         let has_kustomization = self.has_kustomization;
         self.evidence.files = Some(Files { services, some_are_unreadable, has_kustomization, with_cluster });
     }

@@ -2,6 +2,7 @@
 
 use super::problem::Problem;
 use super::rendered::Rendered;
+use super::unparsed;
 use super::yaml::mark::Mark;
 use crate::judge::{Excerpt, Location, text};
 
@@ -10,14 +11,17 @@ const CONTEXT: usize = 90;
 
 /// A file's name and text.
 #[derive(Clone, Copy)]
-pub struct Source<'a> {
+pub struct Text<'a> {
     pub name: &'a str,
     pub text: &'a str,
     pub rendered: &'a Rendered,
 }
 
-impl Source<'_> {
+impl Text<'_> {
     pub fn locate(self, mark: Mark) -> Location {
+        if let Some(deployer) = &self.rendered.deployer {
+            return deployer.clone();
+        }
         let (before, after) = self.text.split_at(self.text.floor_char_boundary(mark.byte as usize));
         let before = &before[before.ceil_char_boundary(before.len().saturating_sub(CONTEXT))..];
         let before = text::printable(before.rsplit(['\n', '\r']).next().unwrap_or_default());
@@ -31,12 +35,18 @@ impl Source<'_> {
             column: mark.column as usize + 1,
             parent_chart: source.as_deref().and_then(|source| self.rendered.parent_chart(source)),
             source,
+            rendered_by: None,
+            caveat: self.rendered.caveat.clone(),
             piped: self.rendered.piped,
             excerpt: Excerpt { text: before + &after, word },
         }
     }
 
     pub fn problem(self, mark: Mark, message: &str) -> Problem {
-        Problem { message: text::printable(message), location: Some(self.locate(mark)) }
+        let mut location = self.locate(mark);
+        if self.rendered.deployer.is_none() && unparsed::is_in_a_secret(self.text, mark.byte as usize) {
+            location.excerpt = Excerpt { text: "(a line of a Secret)".into(), word: 0..1 };
+        }
+        Problem { message: text::printable(message), location: Some(location) }
     }
 }

@@ -1,218 +1,158 @@
-//! Puts the objects of all the files together.
+//! Puts all the sources together, and says what was left out.
 
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::HashSet;
+use std::path::PathBuf;
 
-use jiff::Timestamp;
-
-use super::input::{Input, Role};
+use super::assembly::assemble;
+use super::changes::FiledChanges;
+use super::copies::{self, Filed};
+use super::gitops::Deployer;
+use super::input::Role;
 use super::notes::{self, Definitions, Skip, Skipped};
-use super::object::{Contents, Object};
-use super::patch::{key, patch_service, patch_workload, redefine_service, redefine_workload};
+use super::object::Object;
+use super::renderable::{self, Fails, Renderable, Unrendered};
+use super::search::Search;
+use super::source::Source;
 use super::{Counts, Inventory, Options, Problem};
-use crate::evidence::objects::Slice;
-use crate::judge::*;
+use crate::judge::Location;
 
-/// The files so far.
+/// The sources so far.
 #[derive(Default)]
 pub(super) struct Merge {
-    inventory: Inventory,
+    objects: Vec<Filed>,
+    /// Of each source.
+    positions: Vec<PathBuf>,
+    counts: Counts,
+    changes: FiledChanges,
+    has_kustomization: bool,
+    read_as_written: usize,
+    problems: Vec<Problem>,
     templates: Vec<Problem>,
-    unreadable_services: BTreeMap<ServiceName, Problem>,
-    unreadable_workloads: BTreeMap<String, Problem>,
-    /// By namespace, name and kind.
-    workloads: BTreeMap<(String, String, String), Workload>,
-    slices: HashMap<ServiceName, Vec<Slice>>,
-    /// By namespace and name.
-    policies: BTreeMap<(String, String), NetworkPolicy>,
-    promised: HashSet<ServiceName>,
-    scaled: HashSet<(String, String)>,
-    rewritten: HashSet<String>,
-    /// The objects of the files that a kustomization lists as patches.
-    patches: Vec<Object>,
     partial: Vec<Location>,
+    unrendered: Vec<Unrendered>,
     definitions: Definitions,
     skipped: Skipped,
-    temporary_services: Vec<(ServiceName, FiledService)>,
-    /// The Services that an object refers to which stays after an install.
-    always_needed: HashSet<ServiceName>,
 }
 
 impl Merge {
-    pub fn new(problems: Vec<Problem>, counts: Counts, skipped: Skipped) -> Self {
-        let has_kustomization = counts.unrendered_kustomizations > 0;
-        let inventory = Inventory { problems, counts, has_kustomization, ..Inventory::default() };
-        Self { inventory, skipped, ..Self::default() }
+    /// `deployed` has the files that Flux or Argo CD render, and that so need no note.
+    pub fn new(search: Search, deployed: &HashSet<PathBuf>) -> Self {
+        let mut merge = Self { problems: search.problems, ..Self::default() };
+        merge.read_as_written = search.read_as_written;
+        merge.counts.unrendered.add(Renderable::Kustomization, search.read_as_written);
+        search.unrendered.into_iter().for_each(|one| merge.add_unrendered(one));
+        merge.has_kustomization = merge.counts.unrendered.of(Renderable::Kustomization) > 0;
+        let skipped = search.skipped.into_iter().filter(|(.., id)| !deployed.contains(id));
+        skipped.for_each(|(why, name, _)| merge.skipped.add(why, name));
+        merge
     }
 
-    pub fn add(&mut self, input: &Input, contents: Contents) {
-        let (counts, is_template) = (&mut self.inventory.counts, contents.template.is_some());
-        if contents.role == Role::NotRendered || (contents.role == Role::InChart && is_template) {
-            if contents.count > 0 || is_template || !contents.problems.is_empty() {
-                counts.unchecked_files += 1;
-                let why = if contents.role == Role::InChart { Skip::Template } else { Skip::NotRendered };
-                self.skipped.add(why, input.name());
-            }
-            return;
+    fn add_unrendered(&mut self, one: Unrendered) {
+        self.counts.unrendered.add(one.kind, 1);
+        self.counts.unread += usize::from(one.fails != Fails::Never);
+        if one.fails == Fails::Always { self.problems.push(one.problem()) } else { self.unrendered.push(one) }
+    }
+
+    pub fn add(&mut self, Source { name, position, rendered, contents }: Source) {
+        let is_template = contents.template.is_some();
+        let skip = match contents.role {
+            _ if contents.is_no_manifest => Some(Skip::NoManifest),
+            Role::InChart if is_template => Some(Skip::Template),
+            Role::NotRendered if contents.count == 0 && !is_template && contents.problems.is_empty() => return,
+            Role::NotRendered => Some(Skip::NotRendered),
+            _ => None,
+        };
+        if let Some(why) = skip {
+            self.counts.unchecked_files += 1;
+            return self.skipped.add(why, name);
         }
-        *(if matches!(input, Input::Built(_)) { &mut counts.rendered_folders } else { &mut counts.files }) += 1;
-        counts.objects += contents.count;
-        self.inventory.problems.extend(contents.problems);
+        match (contents.unrendered, rendered) {
+            (Some(unrendered), _) => self.add_unrendered(unrendered),
+            (None, Some(kind)) => self.counts.rendered.add(kind, 1),
+            (None, None) => self.counts.files += 1,
+        }
+        self.counts.objects += contents.count;
+        self.problems.extend(contents.problems);
         self.templates.extend(contents.template);
         if contents.role == Role::Patch {
-            self.skipped.add(Skip::Patch, input.name());
-            return self.patches.extend(contents.objects);
+            self.skipped.add(Skip::Patch, name);
         }
+        let source = self.positions.len();
+        self.positions.push(position);
         for object in contents.objects {
             match object {
-                Object::Referrer(referrer) => {
-                    self.always_needed.extend(referrer.references.iter().map(|it| it.backend.service.clone()));
-                    self.inventory.evidence.referrers.push(*referrer)
+                Object::Service(..) | Object::Workload(_) if contents.role == Role::Patch => {
+                    self.objects.push(Filed { source, object: Object::Patch(object.into()) })
                 }
-                Object::Temporary(object) => match *object {
-                    Object::Referrer(referrer) => self.inventory.evidence.referrers.push(*referrer),
-                    Object::Service(name, Ok(service)) => self.temporary_services.push((name, service)),
-                    _ => {}
-                },
-                Object::Service(name, Ok(service)) => {
-                    let earlier = self.inventory.services.remove(&name);
-                    self.inventory.services.insert(name, redefine_service(earlier, service));
-                }
-                Object::Service(name, Err(problem)) => _ = self.unreadable_services.insert(name, problem),
-                Object::Workload(workload) => {
-                    let key = key(&workload);
-                    let earlier = self.workloads.remove(&key);
-                    self.workloads.insert(key, redefine_workload(earlier, workload));
-                }
-                Object::UnreadableWorkload(namespace, why) => _ = self.unreadable_workloads.insert(namespace, why),
-                Object::Endpoints(service, slice) => self.slices.entry(service).or_default().push(slice),
-                Object::Namespace(name, labels) => self.namespace(name).extend(labels),
-                Object::NetworkPolicy(namespace, policy) => {
-                    _ = self.policies.insert((namespace, policy.name.clone()), policy)
-                }
-                Object::UnknownPolicy(namespace) => _ = self.inventory.unknown_policies.insert(namespace),
-                Object::Promised(service) => _ = self.promised.insert(service),
-                Object::Scaled(namespace, name) => _ = self.scaled.insert((namespace, name)),
-                Object::Rewritten(crd) => _ = self.rewritten.insert(crd),
-                Object::Kustomization => self.inventory.has_kustomization = true,
+                _ if contents.role == Role::Patch => {}
+                Object::Kustomization => self.has_kustomization = true,
                 Object::Defined(name, location) => {
-                    self.inventory.changes.define(&name.group, &name.kind, &name.namespace, &name.name, &location);
-                    self.definitions.add(name, location)
+                    self.changes.define(&name.group, &name.kind, &name.namespace, &name.name, &location);
+                    self.definitions.add(name, source, location)
                 }
                 Object::Partial(location) => self.partial.push(location),
-            }
-        }
-    }
-
-    fn namespace(&mut self, name: String) -> &mut Labels {
-        self.inventory.evidence.namespace_labels.entry(name).or_default()
-    }
-
-    /// A patch adds to a Service or workload that the files define, and is nothing on its own.
-    fn apply_patches(&mut self) {
-        for patch in std::mem::take(&mut self.patches) {
-            match patch {
-                Object::Service(name, Ok(patch)) if let Some(whole) = self.inventory.services.get_mut(&name) => {
-                    patch_service(whole, patch)
-                }
-                Object::Workload(patch) if let Some(whole) = self.workloads.get_mut(&key(&patch)) => {
-                    patch_workload(whole, patch)
-                }
-                _ => {}
-            }
-        }
-    }
-
-    /// The Service of a test or delete hook serves only other such hooks.
-    fn add_temporary_services(&mut self) {
-        for (name, service) in std::mem::take(&mut self.temporary_services) {
-            match self.inventory.services.entry(name) {
-                Entry::Occupied(_) => {}
-                Entry::Vacant(new) if self.always_needed.contains(new.key()) => {
-                    self.skipped.add(Skip::HookService, format!("{} at {}", new.key(), service.location))
-                }
-                Entry::Vacant(new) => _ = new.insert(service),
+                Object::Deployer(deployer) => self.add_unrendered(unfollowed(*deployer)),
+                object => self.objects.push(Filed { source, object }),
             }
         }
     }
 
     pub fn into_inventory(mut self, options: &Options) -> Inventory {
-        self.add_temporary_services();
-        self.inventory.has_kustomization &= !options.build;
-        self.apply_patches();
-        let referrers = &mut self.inventory.evidence.referrers;
-        referrers.retain(|filed| filed.kind != Kind::Crd || !self.rewritten.contains(&filed.name));
-        let backends = referrers
-            .iter()
-            .flat_map(|filed| &filed.references)
-            .filter(|it| it.names_a_service())
-            .map(|reference| &reference.backend);
-        let referenced: BTreeSet<_> = backends.filter(|it| !it.is_api_server()).map(|it| it.service.clone()).collect();
-        self.place_workloads(&referenced);
-        referenced.into_iter().for_each(|name| self.place_service(name));
-
-        let Self { mut inventory, templates, policies, partial, definitions, skipped, .. } = self;
-        for ((namespace, _), policy) in policies {
-            inventory.evidence.network_policies.entry(namespace).or_default().push(policy);
+        let has_kustomization = self.has_kustomization && !options.build();
+        let selections = copies::separate(&self.objects, &self.positions);
+        let mut apart = Vec::new();
+        for selection in &selections {
+            let objects = selection.objects.iter().map(|place| self.objects[*place].object.clone());
+            apart.push(Inventory {
+                is_repeat: selection.is_repeat,
+                has_kustomization,
+                ..assemble(objects, &mut self.skipped)
+            });
         }
-        // A chart is dozens of templates, and they all need the same.
-        let others = templates.len().saturating_sub(1);
-        inventory.problems.extend(templates.into_iter().next().map(|mut first| {
-            if others > 0 {
-                first.message += &format!(" (the same applies to {others} more of the files)");
+        let selected: HashSet<_> = selections.into_iter().flat_map(|selection| selection.objects).collect();
+        let all = self.objects.into_iter().map(|filed| filed.object).enumerate();
+        let rest = all.filter(|(place, object)| object.referrer().is_none() || !selected.contains(place));
+        let mut whole = assemble(rest.map(|(_, object)| object), &mut self.skipped);
+
+        let mut problems = self.problems;
+        for problem in [&mut whole].into_iter().chain(&mut apart).flat_map(|it| std::mem::take(&mut it.problems)) {
+            if !problems.contains(&problem) {
+                problems.push(problem);
             }
-            first
-        }));
-        inventory.notes.extend(definitions.note(options.each).into_iter().chain(notes::partial(partial)));
-        inventory.notes.extend(skipped.notes().chain(notes::unrendered(inventory.counts)));
-        if inventory.counts.objects + inventory.counts.unrendered_charts == 0 && inventory.problems.is_empty() {
+        }
+        problems.extend(notes::templates(self.templates));
+        // What may not be as the cluster gets it cannot fail the run.
+        let doubted =
+            Vec::from_iter(problems.extract_if(.., |it| it.location.as_ref().is_some_and(|at| at.caveat.is_some())));
+        let mut counts = self.counts;
+        if counts.objects + counts.unread == 0 && problems.is_empty() {
             let mut message = "the input holds no Kubernetes object".to_owned();
-            if inventory.has_kustomization {
+            if has_kustomization {
                 message += "; to check what the kustomization renders, pass its folder and --build";
             }
-            inventory.problems.push(Problem { message, location: None });
-            inventory.counts.is_empty = true;
+            problems.push(Problem { message, location: None });
+            counts.is_empty = true;
         }
-        inventory
+        let mut notes = Vec::from_iter(self.definitions.note(options.each));
+        notes.extend(notes::partial(self.partial).into_iter().chain(doubted).chain(self.skipped.notes()));
+        notes.extend(
+            notes::read_as_written(self.read_as_written).into_iter().chain(renderable::notes(&self.unrendered)),
+        );
+        apart.iter_mut().for_each(|it| it.has_unreadable_input = !problems.is_empty());
+        let changes = FiledChanges { workloads: std::mem::take(&mut whole.changes.workloads), ..self.changes };
+        Inventory { problems, notes, counts, changes, has_kustomization, apart, ..whole }
     }
+}
 
-    /// Only in the namespaces that matter, and not in one where a workload could not be read.
-    fn place_workloads(&mut self, referenced: &BTreeSet<ServiceName>) {
-        let known = &mut self.inventory.evidence.workloads;
-        for namespace in referenced.iter().map(|service| &service.namespace).collect::<BTreeSet<_>>() {
-            match self.unreadable_workloads.remove(namespace) {
-                Some(problem) => self.inventory.problems.push(problem),
-                None => _ = known.insert(namespace.clone(), Default::default()),
-            }
-        }
-        for ((namespace, name, kind), mut workload) in std::mem::take(&mut self.workloads) {
-            workload.replicas = workload.replicas.filter(|_| !self.scaled.contains(&(namespace.clone(), name.clone())));
-            if let Some(workloads) = known.get_mut(&namespace) {
-                workloads.add(workload.clone());
-            }
-            self.inventory.changes.workloads.insert((namespace, kind, name), workload);
-        }
-    }
-
-    fn place_service(&mut self, name: ServiceName) {
-        let Inventory { services, evidence, absent, problems, .. } = &mut self.inventory;
-        if let Some(problem) = self.unreadable_services.remove(&name) {
-            return problems.push(problem);
-        }
-        let Some(mut service) = services.get(&name).map(|filed| filed.service.clone()) else {
-            return absent.extend(Some(name).filter(|name| !self.promised.contains(name)));
-        };
-        let selected = evidence.workloads.get(&name.namespace).map(|known| known.selected_by(&service.selector));
-        let stopped = selected.is_some_and(|all| !all.is_empty() && all.iter().all(|one| one.is_scaled_to_zero()));
-        // With a selector, the endpoints in a file are only a record of the past.
-        let slices = self.slices.get(&name).filter(|_| service.selector.is_empty());
-        for port in &mut service.ports {
-            if stopped {
-                port.endpoints = Endpoints::NoneReady { since: Timestamp::UNIX_EPOCH, has_unready: false };
-            } else if slices.into_iter().flatten().any(|slice| slice.serves(&port.name)) {
-                port.endpoints = Endpoints::Ready;
-            }
-        }
-        evidence.services.insert(name, Known::Present(service));
+/// A deployer that is still among the objects was not followed.
+fn unfollowed(deployer: Deployer) -> Unrendered {
+    let reason = deployer.kind.limit().unwrap_or("lint follows Flux and Argo CD only with --build").into();
+    let name = if deployer.kind == Renderable::OlmBundle { deployer.name.clone() } else { deployer.full_name() };
+    Unrendered {
+        kind: deployer.kind,
+        name,
+        reason,
+        location: Some(deployer.location),
+        fails: Fails::IfNothingIsChecked,
     }
 }

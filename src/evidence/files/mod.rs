@@ -1,12 +1,16 @@
 //! YAML and JSON files to objects, with their lines.
 
+mod assembly;
 mod backend;
 mod baseline;
 mod build;
 mod bytes;
 mod changes;
+mod copies;
+mod deploy;
 mod exclude;
 mod file;
+mod gitops;
 mod hooks;
 mod input;
 mod inventory;
@@ -16,28 +20,37 @@ mod notes;
 mod object;
 mod options;
 mod package;
+mod parallel;
 mod patch;
 mod problem;
+mod renderable;
 mod rendered;
+mod repository;
 mod search;
+mod secrets;
+mod source;
+mod tools;
+mod unparsed;
 mod walk;
 mod yaml;
 
-use std::num::NonZero;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use baseline::Baseline;
 pub use bytes::MAX_BYTES;
 pub use changes::{Before, FiledChanges, LivePod, WorkloadKey};
+use deploy::Built;
 pub use exclude::Exclude;
 pub use input::Input;
 pub use inventory::{Counts, Inventory};
 use merge::Merge;
-use object::Contents;
 pub use options::Options;
 pub use problem::Problem;
-use search::Search;
+pub use renderable::{Renderable, Tally};
+use search::{Search, Start, Subject};
+pub use secrets::Secrets;
+use source::Source;
+pub use tools::{Settings, Tools};
 
 /// Each thread holds one whole file, so this also bounds the memory.
 const THREADS: usize = 4;
@@ -45,29 +58,19 @@ const THREADS: usize = 4;
 /// Reads files, folders and `-`.
 pub fn read(paths: &[PathBuf], options: &Options) -> Inventory {
     let search = Search::new(paths, options);
-    let all = read_all(&search, &options.namespace);
-    let mut merge = Merge::new(search.problems, search.counts, search.skipped);
-    for ((input, _), contents) in search.inputs.iter().zip(all) {
-        merge.add(input, contents);
-    }
-    merge.into_inventory(options)
+    let Built { sources, deployed, secrets } = match &options.tools {
+        Some(tools) => deploy::build(&search.starts, options, tools),
+        None => Built { sources: read_files(&search.starts, options), ..Built::default() },
+    };
+    let mut merge = Merge::new(search, &deployed);
+    sources.into_iter().for_each(|source| merge.add(source));
+    Inventory { secrets, ..merge.into_inventory(options) }
 }
 
-/// In the order of the inputs.
-fn read_all(search: &Search, namespace: &str) -> Vec<Contents> {
-    let (inputs, read) = (&search.inputs, |(input, role): &_| file::read(input, namespace, *role));
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        places.map_while(|place| Some((place, read(inputs.get(place)?)))).collect::<Vec<_>>()
+fn read_files(starts: &[Start], options: &Options) -> Vec<Source> {
+    let read = |start: &Start| match &start.subject {
+        Subject::File(input, role) => Some(Source::of_file(input, *role, &start.id, options)),
+        Subject::Package { .. } => None,
     };
-    let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(THREADS).min(inputs.len());
-    let mut done = std::thread::scope(|scope| {
-        let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
-        let mut done = work();
-        done.extend(helpers.into_iter().flat_map(|helper| helper.join().expect("reading a file does not panic")));
-        done
-    });
-    done.sort_by_key(|(place, _)| *place);
-    done.into_iter().map(|(_, contents)| contents).collect()
+    parallel::map(starts, parallel::cores().min(THREADS), read).into_iter().flatten().collect()
 }

@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Counts, Problem};
+use super::Problem;
 use crate::judge::{Location, text};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -18,42 +18,46 @@ pub struct ObjectName {
 #[derive(Default)]
 pub struct Definitions {
     /// `None` once it has come up again.
-    first: HashMap<ObjectName, Option<Location>>,
+    first: HashMap<ObjectName, Option<(usize, Location)>>,
     repeated: usize,
-    example: Option<(ObjectName, Location, Location)>,
+    /// With whether both are in one source.
+    example: Option<(ObjectName, Location, Location, bool)>,
 }
 
 impl Definitions {
-    pub fn add(&mut self, name: ObjectName, location: Location) {
+    pub fn add(&mut self, name: ObjectName, source: usize, location: Location) {
         match self.first.entry(name) {
-            Entry::Vacant(new) => _ = new.insert(Some(location)),
+            Entry::Vacant(new) => _ = new.insert(Some((source, location))),
             Entry::Occupied(mut known) => {
-                let Some(first) = known.get_mut().take() else { return };
+                let Some((first_source, first)) = known.get_mut().take() else { return };
                 self.repeated += 1;
                 // Two files say more than one, because they may be for two clusters.
-                self.example.take_if(|(_, one, other)| one.file == other.file && first.file != location.file);
-                self.example.get_or_insert_with(|| (known.key().clone(), first, location));
+                self.example.take_if(|(.., in_one)| *in_one && first_source != source);
+                self.example.get_or_insert_with(|| (known.key().clone(), first, location, first_source == source));
             }
         }
     }
 
     pub fn note(self, each: bool) -> Option<Problem> {
-        let (ObjectName { kind, name, .. }, first, second) = self.example?;
+        let (ObjectName { kind, name, .. }, first, second, in_one) = self.example?;
         let others = match self.repeated - 1 {
             0 => String::new(),
             1 => " So is 1 other object.".into(),
             others => format!(" So are {others} other objects."),
         };
         let advice = match each {
-            _ if first.file == second.file => "",
-            true => " If they are for different clusters, pass each cluster's folder, and not the folder above them.",
+            _ if in_one => "One definition can hide an error in the other.",
+            true => {
+                "Each copy was checked with the objects nearest to it. If they are for different clusters, pass each \
+                     cluster's folder, and not the folder above them."
+            }
             false => {
-                " If they are for different clusters, check each folder on its own: undangle lint --each FOLDER..."
+                "Each copy was checked with the objects nearest to it. If they are for different clusters, check each \
+                      folder on its own: undangle lint --each FOLDER..."
             }
         };
         Some(Problem::new(&format!(
-            "{} {} is defined twice, at {first} and {second}.{others} One definition can hide an error in the \
-             other.{advice}",
+            "{} {} is defined twice, at {first} and {second}.{others} {advice}",
             text::name(&kind),
             text::name(&name),
         )))
@@ -63,6 +67,7 @@ impl Definitions {
 /// Why something was not checked, or not on its own.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Skip {
+    NoManifest,
     NotRendered,
     Template,
     Patch,
@@ -79,12 +84,16 @@ impl Skipped {
     const SHOWN: usize = 3;
 
     pub fn add(&mut self, why: Skip, name: String) {
-        self.0.entry(why).or_default().push(name);
+        let names = self.0.entry(why).or_default();
+        if names.last() != Some(&name) {
+            names.push(name);
+        }
     }
 
     pub fn notes(self) -> impl Iterator<Item = Problem> {
         self.0.into_iter().map(|(why, names)| {
             let (what, advice) = match why {
+                Skip::NoManifest => ("skipped, because it cannot be parsed and names no kind that lint checks", ""),
                 Skip::NotRendered => (
                     "not checked, because the kustomization or chart around it does not list it as a resource or \
                      template",
@@ -107,30 +116,27 @@ impl Skipped {
                     "",
                 ),
             };
-            let (shown, rest) = names.split_at(names.len().min(Self::SHOWN));
+            let (shown, rest) = names.split_at(if why == Skip::NoManifest { names.len() } else { names.len().min(Self::SHOWN) });
             let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
             Problem::new(&format!("{what}: {}{more}.{advice}", shown.join(", ")))
         })
     }
 }
 
-pub fn unrendered(counts: Counts) -> impl Iterator<Item = Problem> {
-    let note = |count: usize, noun: &str, effect: &str, command: &str| {
-        let subject = if count == 1 { format!("1 {noun} was") } else { format!("{count} {noun}s were") };
-        (count > 0)
-            .then(|| Problem::new(&format!("{subject} not rendered, so {effect}. Pass --build to run `{command}`.")))
-    };
-    [
-        note(
-            counts.unrendered_kustomizations,
-            "kustomization",
-            "the files were checked as written",
-            "kubectl kustomize",
-        ),
-        note(counts.unrendered_charts, "Helm chart", "templates/, crds/ and charts/ were not checked", "helm template"),
-    ]
-    .into_iter()
-    .flatten()
+pub fn read_as_written(count: usize) -> Option<Problem> {
+    let subject = if count == 1 { "1 kustomization was".into() } else { format!("{count} kustomizations were") };
+    let effect = "so the files were checked as written. Pass --build to run `kubectl kustomize`.";
+    (count > 0).then(|| Problem::new(&format!("{subject} not rendered, {effect}")))
+}
+
+/// One problem for all the templates: a chart is dozens of them, and they all need the same.
+pub fn templates(all: Vec<Problem>) -> Option<Problem> {
+    let others = all.len().saturating_sub(1);
+    let mut first = all.into_iter().next()?;
+    if others > 0 {
+        first.message += &format!(" (the same applies to {others} more of the files)");
+    }
+    Some(first)
 }
 
 /// One note for all the objects that look like patches.

@@ -1,18 +1,21 @@
 //! From a document to its objects, and the references in them.
 
+use super::gitops::{Deployer, Referent};
 use super::hooks::is_temporary;
 use super::input::Role;
-use super::location::Source;
+use super::location::Text;
 use super::notes::ObjectName;
 use super::problem::Problem;
+use super::renderable::{Renderable, Unrendered};
 use super::yaml::de;
 use super::yaml::documents::{Failure, Fault};
 use super::yaml::tree::Node;
 use crate::evidence::objects::{ReferrerObject, Slice};
 use crate::judge::{
-    FiledService, Kind, Labels, Location, NetworkPolicy, Referrer, ServiceName, Sites, Trust, Workload,
+    FiledService, Kind, Labels, Location, NetworkPolicy, Referrer, Service, ServiceName, Sites, Trust, Workload,
 };
 
+#[derive(Clone)]
 pub enum Object {
     Referrer(Box<Referrer>),
     /// A referring object or a Service that is a hook, and is not there while the release is installed.
@@ -39,6 +42,53 @@ pub enum Object {
     Defined(ObjectName, Location),
     /// A referring object that looks like a patch, though no kustomization lists it as one.
     Partial(Location),
+    /// An object of a file that a kustomization lists as a patch.
+    Patch(Box<Object>),
+    Deployer(Box<Deployer>),
+    Referent(Box<Referent>),
+    /// A release in this namespace may have more objects than were rendered, for this reason.
+    Incomplete(String, String),
+}
+
+impl Object {
+    pub fn referrer(&self) -> Option<&Referrer> {
+        match self {
+            Self::Referrer(referrer) => Some(referrer),
+            Self::Temporary(inner) => inner.referrer(),
+            _ => None,
+        }
+    }
+
+    pub fn service(&self) -> Option<&Service> {
+        match self {
+            Self::Service(_, Ok(filed)) => Some(&filed.service),
+            Self::Temporary(inner) | Self::Patch(inner) => inner.service(),
+            _ => None,
+        }
+    }
+
+    pub fn workload(&self) -> Option<&Workload> {
+        match self {
+            Self::Workload(workload) => Some(workload),
+            Self::Patch(inner) => inner.workload(),
+            _ => None,
+        }
+    }
+
+    /// The one namespace that it tells something about.
+    pub fn namespace(&self) -> Option<&str> {
+        match self {
+            Self::Service(name, _) | Self::Endpoints(name, _) | Self::Promised(name) => Some(&name.namespace),
+            Self::Workload(workload) => Some(&workload.namespace),
+            Self::UnreadableWorkload(namespace, _)
+            | Self::Namespace(namespace, _)
+            | Self::NetworkPolicy(namespace, _)
+            | Self::Scaled(namespace, _)
+            | Self::Incomplete(namespace, _) => Some(namespace),
+            Self::UnknownPolicy(namespace) => namespace.as_deref(),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -52,6 +102,24 @@ pub struct Contents {
     /// Some problem is only a comment with no space before it.
     pub has_tight_comment: bool,
     pub role: Role,
+    /// It cannot be parsed, and names no kind that is checked.
+    pub is_no_manifest: bool,
+    /// Set in place of the objects of a render that failed.
+    pub unrendered: Option<Unrendered>,
+}
+
+impl Contents {
+    pub fn append(&mut self, other: Self) {
+        self.objects.extend(other.objects);
+        self.problems.extend(other.problems);
+        self.count += other.count;
+    }
+}
+
+impl From<Unrendered> for Contents {
+    fn from(unrendered: Unrendered) -> Self {
+        Self { unrendered: Some(unrendered), ..Self::default() }
+    }
 }
 
 impl From<Problem> for Contents {
@@ -60,13 +128,26 @@ impl From<Problem> for Contents {
     }
 }
 
-pub struct Reader<'a> {
-    pub source: Source<'a>,
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    /// For objects that name none.
     pub namespace: &'a str,
+    /// Keep what is needed to follow Flux and Argo CD.
+    pub build: bool,
+}
+
+pub struct Reader<'a> {
+    pub source: Text<'a>,
+    pub namespace: &'a str,
+    build: bool,
     pub contents: Contents,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    pub fn new(source: Text<'a>, Reading { namespace, build }: Reading<'a>, role: Role) -> Self {
+        Self { source, namespace, build, contents: Contents { role, ..Contents::default() } }
+    }
+
     /// Passes over a document that is no Kubernetes object, such as a chart's values.
     pub fn document(&mut self, node: &Node) -> Result<(), Failure> {
         // A JSON array of objects.
@@ -114,6 +195,7 @@ impl Reader<'_> {
             return Ok(());
         }
         self.define(node, group, kind);
+        self.gitops(node, group, kind);
         match referrer {
             Some(kind) => return self.referrer(node, kind),
             None => self.backend(node, group, kind),
@@ -128,6 +210,33 @@ impl Reader<'_> {
         let namespace = node.text_at("metadata.namespace").unwrap_or(self.namespace).into();
         let name = ObjectName { group: group.into(), kind: kind.into(), namespace, name: name.into() };
         self.add(Object::Defined(name, self.source.locate(at)));
+    }
+
+    fn gitops(&mut self, node: &Node, group: &str, kind: &str) {
+        let (renderable, is_referent) =
+            (Renderable::of_object(group, kind), self.build && Referent::is_kind(group, kind));
+        if renderable.is_none() && !is_referent {
+            return;
+        }
+        let namespace = node.text_at("metadata.namespace").filter(|it| !it.is_empty()).unwrap_or(self.namespace).into();
+        let name = node.text_at("metadata.name").unwrap_or_default().into();
+        let has_references = || {
+            ["spec.webhookdefinitions", "spec.apiservicedefinitions.owned"]
+                .iter()
+                .any(|it| !node.items_at(it).is_empty())
+        };
+        match renderable {
+            Some(Renderable::OlmBundle) if !has_references() => {}
+            Some(kind) => {
+                let spec = node.get("spec").filter(|_| self.build).map(Node::to_json).unwrap_or_default();
+                let location = self.source.locate(node.get("metadata.name").unwrap_or(node).mark);
+                self.add(Object::Deployer(Deployer { kind, namespace, name, spec, location }.into()));
+            }
+            None => {
+                let (object, caveat) = (node.to_json(), self.source.rendered.caveat.clone());
+                self.add(Object::Referent(Referent { kind: kind.into(), namespace, name, object, caveat }.into()));
+            }
+        }
     }
 
     pub fn add(&mut self, object: Object) {

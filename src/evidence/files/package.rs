@@ -3,12 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use super::bytes;
+use super::renderable::Renderable;
 use super::yaml::documents::{self, Documents};
 use super::yaml::mark::Mark;
 use super::yaml::tree::Node;
 
 /// The folders of a chart that Helm renders together.
 pub const CHART_FOLDERS: [&str; 3] = ["templates", "crds", "charts"];
+
+pub const KUSTOMIZATION_FILES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tool {
@@ -17,10 +20,14 @@ pub enum Tool {
 }
 
 impl Tool {
+    pub fn renders(self) -> Renderable {
+        if self == Self::Helm { Renderable::Chart } else { Renderable::Kustomization }
+    }
+
     /// The file that makes a folder one for this tool.
     pub fn file_in(self, folder: &Path) -> Option<PathBuf> {
         let names: &[_] = match self {
-            Self::Kustomize => &["kustomization.yaml", "kustomization.yml", "Kustomization"],
+            Self::Kustomize => &KUSTOMIZATION_FILES,
             Self::Helm => &["Chart.yaml"],
         };
         names.iter().map(|name| folder.join(name)).find(|file| file.is_file())
@@ -47,14 +54,17 @@ pub struct Package {
     pub includes: Vec<PathBuf>,
     /// Canonical paths.
     pub patches: Vec<PathBuf>,
+    /// A kustomization with objects that are in no manifest: it has `helmCharts` or a remote base.
+    pub has_outside_objects: bool,
 }
 
 impl Package {
-    pub fn all_in(folder: &Path) -> impl Iterator<Item = Self> {
-        [Tool::Kustomize, Tool::Helm].into_iter().filter_map(|tool| Self::of(tool, folder))
-    }
-
-    pub fn of(tool: Tool, folder: &Path) -> Option<Self> {
+    pub fn of(tool: Tool, folder: &Path, may_read: impl Fn(&Path) -> bool) -> Option<Self> {
+        // A file that cannot be read is reported when it is read as a manifest, or rendered.
+        let text_of = |file: &Path| match may_read(file) {
+            true => String::from_utf8_lossy(&bytes::file(file).unwrap_or_default()).into_owned(),
+            false => String::new(),
+        };
         let (file, id) = (tool.file_in(folder)?, tool.id(folder)?);
         let text = text_of(&file);
         let root = documents_of(&text).into_iter().next();
@@ -70,21 +80,27 @@ impl Package {
             Tool::Kustomize => {
                 let includes = names(&["resources", "bases", "components", "transformers", "generators", "validators"]);
                 let patches = names(&["patches", "patchesStrategicMerge", "patchesJson6902"]).map(String::from);
-                let patches = patches.chain(names(&["transformers"]).flat_map(|it| transformer_patches(folder, it)));
+                let patches =
+                    patches.chain(names(&["transformers"]).flat_map(|it| transformer_patches(folder, it, text_of)));
                 let patches = patches.filter_map(|name| resolve(&name)).collect();
-                (field("kind") != Some("Component"), includes.filter_map(resolve).collect(), patches)
+                let home = field("helmGlobals.chartHome").unwrap_or("charts");
+                let charts =
+                    items(&["helmCharts"]).filter_map(|it| Tool::Helm.id(&folder.join(home).join(it.text_at("name")?)));
+                (field("kind") != Some("Component"), includes.filter_map(resolve).chain(charts).collect(), patches)
             }
             Tool::Helm => {
                 let local = items(&["dependencies"]).filter_map(|it| it.text_at("repository")?.strip_prefix("file://"));
                 (field("type") != Some("library"), local.filter_map(resolve).collect(), Vec::new())
             }
         };
-        Some(Self { tool, folder: folder.into(), file, id, stands_alone, includes, patches })
+        let has_outside_objects =
+            items(&["helmCharts"]).next().is_some() || names(&["resources", "bases", "components"]).any(is_url);
+        Some(Self { tool, folder: folder.into(), file, id, stands_alone, includes, patches, has_outside_objects })
     }
 }
 
 /// The files of PatchTransformers and their like. An item of `transformers` is a file's name, or else its text.
-fn transformer_patches(folder: &Path, item: &str) -> Vec<String> {
+fn transformer_patches(folder: &Path, item: &str, text_of: impl Fn(&Path) -> String) -> Vec<String> {
     let file = folder.join(item);
     let text = if file.is_file() { text_of(&file) } else { item.into() };
     let all = documents_of(&text);
@@ -93,9 +109,9 @@ fn transformer_patches(folder: &Path, item: &str) -> Vec<String> {
     paths.filter_map(|path| Some(path.text()?.into())).collect()
 }
 
-/// A file that cannot be read is reported when it is read as a manifest, or rendered.
-fn text_of(file: &Path) -> String {
-    String::from_utf8_lossy(&bytes::file(file).unwrap_or_default()).into()
+/// Of an item of `resources`.
+pub fn is_url(name: &str) -> bool {
+    name.contains("://") || name.starts_with("git@") || name.starts_with("github.com")
 }
 
 fn documents_of(text: &str) -> Vec<Node<'_>> {

@@ -5,15 +5,21 @@ use crate::judge::{FiledService, Workload};
 /// A later definition replaces an earlier one, as `kubectl apply` has it. But one with no selector or no ports is
 /// taken for a patch, and adds to the whole one whichever comes first.
 pub fn redefine_service(earlier: Option<FiledService>, later: FiledService) -> FiledService {
-    let is_patch =
-        |FiledService { service, .. }: &FiledService| service.selector.is_empty() || service.ports.is_empty();
     let (mut whole, patch) = match earlier {
-        Some(earlier) if is_patch(&later) && !later.service.external => (earlier, later),
-        Some(earlier) if is_patch(&earlier) => (later, earlier),
+        Some(earlier) if is_service_patch(&later) && !later.service.external => (earlier, later),
+        Some(earlier) if is_service_patch(&earlier) => (later, earlier),
         _ => return later,
     };
     patch_service(&mut whole, patch);
     whole
+}
+
+pub fn is_service_patch(FiledService { service, .. }: &FiledService) -> bool {
+    service.selector.is_empty() || service.ports.is_empty()
+}
+
+pub fn is_workload_patch(workload: &Workload) -> bool {
+    workload.labels.is_empty()
 }
 
 pub fn patch_service(whole: &mut FiledService, patch: FiledService) {
@@ -28,8 +34,8 @@ pub fn key(workload: &Workload) -> (String, String, String) {
 /// As for a Service. A patch is one whose pods have no labels.
 pub fn redefine_workload(earlier: Option<Workload>, later: Workload) -> Workload {
     let (mut whole, patch) = match earlier {
-        Some(earlier) if later.labels.is_empty() => (earlier, later),
-        Some(earlier) if earlier.labels.is_empty() => (later, earlier),
+        Some(earlier) if is_workload_patch(&later) => (earlier, later),
+        Some(earlier) if is_workload_patch(&earlier) => (later, earlier),
         _ => return later,
     };
     patch_workload(&mut whole, patch);

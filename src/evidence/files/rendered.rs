@@ -5,6 +5,7 @@ use std::path::Path;
 use memchr::memmem;
 
 use super::input::Input;
+use crate::judge::Location;
 
 const COMMENT: &str = "# Source: ";
 
@@ -16,6 +17,10 @@ pub struct Rendered {
     package: Option<String>,
     /// The source from each byte on, in order.
     sources: Vec<(usize, Option<String>)>,
+    /// Why findings in it are only warnings.
+    pub caveat: Option<String>,
+    /// The one place of all that a deployer renders.
+    pub deployer: Option<Location>,
 }
 
 impl Rendered {
@@ -25,8 +30,13 @@ impl Rendered {
             _ => comment.map(Into::into),
         };
         let sources = [(0, None)].into_iter().chain(helm_comments(text)).map(|(at, comment)| (at, source(comment)));
-        let package = if let Input::Built(build) = input { Some(build.source(None)) } else { None };
-        Self { piped: input.is_piped(), package, sources: sources.collect() }
+        let build = if let Input::Built(build) = input { Some(build) } else { None };
+        let (package, caveat) = (build.map(|it| it.source(None)), build.and_then(|it| it.caveat.clone()));
+        Self { piped: input.is_piped(), package, sources: sources.collect(), caveat, deployer: None }
+    }
+
+    pub fn by_deployer(location: Location) -> Self {
+        Self { piped: true, caveat: location.caveat.clone(), deployer: Some(location), ..Self::default() }
     }
 
     pub fn parent_chart(&self, source: &str) -> Option<String> {

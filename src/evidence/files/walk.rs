@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use walkdir::{DirEntry, WalkDir};
 
 use super::bytes;
 use super::input::Input;
 use super::package::{CHART_FOLDERS, Package, Tool};
+use super::repository::{Outside, Repository};
 use super::{Options, Problem};
 
 pub struct File {
@@ -15,6 +17,7 @@ pub struct File {
     pub real: PathBuf,
     /// The innermost package around it, from the path that the user named downwards.
     pub within: Option<Tool>,
+    pub repository: Arc<Repository>,
 }
 
 /// All that is at or below the paths.
@@ -22,12 +25,16 @@ pub struct File {
 pub struct Walk {
     pub files: Vec<File>,
     pub packages: Vec<Package>,
+    /// That of each package.
+    pub repositories: Vec<Arc<Repository>>,
     /// The kustomizations in the folders above the paths. A patch is in or below the folder of its own.
     pub above: Vec<Package>,
     pub named: HashSet<PathBuf>,
     pub problems: Vec<Problem>,
     seen: HashSet<PathBuf>,
     seen_packages: HashSet<PathBuf>,
+    /// Around the path that is being walked. Only `--build` looks for it, and reads nothing outside it.
+    repository: Option<Arc<Repository>>,
 }
 
 impl Walk {
@@ -37,8 +44,13 @@ impl Walk {
         let mut parents = HashSet::new();
         for path in paths() {
             let real = if path == "-" { path.clone() } else { canonical(path) };
+            walk.repository = options.build().then(|| Repository::around(path).into());
+            // `<(helm template .)` names a pipe, which is in no repository.
+            if (real.is_file() || real.is_dir()) && !path.starts_with("/dev") && walk.refuses(path, &real) {
+                continue;
+            }
             let above = real.ancestors().skip(1).take_while(|folder| parents.insert(folder.to_path_buf()));
-            walk.above.extend(above.filter_map(|folder| Package::of(Tool::Kustomize, folder)));
+            walk.above.extend(Vec::from_iter(above.filter_map(|folder| walk.package(Tool::Kustomize, folder))));
             if path == "-" {
                 walk.add_file(Input::Stdin, real, None);
             } else if path.is_dir() {
@@ -48,7 +60,7 @@ impl Walk {
                 let own = [Tool::Kustomize, Tool::Helm]
                     .into_iter()
                     .filter(|tool| tool.file_in(folder).is_some_and(|file| file.file_name() == path.file_name()));
-                walk.add_packages(own.filter_map(|tool| Package::of(tool, folder)));
+                walk.add_packages(own, folder);
                 walk.add_file(Input::Named(path.clone()), real, None);
             }
         }
@@ -75,14 +87,14 @@ impl Walk {
             let (path, kind) = (entry.path(), entry.file_type());
             let is_wanted = kind.is_dir() || (kind.is_file() && is_manifest(path));
             let real = (is_wanted && !is_passed_over(&entry) && !options.excludes(path)).then(|| canonical(path));
+            let real = real.filter(|real| !self.refuses(path, real));
             // What the user names too gets its own turn, whatever is around it.
             match real.filter(|real| entry.depth() == 0 || !self.named.contains(real)) {
                 Some(real) if kind.is_file() => {
                     self.add_file(Input::Found(path.into()), real, around.last().map(|(_, tool)| *tool))
                 }
-                Some(real) if self.seen.insert(real.clone()) => {
-                    around.extend(self.add_packages(Package::all_in(path)).map(|tool| (entry.depth(), tool)))
-                }
+                Some(real) if self.seen.insert(real.clone()) => around
+                    .extend(self.add_packages([Tool::Kustomize, Tool::Helm], path).map(|tool| (entry.depth(), tool))),
                 _ if kind.is_dir() => entries.skip_current_dir(),
                 _ => {}
             }
@@ -90,15 +102,32 @@ impl Walk {
     }
 
     fn add_file(&mut self, input: Input, real: PathBuf, within: Option<Tool>) {
-        self.files.extend(self.seen.insert(real.clone()).then_some(File { input, real, within }));
+        let repository = self.repository.clone().unwrap_or_default();
+        self.files.extend(self.seen.insert(real.clone()).then_some(File { input, real, within, repository }));
+    }
+
+    /// Reports a link that leads out of the repository.
+    fn refuses(&mut self, path: &Path, real: &Path) -> bool {
+        let is_outside = self.repository.as_ref().is_some_and(|repository| !repository.contains(real));
+        if is_outside {
+            self.problems.push(Problem::new(&format!("{}; skip it with --exclude", Outside(bytes::name(path)))));
+        }
+        is_outside
+    }
+
+    fn package(&self, tool: Tool, folder: &Path) -> Option<Package> {
+        Package::of(tool, folder, |file| self.repository.as_ref().is_none_or(|it| it.contains(&canonical(file))))
     }
 
     /// Gives the tool of the last one.
-    fn add_packages(&mut self, packages: impl Iterator<Item = Package>) -> Option<Tool> {
+    fn add_packages(&mut self, tools: impl IntoIterator<Item = Tool>, folder: &Path) -> Option<Tool> {
         let mut tool = None;
-        for package in packages {
+        for package in Vec::from_iter(tools.into_iter().filter_map(|tool| self.package(tool, folder))) {
             tool = Some(package.tool);
-            self.packages.extend(self.seen_packages.insert(package.id.clone()).then_some(package));
+            if self.seen_packages.insert(package.id.clone()) {
+                self.packages.push(package);
+                self.repositories.push(self.repository.clone().unwrap_or_default());
+            }
         }
         tool
     }

@@ -11,6 +11,19 @@ use crate::judge::{Endpoints, Known, Service, ServiceName};
 
 impl Inventory {
     pub async fn complete_from_cluster(&mut self, api: &Api) {
+        let mut is_reachable = self.look_up(api).await;
+        for apart in &mut self.apart {
+            is_reachable = is_reachable && apart.look_up(api).await;
+            let new = Vec::from_iter(apart.problems.drain(..).filter(|problem| !self.problems.contains(problem)));
+            self.problems.extend(new);
+        }
+        if is_reachable {
+            self.read_what_the_files_change(api).await;
+        }
+    }
+
+    /// Says whether the cluster could be reached.
+    async fn look_up(&mut self, api: &Api) -> bool {
         let mut loader = Loader { evidence: std::mem::take(&mut self.evidence), ..Loader::default() };
         let is_reachable = |loader: &Loader| loader.failed.iter().all(|read| read.error.code().is_some());
         for name in loader.services() {
@@ -33,9 +46,7 @@ impl Inventory {
         self.evidence = loader.evidence;
         self.problems.extend(loader.failed.iter().map(|read| Problem { message: read.to_string(), location: None }));
         self.finish(Some(&Vec::from_iter(candidates.iter().map(|object| (object.name(), object.service())))));
-        if is_reachable {
-            self.read_what_the_files_change(api).await;
-        }
+        is_reachable
     }
 
     /// A role that is enough for the references in the files may lack these reads, and must not make `lint` fail.

@@ -17,6 +17,12 @@ pub struct Location {
     /// The Helm template or the kustomization from which the text at this place was rendered. Not yet printable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// The HelmRelease or the like that is at this place, and that has `source` rendered. Not yet printable.
+    #[serde(rename = "renderedBy", skip_serializing_if = "Option::is_none")]
+    pub rendered_by: Option<String>,
+    /// A clause on why a cluster may get something else, so that a finding here is only a warning. Not yet printable.
+    #[serde(skip)]
+    pub caveat: Option<String>,
     /// The Chart.yaml that was rendered, if `source` is no file, because its subchart is packaged or has an alias.
     #[serde(skip)]
     pub parent_chart: Option<String>,
@@ -38,7 +44,8 @@ impl Location {
 
     /// A printable clause.
     pub fn rendered_from(&self) -> Option<String> {
-        self.source.as_ref().map(|source| format!("rendered from {}", text::printable(source)))
+        let by = self.rendered_by.as_ref().map(|deployer| format!(" by {deployer}")).unwrap_or_default();
+        self.source.as_ref().map(|source| text::printable(&format!("rendered from {source}{by}")))
     }
 }
 

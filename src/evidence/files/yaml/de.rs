@@ -35,7 +35,7 @@ impl Node<'_> {
     }
 }
 
-fn number(text: &str) -> Option<u64> {
+pub(super) fn number(text: &str) -> Option<u64> {
     if !text.starts_with(|c: char| c.is_ascii_digit() || c == '+') {
         return None;
     }

@@ -2,5 +2,6 @@
 
 pub mod de;
 pub mod documents;
+pub mod json;
 pub mod mark;
 pub mod tree;
