@@ -40,8 +40,7 @@ pub fn measure(bench: &mut Bench) -> anyhow::Result<()> {
         let memory = process::peak_memory_of(&mut lint())?;
         let mut row = Row::new(work, None, format!("{}, {memory:.1} MiB ({:.1} MB)", time(own), bytes as f64 / 1e6));
         if copies == 1 {
-            let cores = available_parallelism()?.get();
-            let peer = median([(); RUNS].map(|()| seconds(|| kustomize(&files, cores))));
+            let peer = median([(); RUNS].map(|()| seconds(|| on_every_core(&files, |file| kustomize(file)))));
             row = row.beside(format!("`kustomize build` {} ({:.1}×)", time(peer), peer / own));
             row = row.goal("10× kustomize", own * 10.0 <= peer);
         }
@@ -58,10 +57,13 @@ fn stage(file: &Path, folder: &Path) -> anyhow::Result<PathBuf> {
     Ok(folder.join("manifest.yaml"))
 }
 
-/// On every core, as `lint` is.
-fn kustomize(files: &[PathBuf], cores: usize) {
-    let folders = Mutex::new(files.iter().filter_map(|file| file.parent()));
-    let next = || folders.lock().expect("taking the next does not panic").next();
-    let build = |folder| drop(Program::Kustomize.command().arg("build").arg(folder).run().success());
-    thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(|| std::iter::from_fn(next).for_each(build)))));
+fn kustomize(file: &Path) {
+    Program::Kustomize.command().arg("build").args(file.parent()).run().success();
+}
+
+/// As `lint` works.
+pub fn on_every_core<T: Sync>(items: &[T], work: impl Fn(&T) + Sync) {
+    let (items, cores) = (Mutex::new(items.iter()), available_parallelism().map_or(1, usize::from));
+    let next = || items.lock().expect("taking the next does not panic").next();
+    thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(|| std::iter::from_fn(next).for_each(&work)))));
 }

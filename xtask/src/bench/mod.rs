@@ -15,6 +15,7 @@ mod memory;
 mod opa;
 mod process;
 mod recovery;
+mod releases;
 mod reviews;
 mod scan;
 mod server;
@@ -101,7 +102,7 @@ enum Group {
     Fix,
     /// The time from `fix` in a deadlock to the last pod, beside the same by hand, on clusters of their own
     Recovery,
-    /// `lint` beside kustomize
+    /// `lint` beside kustomize and Helm
     Lint,
     /// An index that is too small for the cluster
     Limit,
@@ -170,6 +171,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if wanted(Group::Lint) {
         progress("Lint".into());
         lint::measure(&mut bench)?;
+        releases::measure(&mut bench)?;
     }
     let steps: Vec<_> = STEPS.iter().filter(|(group, ..)| wanted(*group)).collect();
     for &services in args.services.iter().filter(|_| !steps.is_empty()) {
