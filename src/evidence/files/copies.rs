@@ -2,12 +2,13 @@
 //!
 //! A webhook that depends on such an object is checked apart from the rest, with the copies that are nearest to it.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
+use super::nearness::Nearness;
 use super::object::Object;
 use super::patch::{is_service_patch, is_workload_patch};
-use super::repository::shared_depth;
 use crate::judge::checks::SYSTEM_NAMESPACES;
 use crate::judge::{Kind, Referrer, ServiceName, Workload};
 
@@ -23,6 +24,9 @@ pub struct Selection {
     /// It has the referring objects of the one before it, with other copies that are equally near.
     pub is_repeat: bool,
 }
+
+/// Lists of objects, of which a selection takes one.
+type Choices = Vec<Vec<usize>>;
 
 /// The definitions of one object.
 #[derive(Default)]
@@ -48,7 +52,7 @@ impl Copies {
 
 struct Index<'a> {
     all: &'a [Filed],
-    positions: &'a [PathBuf],
+    nearness: Nearness,
     referrers: HashMap<(Kind, &'a str), Copies>,
     services: HashMap<&'a ServiceName, Copies>,
     /// By namespace, and then by name and kind.
@@ -56,6 +60,8 @@ struct Index<'a> {
     /// What else a check may need, by namespace.
     others: HashMap<Option<&'a str>, Vec<usize>>,
     services_of_source: HashMap<usize, Vec<usize>>,
+    /// What [`Self::with_workloads`] gave for each Service and source.
+    backends: RefCell<HashMap<(ServiceName, usize), Choices>>,
 }
 
 /// Gives the selections. The referring objects in them are to be left out of the check of the whole.
@@ -79,9 +85,18 @@ fn services_of(referrer: &Referrer) -> impl Iterator<Item = &ServiceName> {
 }
 
 impl<'a> Index<'a> {
-    fn new(all: &'a [Filed], positions: &'a [PathBuf]) -> Self {
-        let (referrers, services, workloads, others, services_of_source) = Default::default();
-        let mut index = Self { all, positions, referrers, services, workloads, others, services_of_source };
+    fn new(all: &'a [Filed], positions: &[PathBuf]) -> Self {
+        let (referrers, services, workloads, others, services_of_source, backends) = Default::default();
+        let mut index = Self {
+            all,
+            nearness: Nearness::new(positions),
+            referrers,
+            services,
+            workloads,
+            others,
+            services_of_source,
+            backends,
+        };
         for (place, Filed { source, object }) in all.iter().enumerate() {
             let (object, is_patch) = match object {
                 Object::Patch(inner) => (&**inner, true),
@@ -109,27 +124,16 @@ impl<'a> Index<'a> {
         index
     }
 
-    fn nearness(&self, one: usize, other: usize) -> usize {
-        if one == other { usize::MAX } else { shared_depth(&self.positions[one], &self.positions[other]) }
-    }
-
-    /// Those of the `candidates` that are nearest to `source`. A candidate is not for this source if it is the nearest
-    /// one of a rival that it is nearer to.
-    fn nearest(&self, source: usize, rivals: &[usize], candidates: &[usize]) -> Vec<usize> {
-        if candidates.contains(&source) {
-            return vec![source];
+    /// Without the choices that say the same as an earlier one.
+    fn distinct(&self, choices: impl IntoIterator<Item = Vec<usize>>) -> Choices {
+        let meaning = |place: &usize| (self.all[*place].object.service(), self.all[*place].object.workload());
+        let mut kept = Vec::<Vec<usize>>::new();
+        for choice in choices {
+            if !kept.iter().any(|known| known.iter().map(meaning).eq(choice.iter().map(meaning))) {
+                kept.push(choice);
+            }
         }
-        let best = |from: usize| candidates.iter().map(|it| self.nearness(from, *it)).max();
-        let is_taken = |candidate: usize| {
-            let (own, mut others) =
-                (self.nearness(source, candidate), rivals.iter().map(|it| (*it, self.nearness(*it, candidate))));
-            others.any(|(rival, nearness)| nearness > own && best(rival) == Some(nearness))
-        };
-        let mut by_nearness = BTreeMap::<_, Vec<_>>::new();
-        candidates.iter().for_each(|it| by_nearness.entry(self.nearness(source, *it)).or_default().push(*it));
-        let mut free =
-            by_nearness.into_values().rev().map(|all| Vec::from_iter(all.into_iter().filter(|it| !is_taken(*it))));
-        free.find(|free| !free.is_empty()).unwrap_or_default()
+        kept
     }
 
     /// The definitions in one source, and the patches that are nearest to those.
@@ -137,7 +141,8 @@ impl<'a> Index<'a> {
         let Some(source) = source else {
             return if copies.whole.is_empty() { copies.patches.clone() } else { Vec::new() };
         };
-        let is_own = |patch: &&usize| self.nearest(self.all[**patch].source, &[], &copies.sources()).contains(&source);
+        let is_own =
+            |patch: &&usize| self.nearness.nearest(self.all[**patch].source, &[], &copies.sources()).contains(&source);
         copies.whole[&source].iter().chain(copies.patches.iter().filter(is_own)).copied().collect()
     }
 
@@ -162,24 +167,28 @@ impl<'a> Index<'a> {
     }
 
     /// Each way in which a Service and its workloads can be chosen for `source`.
-    fn backends(&self, name: &ServiceName, source: usize, rivals: &[usize]) -> Vec<Vec<usize>> {
+    fn backends(&self, name: &ServiceName, source: usize, rivals: &[usize]) -> Choices {
         let Some(copies) = self.services.get(name) else { return Vec::new() };
-        let sources = copies.sources();
-        let mut chosen = Vec::from_iter(self.nearest(source, rivals, &sources).into_iter().map(Some));
+        let chosen = self.nearness.nearest(source, rivals, &copies.sources());
         if chosen.is_empty() {
-            chosen.push(None);
+            return self.with_workloads(name, self.copy(copies, None), source);
         }
-        let mut backends = Vec::new();
-        for own in chosen {
-            let service = self.copy(copies, own);
-            let choices = |workload: &Copies| match self.nearest(own.unwrap_or(source), &sources, &workload.sources()) {
-                none if none.is_empty() => vec![self.copy(workload, None)],
-                some => some.into_iter().map(|it| self.copy(workload, Some(it))).collect(),
-            };
-            let workloads = Vec::from_iter(self.behind(&name.namespace, &service, false).into_iter().map(choices));
-            backends.extend(side_by_side(&workloads).map(|workloads| [&service[..], &workloads].concat()));
-        }
-        backends
+        let mut known = self.backends.borrow_mut();
+        self.distinct(chosen.into_iter().flat_map(|own| {
+            let find = || self.with_workloads(name, self.copy(copies, Some(own)), own);
+            known.entry((name.clone(), own)).or_insert_with(find).clone()
+        }))
+    }
+
+    /// `service` has the definitions of one copy of a Service, which is in `source`.
+    fn with_workloads(&self, name: &ServiceName, service: Vec<usize>, source: usize) -> Choices {
+        let rivals = self.services[name].sources();
+        let choices = |workload: &Copies| match self.nearness.nearest(source, &rivals, &workload.sources()) {
+            none if none.is_empty() => vec![self.copy(workload, None)],
+            some => self.distinct(some.into_iter().map(|it| self.copy(workload, Some(it)))),
+        };
+        let workloads = Vec::from_iter(self.behind(&name.namespace, &service, false).into_iter().map(choices));
+        side_by_side(&workloads).map(|workloads| [&service[..], &workloads].concat()).collect()
     }
 
     fn selections(&self, source: usize, referrers: &[(usize, &Referrer)]) -> Vec<Selection> {
@@ -228,7 +237,8 @@ impl<'a> Index<'a> {
             }
         }
         for places in named.into_values() {
-            let nearest = self.nearest(source, &[], &Vec::from_iter(places.iter().map(|it| self.all[*it].source)));
+            let nearest =
+                self.nearness.nearest(source, &[], &Vec::from_iter(places.iter().map(|it| self.all[*it].source)));
             kept.extend(places.into_iter().filter(|it| nearest.contains(&self.all[*it].source)));
         }
         kept
@@ -237,7 +247,7 @@ impl<'a> Index<'a> {
 
 /// Takes the first choice of each list, then the second, and so on, so that every choice is in some result. There is
 /// always one result.
-fn side_by_side(lists: &[Vec<Vec<usize>>]) -> impl Iterator<Item = Vec<usize>> {
+fn side_by_side(lists: &[Choices]) -> impl Iterator<Item = Vec<usize>> {
     let rounds = lists.iter().map(Vec::len).max().unwrap_or(0).max(1);
     (0..rounds)
         .map(|round| lists.iter().filter_map(|list| list.get(round).or(list.last())).flatten().copied().collect())

@@ -16,6 +16,7 @@ mod input;
 mod inventory;
 mod location;
 mod merge;
+mod nearness;
 mod notes;
 mod object;
 mod options;

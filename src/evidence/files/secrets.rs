@@ -24,6 +24,10 @@ impl Secrets {
     pub(super) fn add(&mut self, value: &str) {
         let parts = value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST);
         self.texts.extend(parts.flat_map(|line| [line.into(), text::name(line), BASE64_STANDARD.encode(line)]));
+        // A template makes a name of a value with `lower` and `trunc 63`. A short word in lower case is too common.
+        if value.len() >= 2 * SHORTEST {
+            self.texts.insert(value[..value.floor_char_boundary(63)].to_lowercase());
+        }
         self.has_any = true;
     }
 
