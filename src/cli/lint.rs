@@ -96,21 +96,23 @@ impl Args {
         self.output.finish(&Vec::from_iter(reports.into_iter().map(|report| (report, self.connection.shell()))), false)
     }
 
-    fn check(&self) -> anyhow::Result<Vec<Report>> {
-        let progress = RenderProgress::default();
+    fn read(&self) -> anyhow::Result<Vec<(Option<ReportLabel>, Inventory)>> {
+        let line = RenderProgress::default();
         let options = Options {
             namespace: self.namespace.clone(),
             exclude: self.exclude.clone(),
             tools: self.build.then(|| self.tools()).transpose()?,
             each: self.each,
-            progress: Box::new(move |done, known| progress.show(done, known)),
+            progress: Box::new(move |progress| line.show(progress)),
         };
-        let read = |(label, paths)| {
-            let mut inventory = files::read(paths, &options);
-            inventory.assume(&self.assume_service);
-            (label, inventory)
-        };
-        let inventories = self.clusters(&options)?.into_iter().map(read);
+        let (labels, paths): (Vec<_>, Vec<_>) = self.clusters(&options)?.into_iter().unzip();
+        let mut inventories = files::read_each(&paths, &options);
+        inventories.iter_mut().for_each(|inventory| inventory.assume(&self.assume_service));
+        Ok(labels.into_iter().zip(inventories).collect())
+    }
+
+    fn check(&self) -> anyhow::Result<Vec<Report>> {
+        let inventories = self.read()?.into_iter();
         let report = |label, inventory: Inventory| {
             let mut report = Report { label, ..Report::of_files(inventory, self.grace.clock()) };
             report.skip(&self.output.skip);

@@ -87,7 +87,7 @@ fn every_real_backend_is_recognised_without_its_service_or_with_a_mistyped_selec
         Corpus::ALL.iter().flat_map(|it| it.manifests().into_iter().map(move |one| (it, one)))
     {
         let options =
-            files::Options { namespace, exclude: Vec::new(), tools: None, each: false, progress: Box::new(|_, _| {}) };
+            files::Options { namespace, exclude: Vec::new(), tools: None, each: false, progress: Box::new(drop) };
         let mut inventory = files::read(&[corpus.folder().unwrap().join(&file)], &options);
         inventory.complete_without_cluster();
         let (evidence, filed) = (&inventory.evidence, &inventory.evidence.files.as_ref().unwrap().services);

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::evidence::files::Progress;
+
 /// Start it only once the cluster is connected: a credential plugin may be asking for a password.
 pub(super) fn start(line: ProgressBar, prefix: String) -> ProgressBar {
     let style = ProgressStyle::with_template("{spinner} {prefix}{msg} ({elapsed})").expect("it is a constant");
@@ -24,9 +26,13 @@ pub struct RenderProgress(OnceLock<ProgressBar>);
 impl RenderProgress {
     const INTERVAL: Duration = Duration::from_secs(20);
 
-    pub fn show(&self, done: usize, known: usize) {
+    pub fn show(&self, progress: Progress) {
         let line = self.0.get_or_init(|| start(ProgressBar::new_spinner(), String::new()));
-        let message = format!("Reading and rendering: {done} of {known} done");
+        match progress {
+            Progress::Queued(count) => line.update(|state| state.set_len(state.len().unwrap_or(0) + count as u64)),
+            Progress::Done => line.inc(1),
+        }
+        let message = format!("Reading and rendering: {} of {} done", line.position(), line.length().unwrap_or(0));
         if line.is_hidden() && line.elapsed() > Self::INTERVAL {
             line.reset_elapsed();
             crate::render::tell(&message);

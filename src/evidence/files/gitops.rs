@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::renderable::Renderable;
+use super::yaml::json::Fields;
 use crate::judge::Location;
 
 /// An object that has a controller deploy other objects, such as a HelmRelease.
@@ -17,6 +18,14 @@ pub struct Deployer {
 }
 
 impl Deployer {
+    /// Those of an Application.
+    pub fn argo_sources(&self) -> &[Value] {
+        match self.spec["sources"].items() {
+            [] => std::slice::from_ref(&self.spec["source"]),
+            several => several,
+        }
+    }
+
     pub fn full_name(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }

@@ -45,7 +45,7 @@ pub use exclude::Exclude;
 pub use input::Input;
 pub use inventory::{Counts, Inventory};
 use merge::Merge;
-pub use options::Options;
+pub use options::{Options, Progress};
 pub use problem::Problem;
 pub use renderable::{Renderable, Tally};
 use search::{Search, Start, Subject};
@@ -66,6 +66,12 @@ pub fn read(paths: &[PathBuf], options: &Options) -> Inventory {
     let mut merge = Merge::new(search, &deployed);
     sources.into_iter().for_each(|source| merge.add(source));
     Inventory { secrets, ..merge.into_inventory(options) }
+}
+
+/// Reads each set of paths by itself. Renders take long, so those of several sets run side by side.
+pub fn read_each(sets: &[&[PathBuf]], options: &Options) -> Vec<Inventory> {
+    let threads = if options.build() { parallel::cores().min(THREADS) } else { 1 };
+    parallel::map(sets, threads, |paths| read(paths, options))
 }
 
 fn read_files(starts: &[Start], options: &Options) -> Vec<Source> {

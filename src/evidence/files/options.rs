@@ -14,8 +14,15 @@ pub struct Options {
     pub tools: Option<Tools>,
     /// The paths are those of one cluster among several.
     pub each: bool,
-    /// With `--build`, it is told how many inputs are done, and how many are known so far.
-    pub progress: Box<dyn Fn(usize, usize) + Sync>,
+    pub progress: Box<dyn Fn(Progress) + Sync>,
+}
+
+/// Of `--build`, whose renders lead to more.
+pub enum Progress {
+    /// This many more inputs are to be read or rendered.
+    Queued(usize),
+    /// One of them is.
+    Done,
 }
 
 impl Options {

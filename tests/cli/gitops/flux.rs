@@ -168,6 +168,16 @@ fn encrypted_or_missing_values_give_warnings_at_most() {
 }
 
 #[test]
+fn a_kustomization_with_the_name_of_the_one_above_it_and_another_path_is_followed() {
+    let tree = repository(&[
+        ("hub.yaml", &kustomization("apps", "path: spokes")),
+        ("spokes/a.yaml", &kustomization("apps", "path: apps")),
+        ("apps/release.yaml", &local_release("values: {port: 1}")),
+    ]);
+    assert_eq!(found(&built(&tree, "hub.yaml")), PORT_MISSING);
+}
+
+#[test]
 fn an_artifact_is_made_of_the_folders_that_its_generator_copies() {
     let copies =
         "[{from: '@here/apps/base/**', to: '@artifact/shared/'}, {from: '@here/apps/prod/**', to: '@artifact/own/'}]";

@@ -112,6 +112,16 @@ fn no_value_becomes_a_flag_and_no_program_of_the_repository_runs() {
 }
 
 #[test]
+fn helm_gets_neither_the_users_plugins_nor_the_other_variables_of_the_environment() {
+    let tree = repository(&[("bin/helm", "#!/bin/sh\necho \"Error: [$TOKEN] [$HELM_PLUGINS]\" >&2; exit 1")]);
+    fs::set_permissions(tree.path().join("bin/helm"), fs::Permissions::from_mode(0o755)).unwrap();
+    let mut lint = lint();
+    lint.env("PATH", tree.path().join("bin")).env("TOKEN", PRIVATE).env("HELM_PLUGINS", PRIVATE);
+    let shown = lint.current_dir(&tree).args(["--build", "charts"]).run().exits(2).stdout;
+    assert!(shown.contains("Error: [] [/") && !shown.contains(PRIVATE), "{shown}");
+}
+
+#[test]
 fn the_values_of_a_secret_are_not_printed_or_stored() {
     let secret = |data: &str| object("v1", "Secret", "own", &format!("stringData: {{{data}}}"));
     let from_secret = local_release("valuesFrom: [{kind: Secret, name: own}]");

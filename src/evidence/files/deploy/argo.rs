@@ -10,19 +10,12 @@ use super::render::{Part, Render, is_manifest};
 use crate::evidence::files::tools::{Failure, Kustomization, Release, RemoteChart, append, values};
 use crate::evidence::files::yaml::json::Fields;
 
-pub fn sources(spec: &Value) -> &[Value] {
-    match spec["sources"].items() {
-        [] => std::slice::from_ref(&spec["source"]),
-        several => several,
-    }
-}
-
 pub fn render(render: &mut Render) -> Result<Vec<Part>, Failure> {
     if let Some(namespace) = render.spec()["destination"]["namespace"].text() {
         render.namespace = namespace.into();
     }
     let mut parts = Vec::new();
-    for source in sources(render.spec()) {
+    for source in render.deployer.argo_sources() {
         parts.extend(one_source(render, source)?);
     }
     Ok(parts)
@@ -105,7 +98,7 @@ fn values_file(
     let name = &with_build_variables(render, name);
     let referred = name.strip_prefix('$').and_then(|rest| rest.split_once('/'));
     let is_here = |reference: &str| {
-        let source = sources(render.spec()).iter().find(|source| source["ref"] == reference);
+        let source = render.deployer.argo_sources().iter().find(|source| source["ref"] == reference);
         source.and_then(|source| source["repoURL"].text()).is_some_and(|url| render.job.repository.is_at(url))
     };
     if name.contains("://") || referred.is_some_and(|(reference, _)| !is_here(reference)) {

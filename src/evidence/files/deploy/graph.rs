@@ -5,6 +5,8 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::output::Output;
 use crate::evidence::files::gitops::Deployer;
 use crate::evidence::files::object::Contents;
@@ -15,10 +17,25 @@ use crate::evidence::files::source::Source;
 /// Starts that replace each other in a circle might never settle.
 const ROUNDS: usize = 20;
 
+/// A deployer of the same name with other paths is another one, for another cluster.
+#[derive(Clone, PartialEq)]
+struct Identity {
+    kind: Renderable,
+    name: String,
+    paths: Vec<Value>,
+}
+
+impl Identity {
+    fn of(deployer: &Deployer) -> Self {
+        let sources = [&deployer.spec].into_iter().chain(deployer.argo_sources());
+        Self { kind: deployer.kind, name: deployer.full_name(), paths: sources.map(|it| it["path"].clone()).collect() }
+    }
+}
+
 struct Node {
     start: usize,
     /// The deployers that lead to it from its start, each with the node that it rendered.
-    deployers: Vec<(usize, Renderable, String)>,
+    deployers: Vec<(usize, Identity)>,
     source: Source,
 }
 
@@ -55,17 +72,11 @@ impl<'a> Graph<'a> {
 
     pub fn add_child(&mut self, parent: usize, deployer: &Deployer, output: Output) -> usize {
         let (parent, node) = (&self.nodes[parent], self.len());
-        let deployers = [&parent.deployers[..], &[(node, deployer.kind, deployer.full_name())]].concat();
+        let deployers = [&parent.deployers[..], &[(node, Identity::of(deployer))]].concat();
         self.add(parent.start, deployers, parent.source.position.join(node.to_string()), output)
     }
 
-    fn add(
-        &mut self,
-        start: usize,
-        deployers: Vec<(usize, Renderable, String)>,
-        position: PathBuf,
-        output: Output,
-    ) -> usize {
+    fn add(&mut self, start: usize, deployers: Vec<(usize, Identity)>, position: PathBuf, output: Output) -> usize {
         let node = self.len();
         output.used.into_iter().for_each(|file| self.users.entry(file).or_default().push(node));
         self.nodes.push(Node { start, deployers, source: Source { position, ..output.source } });
@@ -89,7 +100,7 @@ impl<'a> Graph<'a> {
     }
 
     pub fn descends_from(&self, node: usize, deployer: &Deployer) -> bool {
-        self.nodes[node].deployers.iter().any(|(_, kind, name)| *kind == deployer.kind && *name == deployer.full_name())
+        self.nodes[node].deployers.iter().any(|(_, own)| *own == Identity::of(deployer))
     }
 
     pub fn is_replaced(&self, start: usize) -> bool {

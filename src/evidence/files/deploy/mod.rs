@@ -13,7 +13,6 @@ mod written;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use catalog::Catalog;
 use graph::Graph;
@@ -22,7 +21,7 @@ use render::Render;
 use crate::evidence::files::gitops::Deployer;
 use crate::evidence::files::input::Role;
 use crate::evidence::files::object::Object;
-use crate::evidence::files::options::Options;
+use crate::evidence::files::options::{Options, Progress};
 use crate::evidence::files::parallel;
 use crate::evidence::files::renderable::Renderable;
 use crate::evidence::files::search::Start;
@@ -189,13 +188,10 @@ impl Build<'_> {
 
     /// On more threads than cores, because a download only waits.
     fn side_by_side<T: Sync, R: Send>(&self, items: &[T], each: impl Fn(&T) -> R + Sync) -> Vec<R> {
-        let (done, known) = (AtomicUsize::new(self.graph.len()), self.graph.len() + items.len() + self.pending.len());
-        if !items.is_empty() {
-            (self.options.progress)(self.graph.len(), known);
-        }
+        (self.options.progress)(Progress::Queued(items.len()));
         parallel::map(items, (parallel::cores() * 2).clamp(4, 16), |item| {
             let result = each(item);
-            (self.options.progress)(done.fetch_add(1, Ordering::Relaxed) + 1, known);
+            (self.options.progress)(Progress::Done);
             result
         })
     }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 
-use super::argo;
 use crate::evidence::files::gitops::Deployer;
 use crate::evidence::files::input::{Input, Role};
 use crate::evidence::files::object::{Contents, Object, Reading};
@@ -32,12 +31,13 @@ pub fn targets(start: &Start, options: &Options) -> Vec<PathBuf> {
     deployers.flat_map(|deployer| targets_of(&deployer, &start.repository)).collect()
 }
 
-pub fn targets_of(Deployer { kind, spec, .. }: &Deployer, repository: &Repository) -> Vec<PathBuf> {
+pub fn targets_of(deployer: &Deployer, repository: &Repository) -> Vec<PathBuf> {
+    let Deployer { kind, spec, .. } = deployer;
     let chart = &spec["chart"]["spec"];
     let paths = match kind {
         Renderable::FluxKustomization => vec![spec["path"].text()],
         Renderable::HelmRelease if chart["sourceRef"]["kind"] == "GitRepository" => vec![chart["chart"].text()],
-        Renderable::Application => argo::sources(spec).iter().map(|source| source["path"].text()).collect(),
+        Renderable::Application => deployer.argo_sources().iter().map(|source| source["path"].text()).collect(),
         _ => Vec::new(),
     };
     paths.into_iter().filter_map(|path| repository.find_from_root(path?).ok()?).collect()
