@@ -35,6 +35,16 @@ impl Install {
         [self.name.clone(), self.fence(), self.backends()]
     }
 
+    /// The ValidatingAdmissionPolicyBinding under which the API server counts rejections, less the canaries.
+    pub fn count_binding(&self) -> String {
+        format!("{}-count", self.name)
+    }
+
+    /// The ClusterRoleBinding of self-repair, and the policy and its binding that confine those permissions.
+    pub fn self_repair(&self) -> String {
+        format!("{}-self-repair", self.name)
+    }
+
     pub fn secret(&self) -> String {
         format!("{}-tls", self.name)
     }

@@ -22,11 +22,13 @@ pub struct Evidence {
     pub services: HashMap<ServiceName, Known<Service>>,
     /// `None` for a namespace that does not exist.
     pub namespaces_created: HashMap<String, Option<Timestamp>>,
+    /// Only self-repair reads this.
+    pub namespaces_being_deleted: HashSet<String>,
     pub namespace_labels: HashMap<String, Labels>,
     /// By namespace.
     pub workloads: HashMap<String, Workloads>,
-    /// For the audit, which reads no workloads: the Services that have a selector.
-    pub served_by_pods: HashSet<ServiceName>,
+    /// For the audit, which reads no workloads: the Services that have a selector, and their pods' labels if known.
+    pub served_by_pods: HashMap<ServiceName, BTreeSet<Labels>>,
     /// By namespace.
     pub network_policies: HashMap<String, Vec<NetworkPolicy>>,
     pub backings: HashMap<ServiceName, Backing>,

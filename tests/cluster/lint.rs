@@ -46,6 +46,11 @@ fn the_cluster_supplies_what_the_files_lack(cluster: &Cluster) {
     assert_eq!(found(&each), ["error service-missing"]);
     assert_eq!(each.json()["findings"][0]["path"], "-");
 
+    // Without it, each copy of the webhook is checked with its own Service, or else with the cluster's.
+    let both = [file.to_str().unwrap(), "--cluster"];
+    assert_eq!(found(&lint(cluster, &both, &[hook(&new)])), ["error service-missing"]);
+    assert_eq!(found(&lint(cluster, &both, &[hook(&ready)])), [""; 0]);
+
     // The files count first: they are about to be applied.
     assert_eq!(live(&[hook(&down), objects::deployment(&down)]), [""; 0]);
     assert_eq!(live(&[hook(&ready), objects::service(&ready.clone().port(1))]), ["error port-missing"]);

@@ -7,6 +7,7 @@ mod leader_status;
 pub mod listener;
 mod routes;
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,19 +22,20 @@ use tokio_util::sync::CancellationToken;
 pub use self::leader_status::{Gates, LeaderStatus};
 use self::routes::Server;
 use crate::cluster::{Api, Collection, Only, Store};
-use crate::evidence::cache::Cache;
+use crate::evidence::cache::{Cache, WorkloadCache};
 use crate::guard::audit::{self, Audit, Events, Warnings, Writes};
 use crate::guard::index::{
     ExemptionsReconciler, Heartbeat, IndexWriter, Mirror, Publisher, Settings, Shard, WriteMonitor,
 };
 use crate::guard::metrics::Metrics;
 use crate::guard::report::Recorder;
+use crate::guard::self_repair::{self, SelfRepair};
 use crate::guard::tls::Certificates;
 use crate::guard::webhook::{
     Backends, Gate, PlainTextSwitch, Registration, ShownNotices, backends_webhook, fence_webhook,
 };
 use crate::guard::{Budget, Candidate, Install, Leadership};
-use crate::judge::{Action, Allowance, Check, Kind, Known, Rules};
+use crate::judge::{Action, Allowance, Check, Kind, Known, Rules, SelfRepairKind};
 
 /// Changes of referring objects that may wait to be judged; an install that brings more goes partly unrecorded.
 const WRITES_QUEUE: usize = 1024;
@@ -45,6 +47,7 @@ pub struct Config {
     pub gates: Gates,
     pub backends: bool,
     pub report: bool,
+    pub self_repair: BTreeSet<SelfRepairKind>,
     pub audit: audit::Options,
     /// The first of these that can be bound is used.
     pub bind: Vec<IpAddr>,
@@ -99,6 +102,9 @@ pub async fn run(api: Api, certificates: Certificates, config: Config) -> anyhow
         tokio::time::sleep(if config.gates.webhook() { config.drain } else { Duration::ZERO }).await;
         stop.cancel();
         listeners.join_all().await;
+        if config.report {
+            server.recorder.finish().await;
+        }
         Ok(())
     };
     tokio::try_join!(lead, serve).map(drop)
@@ -118,8 +124,24 @@ fn start(
     let mirror = gates.policy().then(Arc::<Mirror>::default);
     let (heartbeat, last_heartbeat) = watch::channel(Heartbeat::Unknown);
 
+    let events = Arc::new(Events::new(cache.clone()));
     let (rewritten, changes) = mpsc::channel(WRITES_QUEUE);
-    parts.spawn(cache.clone().follow(api.clone(), rewritten));
+    let mut readers = vec![rewritten];
+    if !config.self_repair.is_empty() {
+        let ((rewritten, writes), workloads) = (mpsc::channel(WRITES_QUEUE), Arc::<WorkloadCache>::default());
+        readers.push(rewritten);
+        parts.spawn(workloads.clone().follow(api.clone()));
+        let shared = self_repair::Parts {
+            api: api.clone(),
+            install: install.clone(),
+            cache: cache.clone(),
+            leadership: leadership.clone(),
+            metrics: metrics.clone(),
+            events: events.clone(),
+        };
+        parts.spawn(SelfRepair::new(shared, config.self_repair.clone(), rules.grace).run(workloads, writes));
+    }
+    parts.spawn(cache.clone().follow(api.clone(), readers));
     let (settings, exemptions) = (Settings::of(rules), Arc::<Store<_>>::default());
     let action = settings.strongest_action();
     let index_writer = mirror.as_ref().map(|mirror| {
@@ -146,7 +168,7 @@ fn start(
         parts.spawn(WriteMonitor { api, mirror, leadership, pause_publisher }.run());
         index_writer
     });
-    let gate = Arc::new(Gate {
+    let new_gate = |index_writer| Gate {
         rules: rules.clone(),
         api: api.clone(),
         cache: cache.clone(),
@@ -155,7 +177,8 @@ fn start(
         index_writer,
         install: gates.webhook().then(|| install.clone()),
         shown_notices: ShownNotices::new(leadership.clone()),
-    });
+    };
+    let gate = Arc::new(new_gate(index_writer));
 
     let has_backends = gates.webhook() && config.backends && rules.action(Check::BreaksReference) != Action::Off;
     if gates.webhook() {
@@ -196,32 +219,41 @@ fn start(
         };
         parts.spawn(registration(for_backends).run(gate.backends.changes(), wanted));
     }
-    let (api, recorder) = (api.clone(), Arc::<Recorder>::default());
+    let recorder = Arc::new(Recorder::new(api.clone(), install.clone(), cache.clone(), rules.grace));
     if config.report {
-        parts.spawn(recorder.clone().run(api.clone(), install.clone(), cache.clone(), rules.grace));
+        parts.spawn(recorder.clone().run());
     }
-    let (events, warnings) = (Arc::new(Events::new(cache.clone())), Arc::<Warnings>::default());
+    let warnings = Arc::<Warnings>::default();
     parts.spawn(warnings.clone().run(cache.clone(), events.clone()));
     parts.spawn(events.clone().send(api.clone()));
     let writes = Writes {
         events: events.clone(),
         recorder: recorder.clone(),
-        gate: gate.clone(),
+        gate: new_gate(None),
         leadership: leadership.clone(),
         metrics: metrics.clone(),
         has_webhook_gate: gates.webhook(),
         has_policy_gate: gates.policy(),
     };
     parts.spawn(writes.run(changes));
-    let (grace, options) = (rules.grace, config.audit.clone());
-    parts.spawn(
-        Audit { api, cache, leadership: leadership.clone(), metrics: metrics.clone(), events, grace, options }.run(),
-    );
+    let (api, grace, options) = (api.clone(), rules.grace, config.audit.clone());
+    let audit = Audit {
+        api,
+        cache,
+        backends: gate.backends.clone(),
+        leadership: leadership.clone(),
+        metrics: metrics.clone(),
+        events,
+        grace,
+        options,
+    };
+    parts.spawn(audit.run());
 
     Server {
         gates: *gates,
         has_backends,
         has_report: config.report,
+        self_repair: config.self_repair.clone(),
         gate,
         mirror,
         leadership,

@@ -13,11 +13,14 @@ mod limit;
 mod lint;
 mod memory;
 mod opa;
+mod outages;
+mod pod_changes;
 mod process;
 mod recovery;
 mod releases;
 mod reviews;
 mod scan;
+mod self_repair;
 mod server;
 mod services;
 mod stage;
@@ -102,6 +105,12 @@ enum Group {
     Fix,
     /// The time from `fix` in a deadlock to the last pod, beside the same by hand, on clusters of their own
     Recovery,
+    /// The time from a fault to its Event, among 30 backends, on a cluster of its own
+    Outages,
+    /// The bytes that undangle puts into etcd while the pods of 300 backends are replaced, on a cluster of its own
+    PodChanges,
+    /// The length of each outage that self-repair ends, with and without it, on clusters of their own
+    SelfRepair,
     /// `lint` beside kustomize and Helm
     Lint,
     /// An index that is too small for the cluster
@@ -195,6 +204,18 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if wanted(Group::Recovery) {
         progress("Recovery".into());
         recovery::measure(&mut bench);
+    }
+    if wanted(Group::Outages) {
+        progress("Outages".into());
+        outages::measure(&mut bench);
+    }
+    if wanted(Group::PodChanges) {
+        progress("Pod changes".into());
+        pod_changes::measure(&mut bench);
+    }
+    if wanted(Group::SelfRepair) {
+        progress("Self-repair".into());
+        self_repair::measure(&mut bench);
     }
     if wanted(Group::Faults) {
         progress("Faults".into());

@@ -65,6 +65,16 @@ fn what_has_worked_is_reported_without_the_grace_even_if_the_lease_and_events_ar
     };
     wait_for("its Event to be no warning any more", || broken_now() == outages.len() + 1);
     wait_for("the leader alone to count again", || total(&node, "undangle_leader", &[]) == 1.0 && errors() == 4.0);
+
+    // New replicas have seen nothing work, and one backend is repaired while none runs.
+    node.hold(true);
+    node.replicas().iter().for_each(|replica| replica.signal(lab::Signal::Kill));
+    client.create(&objects::service(&deleted.target)).success();
+    cluster.wait_endpoints(&deleted.target, 1);
+    node.hold(false);
+    wait_for("its Event to end", || broken_now() == outages.len());
+    node.wait_armed();
+    wait_for("the others to be counted with no new grace", || errors() == 3.0);
 }
 
 #[test]
@@ -83,7 +93,9 @@ fn a_warning_that_no_person_sees_becomes_an_event_and_so_does_a_possible_deadloc
     let target = Target::new("shop", "hook").ca_bundle(lab::Authority::default().bundle());
     cluster.deploy_on(&target, &["lab"]);
     let gate = matching(Kind::Validating.object("gate", &target), "CREATE", "", "pods");
-    synced(only_in(gate, "shop"));
+    let mut gate = only_in(gate, "shop");
+    gate["webhooks"][0]["objectSelector"] = json!({"matchLabels": {"app": "hook"}});
+    synced(gate);
     wait_events(cluster, "Dangling", &["self-deadlock gate"], || ());
     assert_eq!(
         total(&node, "undangle_dangling_references", &[("check", "self-deadlock"), ("severity", "warning")]),
