@@ -2,9 +2,12 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::evidence::files::Progress;
 
 /// Start it only once the cluster is connected: a credential plugin may be asking for a password.
 pub(super) fn start(line: ProgressBar, prefix: String) -> ProgressBar {
@@ -14,6 +17,28 @@ pub(super) fn start(line: ProgressBar, prefix: String) -> ProgressBar {
     line.set_message("Reading the cluster");
     line.enable_steady_tick(Duration::from_millis(100));
     line
+}
+
+/// How far `lint --build` is. Without a terminal, it is told on the standard error at long intervals.
+#[derive(Default)]
+pub struct RenderProgress(OnceLock<ProgressBar>);
+
+impl RenderProgress {
+    const INTERVAL: Duration = Duration::from_secs(20);
+
+    pub fn show(&self, progress: Progress) {
+        let line = self.0.get_or_init(|| start(ProgressBar::new_spinner(), String::new()));
+        match progress {
+            Progress::Queued(count) => line.update(|state| state.set_len(state.len().unwrap_or(0) + count as u64)),
+            Progress::Done => line.inc(1),
+        }
+        let message = format!("Reading and rendering: {} of {} done", line.position(), line.length().unwrap_or(0));
+        if line.is_hidden() && line.elapsed() > Self::INTERVAL {
+            line.reset_elapsed();
+            crate::render::tell(&message);
+        }
+        line.set_message(message);
+    }
 }
 
 /// Shows the line while `work` runs, and gives it a way to set the message.

@@ -17,6 +17,7 @@ mod outages;
 mod pod_changes;
 mod process;
 mod recovery;
+mod releases;
 mod reviews;
 mod scan;
 mod self_repair;
@@ -110,7 +111,7 @@ enum Group {
     PodChanges,
     /// The length of each outage that self-repair ends, with and without it, on clusters of their own
     SelfRepair,
-    /// `lint` beside kustomize
+    /// `lint` beside kustomize and Helm
     Lint,
     /// An index that is too small for the cluster
     Limit,
@@ -179,6 +180,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if wanted(Group::Lint) {
         progress("Lint".into());
         lint::measure(&mut bench)?;
+        releases::measure(&mut bench)?;
     }
     let steps: Vec<_> = STEPS.iter().filter(|(group, ..)| wanted(*group)).collect();
     for &services in args.services.iter().filter(|_| !steps.is_empty()) {
