@@ -25,6 +25,7 @@ fn sample() -> Value {
             exemptions: names(),
             enforce_only: names(),
             notices: true,
+            bundle_warnings: true,
         },
         renewed: Timestamp::MAX,
         expires: Timestamp::MAX,

@@ -116,6 +116,7 @@ spec:
                     exemptions: {type: array, items: {type: string}}
                     enforceOnly: {type: array, items: {type: string}}
                     notices: {type: boolean}
+                    bundleWarnings: {type: boolean}
                 renewed: {type: string, format: date-time}
                 expires: {type: string, format: date-time, description: From this time on nothing is rejected.}
                 services:
@@ -654,7 +655,7 @@ spec:
         variables.isCanary ? ['unconfirmed', 'fail-open']
         : (['unchanged', 'unconfirmed', 'self-registration', 'restore', 'exempt'] + (variables.settings.mode == 'strict' ? []
           : ['fail-open', 'starting', 'new-namespace', 'installer-order', 'no-rules', 'pods-not-ready', 'dry-run']))
-          .filter(name, !(name in variables.settings.?withoutAllowances.orValue([])))
+          .filter(name, !(name in variables.settings.withoutAllowances))
     # CEL has no clock, but the API server has just stamped the object. With no stamp this is 0, and nothing is rejected.
     - name: writtenAt
       expression: |-
@@ -752,7 +753,7 @@ spec:
       expression: |-
         variables.findings.map(finding, {
           'finding': dyn(finding),
-          'enforcedHere': dyn(variables.isCanary || size(variables.settings.?enforceOnly.orValue([])) == 0
+          'enforcedHere': dyn(variables.isCanary || size(variables.settings.enforceOnly) == 0
             || finding.reference.service.namespace in variables.settings.enforceOnly),
           'configured': dyn(['off', 'audit', 'warn', 'deny'].filter(action, action == variables.actions[finding.check]
             || size(finding.found.pending) > 0
@@ -782,10 +783,10 @@ spec:
               key == 'default/kubernetes' && old.port == 443 || (key >= params.spec.range.from && (params.spec.range.to == '' || key < params.spec.range.to)
                 ? [params.spec.services.split('\n' + key + ' ', 2)].filter(parts, size(parts) == 2).map(parts, parts[1].split('\n', 2)[0])
                   .exists(entry, entry == '*' || string(old.port) in entry.split(','))
-                : !(key + ':' + string(old.port) in params.spec.?dangling.orValue([])))))) ? 'pods-not-ready' : '',
+                : !(key + ':' + string(old.port) in params.spec.dangling))))) ? 'pods-not-ready' : '',
           [string(finding.reference.key), finding.reference.service.namespace + '/*', '*/*'].exists(pattern,
-            pattern in variables.settings.?exemptions.orValue([])
-            || variables.now < params.spec.?exemptions[?pattern].orValue(0)) ? 'exempt' : '',
+            pattern in variables.settings.exemptions
+            || variables.now < params.spec.exemptions[?pattern].orValue(0)) ? 'exempt' : '',
           request.dryRun && case.configured == 'deny' && case.enforcedHere ? 'dry-run' : ''
         ].filter(name, name != '' && name in variables.allowancesOn))})[0])
     - name: verdicts
@@ -805,10 +806,10 @@ spec:
         variables.verdicts.filter(verdict, verdict.action == 'deny').map(verdict, {'verdict': dyn(verdict), 'shown': dyn(
           verdict.action == 'audit' ? 'nothing'
           : verdict.allowance in ['', 'dry-run'] || !verdict.finding.reference.isPossible ? 'message'
-          : verdict.finding.isStarting ? (variables.isUnattended || !variables.settings.?notices.orValue(true) ? 'nothing' : 'notice')
+          : verdict.finding.isStarting ? (variables.isUnattended || !variables.settings.notices ? 'nothing' : 'notice')
           : verdict.finding.check == 'service-missing' && verdict.allowance != 'unchanged'
             && verdict.allowances.exists(name, name in ['self-registration', 'new-namespace', 'installer-order', 'no-rules'])
-            ? (variables.settings.?notices.orValue(true) ? 'notice' : 'nothing')
+            ? (variables.settings.notices ? 'notice' : 'nothing')
           : 'message')})
     # Verdicts of one group make one message. CEL has no loop, so each step takes out one more group:
     # `ungroupedAfterN` holds the verdicts that are in none of the first N.
@@ -879,7 +880,7 @@ spec:
               + '`.')
           : group.verdict.configured == 'deny' ? " It is admitted only because the Service's namespace is not in enforceOnly."
           : variables.settings.mode == 'warn' && group.verdict.action == 'warn' && group.verdict.enforcedHere
-            && !(group.check in variables.settings.?overridden.orValue([])) ? ' Switching to enforce would reject this write.' : '')
+            && !(group.check in variables.settings.overridden) ? ' Switching to enforce would reject this write.' : '')
     - name: messages
       expression: |-
         [0].filter(n, n < size(variables.groups)).map(n, [variables.groups[n]].map(group, {
@@ -946,6 +947,9 @@ spec:
           && webhook.?rules.orValue([]).exists(rule, rule.resources.exists(it, it.split('/')[0] in ['*', 'pods', 'nodes', 'leases']))
           && [string(webhook.clientConfig.service.namespace + '/' + webhook.clientConfig.service.name)].exists(key,
             key >= params.spec.range.from && (params.spec.range.to == '' || key < params.spec.range.to)))
+        || request.operation == 'UPDATE' && params.spec.state == 'Active' && params.spec.settings.?bundleWarnings.orValue(false)
+        && object.?webhooks.orValue([]).exists(webhook, webhook.failurePolicy == 'Fail' && has(webhook.clientConfig.service) && size(webhook.clientConfig.?caBundle.orValue('')) < 100)
+        && oldObject.?webhooks.orValue([]).exists(webhook, size(webhook.clientConfig.?caBundle.orValue('')) >= 400)
   variables:
     - name: isCanary
       expression: request.dryRun && object.metadata.?annotations[?'undangle.dev/canary'].hasValue()
@@ -968,7 +972,7 @@ spec:
         variables.isCanary ? ['unconfirmed', 'fail-open']
         : (['unchanged', 'unconfirmed', 'self-registration', 'restore', 'exempt'] + (variables.settings.mode == 'strict' ? []
           : ['fail-open', 'starting', 'new-namespace', 'installer-order', 'no-rules', 'pods-not-ready', 'dry-run']))
-          .filter(name, !(name in variables.settings.?withoutAllowances.orValue([])))
+          .filter(name, !(name in variables.settings.withoutAllowances))
     # CEL has no clock, but the API server has just stamped the object. With no stamp this is 0, and nothing is rejected.
     - name: writtenAt
       expression: |-
@@ -1066,7 +1070,7 @@ spec:
       expression: |-
         variables.findings.map(finding, {
           'finding': dyn(finding),
-          'enforcedHere': dyn(variables.isCanary || size(variables.settings.?enforceOnly.orValue([])) == 0
+          'enforcedHere': dyn(variables.isCanary || size(variables.settings.enforceOnly) == 0
             || finding.reference.service.namespace in variables.settings.enforceOnly),
           'configured': dyn(['off', 'audit', 'warn', 'deny'].filter(action, action == variables.actions[finding.check]
             || size(finding.found.pending) > 0
@@ -1096,10 +1100,10 @@ spec:
               key == 'default/kubernetes' && old.port == 443 || (key >= params.spec.range.from && (params.spec.range.to == '' || key < params.spec.range.to)
                 ? [params.spec.services.split('\n' + key + ' ', 2)].filter(parts, size(parts) == 2).map(parts, parts[1].split('\n', 2)[0])
                   .exists(entry, entry == '*' || string(old.port) in entry.split(','))
-                : !(key + ':' + string(old.port) in params.spec.?dangling.orValue([])))))) ? 'pods-not-ready' : '',
+                : !(key + ':' + string(old.port) in params.spec.dangling))))) ? 'pods-not-ready' : '',
           [string(finding.reference.key), finding.reference.service.namespace + '/*', '*/*'].exists(pattern,
-            pattern in variables.settings.?exemptions.orValue([])
-            || variables.now < params.spec.?exemptions[?pattern].orValue(0)) ? 'exempt' : '',
+            pattern in variables.settings.exemptions
+            || variables.now < params.spec.exemptions[?pattern].orValue(0)) ? 'exempt' : '',
           request.dryRun && case.configured == 'deny' && case.enforcedHere ? 'dry-run' : ''
         ].filter(name, name != '' && name in variables.allowancesOn))})[0])
     - name: verdicts
@@ -1119,10 +1123,10 @@ spec:
         variables.verdicts.filter(verdict, true).map(verdict, {'verdict': dyn(verdict), 'shown': dyn(
           verdict.action == 'audit' ? 'nothing'
           : verdict.allowance in ['', 'dry-run'] || !verdict.finding.reference.isPossible ? 'message'
-          : verdict.finding.isStarting ? (variables.isUnattended || !variables.settings.?notices.orValue(true) ? 'nothing' : 'notice')
+          : verdict.finding.isStarting ? (variables.isUnattended || !variables.settings.notices ? 'nothing' : 'notice')
           : verdict.finding.check == 'service-missing' && verdict.allowance != 'unchanged'
             && verdict.allowances.exists(name, name in ['self-registration', 'new-namespace', 'installer-order', 'no-rules'])
-            ? (variables.settings.?notices.orValue(true) ? 'notice' : 'nothing')
+            ? (variables.settings.notices ? 'notice' : 'nothing')
           : 'message')})
     # Verdicts of one group make one message. CEL has no loop, so each step takes out one more group:
     # `ungroupedAfterN` holds the verdicts that are in none of the first N.
@@ -1202,7 +1206,7 @@ spec:
               + '`.')
           : group.verdict.configured == 'deny' ? " It is admitted only because the Service's namespace is not in enforceOnly."
           : variables.settings.mode == 'warn' && group.verdict.action == 'warn' && group.verdict.enforcedHere
-            && !(group.check in variables.settings.?overridden.orValue([])) ? ' Switching to enforce would reject this write.' : '')
+            && !(group.check in variables.settings.overridden) ? ' Switching to enforce would reject this write.' : '')
     - name: messages
       expression: |-
         [0,1,2,3].filter(n, n < size(variables.groups)).map(n, [variables.groups[n]].map(group, {
@@ -1328,6 +1332,32 @@ spec:
               + ' with a namespaceSelector.'
             : ', so if its backend goes down, the cluster may be unable to recover by itself. Exclude these objects with'
               + ' narrower rules or a namespaceSelector, or set failurePolicy: Ignore.')))
+    - name: hasAnInjector
+      expression: |-
+        [object.metadata, oldObject.metadata].exists(meta, meta.?annotations.orValue({}).exists(key,
+            key.startsWith('cert-manager.io/inject-') || key == 'service.beta.openshift.io/inject-cabundle')
+          || meta.?managedFields.orValue([]).exists(entry, !has(entry.subresource) && [string(entry.?manager.orValue(''))].exists(manager,
+            !manager.startsWith('kubectl') && !(manager.startsWith('terraform-provider-helm') || manager in
+              ['helm', 'helm-controller', 'kustomize-controller', 'argocd-controller', 'argocd-application-controller']))))
+    - name: emptiedBundles
+      expression: |-
+        !(request.operation == 'UPDATE' && params.spec.state == 'Active' && params.spec.settings.?bundleWarnings.orValue(false)
+          && object.?webhooks.orValue([]).exists(webhook, webhook.failurePolicy == 'Fail' && has(webhook.clientConfig.service) && size(webhook.clientConfig.?caBundle.orValue('')) < 100)
+          && oldObject.?webhooks.orValue([]).exists(webhook, size(webhook.clientConfig.?caBundle.orValue('')) >= 400))
+        || 'true' in variables.ignoredChecks || 'breaks-reference' in variables.ignoredChecks || variables.hasAnInjector ? []
+        : object.webhooks.filter(webhook, webhook.failurePolicy == 'Fail' && has(webhook.clientConfig.service) && size(webhook.clientConfig.?caBundle.orValue('')) < 100 && size(webhook.?rules.orValue([])) > 0
+          && [variables.oldWebhookNames.indexOf(string(webhook.name))].exists(n, n >= 0
+            && variables.oldWebhooks[n].clientConfig.service == webhook.clientConfig.service
+            && size(variables.oldWebhooks[n].clientConfig.?caBundle.orValue('')) >= 400))
+    # Only the first gets one, from the shard that knows whether its Service is ready.
+    - name: bundleWarnings
+      expression: |-
+        (size(variables.emptiedBundles) == 0 ? [] : [variables.emptiedBundles[0]]).filter(webhook,
+          [string(webhook.clientConfig.service.namespace + '/' + webhook.clientConfig.service.name)].exists(key,
+            key.matches('^[a-z0-9-]{1,63}/[a-z0-9-]{1,63}$') && [params.spec.services.split('\n' + key + ' ', 2)].filter(parts, size(parts) == 2).map(parts, parts[1].split('\n', 2)[0])
+              .exists(entry, string(webhook.clientConfig.service.port) in entry.split(','))))
+        .map(webhook, string('breaks-reference: ' + request.kind.kind + ' ' + object.metadata.name + ', webhook ' + webhook.name
+          + ": this change leaves no certificate in its caBundle, so every call to this webhook will fail. Put the backend's CA in the caBundle."))
   validations:
     - expression: size(variables.shown) == 0 || size(variables.warnings) <= 0
       messageExpression: "size(variables.shown) == 0 || size(variables.warnings) <= 0 ? '' : variables.warnings[0]"
@@ -1341,6 +1371,8 @@ spec:
       message: More findings are not shown; `undangle scan` lists them.
     - expression: size(variables.riskWarnings) == 0
       messageExpression: "size(variables.riskWarnings) == 0 ? '' : variables.riskWarnings[0]"
+    - expression: size(variables.bundleWarnings) == 0
+      messageExpression: "size(variables.bundleWarnings) == 0 ? '' : variables.bundleWarnings[0]"
     - expression: params.spec.state != 'Full' || params.spec.settings.mode == 'audit'
       message: undangle's index is full, so a reference went unchecked; see `undangle status`.
   auditAnnotations:

@@ -88,11 +88,14 @@ impl Cluster {
         ip
     }
 
-    /// Creates a Node, unless it exists, without the taint that the API server gives a new one.
+    /// Creates a Node, unless it exists, without the taint that the API server gives a new one, and with room for many pods.
     pub fn schedulable_node(&self, name: &str) {
         let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}});
         self.ensure(&node);
         self.client().patch(&path(&node), Patch::Merge, &json!({"spec": {"taints": null}})).success();
+        let room = json!({"pods": "1000", "cpu": "100", "memory": "100Gi"});
+        let status = json!({"status": {"capacity": room, "allocatable": room}});
+        self.client().patch(&format!("{}/status", path(&node)), Patch::Merge, &status).success();
     }
 
     /// Creates the ready Services [`Target::seeded`] for these numbers. To be quick, they have

@@ -7,7 +7,7 @@ use std::{env, fs};
 use crate::process::end_with_parent;
 use crate::{Run, repository};
 
-const COMMIT: &str = "3d5fc99f1207066276058bfc9e8aeee02888c0f5";
+const COMMIT: &str = "d8028711fee3e7cd4e2488f30dac2cb64cbde185";
 
 /// The package's name while it is built. Under its own, cargo would overwrite the current library and binary.
 const PACKAGE: &str = "undangle-released";

@@ -34,10 +34,6 @@ impl Cluster {
     /// Needs [`ClusterOptions::scheduler`](crate::ClusterOptions::scheduler).
     pub fn running_pods(&self) -> RunningPods<'_> {
         self.schedulable_node(NODE);
-        let room = json!({"pods": "1000", "cpu": "100", "memory": "100Gi"});
-        let status = json!({"status": {"capacity": room, "allocatable": room}});
-        self.client().patch(&format!("/api/v1/nodes/{NODE}/status"), Patch::Merge, &status).success();
-
         let (addresses, is_stopped) = (Arc::<Mutex<HashMap<_, _>>>::default(), Arc::<AtomicBool>::default());
         let (client, network, known, stop) =
             (self.client().clone(), self.network().clone(), addresses.clone(), is_stopped.clone());

@@ -2,7 +2,7 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::Outcome;
 use super::options::{ClusterArgs, Format};
-use crate::diagnose::impact::{Consequence, Impact};
+use crate::diagnose::impact::Impact;
 use crate::evidence::live::{Maintenance, Target};
 use crate::judge::{can_be_name, is_dns_label};
 use crate::render::{self, style};
@@ -12,12 +12,12 @@ use crate::render::{self, style};
 #[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
 #[command(after_help = "\
 Examples:
-  undangle impact worker-1 worker-2
+  undangle impact --fail-on lasting worker-1 && kubectl drain worker-1 --ignore-daemonsets
   undangle impact --selector topology.kubernetes.io/zone=eu-west-1a
   undangle impact -n shop deployment/hook
   undangle impact -n cert-manager --release cert-manager
 
-Exit codes: 0 nothing would break, 1 something would, 2 a target does not exist or a read failed.")]
+Exit codes: 0 nothing would break, 1 something would, 2 a target does not exist, or the answer is incomplete.")]
 pub struct Args {
     /// A node's name, or KIND/NAME of a node, namespace, service, deployment, statefulset, daemonset, replicaset or pod
     #[arg(value_name = "TARGET", group = "what", value_parser = target)]
@@ -35,6 +35,10 @@ pub struct Args {
     #[arg(long, short, value_parser = namespace)]
     namespace: Option<String>,
 
+    /// What makes the exit code 1
+    #[arg(long, value_name = "WHAT", default_value = "any")]
+    fail_on: FailOn,
+
     /// The format
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -43,16 +47,24 @@ pub struct Args {
     cluster: ClusterArgs,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FailOn {
+    /// Anything that would break, even for a few seconds
+    Any,
+    /// Only what is not sure to come back by itself
+    Lasting,
+}
+
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
         let mut targets = self.targets;
         targets.extend(self.selector.into_iter().map(Target::Nodes));
         targets.extend(self.release.into_iter().map(Target::Release));
-        let impact = Impact::new(&super::block_on(async {
+        let impact = super::block_on(async {
             let api = self.cluster.connect().await?;
             let namespace = self.namespace.as_deref().unwrap_or(api.client().default_namespace());
-            Maintenance::read(&api, &targets, namespace).await
-        })?);
+            Ok(Impact::read(&api, &Maintenance::read(&api, &targets, namespace).await?).await)
+        })?;
         render::print(&match self.output {
             Format::Text => render::impact::text(&impact),
             Format::Json => render::impact::json(&impact),
@@ -61,7 +73,13 @@ impl Args {
             let count = style::counted(impact.problems.len(), "problem");
             return Ok(Outcome::Incomplete(format!("the answer is incomplete ({count}): {first}")));
         }
-        Ok(Outcome::findings_if(impact.count(Consequence::Breaks) > 0))
+        let found = match self.fail_on {
+            FailOn::Any => impact.breaks_something(),
+            FailOn::Lasting => impact.lasts(),
+        };
+        let unverified =
+            impact.unverified.first().map(|it| format!("evicted pods have to pass {it}, which could not be checked"));
+        Ok(Outcome::findings_if(found).unless_unverified(unverified))
     }
 }
 

@@ -1,11 +1,10 @@
 //! Fetching the certificates that a pod serves, which the Service proxy hides.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::api::discovery::v1::EndpointSlice;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
@@ -45,15 +44,6 @@ impl Api {
         self.list(&Collection::slices().within(&of.namespace), Some(&labels)).await
     }
 
-    /// Each pod once, though it may be in a slice of each address family.
-    pub async fn servers(&self, service: &ServiceName, port_name: &str) -> Result<Vec<Server>, Error> {
-        let slices: Vec<EndpointSlice> = self.slices(service).await?;
-        let mut servers: Vec<_> = slices.iter().filter_map(|slice| servers(slice, port_name)).flatten().collect();
-        servers.sort_by(|a, b| (&a.pod, a.address).cmp(&(&b.pod, b.address)));
-        servers.dedup_by(|a, b| a.pod == b.pod);
-        Ok(servers)
-    }
-
     /// By a port-forward or, failing that, directly.
     pub async fn certificates(&self, service: &ServiceName, server: &Server) -> Result<Presented, NoCertificate> {
         let (host, pod) = (service.host(), server.pod.clone());
@@ -72,18 +62,6 @@ impl Api {
             Err(direct) => Err(NoCertificate::NoConnection { forwarded, direct }),
         }
     }
-}
-
-fn servers(slice: &EndpointSlice, port_name: &str) -> Option<Vec<Server>> {
-    let port = slice.ports.iter().flatten().find(|port| port.name.as_deref().unwrap_or_default() == port_name)?;
-    let port = port.port?.try_into().ok()?;
-    let ready = slice.endpoints.iter().filter(|e| e.conditions.as_ref().and_then(|c| c.ready) != Some(false));
-    let servers = ready.filter_map(|endpoint| {
-        let pod = endpoint.target_ref.as_ref().filter(|target| target.kind.as_deref() == Some("Pod"))?;
-        let ip: IpAddr = endpoint.addresses.first()?.parse().ok()?;
-        Some(Server { pod: pod.name.clone()?, address: (ip, port).into() })
-    });
-    Some(servers.collect())
 }
 
 async fn attempt<T>(way: impl Future<Output = anyhow::Result<T>>) -> Result<T, String> {

@@ -1,7 +1,7 @@
 //! The part of `metadata` that undangle reads.
 
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
 pub const IGNORE_ANNOTATION: &str = "undangle.dev/ignore";
@@ -66,6 +66,14 @@ pub struct Annotations {
     pub self_repair: Option<String>,
     #[serde(rename = "deployment.kubernetes.io/revision")]
     pub revision: Option<String>,
+    #[serde(rename = "cert-manager.io/inject-ca-from")]
+    pub ca_from: Option<IgnoredAny>,
+    #[serde(rename = "cert-manager.io/inject-ca-from-secret")]
+    pub ca_from_secret: Option<IgnoredAny>,
+    #[serde(rename = "cert-manager.io/inject-apiserver-ca")]
+    pub ca_of_api_server: Option<IgnoredAny>,
+    #[serde(rename = "service.beta.openshift.io/inject-cabundle")]
+    pub ca_of_openshift: Option<IgnoredAny>,
     #[serde(rename = "helm.sh/hook")]
     pub helm_hook: Option<String>,
     #[serde(rename = "helm.sh/resource-policy")]
@@ -88,6 +96,8 @@ pub struct KnownLabels {
     pub velero_restore: Option<String>,
     #[serde(rename = "kubernetes.io/service-name")]
     pub service: Option<String>,
+    #[serde(rename = "endpointslice.kubernetes.io/managed-by")]
+    pub slice_manager: Option<String>,
     #[serde(rename = "app.kubernetes.io/instance")]
     pub instance: Option<String>,
     #[serde(rename = "argocd.argoproj.io/instance")]

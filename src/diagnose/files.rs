@@ -19,11 +19,12 @@ impl Report {
                 report.references += own.references;
             }
         }
-        if let Some(files) = &inventory.evidence.files {
-            report.add_changes(&inventory.changes, &files.services);
+        if inventory.evidence.files.is_some() {
+            report.add_changes(&inventory.changes, &inventory.evidence, clock.now);
             report.soften_doubtful(&inventory);
         }
-        (report.problems, report.notes, report.files) = (inventory.problems, inventory.notes, Some(inventory.counts));
+        report.notes.splice(0..0, inventory.notes);
+        (report.problems, report.files) = (inventory.problems, Some(inventory.counts));
         if report.references == 0 && inventory.counts.unread > 0 && report.problems.is_empty() {
             report.problems.push(Problem::new("no reference was checked, and what was not rendered may hold some"));
         }

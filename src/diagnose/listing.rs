@@ -38,6 +38,7 @@ pub struct Row {
     pub groups: Vec<String>,
     /// `None` if they are not known.
     pub endpoints: Option<Vec<Endpoint>>,
+    pub has_stale_endpoints: bool,
     pub single_point: Option<SinglePoint>,
     /// The first fault that a call meets, or else a risk.
     pub finding: Option<Finding>,
@@ -121,6 +122,7 @@ impl Row {
                 .filter(|_| needs_its_backend(referrer, reference))
                 .and_then(single_point),
             endpoints: endpoints.map(|all| all.into_iter().cloned().collect()),
+            has_stale_endpoints: diagnosis.findings.iter().any(|it| it.check == Check::StaleEndpoints),
             finding: finding.cloned(),
             unverified: diagnosis.unverified().cloned(),
             ca_expires: certificates.iter().map(|validity| validity.until).max(),

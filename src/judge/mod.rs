@@ -15,11 +15,12 @@ pub mod self_repair;
 mod similar;
 pub mod text;
 mod tls;
+pub mod what_if;
 
 pub use admission::{
-    Action, Allowance, BackendWrite, CLUSTER_CONTROLLERS, DEFAULT_INSTALLERS, Exemption, Mode, ORDERED_INSTALLERS,
-    Origin, RESTORE_MANAGER, ReadyPod, Remark, Rules, ServicePattern, ServingPods, Shown, UNATTENDED_INSTALLERS,
-    Verdict, WorkloadEdit, Write, is_cluster_controller, is_manual_edit,
+    Action, Allowance, CLUSTER_CONTROLLERS, DEFAULT_INSTALLERS, Exemption, Mode, ORDERED_INSTALLERS, Origin,
+    RESTORE_MANAGER, Remark, Rules, ServicePattern, Shown, UNATTENDED_INSTALLERS, Verdict, Write,
+    is_cluster_controller, is_manual_edit, is_unattended, only_applies_manifests,
 };
 pub use checks::{Definition, Need, Route, Stage};
 pub use evidence::{Evidence, FiledService, Files};
@@ -27,6 +28,7 @@ pub use finding::{
     Clock, Command, Detail, Edit, Finding, FindingKey, FixFlag, Gap, Grace, NonService, Part, Program, Repair,
     ReportLabel, Severity, Unchecked, WhenNew, with_failing_requests,
 };
+pub use model::{Amount, Rollout};
 pub use model::{
     Backend, Breadth, Check, Condition, ContainerPort, CustomResource, Endpoints, Excerpt, Ignore, InputKind,
     Installation, InstalledBy, Intercepts, Kind, Known, Labels, Live, Location, Match, NAME_LABEL, NetworkPolicy,
@@ -46,3 +48,4 @@ pub use observed::{
 };
 pub use similar::{Likeness, NearMisses};
 pub use tls::bundle;
+pub use what_if::{BackendWrite, ReadyPod, ServingPods, WorkloadEdit};

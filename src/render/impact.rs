@@ -1,13 +1,13 @@
 //! The views of `impact`. The fields of its JSON are a promise: add, but never rename or remove.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 
 use serde_json::{Value, json};
 
 use super::json::{merged, pretty, subject};
 use super::style::{self, FAINT, STRONG, counted, paint};
-use crate::diagnose::impact::{Affected, Answer, Consequence, Impact, LostBackend, Protection};
+use crate::diagnose::impact::{Affected, Answer, BlockedPods, Consequence, Impact, LostBackend, Protection};
 use crate::evidence::objects::Endpoint;
 use crate::judge::{Subject, text};
 
@@ -16,6 +16,7 @@ const LISTED: usize = 5;
 
 pub fn text(impact: &Impact) -> String {
     let mut out: String = impact.backends.iter().map(backend).collect();
+    out.extend(impact.blocked_pods.iter().map(blocked_pods));
     out.extend(unread(&impact.problems).iter().map(|line| format!("{line}\n")));
     for title in shortened(impact.not_kept.clone()) {
         let why = "counts as deleted, because Helm did not write its helm.sh/resource-policy: keep";
@@ -56,10 +57,19 @@ fn tally(impact: &Impact) -> String {
     let (broken, skipped) = (impact.count(Consequence::Breaks), impact.count(Consequence::Skipped));
     let words = format!("{broken} of {} would break", counted(impact.references, "reference"));
     let mut parts = vec![match broken {
-        0 if impact.problems.is_empty() && impact.unchecked.is_empty() => paint(style::GOOD, words),
+        0 if impact.problems.is_empty() && impact.unchecked.is_empty() && impact.blocked_pods.is_empty() => {
+            paint(style::GOOD, words)
+        }
         0 => words,
         _ => paint(style::ERROR, words),
     }];
+    if broken > 0 && !impact.lasts() {
+        parts[0] += ", but only until a new pod is ready";
+    }
+    let blocked = BTreeSet::from_iter(impact.blocked_pods.iter().flat_map(|it| &it.pods)).len();
+    parts.extend(
+        (blocked > 0).then(|| paint(style::ERROR, format!("{} may not be replaced", counted(blocked, "evicted pod")))),
+    );
     parts.extend((skipped > 0).then(|| format!("{} would not be applied", counted(skipped, "fail-open webhook"))));
     let unchecked = impact.unchecked.len();
     parts.extend((unchecked > 0).then(|| format!("{} could not be checked", counted(unchecked, "other reference"))));
@@ -102,6 +112,16 @@ fn backend(lost: &LostBackend) -> String {
     out + "\n"
 }
 
+fn blocked_pods(BlockedPods { webhook, cause, pods, is_certain }: &BlockedPods) -> String {
+    let (count, can) = (counted(pods.len(), "evicted pod"), if *is_certain { "could not" } else { "may not" });
+    let mut out = format!("{}\n", paint(STRONG, webhook.to_string()));
+    out += &format!("  {}: {count} {can} be replaced, because {cause}\n", paint(style::ERROR, "error"));
+    for (place, pod) in shortened(pods.iter().map(|pod| text::printable(pod)).collect()).iter().enumerate() {
+        out += &format!("    {} {pod}\n", paint(FAINT, format!("{:8}", if place == 0 { "Pods" } else { "" })));
+    }
+    out + "\n"
+}
+
 fn shortened(mut lines: Vec<String>) -> Vec<String> {
     if let Some(more @ 2..) = lines.len().checked_sub(LISTED) {
         lines.truncate(LISTED);
@@ -138,6 +158,12 @@ fn budget(protection: &Protection) -> String {
         }
         Protection::NoBudget => "No PodDisruptionBudget covers its pods.".into(),
         Protection::Allows(name) => format!("{} does not keep a drain from evicting its last pod.", named(name)),
+        Protection::NeverAllows(name) => {
+            format!(
+                "{} allows no eviction although every pod is ready, so a drain would hang for good. Add a replica.",
+                named(name)
+            )
+        }
         Protection::Refuses(name) => {
             format!("{} makes a drain wait for a new pod. It does not help if a node is shut down.", named(name))
         }
@@ -150,17 +176,18 @@ pub fn json(impact: &Impact) -> String {
         let installer = it.installed_by.as_ref().map(ToString::to_string);
         merged([subject(&it.subject), json!({"installer": installer, "outcome": it.outcome, "effect": it.effect})])
     };
-    let backend = |LostBackend { backend, cause, pods, references, protection, restart }: &LostBackend| {
+    let backend = |lost @ LostBackend { backend, cause, pods, references, protection, restart, .. }: &LostBackend| {
         let (name, protects) = match protection {
             Protection::Unknown | Protection::NoPod => (None, None),
             Protection::NotEvicted | Protection::NotDrained | Protection::NoBudget => (None, Some(false)),
             Protection::Allows(name) => (Some(name), Some(false)),
-            Protection::Refuses(name) => (Some(name), Some(true)),
+            Protection::Refuses(name) | Protection::NeverAllows(name) => (Some(name), Some(true)),
             Protection::Overlap(names) => (names.first(), Some(true)),
         };
         json!({
             "service": {"namespace": backend.service.namespace, "name": backend.service.name, "port": backend.port},
             "cause": cause,
+            "lasting": lost.lasts(),
             "pods": Value::from_iter(pods.iter().map(|pod| json!({"name": pod.name, "node": pod.node}))),
             "references": Value::from_iter(references.iter().map(reference)),
             "disruptionBudget": {"name": name, "protects": protects},
@@ -170,6 +197,10 @@ pub fn json(impact: &Impact) -> String {
     pretty(&json!({
         "targets": impact.targets,
         "backends": Value::from_iter(impact.backends.iter().map(backend)),
+        "blockedPods": Value::from_iter(impact.blocked_pods.iter().map(|it| {
+            merged([subject(&it.webhook), json!({"cause": it.cause, "pods": it.pods, "certain": it.is_certain})])
+        })),
+        "lasting": impact.lasts(),
         "references": impact.references,
         "wouldBreak": impact.count(Consequence::Breaks),
         "alreadyBroken": subjects(&impact.already_broken),

@@ -65,13 +65,19 @@ impl fmt::Display for Report {
 
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let check = self.faults.first().map(|fault| fault.check);
+        let check = self.faults.first().and_then(|fault| fault.check.parse().ok());
         let of = if check == Some(Check::ConversionBroken) { "A new object of " } else { "" };
         let name = paint(style::STRONG, format!("{of}{} {}", self.kind, text::printable(&self.name)));
         let action = if self.rejected { "rejected" } else { "would be rejected" };
         writeln!(f, "{name}: {action}{}", if self.confirmed { "" } else { " (unconfirmed)" })?;
         for fault in &self.faults {
-            writeln!(f, "  Check    {}: Service {}, port {}", fault.check, fault.service_name(), fault.port)?;
+            writeln!(
+                f,
+                "  Check    {}: Service {}, port {}",
+                text::name(&fault.check),
+                fault.service_name(),
+                fault.port
+            )?;
         }
         match self.count {
             1 => writeln!(f, "  When     {}", time(self.last))?,

@@ -8,6 +8,7 @@ use lab::{Cluster, Kind, Node, NodeOptions, Release, Replica, Target, wait_for, 
 
 use crate::guard::stream::{Stream, wait_until_rejecting};
 use crate::guard::{BIN, try_write, variables};
+use crate::repair::support::matching;
 
 /// The binaries that the ready replicas run.
 fn running(node: &Node) -> BTreeSet<PathBuf> {
@@ -27,8 +28,19 @@ fn from_the_last_release_no_healthy_write_is_rejected() {
 
     let rollout = |verb| cluster.kubectl(&["-n", "undangle-system", "rollout", verb, "deployment/undangle"]).success();
     let dangling = |kind| try_write(cluster.client(), kind, "dangling", &Target::new("default", "missing"));
-    // Only the new policy and the new binary print this command.
-    let is_new = |kind| dangling(kind).message().contains("`undangle allow default/missing`");
+    // What the release stores must open afterwards.
+    node.undangle(&["allow", "vendor/hook", "--reason=stored-before"]).success();
+    assert_eq!(dangling(Kind::ApiService).status, 403);
+    let has_the_record = || node.undangle(&["report"]).stdout.contains("v1.dangling.api.lab.test: rejected");
+    wait_for("the record", has_the_record);
+    let ca = || {
+        cluster.client().get("/api/v1/namespaces/undangle-system/secrets/undangle-tls").body["data"]["ca.crt"].take()
+    };
+    let first_ca = ca();
+    // Only the new policy warns of a webhook that blocks Nodes.
+    let on_nodes = matching(Kind::Validating.object("nodes", &Target::new("default", "missing")), "*", "", "nodes");
+    let has_the_new_policy =
+        || cluster.client().with_query("dryRun=All").create(&on_nodes).warnings.concat().contains("blocks-system");
     let stream = Stream::new(&cluster).with_new_services();
     let guards_with = |binaries: &[&PathBuf]| {
         let binaries: BTreeSet<_> = binaries.iter().copied().cloned().collect();
@@ -41,7 +53,7 @@ fn from_the_last_release_no_healthy_write_is_rejected() {
     };
     stream.through(|| {
         guards_with(&[&old]);
-        assert!(!is_new(Kind::Validating) && !is_new(Kind::Crd));
+        assert!(!has_the_new_policy());
 
         // The old replicas beside the new manifests, as while the new image is pulled.
         node.hold(true);
@@ -49,7 +61,7 @@ fn from_the_last_release_no_healthy_write_is_rejected() {
         // The manifests may name the same image tag.
         rollout("restart");
         wait_for("a new pod", || node.replicas().len() > 2);
-        wait_for("the new policy", || is_new(Kind::Validating));
+        wait_for("the new policy", has_the_new_policy);
         guards_with(&[&old]);
 
         // A new replica on the index that an old leader keeps.
@@ -62,6 +74,7 @@ fn from_the_last_release_no_healthy_write_is_rejected() {
         rollout("resume");
         node.wait_armed();
         guards_with(&[&new]);
-        assert!(is_new(Kind::Validating) && is_new(Kind::Crd));
     });
+    assert!(node.undangle(&["status"]).stdout.contains("stored-before") && has_the_record());
+    assert!(first_ca.is_string() && ca() == first_ca);
 }

@@ -2,7 +2,6 @@
 The CEL of the ValidatingAdmissionPolicy. It gives the same verdicts and messages as src/judge/admission, which the test
 guard::gates_agree checks.
 It runs once for each shard of the index, as `params`, and uses nothing that Kubernetes 1.30 lacks.
-A field that an index of an older release lacks is read with a default.
 
 CEL has no `let`, so `[VALUE].map(name, BODY)[0]` gives a value a name. A value that may be absent is a list of one or
 none. `dyn` lets one map hold values of several types.
@@ -41,6 +40,12 @@ none. `dyn` lets one map hold values of several types.
   : {{ . }}.findAll('(?s).', 100).map(c, c.matches('[ -~]') ? c : '?').join(''))
 {{- end }}
 
+{{/* Whether the field manager that the given expression names is Helm, Argo CD or Flux. */}}
+{{- define "undangle.cel.isUnattended" -}}
+{{ . }}.startsWith('terraform-provider-helm') || {{ . }} in
+  ['helm', 'helm-controller', 'kustomize-controller', 'argocd-controller', 'argocd-application-controller']
+{{- end }}
+
 {{/* A canary is undangle's self-test: a dry run that is checked like a real write in `enforce`, whatever the settings. */}}
 {{- define "undangle.cel.canary" -}}
 request.dryRun && object.metadata.?annotations[?'undangle.dev/canary'].hasValue()
@@ -75,7 +80,7 @@ finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists
     key == 'default/kubernetes' && old.port == 443 || ({{ include "undangle.cel.owns" "key" }}
       ? {{ include "undangle.cel.listed" "key" }}
         .exists(entry, entry == '*' || string(old.port) in entry.split(','))
-      : !(key + ':' + string(old.port) in params.spec.?dangling.orValue([]))))))
+      : !(key + ':' + string(old.port) in params.spec.dangling)))))
 {{- end }}
 
 {{/* From the write to a verdict for each reference. */}}
@@ -98,7 +103,7 @@ finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists
     variables.isCanary ? ['unconfirmed', 'fail-open']
     : (['unchanged', 'unconfirmed', 'self-registration', 'restore', 'exempt'] + (variables.settings.mode == 'strict' ? []
       : ['fail-open', 'starting', 'new-namespace', 'installer-order', 'no-rules', 'pods-not-ready', 'dry-run']))
-      .filter(name, !(name in variables.settings.?withoutAllowances.orValue([])))
+      .filter(name, !(name in variables.settings.withoutAllowances))
 # CEL has no clock, but the API server has just stamped the object. With no stamp this is 0, and nothing is rejected.
 - name: writtenAt
   expression: |-
@@ -182,7 +187,7 @@ finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists
   expression: |-
     variables.findings.map(finding, {
       'finding': dyn(finding),
-      'enforcedHere': dyn(variables.isCanary || size(variables.settings.?enforceOnly.orValue([])) == 0
+      'enforcedHere': dyn(variables.isCanary || size(variables.settings.enforceOnly) == 0
         || finding.reference.service.namespace in variables.settings.enforceOnly),
       'configured': dyn(['off', 'audit', 'warn', 'deny'].filter(action, action == variables.actions[finding.check]
         || size(finding.found.pending) > 0
@@ -206,8 +211,8 @@ finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists
       !finding.reference.hasRules ? 'no-rules' : '',
       {{- include "undangle.cel.podsNotReady" . | nindent 6 }} ? 'pods-not-ready' : '',
       [string(finding.reference.key), finding.reference.service.namespace + '/*', '*/*'].exists(pattern,
-        pattern in variables.settings.?exemptions.orValue([])
-        || variables.now < params.spec.?exemptions[?pattern].orValue(0)) ? 'exempt' : '',
+        pattern in variables.settings.exemptions
+        || variables.now < params.spec.exemptions[?pattern].orValue(0)) ? 'exempt' : '',
       request.dryRun && case.configured == 'deny' && case.enforcedHere ? 'dry-run' : ''
     ].filter(name, name != '' && name in variables.allowancesOn))})[0])
 - name: verdicts
@@ -223,18 +228,17 @@ finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists
 {{- define "undangle.cel.messages" -}}
 - name: isUnattended
   expression: |-
-    variables.manager.startsWith('terraform-provider-helm') || variables.manager in
-      ['helm', 'helm-controller', 'kustomize-controller', 'argocd-controller', 'argocd-application-controller']
+    {{- include "undangle.cel.isUnattended" "variables.manager" | nindent 4 }}
 # What the writer gets to read of each verdict: 'nothing', a short 'notice' or the whole 'message'.
 - name: shown
   expression: |-
     variables.verdicts.filter(verdict, {{ .filter }}).map(verdict, {'verdict': dyn(verdict), 'shown': dyn(
       verdict.action == 'audit' ? 'nothing'
       : verdict.allowance in ['', 'dry-run'] || !verdict.finding.reference.isPossible ? 'message'
-      : verdict.finding.isStarting ? (variables.isUnattended || !variables.settings.?notices.orValue(true) ? 'nothing' : 'notice')
+      : verdict.finding.isStarting ? (variables.isUnattended || !variables.settings.notices ? 'nothing' : 'notice')
       : verdict.finding.check == 'service-missing' && verdict.allowance != 'unchanged'
         && verdict.allowances.exists(name, name in ['self-registration', 'new-namespace', 'installer-order', 'no-rules'])
-        ? (variables.settings.?notices.orValue(true) ? 'notice' : 'nothing')
+        ? (variables.settings.notices ? 'notice' : 'nothing')
       : 'message')})
 # Verdicts of one group make one message. CEL has no loop, so each step takes out one more group:
 # `ungroupedAfterN` holds the verdicts that are in none of the first N.
@@ -305,7 +309,7 @@ finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists
           + '{{ .flags }}`.')
       : group.verdict.configured == 'deny' ? " It is admitted only because the Service's namespace is not in enforceOnly."
       : variables.settings.mode == 'warn' && group.verdict.action == 'warn' && group.verdict.enforcedHere
-        && !(group.check in variables.settings.?overridden.orValue([])) ? ' Switching to enforce would reject this write.' : '')
+        && !(group.check in variables.settings.overridden) ? ' Switching to enforce would reject this write.' : '')
 - name: messages
   expression: |-
     {{ until (int .groups) | toJson }}.filter(n, n < size(variables.groups)).map(n, [variables.groups[n]].map(group, {

@@ -55,6 +55,7 @@ spec:
                     {{ . }}: {type: array, items: {type: string}}
                     {{- end }}
                     notices: {type: boolean}
+                    bundleWarnings: {type: boolean}
                 renewed: {type: string, format: date-time}
                 expires: {type: string, format: date-time, description: From this time on nothing is rejected.}
                 services:

@@ -43,6 +43,7 @@ spec:
         {{- include "undangle.cel.needed" . | nindent 8 }}
         {{- if not $deny }}
         || {{ include "undangle.cel.mayBeRisky" . | indent 8 | trim }}
+        || {{ include "undangle.cel.mayEmptyABundle" . | indent 8 | trim }}
         {{- end }}
   variables:
     {{- include "undangle.cel.verdicts" . | nindent 4 }}
@@ -52,6 +53,7 @@ spec:
     - name: warnings
       expression: variables.messages.filter(m, m.action == 'warn' && m.shown != 'nothing').map(m, string(m[m.shown]))
     {{- include "undangle.cel.risks" . | nindent 4 }}
+    {{- include "undangle.cel.bundles" . | nindent 4 }}
     {{- end }}
   validations:
     {{- if $deny }}
@@ -66,8 +68,10 @@ spec:
     {{- end }}
     - expression: "!variables.ungroupedAfter{{ $groups }}.exists(item, item.verdict.action == 'warn' && item.shown == 'message')"
       message: More findings are not shown; `undangle scan` lists them.
-    - expression: size(variables.riskWarnings) == 0
-      messageExpression: "size(variables.riskWarnings) == 0 ? '' : variables.riskWarnings[0]"
+    {{- range list "riskWarnings" "bundleWarnings" }}
+    - expression: size(variables.{{ . }}) == 0
+      messageExpression: "size(variables.{{ . }}) == 0 ? '' : variables.{{ . }}[0]"
+    {{- end }}
     - expression: params.spec.state != 'Full' || params.spec.settings.mode == 'audit'
       message: undangle's index is full, so a reference went unchecked; see `undangle status`.
   auditAnnotations:

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::evidence::live::{Deleted, Maintenance, Owner, Pod};
 use crate::evidence::objects::{Budget, Endpoint};
 use crate::judge::checks::breaks_reference::Change;
-use crate::judge::{Backend, text};
+use crate::judge::{Backend, BackendWrite, ServingPods, WorkloadEdit, WorkloadKind, text, what_if};
 
 pub(super) struct Lost<'a> {
     pub backend: &'a Backend,
@@ -43,6 +43,8 @@ pub enum Protection {
     /// This budget covers a pod, but is not known to refuse any of the evictions.
     Allows(String),
     Refuses(String),
+    /// This budget refuses although all its pods are healthy, so a drain never ends.
+    NeverAllows(String),
     /// These all cover one pod, which the API server therefore never evicts.
     Overlap(Vec<String>),
 }
@@ -70,11 +72,22 @@ impl<'a> Lost<'a> {
         // A built-in workload may own a Service, but never creates one.
         let service_controller = controller.filter(|owner| owner.workload.is_none());
         let ready: Vec<_> = loader.endpoints_of(&serving).into_iter().flatten().filter(|it| it.ready).collect();
-        let fates = ready.iter().map(|endpoint| {
-            let pod = maintenance.pods.get(&(service.namespace.clone(), endpoint.name.clone()));
-            Some((pod, fate(maintenance, &service.namespace, endpoint, pod)?))
-        });
-        let pods = fates.collect::<Option<Vec<_>>>().unwrap_or_default();
+        let (mut writes, mut pods) = (Vec::new(), Vec::new());
+        for endpoint in &ready {
+            let (name, pod) =
+                (endpoint.name.clone(), maintenance.pods.get(&(service.namespace.clone(), endpoint.name.clone())));
+            let Some(fate) = fate(maintenance, &service.namespace, endpoint, pod) else { continue };
+            writes.push(match fate {
+                Fate::NodeGoes(_) => BackendWrite::Eviction { pod: name },
+                _ => BackendWrite::Workload { kind: WorkloadKind::Pod, name, edit: WorkloadEdit::Delete },
+            });
+            pods.push((pod, fate));
+        }
+        let live = loader.evidence.service(service).present()?.clone();
+        let live = ServingPods::new(service.clone(), live, ready.iter().filter_map(|it| it.ready_pod()).collect());
+        if what_if::loss(&live, serving.port, &writes).is_none() {
+            pods.clear();
+        }
         (!deletions.is_empty() || !pods.is_empty()).then_some(Self {
             backend,
             serving,
@@ -142,6 +155,7 @@ impl<'a> Lost<'a> {
         let covered = |budget: &Budget| evicted.iter().filter(|pod| budget.covers(&pod.workload.labels)).count();
         let mut covering = budgets.iter().filter(|budget| covered(budget) > 0);
         match covering.clone().find(|budget| budget.allowed.is_some_and(|allowed| allowed < covered(budget))) {
+            Some(budget) if budget.never_allows_any => Protection::NeverAllows(budget.name.clone()),
             Some(budget) => Protection::Refuses(budget.name.clone()),
             None if covering.clone().any(|budget| budget.allowed.is_none()) => Protection::Unknown,
             None => covering.next().map_or(Protection::NoBudget, |budget| Protection::Allows(budget.name.clone())),

@@ -88,34 +88,13 @@ fn ways<'a>(maintenance: &Maintenance, lost: &Lost, down: &[(&Referrer, &'a Refe
                 let deleted = pod.owners.iter().take_while(|it| is_deleted(it)).filter_map(|it| it.workload.clone());
                 way(Some(deleted.last().map_or_else(|| Change::Evicted(workload.clone()), Change::Deleted)), None)
             }
-            Fate::NodeGoes(_) => {
-                way(Some(Change::Evicted(workload.clone())), cannot_move(maintenance, pod, workload.names_its_node))
-            }
+            Fate::NodeGoes(_) => way(
+                Some(Change::Evicted(workload.clone())),
+                super::scheduling::doubt(maintenance, pod, workload.names_its_node),
+            ),
         }
     };
     lost.pods.iter().map(through).collect()
-}
-
-/// Why no pod would take this one's place on another node.
-fn cannot_move(maintenance: &Maintenance, pod: &Pod, names_its_node: bool) -> Option<(Answer, String)> {
-    let title = &pod.workload;
-    let reason = match (pod.owners.get(1), &maintenance.other_nodes) {
-        (None, _) => format!("{title} has no controller, so nothing replaces it."),
-        (Some(owner), _) if owner.kind == "Node" => {
-            format!("{title} is a static pod, so it returns only with its node.")
-        }
-        (Some(owner), _) if owner.kind == "DaemonSet" => {
-            format!("{title} belongs to {}, so it returns only with its node.", owner.title())
-        }
-        _ if names_its_node => format!("The template of {title} sets nodeName, so it returns only with its node."),
-        (_, None) => return Some((Answer::Unknown, "The other nodes could not be read.".into())),
-        (_, Some(nodes)) if nodes.iter().any(|node| pod.placement.allows(node)) => return None,
-        (_, Some(nodes)) if nodes.is_empty() => "The cluster has no other node.".into(),
-        _ => {
-            format!("Every other node is cordoned, or ruled out for {title} by a taint, nodeSelector or node affinity.")
-        }
-    };
-    Some((Answer::No, reason))
 }
 
 impl Way<'_> {

@@ -68,6 +68,12 @@ impl View {
         self.namespaces.table.0.get(name).map(|row| row.created.at)
     }
 
+    /// With nothing but that namespace's labels.
+    pub fn namespace_evidence(&self, name: &str) -> Evidence {
+        let labels = self.namespaces.table.0.get(name).map(|row| (name.to_owned(), row.labels.clone()));
+        Evidence { namespace_labels: labels.into_iter().collect(), ..Evidence::default() }
+    }
+
     pub fn namespace_is_being_deleted(&self, name: &str) -> bool {
         self.namespaces.table.0.get(name).is_some_and(|row| row.is_being_deleted)
     }

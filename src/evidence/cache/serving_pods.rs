@@ -8,7 +8,7 @@ use kube::api::ListParams;
 use serde::Deserialize;
 
 use crate::cluster::{Api, Collection, Error, Meta, Owner, Plain, nullable};
-use crate::evidence::objects::{SliceObject, WorkloadObject};
+use crate::evidence::objects::{Endpoint, SliceObject, WorkloadObject};
 use crate::judge::*;
 
 /// Of the ReplicaSets and workloads behind a Service, so many are read. With more, none of them is the last.
@@ -58,16 +58,17 @@ impl ServingPods {
         let (object, slices) = tokio::try_join!(api.service_object(name), api.slices::<SliceObject>(name))?;
         let Some(object) = object else { return Ok(None) };
         let service = object.served_by(&Vec::from_iter(slices.iter().map(SliceObject::slice)));
-        let mut ready: Vec<_> = slices.iter().flat_map(SliceObject::ready_pods).collect();
+        let endpoints = Vec::from_iter(slices.iter().flat_map(SliceObject::endpoints));
+        let mut ready = Vec::from_iter(endpoints.iter().filter_map(Endpoint::ready_pod));
         if !service.selector.is_empty() && !ready.is_empty() {
             let owners = owners(api, &name.namespace, &service.selector).await?;
             // A pod that is being deleted leaves the EndpointSlice a moment later.
             ready.retain_mut(|pod| {
                 pod.workload = owners.get(&pod.name).cloned();
-                pod.workload.is_some() || pod.name.is_empty()
+                pod.workload.is_some() || endpoints.iter().any(|it| !it.is_pod && it.name == pod.name)
             });
         }
-        Ok(Some(Self { name: name.clone(), service, ready, cordoned_node: None, selected_next: None }))
+        Ok(Some(Self::new(name.clone(), service, ready)))
     }
 
     /// The same, with what else it takes to judge this write.
@@ -77,7 +78,7 @@ impl ServingPods {
             BackendWrite::Service { new, .. } if serving.is_rerouted_by(new) => {
                 serving.selected_next = Some(ready_pods(api, &name.namespace, new).await?);
             }
-            BackendWrite::Service { .. } => {}
+            BackendWrite::Service { .. } | BackendWrite::NewWorkload(_) => {}
             BackendWrite::Workload { kind, name, .. } => serving.drop_leaving_workloads(api, *kind, name).await?,
             BackendWrite::Eviction { pod } => {
                 let node = serving.ready.iter().find(|ready| ready.name == *pod).map(|ready| ready.node.clone());
@@ -109,13 +110,16 @@ impl ServingPods {
 }
 
 /// The first few that the Service selects.
-async fn ready_pods(api: &Api, namespace: &str, service: &Service) -> Result<Vec<Workload>, Error> {
+async fn ready_pods(api: &Api, namespace: &str, service: &Service) -> Result<Vec<ReadyPod>, Error> {
     let params = ListParams::default().labels(&service.selector_text()).limit(PODS_KEPT as u32);
-    let mut ready = Vec::new();
+    let mut ready = Vec::<Workload>::new();
     let add =
         |pod: WorkloadObject| ready.extend(pod.workload("Pod").filter(|_| pod.is_ready() && ready.len() < PODS_KEPT));
     api.pages(&workloads(WorkloadKind::Pod, namespace), params, add).await?;
-    Ok(ready)
+    Ok(ready
+        .into_iter()
+        .map(|pod| ReadyPod { name: pod.name.clone(), workload: Some(pod.into()), ..ReadyPod::default() })
+        .collect())
 }
 
 /// The outermost owner of each selected pod that is not being deleted, by the pod's name.

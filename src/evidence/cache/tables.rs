@@ -62,6 +62,7 @@ impl ServiceRow {
         let ports = self.ports.iter().map(port).collect();
         let mut service = Service { external: self.external, ports, ..Service::default() };
         Slice::serve(slices.of(key), &mut service, self.created.at, self.written);
+        service.has_stale_endpoints &= !self.selects_pods();
         service
     }
 }

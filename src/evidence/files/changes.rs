@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::judge::{Evidence, Kind, Location, ReferrerName, ServiceName, Workload, WorkloadKind};
+use crate::judge::{
+    Backend, Evidence, Kind, Location, Presented, Referrer, ReferrerName, ServiceName, ServingPods, Workload,
+    WorkloadKind,
+};
 
 /// A workload's namespace, kind and name.
 pub type WorkloadKey = (String, String, String);
@@ -16,6 +19,8 @@ pub struct FiledChanges {
     pub locations: HashMap<WorkloadKey, Location>,
     /// Also those that the files leave without a reference.
     pub referrers: HashSet<ReferrerName>,
+    /// The namespaces in which the files hold a Secret, which may be a backend's new certificate.
+    pub with_secrets: HashSet<String>,
     pub before: Before,
 }
 
@@ -23,14 +28,18 @@ pub struct FiledChanges {
 pub struct Before {
     /// Only of the referring objects that the files do not define.
     pub evidence: Evidence,
-    /// For each Service, the pods that it will select: the ready ones, or all if its selector changes.
-    pub pods: HashMap<ServiceName, Vec<LivePod>>,
+    /// Those that they do define, as they are now.
+    pub redefined: Vec<Referrer>,
+    pub serving: HashMap<ServiceName, ServingPods>,
+    /// Of the backends whose `caBundle` the files replace.
+    pub certificates: HashMap<Backend, Presented>,
 }
 
-pub struct LivePod {
-    pub pod: Workload,
-    /// Its Deployment, StatefulSet or DaemonSet, or else the pod itself.
-    pub owner: WorkloadKey,
+impl Before {
+    /// The evidence of every referring object.
+    pub fn with_redefined(&self) -> Evidence {
+        Evidence { referrers: [&self.evidence.referrers[..], &self.redefined].concat(), ..self.evidence.clone() }
+    }
 }
 
 impl FiledChanges {
@@ -38,6 +47,8 @@ impl FiledChanges {
     pub fn define(&mut self, group: &str, kind: &str, namespace: &str, name: &str, location: &Location) {
         if let Some(kind) = Kind::find(group, kind) {
             self.referrers.insert(ReferrerName { kind, name: name.into() });
+        } else if (group, kind) == ("", "Secret") {
+            self.with_secrets.insert(namespace.into());
         } else if WorkloadKind::named(kind).is_some_and(|kind| kind.group() == group) {
             self.locations.insert((namespace.into(), kind.into(), name.into()), location.clone());
         }

@@ -39,7 +39,7 @@ use std::path::PathBuf;
 
 pub use baseline::Baseline;
 pub use bytes::MAX_BYTES;
-pub use changes::{Before, FiledChanges, LivePod, WorkloadKey};
+pub use changes::{Before, FiledChanges};
 use deploy::Built;
 pub use exclude::Exclude;
 pub use input::Input;

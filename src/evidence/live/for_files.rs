@@ -54,7 +54,7 @@ impl Inventory {
     /// A role that is enough for the references in the files may lack these reads, and must not make `lint` fail.
     async fn read_what_the_files_change(&mut self, api: &Api) {
         let Some(files) = &self.evidence.files else { return };
-        let failed = self.changes.read_before(api, &files.services).await;
+        let failed = self.changes.read_before(api, &files.services, &self.evidence.referrers).await;
         let (forbidden, others): (Vec<_>, Vec<_>) = failed.iter().partition(|read| read.is_forbidden());
         self.problems.extend(others.iter().map(|read| Problem::new(&read.to_string())));
         let note =

@@ -7,10 +7,11 @@ use serde_json::Value;
 
 use super::owners::{Deleted, Key, Owner, Owners};
 use super::ownership::Ownership;
-use super::targets::{self, Target, Targets};
-use super::{Loader, Pods, each};
+use super::targets::{Target, Targets};
+use super::{Drain, Loader, Pods, each};
 use crate::cluster::{Api, Collection, Discovery};
-use crate::evidence::objects::{Budget, NodeObject};
+use crate::evidence::objects::Budget;
+use crate::judge::checks::self_deadlock;
 use crate::judge::{Backend, Kind, Known, ServiceName, Url};
 
 pub struct Maintenance {
@@ -25,8 +26,8 @@ pub struct Maintenance {
     pub not_kept: Vec<String>,
     /// By namespace. They are read only if nodes are among the targets.
     pub budgets: HashMap<String, Vec<Budget>>,
-    /// The nodes that stay. `None` if no node goes, or if they could not be read.
-    pub other_nodes: Option<Vec<NodeObject>>,
+    /// `None` if no node goes, or if the nodes or their pods could not be read.
+    pub drain: Option<Drain>,
     /// The Service of this cluster that an ExternalName Service names.
     aliases: HashMap<ServiceName, ServiceName>,
 }
@@ -70,13 +71,15 @@ impl Maintenance {
         namespaces.retain(|name| owners.deleted(&Key::namespace(name)) == Deleted::Yes);
         targets.namespaces.extend(namespaces);
 
-        let (mut budgets, mut other_nodes) = (HashMap::new(), None);
-        if !targets.nodes.is_empty() && !pods.is_empty() {
+        let (mut budgets, mut drain) = (HashMap::new(), None);
+        if !targets.nodes.is_empty() {
             budgets = loader.read_budgets(api, pods.keys().map(|(namespace, _)| namespace.clone()).collect()).await;
-            other_nodes = loader.note(|| "list nodes".into(), api.list::<NodeObject>(&targets::nodes(), None).await);
-            other_nodes.iter_mut().for_each(|all| all.retain(|node| !targets.nodes.contains(&node.metadata.name)));
+            drain = loader.read_drain(api, &targets.nodes).await;
         }
-        Ok(Self { loader, targets, pods, service_owners, removed, not_kept, budgets, other_nodes, aliases })
+        if let Some(drain) = drain.as_ref().filter(|_| self_deadlock::candidates(&loader.evidence).next().is_some()) {
+            loader.read_namespace_labels(api, drain.evicted.iter().map(|pod| pod.namespace.clone()).collect()).await;
+        }
+        Ok(Self { loader, targets, pods, service_owners, removed, not_kept, budgets, drain, aliases })
     }
 
     /// The backend itself, or the one that its ExternalName Service leads to.

@@ -5,11 +5,10 @@ use std::collections::HashMap;
 use futures::future::{try_join, try_join_all};
 use jiff::Timestamp;
 
-use super::wire::Both;
 use super::{Loader, each};
-use crate::cluster::{Api, Collection, Error, Plain};
+use crate::cluster::{Api, Collection, Error, Plain, Server};
 use crate::evidence::live::BTreeSet;
-use crate::evidence::objects::{Endpoint, EndpointsObject, ServiceObject, Slice, SliceObject};
+use crate::evidence::objects::{Endpoint, ServiceObject, Slice, SliceObject};
 use crate::judge::{Evidence, Known, Service, ServiceName, is_dns_label};
 
 /// How many Services one list of EndpointSlices asks for, which keeps its URL within what proxies take.
@@ -23,6 +22,16 @@ impl Api {
         };
         let slices: Vec<SliceObject> = self.slices(name).await?;
         Ok(Some(service.served_by(&slices.iter().map(SliceObject::slice).collect::<Vec<_>>())))
+    }
+
+    /// Each pod once, though it may be in a slice of each address family.
+    pub async fn servers(&self, service: &ServiceName, port_name: &str) -> Result<Vec<Server>, Error> {
+        let slices: Vec<SliceObject> = self.slices(service).await?;
+        let mut servers =
+            Vec::from_iter(slices.iter().flat_map(SliceObject::endpoints).filter_map(|it| it.server(port_name)));
+        servers.sort_by(|a, b| (&a.pod, a.address).cmp(&(&b.pod, b.address)));
+        servers.dedup_by(|a, b| a.pod == b.pod);
+        Ok(servers)
     }
 
     pub async fn service_object(&self, name: &ServiceName) -> Result<Option<ServiceObject>, Error> {
@@ -88,7 +97,7 @@ impl Loader {
         let lists = each(batches, async |batch| {
             let names: Vec<_> = batch.iter().map(|service| service.metadata.name.as_str()).collect();
             let labels = format!("kubernetes.io/service-name in ({})", names.join(","));
-            api.list::<Both<SliceObject, EndpointsObject>>(&collection(batch), Some(&labels)).await
+            api.list::<SliceObject>(&collection(batch), Some(&labels)).await
         });
         for (batch, list) in lists.await {
             let mut slices = self.note(|| format!("list {}", collection(batch)), list).map(by_service);
@@ -111,13 +120,13 @@ impl Loader {
     }
 }
 
-fn by_service(objects: Vec<Both<SliceObject, EndpointsObject>>) -> HashMap<ServiceName, (Vec<Slice>, Vec<Endpoint>)> {
+fn by_service(objects: Vec<SliceObject>) -> HashMap<ServiceName, (Vec<Slice>, Vec<Endpoint>)> {
     let mut slices = HashMap::<_, (Vec<_>, Vec<_>)>::new();
-    for Both(object, listed) in objects {
+    for object in objects {
         if let Some(owner) = object.owner() {
             let (own, endpoints) = slices.entry(owner).or_default();
             own.push(object.slice());
-            endpoints.extend(listed.endpoints());
+            endpoints.extend(object.endpoints());
         }
     }
     slices

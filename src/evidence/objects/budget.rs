@@ -24,6 +24,8 @@ struct Spec {
 struct Status {
     observed_generation: u64,
     disruptions_allowed: usize,
+    current_healthy: usize,
+    expected_pods: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -32,6 +34,8 @@ pub struct Budget {
     selector: Selector,
     /// How many evictions it allows now. `None` until its controller has seen its latest version.
     pub allowed: Option<usize>,
+    /// It allows none although every pod is healthy, so waiting does not help.
+    pub never_allows_any: bool,
 }
 
 impl BudgetObject {
@@ -39,6 +43,9 @@ impl BudgetObject {
     pub fn budget(self) -> Option<Budget> {
         let is_current = self.status.observed_generation >= self.metadata.generation;
         Some(Budget {
+            never_allows_any: is_current
+                && self.status.disruptions_allowed == 0
+                && self.status.current_healthy >= self.status.expected_pods,
             name: self.metadata.name,
             selector: self.spec.selector?.selector(),
             allowed: is_current.then_some(self.status.disruptions_allowed),

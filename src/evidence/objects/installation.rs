@@ -1,7 +1,7 @@
 //! What Helm, Argo CD and other tools note on the objects that they install.
 
 use crate::cluster::Meta;
-use crate::judge::{Installation, InstalledBy};
+use crate::judge::{Installation, InstalledBy, only_applies_manifests};
 
 impl Meta {
     pub fn installation(&self) -> Installation {
@@ -13,7 +13,11 @@ impl Meta {
             || items(&notes.helm_resource_policy).any(|policy| policy.eq_ignore_ascii_case("keep"))
             || items(&notes.argo_sync_options).any(|option| matches!(option, "Delete=false" | "Prune=false"));
         let release = self.helm_release().or_else(|| self.argo_application());
-        Installation { is_early_hook, release: release.filter(|_| !outlives_its_release) }
+        let asks_for_a_bundle =
+            [&notes.ca_from, &notes.ca_from_secret, &notes.ca_of_api_server, &notes.ca_of_openshift];
+        let has_an_injector = asks_for_a_bundle.iter().any(|note| note.is_some())
+            || self.managed_fields.iter().any(|it| it.subresource.is_empty() && !only_applies_manifests(&it.manager));
+        Installation { is_early_hook, release: release.filter(|_| !outlives_its_release), has_an_injector }
     }
 
     /// The outermost installer: Flux drives Helm, and Argo CD applies what a chart renders.
@@ -92,7 +96,11 @@ mod tests {
             let annotations =
                 json!({"meta.helm.sh/release-namespace": "a", "meta.helm.sh/release-name": "b", key: value});
             let release = goes.then(|| InstalledBy::Helm { namespace: "a".into(), release: "b".into() });
-            assert_eq!(of(json!({"annotations": annotations})), Installation { is_early_hook, release }, "{value}");
+            assert_eq!(
+                of(json!({"annotations": annotations})),
+                Installation { is_early_hook, release, has_an_injector: false },
+                "{value}"
+            );
         }
     }
 

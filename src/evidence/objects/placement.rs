@@ -2,7 +2,10 @@
 
 use serde::Deserialize;
 
-use super::LabelledMeta;
+use serde::de::IgnoredAny;
+
+use super::scope::LabelSelector;
+use super::{LabelledMeta, Resources};
 use crate::judge::Labels;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -10,6 +13,19 @@ use crate::judge::Labels;
 pub struct NodeObject {
     pub metadata: LabelledMeta,
     spec: NodeSpec,
+    status: NodeStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct NodeStatus {
+    allocatable: Resources,
+}
+
+impl NodeObject {
+    pub fn allocatable(&self) -> &Resources {
+        &self.status.allocatable
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -30,19 +46,87 @@ struct Taint {
     effect: String,
 }
 
-/// The part of a pod's `spec` that rules nodes out, whatever else runs on them.
+/// The part of a pod's `spec` that the scheduler reads.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Placement {
     node_selector: Labels,
     tolerations: Vec<Taint>,
     affinity: Affinity,
+    pub priority: i64,
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    overhead: Resources,
+    resources: Requirements,
+    volumes: Vec<Volume>,
+    topology_spread_constraints: Vec<Spread>,
+    resource_claims: Vec<IgnoredAny>,
+    scheduler_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    resources: Requirements,
+    restart_policy: String,
+    ports: Vec<ContainerPort>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Requirements {
+    requests: Resources,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerPort {
+    host_port: u16,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Volume {
+    persistent_volume_claim: Option<IgnoredAny>,
+    ephemeral: Option<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spread {
+    when_unsatisfiable: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct PodAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Vec<PodTerm>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodTerm {
+    label_selector: Option<LabelSelector>,
+    namespaces: Option<IgnoredAny>,
+    namespace_selector: Option<IgnoredAny>,
+}
+
+impl PodTerm {
+    /// Whether this term, of a pod in the namespace `own`, can be about a pod with these labels.
+    pub fn may_select(&self, own: &str, namespace: &str, labels: &Labels) -> bool {
+        let reaches = own == namespace || self.namespaces.is_some() || self.namespace_selector.is_some();
+        let selects = |it: &LabelSelector| it.clone().selector().iter().all(|one| one.holds_for(labels));
+        reaches && self.label_selector.as_ref().is_some_and(selects)
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Affinity {
     node_affinity: NodeAffinity,
+    pod_affinity: PodAffinity,
+    pod_anti_affinity: PodAffinity,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -73,10 +157,60 @@ struct Expression {
 }
 
 impl Placement {
+    pub fn tolerates_a_cordon(&self) -> bool {
+        let cordon =
+            Taint { key: "node.kubernetes.io/unschedulable".into(), effect: "NoSchedule".into(), ..Taint::default() };
+        self.tolerations.iter().any(|toleration| toleration.tolerates(&cordon))
+    }
+
+    /// As the scheduler counts them, with the pod itself as one of `pods`.
+    pub fn requests(&self) -> Resources {
+        let (mut sidecars, mut at_start) = (Resources::default(), self.resources.requests.clone());
+        for container in &self.init_containers {
+            let mut running = sidecars.clone();
+            running.add(&container.resources.requests);
+            at_start.raise_to(&running);
+            if container.restart_policy == "Always" {
+                sidecars = running;
+            }
+        }
+        let mut total = sidecars;
+        self.containers.iter().for_each(|container| total.add(&container.resources.requests));
+        total.raise_to(&at_start);
+        total.add(&self.overhead);
+        total.add(&std::collections::BTreeMap::from([("pods".into(), "1".into())]).into());
+        total
+    }
+
+    /// What else can rule a node out, and is not worked out here: "its volume".
+    pub fn unchecked_constraint(&self) -> Option<&'static str> {
+        let Affinity { pod_affinity, pod_anti_affinity, .. } = &self.affinity;
+        let constraints = [
+            (
+                self.volumes.iter().any(|it| it.persistent_volume_claim.is_some() || it.ephemeral.is_some()),
+                "its volume",
+            ),
+            (!pod_affinity.required.is_empty() || !pod_anti_affinity.required.is_empty(), "its pod affinity"),
+            (
+                self.topology_spread_constraints.iter().any(|it| it.when_unsatisfiable == "DoNotSchedule"),
+                "its topology spread",
+            ),
+            (self.containers.iter().flat_map(|it| &it.ports).any(|port| port.host_port != 0), "its host port"),
+            (!self.resource_claims.is_empty(), "its resource claim"),
+            (self.scheduler_name.as_deref().is_some_and(|name| name != "default-scheduler"), "its own scheduler"),
+        ];
+        constraints.into_iter().find(|(applies, _)| *applies).map(|(_, name)| name)
+    }
+
+    /// The pods that it keeps away from its own node or zone.
+    pub fn repels(&self) -> &[PodTerm] {
+        &self.affinity.pod_anti_affinity.required
+    }
+
     pub fn allows(&self, node: &NodeObject) -> bool {
         let mut taints = node.spec.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
         let required = self.affinity.node_affinity.required.as_ref();
-        !node.spec.unschedulable
+        (!node.spec.unschedulable || self.tolerates_a_cordon())
             && taints.all(|taint| self.tolerations.iter().any(|toleration| toleration.tolerates(taint)))
             && self.node_selector.iter().all(|(key, value)| node.metadata.labels.get(key) == Some(value))
             && required.is_none_or(|terms| terms.node_selector_terms.iter().any(|term| term.holds_for(&node.metadata)))
@@ -138,6 +272,7 @@ mod tests {
             (json!({"key": "gpu", "value": "no"}), tainted("NoSchedule"), false),
             (json!({"key": "gpu", "operator": "Exists", "effect": "NoExecute"}), tainted("NoSchedule"), false),
             (json!({"key": "gpu", "operator": "Exists"}), json!({"unschedulable": true}), false),
+            (json!({"operator": "Exists"}), json!({"unschedulable": true}), true),
         ] {
             assert_eq!(allows(&json!({"tolerations": [toleration]}), &node), expected, "{toleration} on {node}");
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 
 use super::pod_inputs::Source;
+use super::rollout::rollout;
 use crate::cluster::{Owner, nullable};
 use crate::judge::{ContainerPort, Labels, PodInput, Workload};
 
@@ -47,6 +48,8 @@ struct Spec {
     service_account_name: Option<String>,
     automount_service_account_token: Option<bool>,
     volumes: Option<Vec<Source>>,
+    strategy: Option<serde_json::Value>,
+    update_strategy: Option<serde_json::Value>,
     template: Option<Box<WorkloadObject>>,
     job_template: Option<Box<WorkloadObject>>,
     containers: Option<Vec<Container>>,
@@ -70,6 +73,7 @@ struct Condition {
 struct Container {
     name: Option<String>,
     ports: Option<Vec<WirePort>>,
+    image: Option<serde_json::Value>,
     restart_policy: Option<String>,
     env: Option<Vec<Source>>,
     env_from: Option<Vec<Source>>,
@@ -128,6 +132,8 @@ impl WorkloadObject {
             name: self.metadata.name.clone(),
             labels: pod.metadata.labels.clone(),
             ports: ports.map(port).collect(),
+            images: containers.clone().filter_map(|one| Some(one.image.as_ref()?.as_str()?.to_owned())).collect(),
+            rollout: rollout(kind, self.spec.strategy.as_ref().or(self.spec.update_strategy.as_ref())),
             containers: containers.filter_map(|one| one.name.clone()).collect(),
             service_account: pod.spec.service_account_name.clone().filter(|name| !name.is_empty()),
             inputs: pod.spec.inputs(),

@@ -245,11 +245,6 @@ impl Publisher {
         let patch = Patch::Json(serde_json::from_value(operations.into())?);
         let written: Shard = self.api.patch(&Shard::collection(), name, &patch, Writing::default()).await?;
         self.mirror.catches_up(&written.metadata).await;
-        let Spec { settings, exemptions, dangling, .. } = written.spec;
-        if (settings, exemptions, dangling) != (spec.settings, spec.exemptions, spec.dangling) {
-            let cause = "the BackendIndex CRD is of an older release, and drops fields: apply this release's manifests";
-            return Err(Error::Failed(cause.into()));
-        }
         Ok(())
     }
 }

@@ -148,6 +148,8 @@ pub struct Settings {
     pub exemptions: Vec<String>,
     pub enforce_only: Vec<String>,
     pub notices: bool,
+    /// The policy warns of an update that empties a `caBundle`.
+    pub bundle_warnings: bool,
 }
 
 impl Default for Settings {
@@ -170,6 +172,7 @@ impl Settings {
             exemptions: rules.exemptions.iter().map(|exemption| exemption.service.to_string()).collect(),
             enforce_only: rules.enforce_only.iter().cloned().collect(),
             notices: rules.notices,
+            bundle_warnings: rules.action(Check::BreaksReference) >= Action::Warn,
         }
     }
 

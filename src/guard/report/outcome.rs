@@ -41,9 +41,9 @@ fn arrival(fault: &Fault, view: &View) -> Option<(Timestamp, bool)> {
     let key = fault.service_name().key();
     let service = view.service(&key)?;
     let is_ready = service.external || service.port(fault.port)?.endpoints == Endpoints::Ready;
-    match fault.check {
-        Check::ServiceMissing => Some((view.created(&key)?.at, is_ready)),
-        Check::NoEndpoints if !is_ready => None,
+    match fault.check.parse() {
+        Ok(Check::ServiceMissing) => Some((view.created(&key)?.at, is_ready)),
+        Ok(Check::NoEndpoints) if !is_ready => None,
         _ => Some((Timestamp::now(), is_ready)),
     }
 }

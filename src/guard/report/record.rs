@@ -56,7 +56,8 @@ pub struct Entry {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
-    pub check: Check,
+    /// Text, so that a record may name a check of another release.
+    pub check: String,
     pub namespace: String,
     pub service: String,
     pub port: u16,
@@ -124,7 +125,7 @@ impl Entry {
         let faults =
             findings().filter(|finding| (finding.subject.kind, &finding.subject.name) == (subject.kind, &subject.name));
         let faults = faults.take(MAX_FAULTS).map(|finding| Fault {
-            check: finding.check,
+            check: finding.check.id().into(),
             namespace: text::name(&finding.backend.service.namespace),
             service: text::name(&finding.backend.service.name),
             port: finding.backend.port,
@@ -217,7 +218,8 @@ mod tests {
         let at = Timestamp::from_second(second).unwrap();
         // The longest names, in characters that JSON escapes.
         let long = "\"".repeat(100);
-        let fault = Fault { check: Check::ServiceMissing, namespace: long.clone(), service: long.clone(), port: 443 };
+        let fault =
+            Fault { check: "service-missing".into(), namespace: long.clone(), service: long.clone(), port: 443 };
         Entry {
             kind: Kind::Validating,
             name: format!("{:\">MAX_NAME_BYTES$}", name.to_string()),
@@ -268,7 +270,7 @@ mod tests {
     #[test]
     fn format_1_stays_readable() {
         let stored = r#"{"completeSince":"2026-01-01T00:00:00Z","entries":[{"kind":"APIService","name":"v1.a.example",
-            "faults":[{"check":"service-missing","namespace":"shop","service":"api","port":443}],"fieldManager":"helm",
+            "faults":[{"check":"of-a-later-release","namespace":"shop","service":"api","port":443}],"fieldManager":"helm",
             "rejected":false,"confirmed":true,"first":"2026-01-02T00:00:00Z","last":"2026-01-02T00:01:00Z","count":2,
             "outcome":"resolved","afterSeconds":2,"healthy":true}]}"#;
         let record: Record = serde_json::from_str(stored).unwrap();

@@ -45,12 +45,12 @@ pub struct LeaderStatus {
     pub report: bool,
     #[serde(default)]
     pub self_repair: Vec<SelfRepairKind>,
+    /// How many objects self-repair leaves alone or fails to repair.
+    #[serde(default)]
+    pub self_repair_stopped: usize,
     pub certificate_expires: Option<Timestamp>,
-    #[serde(default)]
     pub exemptions: Vec<Exemption>,
-    #[serde(default)]
     pub enforce_only: Vec<String>,
-    #[serde(default)]
     pub without_allowances: Vec<String>,
 }
 

@@ -33,8 +33,10 @@ impl Gate {
         let live = live.filter(|(facts, _)| !facts.evidence.referrers.is_empty());
 
         let ports: BTreeSet<_> = evidence.references().map(|(_, reference)| reference.backend.port).collect();
-        let losses = serving.iter().flat_map(|it| ports.iter().filter_map(|port| request.write.loss(it, *port)));
-        let losses: Vec<_> = losses.collect();
+        let losses = serving.iter().flat_map(|it| {
+            ports.iter().filter_map(|port| what_if::loss(it, *port, std::slice::from_ref(&request.write)))
+        });
+        let losses = Vec::from_iter(losses.map(|(loss, _)| loss));
         let write = confirmed(write, &live);
         let must_be_admitted =
             matches!(request.write, BackendWrite::Eviction { .. }) || is_cluster_controller(write.user);
@@ -52,7 +54,7 @@ impl Gate {
                 verdicts.extend(findings.filter_map(|found| self.rules.verdict(found, referrer, &write, &evidence)));
             }
         }
-        Verdict::grouped(verdicts)
+        Verdict::widest_first(verdicts)
     }
 
     /// The garbage collector takes along what the object with the `deleted_uid` owns.

@@ -1,11 +1,12 @@
 //! The part of an admission request that `breaks-reference` reads.
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::cluster::Meta;
-use crate::evidence::objects::{ServiceObject, WorkloadObject};
-use crate::judge::{BackendWrite, InstalledBy, WorkloadEdit, WorkloadKind};
+use crate::evidence::objects::{ServiceObject, WorkloadObject, rollout};
+use crate::judge::{BackendWrite, InstalledBy, Workload, WorkloadEdit, WorkloadKind};
 
 #[derive(Debug)]
 pub struct BackendRequest {
@@ -30,13 +31,8 @@ pub(super) struct Scalable {
 struct Spec {
     replicas: Option<u32>,
     template: Option<Box<RawValue>>,
-    strategy: Strategy,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Strategy {
-    r#type: String,
+    #[serde(alias = "updateStrategy")]
+    strategy: Option<Value>,
 }
 
 impl BackendRequest {
@@ -71,8 +67,10 @@ impl BackendRequest {
             (Some(0), _) | (None, None) => WorkloadEdit::ScaleToZero,
             (_, template) => {
                 let (old, new) = old.spec.template.zip(template)?;
-                let recreates_pods = spec.strategy.r#type == "Recreate" && old.get() != new.get();
-                WorkloadEdit::Template { old: pods(&old)?.into(), new: pods(&new)?.into(), recreates_pods }
+                let (replicas, rollout) = (spec.replicas, rollout(kind.name(), spec.strategy.as_ref()));
+                let replaces_pods = old.get() != new.get();
+                let new = Workload { replicas, rollout, ..pods(&new)? };
+                WorkloadEdit::Template { old: pods(&old)?.into(), new: new.into(), replaces_pods }
             }
         };
         Some(Self::new(&metadata, BackendWrite::Workload { kind, name: metadata.name.clone(), edit }))

@@ -22,6 +22,7 @@ const KEY: &str = "request.resource.resource + '/' + request.namespace + '/' + \
     request.resource.resource != 'pods' ? name : name.substring(0, size(name) - \
     size(name.find('(-[4-9bcdf]{6,10})?-[b-df-hj-np-tv-xz24-9]{5}$|-[0-9]+$'))))[0]";
 /// It keeps away rolling updates, scaling up, and changes to metadata. A Scale leaves out `replicas: 0`.
+/// It goes on with [`MAY_STOP_EVERY_POD`] and a closing bracket.
 const CAN_REMOVE_A_BACKEND: &str = "request.operation == 'CREATE' || (\
     request.operation == 'DELETE' ? !has(oldObject.metadata.deletionTimestamp) \
     : request.kind.kind == 'Service' ? object.spec != oldObject.spec \
@@ -30,7 +31,14 @@ const CAN_REMOVE_A_BACKEND: &str = "request.operation == 'CREATE' || (\
     || object.spec.template.metadata.labels != oldObject.spec.template.metadata.labels \
     || object.spec.template.spec.containers.filter(c, has(c.ports)).map(c, c.ports) \
         != oldObject.spec.template.spec.containers.filter(c, has(c.ports)).map(c, c.ports) \
-    || has(object.spec.strategy) && object.spec.strategy.type == 'Recreate' && object.spec.template != oldObject.spec.template)";
+    || object.spec.template != oldObject.spec.template && ";
+/// Whether the strategy can stop all pods before a new one is ready. A DaemonSet rounds a percentage up.
+const MAY_STOP_EVERY_POD: &str = "[has(object.spec.strategy) ? object.spec.strategy : object.spec.?updateStrategy.orValue({})]\
+    .exists(it, it.?type.orValue('OnDelete') == 'Recreate' || it.?type.orValue('OnDelete') == 'RollingUpdate' && \
+    [string(it.?rollingUpdate.?maxUnavailable.orValue(1))].exists(down, \
+    [string(it.?rollingUpdate.?maxSurge.orValue(0)) in ['0', '0%']].exists(noSurge, \
+    [int(has(object.spec.replicas) ? object.spec.replicas : oldObject.status.numberReady)].exists(pods, \
+    noSurge && pods <= 1 || (down.endsWith('%') ? down == '100%' || request.kind.kind == 'DaemonSet' : int(down) >= pods)))))";
 
 /// Its own fields, or `None` if there is no backend.
 pub fn backends_webhook(backends: &ByService) -> Option<Value> {
@@ -64,7 +72,8 @@ pub fn backends_webhook(backends: &ByService) -> Option<Value> {
         rule("apps", &["UPDATE", "DELETE"], &["deployments", "statefulsets", "daemonsets", "replicasets"]),
         rule("apps", &["UPDATE"], &["deployments/scale", "statefulsets/scale", "replicasets/scale"]),
     ];
-    let keys = Vec::from_iter(keys).join(",");
+    let (keys, can_remove_a_backend) =
+        (Vec::from_iter(keys).join(","), format!("{CAN_REMOVE_A_BACKEND}{MAY_STOP_EVERY_POD})"));
     (!keys.is_empty()).then(|| {
         json!({
             "name": "backends.undangle.dev",
@@ -79,7 +88,7 @@ pub fn backends_webhook(backends: &ByService) -> Option<Value> {
                 {"name": "not-a-rollout", "expression": format!(
                     "request.kind.kind != 'Pod' || !{CLUSTER_CONTROLLERS:?}.exists(own, request.userInfo.username.startsWith(own))"
                 )},
-                {"name": "removes-a-backend", "expression": format!("({CAN_REMOVE_A_BACKEND}) && {KEY} in [{keys}]")},
+                {"name": "removes-a-backend", "expression": format!("({can_remove_a_backend}) && {KEY} in [{keys}]")},
             ],
         })
     })
@@ -116,7 +125,7 @@ mod tests {
             };
             let (name, ready) = (ServiceName::new("shop", format!("hook-{number}")), (0..pods).map(pod).collect());
             let service = Service::default();
-            let serving = ServingPods { name, service, ready, cordoned_node: None, selected_next: None };
+            let serving = ServingPods::new(name, service, ready);
             (serving.name.clone(), LastServed { serving: serving.into(), is_down: false })
         };
         let webhook = backends_webhook(&(0..services).map(serving).collect()).unwrap();

@@ -48,7 +48,10 @@ impl Gate {
             RequestSubject::Backend(change) => return Decision::Verdicts(self.backend_change(change, write).await),
             RequestSubject::Referrer { referrer, before, by_velero } => {
                 let (creates, before) = (before.is_none(), before.as_deref());
-                self.referrer(referrer, Write { creates, before, by_velero: *by_velero, ..write }, |_| ()).await
+                let write = Write { creates, before, by_velero: *by_velero, ..write };
+                let (dangling, bundles) =
+                    tokio::join!(self.referrer(referrer, write, |_| ()), self.bundle_change(referrer, write));
+                [dangling, bundles].concat()
             }
             RequestSubject::CustomResource { crd, by_velero } => {
                 self.custom_resource(crd, Write { by_velero: *by_velero, ..write }).await
@@ -82,7 +85,9 @@ impl Gate {
         let names: BTreeSet<_> = referrer.references.iter().map(|reference| &reference.backend.service).collect();
         let answers = join_all(names.iter().map(|name| was_missing(name))).await;
         let missing = Vec::from_iter(names.into_iter().zip(answers).filter(|it| it.1 == Some(true)).map(|it| it.0));
-        self.referrer(referrer, write, |evidence| self.cache.view().forget(evidence, &missing, meta)).await
+        let dangling =
+            self.referrer(referrer, write, |evidence| self.cache.view().forget(evidence, &missing, meta)).await;
+        [dangling, self.bundle_change(referrer, write).await].concat()
     }
 
     async fn referrer(&self, referrer: &Referrer, write: Write<'_>, adjust: impl Fn(&mut Evidence)) -> Vec<Verdict> {
@@ -133,18 +138,33 @@ impl Gate {
         if !self.is_on(Check::ServiceInUse) || service_in_use::is_clean_up(write.user) {
             return Vec::new();
         }
-        let findings = |referrer: &Referrer| service_in_use::check(referrer, deletion);
+        let evidence = match deletion {
+            Deletion::Namespace(name) => self.cache.view().namespace_evidence(name),
+            Deletion::Service(_) => Evidence::default(),
+        };
+        let findings = |referrer: &Referrer| service_in_use::check(referrer, deletion, &evidence);
+        let blocks_the_deletion = |of: &Referrer| {
+            let blocks = |it: &Reference| {
+                deletion.takes(&it.backend.service) && service_in_use::blocks_its_namespace(of, it, &evidence)
+            };
+            matches!(deletion, Deletion::Namespace(_)) && of.references.iter().any(blocks)
+        };
         let mut left: Vec<Referrer> = {
             let view = self.cache.view();
-            // The garbage collector takes along what the deleted object owns.
-            let staying =
-                view.referrers().filter(|cached| cached.meta.owner_references.iter().all(|owner| owner.uid != uid));
+            // The garbage collector takes along what the deleted object owns, but only once that is gone.
+            let staying = view.referrers().filter(|cached| {
+                cached.meta.owner_references.iter().all(|owner| owner.uid != uid)
+                    || blocks_the_deletion(&cached.referrer)
+            });
             staying.map(|cached| &cached.referrer).filter(|referrer| !findings(referrer).is_empty()).cloned().collect()
         };
         if left.is_empty() {
             return Vec::new();
         }
-        left.sort_by_cached_key(|referrer| findings(referrer).iter().all(|finding| finding.fails_open));
+        left.sort_by_cached_key(|referrer| {
+            let findings = findings(referrer);
+            (findings.iter().all(|it| it.fails_open), std::cmp::Reverse(findings.iter().map(|it| it.breadth).max()))
+        });
         let rest = left.split_off(REFERRERS_CONFIRMED.min(left.len()));
         let reads = left.iter().map(|referrer| self.api.referrer(referrer.kind, &referrer.name));
         let mut live = self.confirm(left.len(), SHORT_TIMEOUT, try_join_all(reads)).await;
@@ -154,7 +174,8 @@ impl Gate {
         let live = live.filter(|_| !left.is_empty());
         let found =
             left.iter().chain(&rest).flat_map(|referrer| findings(referrer).into_iter().map(move |f| (referrer, f)));
-        self.verdicts(found, confirmed(write, &live), &Evidence::default())
+        let write = confirmed(write, &live);
+        Verdict::widest_first(found.filter_map(|(of, it)| self.rules.verdict(it, of, &write, &Evidence::default())))
     }
 
     /// The live reads that a rejection needs, together with the exemptions as they are now.
@@ -169,11 +190,7 @@ impl Gate {
 
     async fn exemptions(&self) -> Result<Vec<Exemption>, Error> {
         let Some(install) = &self.install else { return Ok(Vec::new()) };
-        match install.stored_exemptions(&self.api).await {
-            // With the RBAC of an older release there can be none in force, and the gate must go on working.
-            Err(error) if error.is_forbidden() => Ok(Vec::new()),
-            stored => Ok(stored?.and_then(|stored| stored.read().ok()).unwrap_or_default()),
-        }
+        Ok(install.stored_exemptions(&self.api).await?.and_then(|stored| stored.read().ok()).unwrap_or_default())
     }
 
     /// `None` if the budget does not allow that many look-ups, or they fail, or take too long.

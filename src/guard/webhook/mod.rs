@@ -4,6 +4,7 @@ mod backend_changes;
 mod backend_request;
 mod backends;
 mod backends_webhook;
+mod bundle_changes;
 mod creations;
 mod fence;
 mod gate;

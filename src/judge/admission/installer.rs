@@ -34,3 +34,19 @@ pub(super) fn is_kubectl(manager: &str) -> bool {
 pub fn is_manual_edit(manager: &str) -> bool {
     matches!(manager, "kubectl-edit" | "kubectl-patch" | "kubectl-replace" | "kubectl-set")
 }
+
+/// How the user names of Kubernetes' own parts begin. They would only try a rejected write again and again.
+pub const CLUSTER_CONTROLLERS: [&str; 3] = ["system:kube-", "system:node:", "system:serviceaccount:kube-system:"];
+
+pub fn is_cluster_controller(user: &str) -> bool {
+    CLUSTER_CONTROLLERS.iter().any(|own| user.starts_with(own))
+}
+
+/// Any other writer of a referring object is taken to be the one that injects its `caBundle`.
+pub fn only_applies_manifests(manager: &str) -> bool {
+    is_kubectl(manager) || is_unattended(manager)
+}
+
+pub fn is_unattended(manager: &str) -> bool {
+    is_one_of(manager, &UNATTENDED_INSTALLERS)
+}

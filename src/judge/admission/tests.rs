@@ -230,7 +230,8 @@ fn a_deletion_is_a_notice_only_within_one_release() {
         let write = Write { deletes_from: Some(&helm("b")), ..write };
         rules.overrides.insert(Check::ServiceInUse, action);
         referrer.installation.release = release.map(helm);
-        let finding = service_in_use::check(&referrer, &service_in_use::Deletion::Namespace("shop".into())).remove(0);
+        let finding =
+            service_in_use::check(&referrer, &service_in_use::Deletion::Namespace("shop".into()), &evidence).remove(0);
         let verdict = rules.verdict(finding, &referrer, &write, &evidence).unwrap();
         assert_eq!((verdict.action, verdict.shown), (action, shown), "{release:?}");
     }

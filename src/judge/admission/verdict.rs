@@ -160,6 +160,13 @@ impl Case<'_> {
 }
 
 impl Verdict {
+    /// For a change that breaks several references: of each group, the one that makes the most requests fail is named.
+    pub fn widest_first(verdicts: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut verdicts = Vec::from_iter(verdicts);
+        verdicts.sort_by_key(|verdict| std::cmp::Reverse(verdict.finding.breadth));
+        Self::grouped(verdicts)
+    }
+
     /// Twenty webhooks on one dead Service make one message. Keeps the first of each group, in order.
     pub fn grouped(verdicts: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let mut places = HashMap::new();

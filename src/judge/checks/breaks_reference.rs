@@ -29,6 +29,11 @@ pub struct Loss {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     PortRemoved,
+    SelectorRemoved,
+    /// The referring object's `caBundle` holds no certificate any more.
+    BundleEmptied,
+    /// It no longer holds the CA of the certificate that a pod serves.
+    OtherAuthority,
     /// The Service's new selector, which matches no ready pod.
     Selector(Labels),
     /// The port's target, which no pod declares any more.
@@ -93,13 +98,21 @@ fn find(route: &Route) -> Option<Finding> {
     }
     let advice = match loss.change {
         Change::Restarted(_) if !loss.is_permanent(route.evidence) => return None,
-        Change::Restarted(_) => "Use a rolling update, or exclude the backend's namespace from that webhook.",
+        Change::SelectorRemoved => "That begins when its pods are next replaced. Keep the selector.",
+        Change::BundleEmptied => "Put the backend's CA in the caBundle.",
+        Change::OtherAuthority => {
+            "Keep the old CA in the caBundle until every pod serves a certificate of the new one."
+        }
+        Change::Restarted(_) => {
+            "Use a rolling update that starts a new pod first, or exclude the backend's namespace from that webhook."
+        }
         Change::Evicted(_) | Change::Drained(..) => "Start a replica on another node first.",
         Change::TargetPort(_) => "If you are moving both the Service and its pods to a new port, this is expected.",
         _ => "If you mean to retire the backend, change or remove the reference first.",
     };
     let finding = route.finding(Check::BreaksReference, loss.cause(), advice);
-    Some(Finding { hint: loss.recovery(route.evidence), ..finding })
+    let is_plain_to_undo = matches!(loss.change, Change::BundleEmptied | Change::OtherAuthority);
+    Some(Finding { hint: loss.recovery(route.evidence).filter(|_| !is_plain_to_undo), ..finding })
 }
 
 impl Loss {
@@ -108,6 +121,13 @@ impl Loss {
         let last = |workload: &Workload| format!("{workload}, the last workload behind Service {service}");
         match &self.change {
             Change::PortRemoved => format!("this change removes port {port} from Service {service}"),
+            Change::SelectorRemoved => {
+                format!("this removes the selector of Service {service}, which leaves its endpoints stale")
+            }
+            Change::BundleEmptied => "this change leaves no certificate in its caBundle".into(),
+            Change::OtherAuthority => {
+                format!("the certificate of Service {service} does not chain to its new caBundle")
+            }
             Change::TargetPort(target) => {
                 let target = match target {
                     TargetPort::Number(number) => number.to_string(),
@@ -153,7 +173,10 @@ impl Loss {
             Change::Evicted(pod) | Change::Drained(pod, _) if !pod.derived => {
                 "No Deployment, StatefulSet or DaemonSet will replace this pod.".into()
             }
-            Change::Evicted(_) | Change::Drained(..) => "The backend comes back when a new pod is ready.".into(),
+            Change::Evicted(_) | Change::Drained(..) => {
+                "The backend comes back when a new pod is ready, if one can start: `undangle impact` checks that."
+                    .into()
+            }
             Change::TargetPort(_) => "The backend comes back when a ready pod has the Service's targetPort.".into(),
             _ => "The backend comes back if you undo this change.".into(),
         })
@@ -168,6 +191,13 @@ impl Loss {
     /// Whether this webhook, on any backend, intercepts a request that the lost backend needs.
     pub fn obstacle_from(&self, referrer: &Referrer, reference: &Reference, evidence: &Evidence) -> Option<Obstacle> {
         let scope = referrer.scope(reference)?;
+        let only_needs_a_new_pod =
+            matches!(self.change, Change::Restarted(_) | Change::Evicted(_) | Change::Drained(..));
+        let mut spared = scope.own_pods.iter().flat_map(|condition| &condition.workloads);
+        if only_needs_a_new_pod && spared.any(|it| ServiceName::new(&it.namespace, &it.service) == self.backend.service)
+        {
+            return None;
+        }
         let obstacles =
             self.needed(evidence, reference.backend == self.backend).into_iter().filter_map(|(it, request)| {
                 let matches = Some(scope.matches(&it)).filter(|matches| *matches != Match::No)?;
@@ -192,7 +222,9 @@ impl Loss {
             (write(operation, "discovery.k8s.io", "endpointslices"), "the writes to the Service's EndpointSlices")
         };
         match &self.change {
-            Change::PortRemoved | Change::Selector(_) | Change::TargetPort(_) => {
+            // No webhook is called for a webhook configuration.
+            Change::BundleEmptied | Change::OtherAuthority => Vec::new(),
+            Change::PortRemoved | Change::SelectorRemoved | Change::Selector(_) | Change::TargetPort(_) => {
                 let repair = (write(Operation::Update, "", "services"), "the update that would repair its Service");
                 vec![repair, slices(Operation::Update)]
             }

@@ -24,6 +24,7 @@ mod route;
 pub mod self_deadlock;
 pub mod service_in_use;
 pub mod service_missing;
+pub mod stale_endpoints;
 pub mod target_port_missing;
 pub mod tls_mismatch;
 pub mod unreachable;
@@ -60,6 +61,7 @@ impl Check {
             Self::BreaksReference => &breaks_reference::CHECK,
             Self::CallsFailing => &calls_failing::CHECK,
             Self::ParameterMissing => &parameter_missing::CHECK,
+            Self::StaleEndpoints => &stale_endpoints::CHECK,
             Self::ApiServiceMissing => &api_service_missing::CHECK,
         }
     }

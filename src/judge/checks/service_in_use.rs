@@ -45,10 +45,32 @@ pub fn is_clean_up(user: &str) -> bool {
     CLEAN_UP_USERS.contains(&user)
 }
 
-pub fn check(referrer: &Referrer, deletion: &Deletion) -> Vec<Finding> {
-    let none = Evidence::default();
+/// What the namespace of any backend holds, by group and resource.
+const CONTENTS: [(&str, &str); 8] = [
+    ("", "pods"),
+    ("", "services"),
+    ("", "endpoints"),
+    ("", "configmaps"),
+    ("", "serviceaccounts"),
+    ("apps", "deployments"),
+    ("apps", "replicasets"),
+    ("discovery.k8s.io", "endpointslices"),
+];
+
+/// Whether the webhook, once its backend has gone with its namespace, refuses the deletion of the rest of that.
+pub fn blocks_its_namespace(referrer: &Referrer, reference: &Reference, evidence: &Evidence) -> bool {
+    let namespace = &reference.backend.service.namespace;
+    let (namespace, namespace_labels) = (Some(namespace.as_str()), evidence.namespace_labels.get(namespace));
+    let deletion =
+        |(group, resource)| Request { namespace, namespace_labels, ..Request::new(Operation::Delete, group, resource) };
+    let scope = referrer.scope(reference).filter(|_| !reference.fails_open);
+    scope.is_some_and(|scope| CONTENTS.into_iter().any(|it| scope.matches_unrepaired(&deletion(it)) == Match::Yes))
+}
+
+/// The `evidence` has the labels of a namespace that is being deleted.
+pub fn check(referrer: &Referrer, deletion: &Deletion, evidence: &Evidence) -> Vec<Finding> {
     let route =
-        |reference| Route { deletion: Some(deletion), ..Route::new(referrer, reference, &none, Timestamp::MIN) };
+        |reference| Route { deletion: Some(deletion), ..Route::new(referrer, reference, evidence, Timestamp::MIN) };
     let found = referrer.references.iter().filter_map(|reference| Check::ServiceInUse.test(&route(reference)));
     found.filter(|finding| !finding.silenced).collect()
 }
@@ -59,6 +81,11 @@ fn find(route: &Route) -> Option<Finding> {
         Deletion::Namespace(_) => "the namespace of Service",
     };
     let cause = format!("{deleted} {} is being deleted while this reference stays", route.name);
-    let advice = "Remove the reference too; `undangle scan` shows what is left behind.";
+    let advice = match route.deletion {
+        Some(Deletion::Namespace(_)) if blocks_its_namespace(route.referrer, route.reference, route.evidence) => {
+            "Delete this webhook first: it blocks the deletion of the namespace's contents, which can then hang."
+        }
+        _ => "Remove the reference too; `undangle scan` shows what is left behind.",
+    };
     Some(route.finding(Check::ServiceInUse, cause, advice))
 }

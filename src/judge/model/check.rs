@@ -36,6 +36,7 @@ pub enum Check {
     #[serde(rename = "apiservice-missing")]
     #[strum(serialize = "apiservice-missing")]
     ApiServiceMissing,
+    StaleEndpoints,
 }
 
 impl Check {

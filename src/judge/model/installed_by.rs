@@ -71,4 +71,6 @@ pub struct Installation {
     pub is_early_hook: bool,
     /// The Helm release or Argo CD application whose removal deletes it: none for a hook, or an object that is kept.
     pub release: Option<InstalledBy>,
+    /// An annotation asks for a `caBundle`, or something other than an installer has written the object.
+    pub has_an_injector: bool,
 }

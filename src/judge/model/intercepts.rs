@@ -57,6 +57,11 @@ fn one_of(words: Vec<String>) -> String {
 impl Intercepts {
     pub const LISTED: usize = 3;
 
+    pub fn is_on_a_core_kind_everywhere(&self) -> bool {
+        let Breadth { any_object, every_namespace, every_kind, a_common_kind } = self.breadth();
+        any_object && every_namespace && (every_kind || a_common_kind)
+    }
+
     pub fn breadth(&self) -> Breadth {
         Breadth {
             any_object: !self.selects_objects,

@@ -12,8 +12,10 @@ mod own_pods;
 mod plain_text;
 mod policy_binding;
 mod reference;
+mod rollout;
 mod scope;
 mod self_repair;
+mod self_repaired;
 mod service;
 mod unblocked;
 mod url;
@@ -34,12 +36,12 @@ pub use reference::{
     Backend, CustomResource, Ignore, Kind, Live, NotServed, Reference, Referrer, ServiceName, Subject, Trust,
     can_be_new, is_dns_label, is_object_name,
 };
+pub use rollout::{Amount, Rollout};
 pub use scope::{
     Condition, Match, NAME_LABEL, Operation, Request, Requirement, Rule, SHORT_TIMEOUT, Scope, Scopes, Selector,
 };
-pub use self_repair::{
-    Consent, SELF_REPAIR_ANNOTATION, SelfRepairChange, SelfRepairKind, SelfRepairState, SelfRepaired,
-};
+pub use self_repair::{Consent, SELF_REPAIR_ANNOTATION, SelfRepairKind, SelfRepairState};
+pub use self_repaired::{SelfRepairChange, SelfRepaired};
 pub use service::{Endpoints, Port, Service, Services, TargetPort, selector_text};
 pub use unblocked::{UNBLOCKED_ANNOTATION, Unblocked, UnblockedMark, UnreadableMark};
 pub use url::Url;

@@ -15,6 +15,8 @@ pub struct Service {
     pub external: bool,
     pub headless: bool,
     pub selector: Labels,
+    /// It has lost its selector, and still has the ready endpoints of that time.
+    pub has_stale_endpoints: bool,
     /// Its TCP ports: the API server calls no other.
     pub ports: Vec<Port>,
     pub other_protocols: Vec<u16>,

@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::installed_by::InstalledBy;
 use super::labels::Labels;
+use super::rollout::Rollout;
 use super::service::TargetPort;
 use crate::judge::text;
 
@@ -69,6 +70,9 @@ pub struct Workload {
     pub labels: Labels,
     pub ports: Vec<ContainerPort>,
     pub containers: Vec<String>,
+    pub images: Vec<String>,
+    /// `None` if no update of it stops a pod before another is ready.
+    pub rollout: Option<Rollout>,
     pub service_account: Option<String>,
     /// The ConfigMaps and Secrets without which its pods do not start, less [`PodInput::root_ca`].
     pub inputs: Vec<PodInput>,
@@ -127,6 +131,12 @@ impl fmt::Display for PodInput {
 }
 
 impl Workload {
+    /// Whether an update stops all its pods without waiting for a new one. Where it names no replicas, the `ready` count.
+    pub fn stops_every_pod_first(&self, ready: usize) -> bool {
+        let wanted = self.replicas.map_or(ready, |replicas| replicas as usize);
+        self.rollout.is_some_and(|rollout| rollout.stops_all(wanted, self.kind == "DaemonSet"))
+    }
+
     /// Whether a Service of its namespace with this selector sends to its pods. An empty one selects none.
     pub fn is_selected_by(&self, selector: &Labels) -> bool {
         let has = |(key, value): (&String, &String)| match self.labels.get(key) {

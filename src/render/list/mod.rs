@@ -182,6 +182,9 @@ fn policy(row: &Row) -> Option<&'static str> {
 }
 
 fn ready(row: &Row) -> String {
+    if row.has_stale_endpoints {
+        return "stale".into();
+    }
     let mark = if row.single_point.is_some() { " *" } else { "" };
     row.endpoints.as_ref().map_or(UNKNOWN.into(), |all| format!("{}/{}{mark}", row.ready().count(), all.len()))
 }

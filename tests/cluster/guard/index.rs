@@ -137,6 +137,11 @@ fn an_index_of_format_1_is_read_by_the_policy_and_taken_over() {
     lab::wait_until("the CRD to be served", || {
         cluster.kubectl(&["apply", "-f", stored.to_str().unwrap()]).into_result()
     });
+    // The policy needs the fields that a leader adds when it takes such an index over.
+    let settings =
+        json!({"overridden": [], "withoutAllowances": [], "exemptions": [], "enforceOnly": [], "notices": true});
+    let added = json!({"spec": {"settings": settings, "exemptions": {}, "dangling": []}});
+    client.patch(&format!("{SHARDS}/undangle-6e340b9cffb37a98"), lab::Patch::Merge, &added).success();
     let write = |name| Seen::of(&try_write(client, Kind::Validating, "x", &Target::new("shop", name)));
     lab::wait_for("the policy", || !write("missing").warnings.is_empty());
     write("missing").warned("Service shop/missing does not exist");
@@ -156,6 +161,7 @@ fn an_index_of_format_1_is_read_by_the_policy_and_taken_over() {
     let other_port = Target::new("shop", "announced").port(1);
     Seen::of(&try_write(client, Kind::Validating, "x", &other_port)).rejected("use one that it has: 443.");
 
+    cluster.kubectl(&["replace", "-f", stored.to_str().unwrap()]).success();
     node.hold(false);
     node.wait_armed();
     wait_for_gates(client, &Target::new("shop", "hook"), |seen| seen.warnings.concat().contains("service-missing"));

@@ -1,6 +1,7 @@
 //! `undangle impact`. The scenarios share one control plane, each with a namespace and nodes of its own.
 
 mod deletions;
+mod drains;
 mod nodes;
 mod owners;
 

@@ -24,7 +24,7 @@ Service two/hook, port 443
     Restart  It would be able to start again.
              It is down until a new pod is ready.
 
-If Node two-a, Node two-b go, 1 of 1 reference would break
+If Node two-a, Node two-b go, 1 of 1 reference would break, but only until a new pod is ready
 "
     );
     cluster.kubectl(&["label", "nodes", "two-a", "two-b", "zone=two"]).success();

@@ -1,6 +1,8 @@
 //! `breaks-reference`: changes to the Services, workloads and pods that references need.
 
 mod changes;
+mod foreseen;
+mod prefilter;
 mod releases;
 
 use lab::{Cluster, Kind, Output, Target, objects, wait_until};
