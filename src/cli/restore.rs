@@ -146,7 +146,13 @@ impl Args {
                 }
                 // Backwards, so that a dead webhook returns only after the objects whose writes it would refuse.
                 let changes = backup.changes.into_iter().rev();
-                changes.map(|change| Source::Backup { change: change.into(), created: backup.created }).collect()
+                changes
+                    .map(|change| Source::Backup {
+                        change: change.into(),
+                        created: backup.created,
+                        by_self_repair: false,
+                    })
+                    .collect()
             }
         })
     }

@@ -153,7 +153,7 @@ async fn add_conditions(api: &Api, item: &Item) -> anyhow::Result<Outcome> {
 pub(super) async fn update(api: &Api, live: &Snapshot, after: &Snapshot, author: Author) -> Result<(), Error> {
     let how = Writing { manager: author.field_manager(), dry_run: false };
     let written = api.replace(&live.collection(), live.name(), &after.over(live), how).await?;
-    Owners::of(Some(live), None).hand_back(api, written, how.manager).await
+    Owners::of(Some(live), None).with_the_record_of(after).hand_back(api, written, how.manager).await
 }
 
 impl Item {

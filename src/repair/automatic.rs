@@ -54,7 +54,7 @@ fn after(live: &Snapshot, steps: &[Step], now: Timestamp) -> anyhow::Result<Opti
             StepAction::SetIgnore(_) => edit(Edit::IgnoreFailures),
             StepAction::SpareOwnPods(workloads) => edit(Edit::SpareOwnPods(workloads.clone())),
             StepAction::DeleteApiService(_) => edit(Edit::DeleteApiService),
-            StepAction::SetFail | StepAction::DropRecord => undo::unblocking(&mut object, webhook)?,
+            StepAction::SetFail(_) | StepAction::DropRecord => undo::unblocking(&mut object, webhook)?,
             StepAction::RemoveCondition => {
                 let entries = marks::webhooks_mut(&mut object).filter(|entry| entry["name"] == webhook);
                 entries.for_each(|entry| marks::set_condition(entry, None));
@@ -70,7 +70,7 @@ pub fn check(step: &Step) -> Check {
         StepAction::SpareOwnPods(_) | StepAction::RemoveCondition => Check::SelfDeadlock,
         StepAction::SetIgnore(Gone::WorkloadDeleted { .. }) => Check::NoEndpoints,
         StepAction::SetIgnore(_) | StepAction::DeleteApiService(_) => Check::ServiceMissing,
-        StepAction::SetFail | StepAction::DropRecord => Check::LeftUnblocked,
+        StepAction::SetFail(_) | StepAction::DropRecord => Check::LeftUnblocked,
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{ATTEMPTS, Author, Snapshot};
 use crate::cluster::{Api, Error, Writing};
-use crate::judge::RESTORE_MANAGER;
+use crate::judge::{RESTORE_MANAGER, UNBLOCKED_ANNOTATION, UnblockedMark};
 
 /// The `managedFields` that an object is to have after undangle's write.
 pub struct Owners(Vec<Value>);
@@ -30,6 +30,28 @@ impl Owners {
             owners.splice(0..0, earlier);
         }
         Self(owners)
+    }
+
+    /// Gives self-repair's record to whoever applies the `failurePolicy` of every webhook in it. Their next server-side
+    /// apply then sets the value that they want and removes the record, so an `Ignore` of theirs is never set to `Fail`.
+    pub fn with_the_record_of(mut self, written: &Snapshot) -> Self {
+        let mark = UnblockedMark::parse(written.meta().annotations.unblocked.as_deref()).unwrap_or_default();
+        let field = format!("f:{UNBLOCKED_ANNOTATION}");
+        for owner in self.0.iter_mut().filter(|owner| owner["operation"] == "Apply") {
+            let fields = &mut owner["fieldsV1"];
+            let applies =
+                |name| fields["f:webhooks"][format!("k:{}", json!({"name": name}))]["f:failurePolicy"].is_object();
+            if !mark.webhooks.is_empty() && mark.webhooks.iter().all(|(name, it)| it.self_repair && applies(name)) {
+                fields["f:metadata"]["f:annotations"][&field] = json!({});
+            } else if let Some(Value::Object(annotations)) = fields.pointer_mut("/f:metadata/f:annotations") {
+                // An empty set would mean that it owns the whole map.
+                if annotations.remove(&field).is_some() && annotations.is_empty() {
+                    fields["f:metadata"].as_object_mut().map(|metadata| metadata.remove("f:annotations"));
+                    fields.as_object_mut().into_iter().for_each(|all| all.retain(|_, it| *it != json!({})));
+                }
+            }
+        }
+        self
     }
 
     pub async fn hand_back(&self, api: &Api, written: Snapshot, manager: &str) -> Result<(), Error> {

@@ -27,7 +27,7 @@ pub enum Restored {
 
 /// What tells `restore` how an object was before `fix`.
 pub enum Source {
-    Backup { change: Box<Change>, created: Timestamp },
+    Backup { change: Box<Change>, created: Timestamp, by_self_repair: bool },
     Marks(ReferrerName),
 }
 
@@ -91,7 +91,8 @@ impl Source {
             let result = if is_unmarked { Restored::Unmarked } else { result };
             let openings = self.openings(live.as_ref(), &object);
             let self_repairs = |object: &Snapshot| object.referrer().self_repaired().len();
-            let undid_self_repair = live.is_some_and(|live| self_repairs(&live) > self_repairs(&object));
+            let undid_self_repair = matches!(self, Self::Backup { by_self_repair: true, .. })
+                || live.is_some_and(|live| self_repairs(&live) > self_repairs(&object));
             return Ok(Restoration { result, object: Some(object), kept, openings, undid_self_repair });
         }
         bail!("another writer keeps changing it")

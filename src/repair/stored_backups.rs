@@ -32,7 +32,7 @@ impl StoredBackups<'_> {
         for (name, json) in Object::read(self.api, &self.undangle).await?.map(|it| it.data).unwrap_or_default() {
             let (created, change) = parse(&name, &json).with_context(|| format!("backup {}", text::name(&name)))?;
             if change.before.reread(self.api).await?.is_none() {
-                sources.push(Source::Backup { change: change.into(), created });
+                sources.push(Source::Backup { change: change.into(), created, by_self_repair: true });
             }
         }
         Ok(sources)

@@ -86,8 +86,11 @@ pub async fn self_repaired(api: &Api, referrers: &[Referrer], undangle: Option<&
     if let Some(undangle) = undangle.or(own_webhook.map(|it| &it.backend.service))
         && let Ok(Some(backups)) = BackupsObject::<IgnoredAny>::read(api, undangle).await
     {
-        let exists = |name: &String| referrers.iter().any(|it| it.kind == Kind::ApiService && it.name == *name);
-        all.extend(backups.data.keys().filter(|name| !exists(name)).map(|name| SelfRepaired::deleted(name)));
+        for name in backups.data.keys().filter(|name| can_be_name(name)) {
+            if matches!(api.get::<Plain>(&Collection::of(Kind::ApiService), name).await, Ok(None)) {
+                all.push(SelfRepaired::deleted(name));
+            }
+        }
     }
     all
 }

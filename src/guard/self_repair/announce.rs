@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::guard::audit::{About, Event, Events, Reason};
 use crate::guard::metrics::Metrics;
-use crate::judge::self_repair::{Step, StepAction};
+use crate::judge::self_repair::{Closing, Step, StepAction};
 use crate::judge::{
     Check, Consent, OWN_PODS_CONDITION, Referrer, ReferrerName, SELF_REPAIR_ANNOTATION, ServiceName, Subject, text,
 };
@@ -59,8 +59,6 @@ impl Announcer {
 fn describe(referrer: &Referrer, Step { backend, action, .. }: &Step) -> (&'static str, String) {
     let service = &backend.service;
     let opted_out = format!("the annotation {SELF_REPAIR_ANNOTATION} turns self-repair off");
-    let because =
-        |reason: String| if referrer.self_repair.consent == Consent::Off { opted_out.clone() } else { reason };
     match action {
         StepAction::SetIgnore(gone) => (
             SET_IGNORE,
@@ -69,13 +67,14 @@ fn describe(referrer: &Referrer, Step { backend, action, .. }: &Step) -> (&'stat
              it matches are admitted unchecked until that Service has a ready endpoint again."
             ),
         ),
-        StepAction::SetFail => (
-            SET_FAIL,
-            format!(
-                "set failurePolicy to Fail again, because {}.",
-                because(format!("Service {service} has a ready endpoint"))
-            ),
-        ),
+        StepAction::SetFail(closing) => {
+            let reason = match closing {
+                Closing::Ready => format!("Service {service} has a ready endpoint"),
+                Closing::Retargeted => "it now names another backend".into(),
+                Closing::OptedOut => opted_out,
+            };
+            (SET_FAIL, format!("set failurePolicy to Fail again, because {reason}."))
+        }
         StepAction::DropRecord => (SET_FAIL, "its owner has set failurePolicy to Fail again.".into()),
         StepAction::SpareOwnPods(workloads) => (
             ADD_CONDITION,
@@ -84,11 +83,15 @@ fn describe(referrer: &Referrer, Step { backend, action, .. }: &Step) -> (&'stat
                 Vec::from_iter(workloads.iter().map(ToString::to_string)).join(" and ")
             ),
         ),
+        StepAction::RemoveCondition if referrer.self_repair.consent == Consent::Off => {
+            (REMOVE_CONDITION, format!("removed the matchCondition {OWN_PODS_CONDITION}, because {opted_out}."))
+        }
         StepAction::RemoveCondition => (
             REMOVE_CONDITION,
             format!(
-                "removed the matchCondition {OWN_PODS_CONDITION}, because {}.",
-                because("no deadlock can form any more, or the backend's namespace now holds another product".into())
+                "removed the matchCondition {OWN_PODS_CONDITION}. If `undangle scan` now reports self-deadlock, the \
+                 backend shares its namespace with another product, and the condition needs the annotation \
+                 {SELF_REPAIR_ANNOTATION}: \"on\"."
             ),
         ),
         StepAction::DeleteApiService(gone) => (

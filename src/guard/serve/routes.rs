@@ -78,6 +78,7 @@ impl Server {
             backends: self.has_backends,
             report: self.has_report,
             self_repair: self.self_repair.iter().copied().collect(),
+            self_repair_stopped: self.metrics.self_repair.stopped_objects.get() as usize,
             certificate_expires: self.certificates.expiry(),
             exemptions: rules.exemptions.clone(),
             enforce_only: rules.enforce_only.iter().cloned().collect(),

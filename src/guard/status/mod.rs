@@ -139,6 +139,12 @@ impl Status {
         problems.extend(advisor.missing_objects(leader_status.as_ref()).await);
         let self_repair = leader_status.as_ref().map(|status| status.self_repair.clone()).unwrap_or_default();
         problems.extend(advisor.self_repair(!self_repair.is_empty()).await);
+        if let Some(stopped @ 1..) = leader_status.as_ref().map(|status| status.self_repair_stopped) {
+            problems.push(format!(
+                "Self-repair has stopped for {stopped} of the objects that need it. To see which and why, run \
+                 `kubectl get events --field-selector reason=SelfRepairStopped`."
+            ));
+        }
         if cannot_write {
             problems.extend(advisor.obstacles(shards.first()).await);
         }

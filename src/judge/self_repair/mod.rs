@@ -28,12 +28,21 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StepAction {
     SetIgnore(Gone),
-    SetFail,
+    SetFail(Closing),
     /// The webhook's owner has set `Fail` again, so only the record in the annotation goes.
     DropRecord,
     SpareOwnPods(BTreeSet<OwnWorkload>),
     RemoveCondition,
     DeleteApiService(Gone),
+}
+
+/// Why a webhook is set to `Fail` again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Closing {
+    Ready,
+    /// It no longer names the backend that had gone.
+    Retargeted,
+    OptedOut,
 }
 
 impl StepAction {
@@ -103,7 +112,7 @@ impl Planner {
                 }
                 let gone = gone.filter(|gone| self.orphans.has_waited(referrer, reference, gone, clock));
                 let actions = [
-                    for_an_orphan(referrer, reference, gone, evidence),
+                    self.for_an_orphan(referrer, reference, gone, evidence),
                     self.for_a_deadlock(referrer, reference, workloads),
                 ];
                 let step = |action| Step { subject: subject.clone(), backend: reference.backend.clone(), action };
@@ -135,6 +144,34 @@ impl Planner {
         self.orphans.gone(referrer, reference, evidence).filter(|_| is_on)
     }
 
+    fn for_an_orphan(
+        &self,
+        referrer: &Referrer,
+        reference: &Reference,
+        gone: Option<Gone>,
+        evidence: &Evidence,
+    ) -> Option<StepAction> {
+        let Some(webhook) = &reference.webhook else {
+            return gone
+                .filter(|_| referrer.live.not_served.is_some() && !referrer.deleting)
+                .map(StepAction::DeleteApiService);
+        };
+        let is_recorded = referrer.self_repair.recorded.contains(webhook);
+        if reference.fails_open {
+            let is_retargeted = reference.url.is_some() || self.orphans.was_retargeted(&referrer.subject(reference));
+            let reason = if referrer.self_repair.consent == Consent::Off {
+                Some(Closing::OptedOut)
+            } else if is_ready(evidence, &reference.backend) {
+                Some(Closing::Ready)
+            } else {
+                is_retargeted.then_some(Closing::Retargeted)
+            };
+            reason.filter(|_| is_recorded).map(StepAction::SetFail)
+        } else {
+            gone.map(StepAction::SetIgnore).or(is_recorded.then_some(StepAction::DropRecord))
+        }
+    }
+
     fn for_a_deadlock(
         &self,
         referrer: &Referrer,
@@ -153,26 +190,6 @@ impl Planner {
             (None, Some(_)) if !self.have_been_ready.contains(&reference.backend) => None,
             (_, Some(wanted)) => Some(StepAction::SpareOwnPods(wanted.clone())),
         }
-    }
-}
-
-fn for_an_orphan(
-    referrer: &Referrer,
-    reference: &Reference,
-    gone: Option<Gone>,
-    evidence: &Evidence,
-) -> Option<StepAction> {
-    let Some(webhook) = &reference.webhook else {
-        return gone
-            .filter(|_| referrer.live.not_served.is_some() && !referrer.deleting)
-            .map(StepAction::DeleteApiService);
-    };
-    let is_recorded = referrer.self_repair.recorded.contains(webhook);
-    if reference.fails_open {
-        let is_over = is_ready(evidence, &reference.backend) || referrer.self_repair.consent == Consent::Off;
-        (is_recorded && is_over).then_some(StepAction::SetFail)
-    } else {
-        gone.map(StepAction::SetIgnore).or(is_recorded.then_some(StepAction::DropRecord))
     }
 }
 

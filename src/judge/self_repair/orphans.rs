@@ -6,6 +6,7 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 
 use super::is_ready;
+use crate::judge::similar::look_alike::{Sought, left_behind};
 use crate::judge::*;
 
 /// How long a deleted workload has to be replaced, as by `kubectl replace --force` or by its operator.
@@ -50,17 +51,22 @@ pub(super) struct Orphans {
 struct Served {
     selector: Labels,
     workloads: BTreeSet<WorkloadName>,
+    /// All workloads of the namespace when these began to serve it.
+    neighbours: BTreeSet<WorkloadName>,
     deleted: Option<Timestamp>,
 }
 
 impl Served {
-    /// One of these workloads, or any other that the Service selects or selected. True if that is unknown.
+    /// One of these workloads, any other that the Service selects or selected, or a new one that `fix` would take for
+    /// the backend. True if that is unknown.
     fn has_a_workload(&self, name: &ServiceName, evidence: &Evidence) -> bool {
         let Some(all) = evidence.workloads.get(&name.namespace) else { return true };
         let selectors = || evidence.service(name).present().map(|it| &it.selector).into_iter().chain([&self.selector]);
-        all.all()
-            .iter()
-            .any(|one| self.workloads.contains(&one.into()) || selectors().any(|selector| one.is_selected_by(selector)))
+        let is_it =
+            |one: &Workload| self.workloads.contains(&one.into()) || selectors().any(|it| one.is_selected_by(it));
+        let new = Vec::from_iter(all.all().iter().filter(|one| !self.neighbours.contains(&(*one).into())));
+        let sought = Sought { name, beside: &Services::default(), installers: Vec::new() };
+        all.all().iter().any(is_it) || left_behind(&sought, &new).is_some()
     }
 }
 
@@ -84,7 +90,11 @@ impl Orphans {
             let selected = selector.zip(all).map(|(selector, all)| all.selected_by(selector)).unwrap_or_default();
             if let Some(selector) = selector.filter(|_| is_ready && !selected.is_empty()) {
                 let (selector, workloads) = (selector.clone(), selected.into_iter().map(Into::into).collect());
-                self.served.insert(backend.clone(), Served { selector, workloads, deleted: None });
+                let neighbours = match self.served.remove(backend).filter(|old| old.workloads == workloads) {
+                    Some(old) => old.neighbours,
+                    None => all.into_iter().flat_map(|all| all.all()).map(Into::into).collect(),
+                };
+                self.served.insert(backend.clone(), Served { selector, workloads, neighbours, deleted: None });
             }
             let Some(served) = self.served.get_mut(backend) else { continue };
             served.deleted = served.deleted.or(Some(clock.now)).filter(|_| !served.has_a_workload(name, evidence));
@@ -115,11 +125,16 @@ impl Orphans {
     /// Until then an install or an upgrade may be under way.
     pub fn has_waited(&self, referrer: &Referrer, reference: &Reference, gone: &Gone, clock: Clock) -> bool {
         let is_old = referrer.live.created.is_some_and(|created| !clock.within_grace(created))
-            && !self.pointed.contains_key(&referrer.subject(reference));
+            && !self.was_retargeted(&referrer.subject(reference));
         match gone {
             Gone::WithItsNamespace { .. } => is_old,
             Gone::WorkloadDeleted { since, .. } => is_old && clock.now >= *since + TIME_TO_REPLACE,
         }
+    }
+
+    /// Within the grace period.
+    pub fn was_retargeted(&self, subject: &Subject) -> bool {
+        self.pointed.contains_key(subject)
     }
 
     pub fn confirms(&mut self, backend: &Backend, gone: &Gone, live: &Evidence) -> bool {

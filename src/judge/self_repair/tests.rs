@@ -127,7 +127,7 @@ fn apply(referrer: &mut Referrer, action: &StepAction, now: Timestamp) {
             (reference.fails_open, reference.unblocked) = (true, Some(record.into()));
             recorded.extend(reference.webhook.clone());
         }
-        StepAction::SetFail | StepAction::DropRecord => {
+        StepAction::SetFail(_) | StepAction::DropRecord => {
             (reference.fails_open, reference.unblocked) = (false, None);
             recorded.clear();
         }
@@ -152,7 +152,16 @@ fn a_deleted_namespace_opens_at_once_and_a_ready_endpoint_closes() {
     world.pods_are_ready = false;
     assert_eq!(world.wait(600), []);
     world.pods_are_ready = true;
-    assert_eq!(world.wait(5), [StepAction::SetFail]);
+    assert_eq!(world.wait(5), [StepAction::SetFail(Closing::Ready)]);
+}
+
+#[test]
+fn a_webhook_that_names_another_backend_closes() {
+    let mut world = World::healthy();
+    world.delete_namespace();
+    world.wait(5);
+    world.write(|it| it.references[0].backend.service = ServiceName::new("next", "hook"));
+    assert_eq!(world.wait(5), [StepAction::SetFail(Closing::Retargeted)]);
 }
 
 #[test]
@@ -197,7 +206,13 @@ fn a_deleted_workload_opens_a_webhook_for_other_kinds_only_with_consent() {
 
 #[test]
 fn a_backend_that_is_only_down_stays_closed() {
-    let cases: [(&str, Change); 9] = [
+    let cases: [(&str, Change); 10] = [
+        ("succeeded by a look-alike", |it| {
+            it.workloads.push(Workload { labels: labels("app=hook2"), ..workload("hook2", 9443) });
+            it.wait(5);
+            it.workloads.remove(0);
+            it.has_its_service = false;
+        }),
         ("not ready", |it| it.pods_are_ready = false),
         ("scaled to zero", |it| (it.workloads[0].replicas, it.pods_are_ready) = (Some(0), false)),
         ("only its Service is missing", |it| it.has_its_service = false),

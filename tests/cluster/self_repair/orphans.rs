@@ -52,11 +52,13 @@ fn knative(cluster: &Cluster, node: &Node) {
     let target = target("serving");
     let (leftover, settings) =
         (Kind::Validating.object("serving", &target), config_map("serving", "default", "settings"));
-    let chart = chart(cluster, "serving", &[objects::service(&target), objects::deployment(&target), leftover.clone()]);
-    let helm = || {
+    let helm = |policy: &str| {
+        let mut webhook = leftover.clone();
+        webhook["webhooks"][0]["failurePolicy"] = json!(policy);
+        let chart = chart(cluster, "serving", &[objects::service(&target), objects::deployment(&target), webhook]);
         cluster.helm(Program::Helm4, &["upgrade", "--install", "serving", &chart, "-n=serving", "--create-namespace"])
     };
-    helm().success();
+    helm("Fail").success();
     cluster.ready_service(&Target::new("elsewhere", "hook"));
     let before = stored(cluster, &leftover);
 
@@ -78,14 +80,19 @@ fn knative(cluster: &Cluster, node: &Node) {
     assert_eq!(stored(cluster, &leftover), before);
     wait_event(cluster, "SelfRepairUndone", "serving");
 
-    delete_namespace(cluster, "serving");
-    wait_policy(cluster, &leftover, "Ignore");
-    wait_gone(cluster, &objects::namespace("serving"));
-    helm().success();
-    assert_eq!(first_webhook(cluster, &leftover)["failurePolicy"], "Fail");
+    // The chart decides, and no record is left that would overrule it.
+    for policy in ["Fail", "Ignore"] {
+        delete_namespace(cluster, "serving");
+        wait_policy(cluster, &leftover, "Ignore");
+        wait_gone(cluster, &objects::namespace("serving"));
+        helm(policy).success();
+        let live = cluster.client().get(&path(&leftover)).body;
+        assert_eq!(live["webhooks"][0]["failurePolicy"], policy);
+        assert_eq!(live["metadata"]["annotations"]["undangle.dev/unblocked"], json!(null));
+    }
     wait_until("each action to be logged once", || {
         let done = actions(node, "serving");
-        if done == ["set-ignore", "set-fail", "set-ignore", "set-fail"] { Ok(()) } else { Err(done.join(" ")) }
+        if done == ["set-ignore", "set-fail", "set-ignore", "set-ignore"] { Ok(()) } else { Err(done.join(" ")) }
     });
 }
 
@@ -189,6 +196,7 @@ fn an_owner_that_reverts(cluster: &Cluster, node: &Node) {
         sync();
     }
     assert!(wait_event(cluster, "SelfRepairStopped", "synced").contains("reverted twice"));
+    wait_for("status to say so", || undangle(cluster, "status").stdout.contains("Self-repair has stopped for"));
     wait_for_a_pass(cluster, "after-synced");
     assert_eq!(first_webhook(cluster, &object)["failurePolicy"], "Fail");
     assert_eq!(actions(node, "synced").iter().filter(|it| *it == "set-ignore").count(), 2);
