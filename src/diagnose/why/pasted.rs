@@ -80,6 +80,10 @@ impl Search<'_> {
                 let notes = vec!["so it is working, and its message says what to change in the request".into()];
                 return Symptom { notes, ..Symptom::new(format!("{} answered, and refused", text::name(name))) };
             }
+            Clue::Unknown => {
+                let unplaced = Some("undangle does not know that error".into());
+                return Symptom { unplaced, ..Symptom::new("The text holds another error too") };
+            }
             Clue::Guarded(check) => {
                 let text = format!("undangle refused a write that would have left a reference dangling ({check})");
                 let notes = vec!["so nothing was changed: do as its message says, and try again".into()];

@@ -111,6 +111,9 @@ pub fn shared_failure(
         }
     }
     ways.retain(|(_, probe, ..)| probe.replies.iter().any(|(_, it)| it.is_failure() || it.reached_the_pod()));
+    // A firewall or a pod on its node's network can refuse a connection too, so that shows nothing about the others.
+    let is_refused = |reply: &Reply| matches!(reply, Reply::Failed(error) if Failure::of(error) == Failure::Refused);
+    ways.retain(|(_, probe, ..)| !probe.replies.iter().all(|(_, reply)| is_refused(reply)));
     let first = ways.first().and_then(|(_, probe, real_call, _)| way(probe, *real_call))?;
     let is_shared = ways.iter().all(|(_, probe, real_call, _)| way(probe, *real_call) == Some(first));
     let namespaces = BTreeSet::from_iter(ways.iter().map(|(name, ..)| &name.namespace));
@@ -147,6 +150,7 @@ mod tests {
         let (silent, refused) = (&Reply::Timeout(SHORT_TIMEOUT), &Reply::Failed("connection refused".into()));
         let odd = &Reply::Failed("an error that nobody has seen".into());
         assert_eq!(shared(&[("a", silent), ("b", silent), ("c", &Reply::NotCallable)]), Some(Way::TimesOut));
+        assert_eq!(shared(&[("a", refused), ("b", silent), ("c", silent)]), Some(Way::TimesOut));
         assert_eq!(shared(&[("a", odd), ("b", odd)]), Some(Way::IsCutOff));
         assert_eq!(shared(&[("a", silent), ("a", silent)]), None);
         assert_eq!(shared(&[("a", silent), ("b", silent), ("c", &Reply::Answered)]), None);

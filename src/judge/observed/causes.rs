@@ -87,9 +87,9 @@ pub(super) static CAUSES: &[Cause] = &[
         signs: r"bad status from \S+ (40[13])\b|the server has asked for the client to provide credentials",
         failure: Failure::Status,
         meaning: "the backend answers, but refuses the API server",
-        advice: "Read its logs. An aggregated API must trust the API server's front-proxy certificate: check the \
-                 --requestheader and --proxy-client flags, and restart its pods if that CA has changed. A sidecar or \
-                 proxy before the backend must let the API server in.",
+        advice: "Read its logs: it, and any sidecar or proxy before it, must let the API server in. If it serves an \
+                 APIService, it must trust the API server's front-proxy certificate: check the --requestheader and \
+                 --proxy-client flags, and restart its pods if that CA has changed.",
         next: NextStep::ReadLogs,
     },
     Cause {

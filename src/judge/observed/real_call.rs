@@ -95,7 +95,13 @@ impl DryRun<'_> {
             let FailedCall { error, .. } = FailedCall::new(request, refusal);
             return RealCall::Unclear(format!("{request} was refused for another reason ({error})"));
         };
-        let failed = FailedCall::new(request, error.trim_start_matches("failed to call webhook: "));
+        let failed = match error.strip_prefix("failed to call webhook: ") {
+            // A connection that failed begins with `Post "URL"`. Other words are the body of the backend's answer.
+            Some(body) if !body.starts_with("Post ") && Failure::of(body) == Failure::Other => {
+                FailedCall::new(request, &format!("the server responded with: {body}"))
+            }
+            rest => FailedCall::new(request, rest.unwrap_or(error)),
+        };
         match self.is_made_up && failed.may_be_a_crash() {
             true => RealCall::FailedOnMadeUpObject(failed),
             false => RealCall::Failed(failed),
@@ -139,6 +145,12 @@ mod tests {
     fn success_counts_only_if_the_webhook_had_to_answer() {
         assert_eq!(shown(DryRun { refusal: None, ..refused("") }), "answered");
         assert_eq!(shown(DryRun { refusal: None, success_is_proof: false, ..refused("") }), "unclear");
+    }
+
+    #[test]
+    fn the_body_of_an_error_status_shows_that_the_call_arrived() {
+        let shown = refused(&format!("{OWN}oops")).shows(&reference());
+        assert_eq!(shown.failed().map(FailedCall::failure), Some(Failure::Status));
     }
 
     #[test]

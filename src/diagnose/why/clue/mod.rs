@@ -78,6 +78,8 @@ pub enum Clue {
     },
     /// A request ran out of time, and the error does not say what held it up.
     SlowRequest,
+    /// Another error beside denials, which must not pass for one of them.
+    Unknown,
     /// No more than a part of an error, whose words may include the name of a webhook or a Service.
     Fragment {
         words: BTreeSet<String>,
@@ -132,7 +134,12 @@ pub fn read(pasted: &str) -> Vec<Clue> {
         }
         vec![Clue::Fragment { words: words.collect(), call }]
     };
-    Some(clues(pasted)).filter(|clues| !clues.is_empty()).unwrap_or_else(fragment)
+    let mut clues = Some(clues(pasted)).filter(|clues| !clues.is_empty()).unwrap_or_else(fragment);
+    let has_another_error = || flatten(pasted).split("Error from server").skip(1).any(|it| !it.contains("denied"));
+    if clues.iter().all(|clue| matches!(clue, Clue::Denied { .. } | Clue::Guarded(_))) && has_another_error() {
+        clues.push(Clue::Unknown);
+    }
+    clues
 }
 
 /// Each clue once.

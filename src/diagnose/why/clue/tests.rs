@@ -103,6 +103,8 @@ fn a_policy_that_cannot_be_set_up_has_denied_nothing() {
 fn a_denial_is_no_failed_call() {
     let denied = r#"admission webhook "gate.test" denied the request: no"#;
     assert_eq!(clues(denied), [Clue::Denied { name: "gate.test".into() }]);
+    assert_eq!(read(&format!("Error from server: {denied}")), clues(denied));
+    assert_eq!(read(&format!("{denied}\nError from server: etcdserver: request timed out"))[1..], [Clue::Unknown]);
     assert_eq!(clues("error: the server doesn't have a resource type \"carts\""), []);
 }
 
