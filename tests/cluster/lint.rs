@@ -99,7 +99,9 @@ fn a_deadlock_is_found_exactly_when_the_api_server_blocks_the_pod(cluster: &Clus
         configuration["webhooks"] = json!([webhook, objects::webhook(&marker, &target)]);
         client.apply(&configuration).success();
         wait_for("the configuration", || {
-            dry_run.create(&objects::config_map(&marker, "own", "a")).message().contains(&marker)
+            // An admitted ConfigMap comes back with the marker too, in its label.
+            let answer = dry_run.create(&objects::config_map(&marker, "own", "a"));
+            !answer.is_success() && answer.message().contains(&marker)
         });
 
         let answer = dry_run.create(&objects::pod(&target));
