@@ -1,6 +1,6 @@
 //! The inside of the `undangle` binary. It is a library only so that tests can reach it, and promises no stable API.
 //!
-//! `docs/architecture.md` says what each module may use, and `tests/architecture.rs` holds it to that.
+//! `docs/contributing/architecture.md` says what each module may use, and `tests/architecture.rs` holds it to that.
 
 pub mod cli;
 pub mod cluster;

@@ -1,4 +1,4 @@
-//! Holds `src/` to what `docs/architecture.md` says of it.
+//! Holds `src/` to what `docs/contributing/architecture.md` says of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -71,7 +71,7 @@ fn only_the_renderers_colour_and_only_the_command_line_prints() {
 
 #[test]
 fn the_docs_list_the_folders_in_their_order() {
-    let rows = include_str!("../docs/architecture.md").lines().filter_map(|line| line.strip_prefix("| `"));
+    let rows = include_str!("../docs/contributing/architecture.md").lines().filter_map(|line| line.strip_prefix("| `"));
     let folders = rows.filter_map(|row| row.split_once("/` |")).map(|(folder, _)| folder);
     assert_eq!(Vec::from_iter(folders.filter(|folder| !folder.contains('/'))), ORDER);
 }

@@ -1,7 +1,7 @@
 //! A throwaway real control plane for the tests, the benchmarks and the demo.
 //!
 //! Every call blocks, and panics with the reason when the lab cannot do its part.
-//! `docs/development.md` has the tour.
+//! `docs/contributing/development.md` has the tour.
 
 mod backend;
 mod charts;

@@ -14,7 +14,7 @@ fn service_of(finding: &Value) -> (String, String) {
 }
 
 #[test]
-#[ignore = "needs the corpus: set LAB_CORPUS (docs/development.md) and run `cargo xtask test`"]
+#[ignore = "needs the corpus: set LAB_CORPUS (docs/contributing/development.md) and run `cargo xtask test`"]
 fn only_the_broken_manifests_have_errors() {
     for Manifest { file, namespace, healthy, text, .. } in Corpus::Whole.manifests() {
         let output = check_with(&["-n", &namespace], &[&text]);
@@ -28,7 +28,7 @@ fn only_the_broken_manifests_have_errors() {
 }
 
 #[test]
-#[ignore = "needs the corpus: set LAB_CORPUS (docs/development.md) and run `cargo xtask test`"]
+#[ignore = "needs the corpus: set LAB_CORPUS (docs/contributing/development.md) and run `cargo xtask test`"]
 fn every_way_to_spoil_a_referenced_service_is_found() {
     type Spoil = fn(&mut Value);
     let spoilers: [(&str, Spoil); 4] = [
@@ -80,7 +80,7 @@ fn counts_as_gone(backend: &Backend, services: Services, workloads: &[Workload])
 
 /// `fix` relies on this to leave a webhook alone whose Service was deleted, or given a wrong selector.
 #[test]
-#[ignore = "needs the corpus: set LAB_CORPUS (docs/development.md) and run `cargo xtask test`"]
+#[ignore = "needs the corpus: set LAB_CORPUS (docs/contributing/development.md) and run `cargo xtask test`"]
 fn every_real_backend_is_recognised_without_its_service_or_with_a_mistyped_selector() {
     let (mut tried, mut missed) = (0, Vec::new());
     for (corpus, Manifest { file, namespace, .. }) in

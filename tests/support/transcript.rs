@@ -1,4 +1,4 @@
-//! Commands and all that they print, to be compared with a snapshot. `docs/development.md` says how to update those.
+//! Commands and all that they print, to be compared with a snapshot. `docs/contributing/development.md` says how to update those.
 
 use std::panic::catch_unwind;
 use std::process::Command;

@@ -1,7 +1,7 @@
 //! The `BackendIndex` objects in which the policy gate looks Services up.
 //!
 //! Any replica [pre-registers](IndexWriter) a Service before it exists. The leader [publishes](Publisher) what the
-//! watches show, and alone removes anything. `docs/architecture.md` describes the format.
+//! watches show, and alone removes anything. `docs/contributing/architecture.md` describes the format.
 
 mod additions;
 mod behind;

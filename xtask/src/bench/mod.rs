@@ -1,4 +1,4 @@
-//! `cargo xtask bench`. `docs/performance.md` has the method.
+//! `cargo xtask bench`. `docs/contributing/benchmarks.md` has the method.
 
 mod admission_review;
 mod backends;

@@ -39,7 +39,7 @@ fn is_sent_too_early(object: &Value, sent: &[Value]) -> bool {
 }
 
 #[test]
-#[ignore = "needs the corpus: set LAB_CORPUS (docs/development.md) and run `cargo xtask test`"]
+#[ignore = "needs the corpus: set LAB_CORPUS (docs/contributing/development.md) and run `cargo xtask test`"]
 fn healthy_installs_pass_quietly_but_for_those_that_the_manual_lists() {
     let outcomes = in_new_and_old_namespaces(Program::Helm3, &HEALTHY, |cluster, install, way| {
         cluster.install_past_rejections(install, way)
@@ -58,7 +58,7 @@ fn healthy_installs_pass_quietly_but_for_those_that_the_manual_lists() {
 }
 
 #[test]
-#[ignore = "needs the corpus: set LAB_CORPUS (docs/development.md) and run `cargo xtask test`"]
+#[ignore = "needs the corpus: set LAB_CORPUS (docs/contributing/development.md) and run `cargo xtask test`"]
 fn the_fixture_has_the_order_of_every_healthy_install() {
     let (fixture, mut missing) = (Order::fixture(), String::new());
     for install in HEALTHY.iter() {
@@ -72,7 +72,7 @@ fn the_fixture_has_the_order_of_every_healthy_install() {
 }
 
 #[test]
-#[ignore = "needs the corpus: set LAB_CORPUS (docs/development.md) and run `cargo xtask test`"]
+#[ignore = "needs the corpus: set LAB_CORPUS (docs/contributing/development.md) and run `cargo xtask test`"]
 fn a_broken_install_prints_something_and_its_first_object_is_rejected() {
     let outcomes = in_new_and_old_namespaces(Program::Helm3, &installs(false), |cluster, install, way| {
         let outcome = cluster.install(install, way);

@@ -11,7 +11,7 @@ const BACKENDS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookc
 const WITNESS: &str = "witness";
 
 #[test]
-#[ignore = "needs the corpus: set LAB_CORPUS (docs/development.md) and run `cargo xtask test`"]
+#[ignore = "needs the corpus: set LAB_CORPUS (docs/contributing/development.md) and run `cargo xtask test`"]
 fn self_repair_disturbs_no_chart_and_an_uninstall_prints_at_most_one_notice_for_each_backend() {
     let cluster = Cluster::start();
     // With no grace, nothing but its own rules keeps self-repair from acting.
