@@ -798,7 +798,7 @@ spec:
         })
     - name: isUnattended
       expression: |-
-        variables.manager.startsWith('terraform-provider-helm') || variables.manager in
+        ['terraform-provider-helm'].exists(prefix, variables.manager.startsWith(prefix)) || variables.manager in
           ['helm', 'helm-controller', 'kustomize-controller', 'argocd-controller', 'argocd-application-controller']
     # What the writer gets to read of each verdict: 'nothing', a short 'notice' or the whole 'message'.
     - name: shown
@@ -835,9 +835,7 @@ spec:
         })[0])
     - name: kinds
       expression: |-
-        {'pods': 'Pod', 'deployments': 'Deployment', 'statefulsets': 'StatefulSet', 'daemonsets': 'DaemonSet', 'jobs': 'Job',
-         'services': 'Service', 'ingresses': 'Ingress', 'configmaps': 'ConfigMap', 'secrets': 'Secret',
-         'persistentvolumeclaims': 'PersistentVolumeClaim', 'namespaces': 'Namespace', 'nodes': 'Node'}
+        {'pods': 'Pod', 'deployments': 'Deployment', 'statefulsets': 'StatefulSet', 'daemonsets': 'DaemonSet', 'jobs': 'Job', 'services': 'Service', 'ingresses': 'Ingress', 'configmaps': 'ConfigMap', 'secrets': 'Secret', 'persistentvolumeclaims': 'PersistentVolumeClaim', 'namespaces': 'Namespace', 'nodes': 'Node'}
     # For each group, the requests of its webhook's first rule: "creating any Pod, in every namespace".
     - name: requests
       expression: |-
@@ -1115,7 +1113,7 @@ spec:
         })
     - name: isUnattended
       expression: |-
-        variables.manager.startsWith('terraform-provider-helm') || variables.manager in
+        ['terraform-provider-helm'].exists(prefix, variables.manager.startsWith(prefix)) || variables.manager in
           ['helm', 'helm-controller', 'kustomize-controller', 'argocd-controller', 'argocd-application-controller']
     # What the writer gets to read of each verdict: 'nothing', a short 'notice' or the whole 'message'.
     - name: shown
@@ -1161,9 +1159,7 @@ spec:
         })[0])
     - name: kinds
       expression: |-
-        {'pods': 'Pod', 'deployments': 'Deployment', 'statefulsets': 'StatefulSet', 'daemonsets': 'DaemonSet', 'jobs': 'Job',
-         'services': 'Service', 'ingresses': 'Ingress', 'configmaps': 'ConfigMap', 'secrets': 'Secret',
-         'persistentvolumeclaims': 'PersistentVolumeClaim', 'namespaces': 'Namespace', 'nodes': 'Node'}
+        {'pods': 'Pod', 'deployments': 'Deployment', 'statefulsets': 'StatefulSet', 'daemonsets': 'DaemonSet', 'jobs': 'Job', 'services': 'Service', 'ingresses': 'Ingress', 'configmaps': 'ConfigMap', 'secrets': 'Secret', 'persistentvolumeclaims': 'PersistentVolumeClaim', 'namespaces': 'Namespace', 'nodes': 'Node'}
     # For each group, the requests of its webhook's first rule: "creating any Pod, in every namespace".
     - name: requests
       expression: |-
@@ -1337,7 +1333,7 @@ spec:
         [object.metadata, oldObject.metadata].exists(meta, meta.?annotations.orValue({}).exists(key,
             key.startsWith('cert-manager.io/inject-') || key == 'service.beta.openshift.io/inject-cabundle')
           || meta.?managedFields.orValue([]).exists(entry, !has(entry.subresource) && [string(entry.?manager.orValue(''))].exists(manager,
-            !manager.startsWith('kubectl') && !(manager.startsWith('terraform-provider-helm') || manager in
+            !manager.startsWith('kubectl') && !(['terraform-provider-helm'].exists(prefix, manager.startsWith(prefix)) || manager in
               ['helm', 'helm-controller', 'kustomize-controller', 'argocd-controller', 'argocd-application-controller']))))
     - name: emptiedBundles
       expression: |-

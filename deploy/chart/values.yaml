@@ -1,5 +1,3 @@
-# docs/install.md explains each value, and values.schema.json checks it.
-
 # audit, warn, enforce or strict.
 mode: warn
 # Overrides the mode for single checks, e.g. {no-endpoints: warn}: deny, warn, audit or "off".
@@ -27,7 +25,7 @@ extraEnv: []
 admission:
   # false runs the continuous audit alone, with nothing in the write path.
   enabled: true
-  # The policy gate. It is left out anyway before Kubernetes 1.30.
+  # The ValidatingAdmissionPolicy that checks webhook configurations. It is left out anyway before Kubernetes 1.30.
   policy: true
   # Warn when a change to a Service, a workload or a pod takes the last backend from a reference (breaks-reference).
   # false removes that webhook and its permissions to read pods, workloads and nodes.
@@ -56,7 +54,7 @@ tls:
   # builtIn, certManager or secret.
   source: builtIn
   certManager:
-    # Empty: the chart makes an Issuer with a CA of its own.
+    # {name, kind, group}. Empty: the chart makes an Issuer with a CA of its own.
     issuerRef: {}
   secret:
     # A Secret with tls.crt and tls.key, in the release's namespace.
@@ -71,12 +69,14 @@ podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
+# No CPU limit, because throttling would delay writes.
 resources:
   requests: {cpu: 20m, memory: 64Mi}
   limits: {memory: 256Mi}
 
 podLabels: {}
 podAnnotations: {}
+# On GKE, a system-* class needs a ResourceQuota in the namespace.
 priorityClassName: ""
 nodeSelector:
   kubernetes.io/os: linux
@@ -89,6 +89,7 @@ topologySpreadConstraints:
 
 # For a control plane that cannot reach pods. The kubelet has port 10250 there, so set ports.https too.
 hostNetwork: false
+# The pod's ports. The Service's are always 443 and 8080.
 ports:
   https: 10250
   metrics: 8080
@@ -109,7 +110,7 @@ grafanaDashboard:
   labels:
     grafana_dashboard: "1"
 
-# Replaces the name of every object, which is otherwise derived from the release's.
+# Replaces the name of every object, which is otherwise derived from the release's. At most 56 characters.
 fullnameOverride: ""
 # Renders plain manifests that include their Namespace, for use without Helm.
 standalone: false

@@ -1,6 +1,4 @@
-use clap::CommandFactory;
-
-use super::{Cli, Outcome};
+use super::Outcome;
 
 /// Print a shell's completion script
 #[derive(clap::Args)]
@@ -14,7 +12,7 @@ impl Args {
     pub(super) fn run(self) -> anyhow::Result<Outcome> {
         // The generator panics on a closed pipe.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "undangle", &mut script);
+        clap_complete::generate(self.shell, &mut super::command(), "undangle", &mut script);
         crate::render::print(&String::from_utf8(script)?)?;
         Ok(Outcome::Clean)
     }

@@ -22,44 +22,79 @@ use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::render;
 
 /// Keeps a Kubernetes cluster from calling webhooks and API backends that are not there
 #[derive(Parser)]
-#[command(name = "undangle", version, max_term_width = 120, after_help = AFTER_HELP)]
+#[command(name = "undangle", version, max_term_width = 120, help_template = HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
 }
 
-const AFTER_HELP: &str = "\
-Examples:
-  undangle list
-  undangle scan
-  undangle impact worker-1
-  helm template --include-crds . | undangle lint -
-  undangle why namespace/shop
+/// clap cannot group commands.
+const HELP: &str = "\
+{about}
 
-Exit codes: 0 clean, 1 findings or a timed-out wait, 2 could not do the job.";
+{usage-heading} {usage}
+
+Fix an outage:
+  why          Find out why an object is stuck, or what caused an error message
+  scan         Find broken webhooks, CRD conversions and APIServices
+  fix          Repair them, after showing a plan and writing a backup
+  restore      Undo a repair
+
+Check before and after a change:
+  lint         Check manifests, charts, and Flux or Argo CD repositories
+  impact       Show what a drain, a deletion or an uninstall would break
+  wait         Wait until webhooks really answer
+  list         List every webhook, CRD conversion and APIService with its state
+
+Guard a cluster:
+  status       Test that the undangle installed in the cluster works
+  report       Show which writes the mode enforce would reject
+  allow        Let a rejected write through
+  serve        Run the admission guard and the continuous audit
+
+Set up:
+  certs        Write a CA and a serving certificate
+  completions  Print a shell's completion script
+
+Options:
+{options}
+
+Examples:
+  undangle why namespace/shop
+  undangle scan
+  undangle impact --fail-on lasting worker-1
+  helm template --include-crds . | undangle lint -
+
+Exit codes: 0 clean, 1 findings or a timed-out wait, 2 could not do the job.
+Run `undangle COMMAND --help` for a command's flags.";
 
 #[derive(Subcommand)]
 enum Command {
-    Serve(Box<serve::Args>),
-    Status(status::Args),
-    Allow(allow::Args),
-    List(list::Args),
-    Report(report::Args),
-    Scan(scan::Args),
-    Impact(impact::Args),
-    Lint(lint::Args),
-    Wait(wait::Args),
     Why(why::Args),
+    Scan(scan::Args),
     Fix(fix::Args),
     Restore(restore::Args),
+    Lint(lint::Args),
+    Impact(impact::Args),
+    Wait(wait::Args),
+    List(list::Args),
+    Status(status::Args),
+    Report(report::Args),
+    Allow(allow::Args),
+    Serve(Box<serve::Args>),
     Certs(certs::Args),
     Completions(completions::Args),
+}
+
+/// The definition of every command and flag.
+pub fn command() -> clap::Command {
+    Cli::command()
 }
 
 /// How a command ends that has printed its result. One that has none returns an error.

@@ -68,8 +68,28 @@ impl BackendGauges {
     }
 }
 
-pub struct Metrics {
+/// A metric as the manual's reference shows it.
+pub struct Description {
+    pub name: &'static str,
+    pub kind: String,
+    pub help: &'static str,
+}
+
+struct Registered {
     registry: Registry,
+    descriptions: Vec<Description>,
+}
+
+impl Registered {
+    fn add<M: Metric + Clone>(&mut self, name: &'static str, help: &'static str, metric: M) -> M {
+        self.descriptions.push(Description { name, kind: metric.metric_type().as_str().into(), help });
+        self.registry.register(name, help, metric.clone());
+        metric
+    }
+}
+
+pub struct Metrics {
+    registered: Registered,
     reviews: Family<Labels<2>, Counter>,
     review_duration: Family<Labels<1>, Histogram, fn() -> Histogram>,
     findings: Family<Labels<2>, Counter>,
@@ -86,92 +106,79 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new(mode: &'static str) -> Self {
-        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-            registry.register(name, help, metric.clone());
-            metric
-        }
-        let mut registry = Registry::with_prefix("undangle");
-        let r = &mut registry;
-        let info = add(r, "build_info", "The version and the mode", Family::<Labels<2>, Gauge>::default());
+        let mut all = Registered { registry: Registry::with_prefix("undangle"), descriptions: Vec::new() };
+        let info = all.add(
+            "build_info",
+            "Always 1, with the labels `version` and `mode`",
+            Family::<Labels<2>, Gauge>::default(),
+        );
         info.get_or_create(&[("version", env!("CARGO_PKG_VERSION")), ("mode", mode)]).set(1);
         let seconds: fn() -> Histogram =
             || Histogram::new([0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0]);
         let durations = Family::new_with_constructor(seconds);
         let metrics = Self {
-            reviews: add(r, "reviews", "Admission reviews answered", Family::default()),
-            review_duration: add(r, "review_duration_seconds", "Time taken to answer a review", durations),
-            findings: add(r, "findings", "Findings in writes, by what was done about them", Family::default()),
-            would_reject: add(r, "would_reject", "Admitted writes that enforce would reject", Family::default()),
+            reviews: all.add("reviews", "Calls to the admission webhook, by `kind` and `outcome`: allowed, audited, warned, denied or invalid", Family::default()),
+            review_duration: all.add("review_duration_seconds", "Time taken to answer a review, by `kind`", durations),
+            findings: all.add("findings", "Findings in writes, by `check` and `action`: audit, warn or deny", Family::default()),
+            would_reject: all.add("would_reject", "Admitted writes that enforce would reject, by `kind`", Family::default()),
             refill: Default::default(),
-            dangling: add(r, "dangling_references", "Findings that the audit reports", Family::default()),
-            index_writes: add(r, "index_writes", "Writes to the index", Family::default()),
-            canary: add(r, "canary_success", "Whether the gate worked on its last dry-run test", Family::default()),
+            dangling: all.add("dangling_references", "Findings that the audit reports, by `check`, `severity` and `kind`. It is absent while there are none", Family::default()),
+            index_writes: all.add("index_writes", "Writes to the index, by `writer` (leader or announcer) and `result` (ok or error)", Family::default()),
+            canary: all.add("canary_success", "Whether the `gate`, webhook or policy, worked on this replica's last dry-run test", Family::default()),
             gauges: Gauges {
-                leader: add(r, "leader", "Whether this replica holds the Lease", Gauge::default()),
-                watches_healthy: add(r, "watches_healthy", "Whether every watch is current", Gauge::default()),
-                certificate_expiry: add(
-                    r,
-                    "certificate_expiry_timestamp_seconds",
-                    "When the serving certificate expires",
+                leader: all.add("leader", "Whether this replica holds the Lease", Gauge::default()),
+                watches_healthy: all.add("watches_healthy", "Whether every watch is current", Gauge::default()),
+                certificate_expiry: all.add("certificate_expiry_timestamp_seconds",
+                    "When undangle's own serving certificate expires",
                     Family::default(),
                 ),
-                index_age: add(r, "index_age_seconds", "Time since the oldest shard was renewed", Family::default()),
-                index_shards: add(r, "index_shards", "Objects that make up the index", Gauge::default()),
-                index_unguarded_shards: add(
-                    r,
-                    "index_unguarded_shards",
+                index_age: all.add("index_age_seconds", "Time since the oldest shard of the index was renewed. That happens at about 60, and it expires at 90", Family::default()),
+                index_shards: all.add("index_shards", "Objects that make up the index", Gauge::default()),
+                index_unguarded_shards: all.add("index_unguarded_shards",
                     "Shards that reject nothing, because they are full or cannot be written in time",
                     Gauge::default(),
                 ),
-                index_pending: add(
-                    r,
-                    "index_pending_entries",
+                index_pending: all.add("index_pending_entries",
                     "Pre-registered Services that no watch has shown yet",
                     Gauge::default(),
                 ),
             },
             backends: BackendGauges {
-                call_counters_readable: add(
-                    r,
-                    "call_counters_readable",
+                call_counters_readable: all.add("call_counters_readable",
                     "Whether the API server's counts of failed calls could be read at the last try",
                     Family::default(),
                 ),
-                pods: add(r, "backend_pods", "Ready pods of backends, by certificate check", Family::default()),
-                first_expiry: add(
-                    r,
-                    "backend_certificate_expiry_timestamp_seconds",
+                pods: all.add("backend_pods", "Ready pods of backends, by whether their `certificate` is checked or unchecked", Family::default()),
+                first_expiry: all.add("backend_certificate_expiry_timestamp_seconds",
                     "When the first of the backends' serving certificates expires",
                     Family::default(),
                 ),
             },
             self_repair: SelfRepairMetrics {
-                actions: add(
-                    r,
-                    "self_repair_actions",
-                    "Changes that self-repair has made or undone",
+                actions: all.add("self_repair_actions",
+                    "Changes by self-repair, by `action`: set-ignore, set-fail, add-condition, remove-condition or delete-apiservice",
                     Family::default(),
                 ),
-                open_webhooks: add(
-                    r,
-                    "self_repair_open_webhooks",
+                open_webhooks: all.add("self_repair_open_webhooks",
                     "Webhooks that self-repair has set to Ignore",
                     Gauge::default(),
                 ),
-                stopped_objects: add(
-                    r,
-                    "self_repair_stopped_objects",
+                stopped_objects: all.add("self_repair_stopped_objects",
                     "Objects that self-repair leaves alone or cannot write",
                     Gauge::default(),
                 ),
             },
-            registry,
+            registered: all,
         };
         // From zero, so that the first one shows as an increase.
         for kind in Kind::ALL {
             metrics.would_reject.get_or_create(&[("kind", kind.name())]).get();
         }
         metrics
+    }
+
+    pub fn descriptions(&self) -> &[Description] {
+        &self.registered.descriptions
     }
 
     pub fn review(&self, kind: &'static str, outcome: &'static str, took: Duration) {
@@ -212,7 +219,8 @@ impl Metrics {
     pub fn encode(&self) -> String {
         let _refill = self.refill.lock();
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("a String takes any write");
+        prometheus_client::encoding::text::encode(&mut text, &self.registered.registry)
+            .expect("a String takes any write");
         text
     }
 }

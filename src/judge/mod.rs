@@ -28,7 +28,7 @@ pub use finding::{
     Clock, Command, Detail, Edit, Finding, FindingKey, FixFlag, Gap, Grace, NonService, Part, Program, Repair,
     ReportLabel, Severity, Unchecked, WhenNew, with_failing_requests,
 };
-pub use model::{Amount, Rollout};
+pub use model::{Amount, COMMON_KINDS, Rollout};
 pub use model::{
     Backend, Breadth, Check, Condition, ContainerPort, CustomResource, Endpoints, Excerpt, Ignore, InputKind,
     Installation, InstalledBy, Intercepts, Kind, Known, Labels, Live, Location, Match, NAME_LABEL, NetworkPolicy,

@@ -25,14 +25,22 @@ pub struct Args {
     #[arg(long)]
     url: Option<String>,
 
-    /// Also archive a static binary that was built for another architecture, such as arm64
-    #[arg(long, value_name = "ARCH=FILE", value_parser = parse_binary)]
-    binary: Vec<(String, PathBuf)>,
+    /// Also archive a binary that was built for another platform, such as linux/arm64 or darwin/arm64
+    #[arg(long, value_name = "OS/ARCH=FILE", value_parser = parse_binary)]
+    binary: Vec<(Platform, PathBuf)>,
 }
 
-fn parse_binary(text: &str) -> anyhow::Result<(String, PathBuf)> {
-    let (architecture, file) = text.split_once('=').context("expected ARCH=FILE")?;
-    Ok((architecture.to_owned(), fs::canonicalize(file)?))
+/// As krew names it.
+#[derive(Clone)]
+struct Platform {
+    os: String,
+    architecture: String,
+}
+
+fn parse_binary(text: &str) -> anyhow::Result<(Platform, PathBuf)> {
+    let (platform, file) = text.split_once('=').context("expected OS/ARCH=FILE")?;
+    let (os, architecture) = platform.split_once('/').context("expected OS/ARCH=FILE")?;
+    Ok((Platform { os: os.into(), architecture: architecture.into() }, fs::canonicalize(file)?))
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -49,11 +57,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     fs::create_dir(&release.folder)?;
 
     let url = args.url.unwrap_or(format!("file://{}", release.folder.display()));
-    let own = (architecture()?.to_owned(), release.binary.clone());
+    let own = (Platform { os: "linux".into(), architecture: architecture()?.into() }, release.binary.clone());
     let mut platforms = Vec::new();
-    for (architecture, binary) in [own].into_iter().chain(args.binary) {
-        let archive = release.archive(&architecture, &binary)?;
-        platforms.push(release.krew_platform(&architecture, &archive, &url)?);
+    for (platform, binary) in [own].into_iter().chain(args.binary) {
+        let archive = release.archive(&platform, &binary)?;
+        platforms.push(release.krew_platform(&platform, &archive, &url)?);
     }
     release.krew_manifest(platforms)?;
     for overlay in OVERLAYS {
@@ -72,7 +80,7 @@ struct Release {
 
 impl Release {
     /// Gives the archive's name.
-    fn archive(&self, architecture: &str, binary: &Path) -> anyhow::Result<String> {
+    fn archive(&self, Platform { os, architecture }: &Platform, binary: &Path) -> anyhow::Result<String> {
         let staging = tempfile::tempdir()?;
         let at = |name: &str| staging.path().join(name);
         fs::copy(binary, at("undangle"))?;
@@ -84,7 +92,7 @@ impl Release {
             let script = capture(Command::new(&self.binary).args(["completions", shell]))?;
             fs::write(at("completions").join(file), script)?;
         }
-        let name = format!("undangle-{}-linux-{architecture}.tar.gz", self.version);
+        let name = format!("undangle-{}-{os}-{architecture}.tar.gz", self.version);
         execute(
             Command::new("tar")
                 .current_dir(&staging)
@@ -126,10 +134,15 @@ impl Release {
         Ok(())
     }
 
-    fn krew_platform(&self, architecture: &str, archive: &str, url: &str) -> anyhow::Result<Value> {
+    fn krew_platform(
+        &self,
+        Platform { os, architecture }: &Platform,
+        archive: &str,
+        url: &str,
+    ) -> anyhow::Result<Value> {
         let checksum = capture(self.sha256sum().arg(archive))?;
         Ok(json!({
-            "selector": {"matchLabels": {"os": "linux", "arch": architecture}},
+            "selector": {"matchLabels": {"os": os, "arch": architecture}},
             "uri": format!("{}/{archive}", url.trim_end_matches('/')),
             "sha256": checksum.split(' ').next(),
             "files": [{"from": "kubectl-undangle", "to": "."}, {"from": "LICENSE", "to": "."}],
@@ -176,6 +189,17 @@ fn architecture() -> anyhow::Result<&'static str> {
         "aarch64" => Ok("arm64"),
         other => bail!("releases are built on x86_64 and aarch64, not on {other}"),
     }
+}
+
+#[test]
+fn the_krew_manifest_selects_each_archive_by_its_platform() -> anyhow::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let release = Release { version: "1.2.3".into(), binary: "/bin/echo".into(), folder: folder.path().into() };
+    let (platform, binary) = parse_binary("darwin/arm64=/bin/echo")?;
+    let entry = release.krew_platform(&platform, &release.archive(&platform, &binary)?, "https://example.com/")?;
+    assert_eq!(entry["selector"]["matchLabels"], json!({"os": "darwin", "arch": "arm64"}));
+    assert_eq!(entry["uri"], "https://example.com/undangle-1.2.3-darwin-arm64.tar.gz");
+    Ok(())
 }
 
 #[test]

@@ -42,8 +42,8 @@ none. `dyn` lets one map hold values of several types.
 
 {{/* Whether the field manager that the given expression names is Helm, Argo CD or Flux. */}}
 {{- define "undangle.cel.isUnattended" -}}
-{{ . }}.startsWith('terraform-provider-helm') || {{ . }} in
-  ['helm', 'helm-controller', 'kustomize-controller', 'argocd-controller', 'argocd-application-controller']
+{{ include "undangle.table.unattendedPrefixes" . }}.exists(prefix, {{ . }}.startsWith(prefix)) || {{ . }} in
+  {{ include "undangle.table.unattendedInstallers" . }}
 {{- end }}
 
 {{/* A canary is undangle's self-test: a dry run that is checked like a real write in `enforce`, whatever the settings. */}}
@@ -101,8 +101,8 @@ finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists
 - name: allowancesOn
   expression: |-
     variables.isCanary ? ['unconfirmed', 'fail-open']
-    : (['unchanged', 'unconfirmed', 'self-registration', 'restore', 'exempt'] + (variables.settings.mode == 'strict' ? []
-      : ['fail-open', 'starting', 'new-namespace', 'installer-order', 'no-rules', 'pods-not-ready', 'dry-run']))
+    : ({{ include "undangle.table.allowancesInStrict" . }} + (variables.settings.mode == 'strict' ? []
+      : {{ include "undangle.table.otherAllowances" . }}))
       .filter(name, !(name in variables.settings.withoutAllowances))
 # CEL has no clock, but the API server has just stamped the object. With no stamp this is 0, and nothing is rejected.
 - name: writtenAt
@@ -129,7 +129,7 @@ finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists
       || oldObject.metadata.?labels[?'velero.io/restore-name'] != object.metadata.?labels[?'velero.io/restore-name'])
 - name: isInstallerOrder
   expression: |-
-    variables.manager in ['istio-operator', 'olm', 'olm.operatorframework.io']
+    variables.manager in {{ include "undangle.table.orderedInstallers" . }}
     || string(object.metadata.?annotations[?'helm.sh/hook'].orValue('')).split(',')
       .exists(hook, hook.trim().lowerAscii().startsWith('pre-'))
     || string(object.metadata.?annotations[?'argocd.argoproj.io/hook'].orValue('')).split(',')
@@ -237,7 +237,7 @@ finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists
       : verdict.allowance in ['', 'dry-run'] || !verdict.finding.reference.isPossible ? 'message'
       : verdict.finding.isStarting ? (variables.isUnattended || !variables.settings.notices ? 'nothing' : 'notice')
       : verdict.finding.check == 'service-missing' && verdict.allowance != 'unchanged'
-        && verdict.allowances.exists(name, name in ['self-registration', 'new-namespace', 'installer-order', 'no-rules'])
+        && verdict.allowances.exists(name, name in {{ include "undangle.table.allowancesThatExpectTheService" . }})
         ? (variables.settings.notices ? 'notice' : 'nothing')
       : 'message')})
 # Verdicts of one group make one message. CEL has no loop, so each step takes out one more group:
@@ -265,9 +265,7 @@ finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists
     })[0])
 - name: kinds
   expression: |-
-    {'pods': 'Pod', 'deployments': 'Deployment', 'statefulsets': 'StatefulSet', 'daemonsets': 'DaemonSet', 'jobs': 'Job',
-     'services': 'Service', 'ingresses': 'Ingress', 'configmaps': 'ConfigMap', 'secrets': 'Secret',
-     'persistentvolumeclaims': 'PersistentVolumeClaim', 'namespaces': 'Namespace', 'nodes': 'Node'}
+    {{ include "undangle.table.kinds" . }}
 # For each group, the requests of its webhook's first rule: "creating any Pod, in every namespace".
 - name: requests
   expression: |-
@@ -287,7 +285,7 @@ finding.hasPods && !finding.oldWebhook.map(old, old.clientConfig.service).exists
           : has(webhook.namespaceSelector.matchLabels) || has(webhook.namespaceSelector.matchExpressions)
             ? ', in the namespaces that it selects'
           : rule.scope == 'Namespaced' || resources.exists(name, name in ['*', '*/*']
-            || name in variables.kinds && !(name in ['namespaces', 'nodes'])) ? ', in every namespace' : '')
+            || name in variables.kinds && !(name in {{ include "undangle.table.clusterScopedKinds" . }})) ? ', in every namespace' : '')
         + (size(webhook.rules) > 1 || size(rule.resources) > 3 ? ', among others' : ''))[0])[0])
 # For each group, the sentence that ends its message.
 - name: remarks

@@ -15,10 +15,9 @@ request.operation == 'CREATE' || object.spec.type != oldObject.spec.type
 !has(oldObject.spec.ports) || !oldObject.spec.ports.exists(old, old.port == p.port && old.protocol == p.protocol))
 {{- end }}
 
-{{/* src/judge/model/plain_text.rs has the same list. */}}
 {{- define "undangle.cel.plainText" -}}
 object.spec.type != 'ExternalName' && (!has(object.spec.ports) || object.spec.ports.all(p, p.port in
-[53, 80, 1433, 2181, 3000, 3306, 4222, 4317, 4318, 5000, 5432, 5672, 6379, 8000, 8080, 8081, 9090, 9092, 9100, 9200, 11211, 27017]))
+{{ include "undangle.table.plainTextPorts" . }}))
 {{- end }}
 
 {{- if .Values.admission.enabled }}

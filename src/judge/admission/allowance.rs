@@ -54,12 +54,12 @@ impl Allowance {
     }
 
     /// Whether it means that the Service is likely to come in a moment.
-    pub(super) fn expects_the_service(self) -> bool {
+    pub fn expects_the_service(self) -> bool {
         use Allowance::*;
         matches!(self, SelfRegistration | NewNamespace | Installer | InstallerOrder | EmptyCrd | NoRules)
     }
 
-    fn holds_in_strict(self) -> bool {
+    pub fn holds_in_strict(self) -> bool {
         matches!(self, Self::Unchanged | Self::Unconfirmed | Self::SelfRegistration | Self::Restore | Self::Exempt)
     }
 

@@ -3,7 +3,7 @@
 use crate::judge::text;
 
 /// The resources that webhooks match most often: the plural, the kind, and whether it has a namespace.
-const KINDS: [(&str, &str, bool); 12] = [
+pub const COMMON_KINDS: [(&str, &str, bool); 12] = [
     ("pods", "Pod", true),
     ("deployments", "Deployment", true),
     ("statefulsets", "StatefulSet", true),
@@ -67,7 +67,10 @@ impl Intercepts {
             any_object: !self.selects_objects,
             every_namespace: !self.selects_namespaces,
             every_kind: self.every_group && self.resources.iter().any(|resource| resource.starts_with('*')),
-            a_common_kind: self.resources.iter().any(|resource| KINDS.iter().any(|(plural, ..)| plural == resource)),
+            a_common_kind: self
+                .resources
+                .iter()
+                .any(|resource| COMMON_KINDS.iter().any(|(plural, ..)| plural == resource)),
         }
     }
 
@@ -80,7 +83,7 @@ impl Intercepts {
             "CONNECT" => "connecting to",
             _ => "writing",
         };
-        let known = |resource: &str| KINDS.iter().find(|(plural, ..)| *plural == resource);
+        let known = |resource: &str| COMMON_KINDS.iter().find(|(plural, ..)| *plural == resource);
         let is_wildcard = |resource: &str| matches!(resource, "*" | "*/*");
         let noun = |resource: &String| match known(resource) {
             Some((_, kind, _)) => (*kind).into(),

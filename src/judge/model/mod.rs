@@ -23,7 +23,7 @@ mod workload;
 
 pub use check::Check;
 pub use installed_by::{Installation, InstalledBy};
-pub use intercepts::{Breadth, Intercepts};
+pub use intercepts::{Breadth, COMMON_KINDS, Intercepts};
 pub use known::Known;
 pub use labels::Labels;
 pub use location::{Excerpt, Location, Sites};

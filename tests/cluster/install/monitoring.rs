@@ -88,9 +88,9 @@ pub fn every_metric_that_is_named_is_served(cluster: &Cluster, node: &Node) {
         Ok::<_, String>(scrape)
     });
     cluster.client().delete(&objects::path(&webhook)).success();
-    let page = read("docs/monitoring.md");
+    let page = read("docs/reference/metrics.md");
     let series = |family: &str| ["", "_total"].iter().any(|end| page.contains(&format!("`{family}{end}`")));
     for line in scrape.lines().filter(|line| line.starts_with("# TYPE")) {
-        assert!(metrics_in(line).into_iter().all(series), "docs/monitoring.md lacks {line}");
+        assert!(metrics_in(line).into_iter().all(series), "the reference lacks {line}");
     }
 }

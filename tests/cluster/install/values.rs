@@ -85,20 +85,16 @@ fn one_value_removes_a_feature_and_its_permissions() {
 }
 
 #[test]
-fn each_value_is_in_the_schema_and_the_docs() {
+fn each_value_is_in_the_schema() {
     let read = |path| std::fs::read_to_string(repository(path)).unwrap();
     let schema: Value = serde_json::from_str(&read("deploy/chart/values.schema.json")).unwrap();
-    let (values, page) = (serde_saphyr::from_str(&read("deploy/chart/values.yaml")).unwrap(), read("docs/install.md"));
+    let values = serde_saphyr::from_str(&read("deploy/chart/values.yaml")).unwrap();
     let mut pending: Vec<(String, &Value, &Value)> = vec![(String::new(), &values, &schema)];
     while let Some((path, value, schema)) = pending.pop() {
         assert!(schema.is_object(), "the schema lacks {path}");
-        match value.as_object().filter(|fields| !fields.is_empty() && schema["properties"].is_object()) {
-            Some(fields) => {
-                pending.extend(
-                    fields.iter().map(|(key, field)| (format!("{path}.{key}"), field, &schema["properties"][key])),
-                );
-            }
-            None => assert!(page.contains(&format!("`{}`", &path[1..])), "docs/install.md lacks {path}"),
+        if let Some(fields) = value.as_object().filter(|_| schema["properties"].is_object()) {
+            pending
+                .extend(fields.iter().map(|(key, field)| (format!("{path}.{key}"), field, &schema["properties"][key])));
         }
     }
 }
