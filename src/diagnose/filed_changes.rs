@@ -144,7 +144,7 @@ fn workload_write(before: Option<&Workload>, after: &Workload) -> Option<Backend
         // The API server fills in so much that two whole templates cannot be compared.
         let outline = |it: &Workload| (it.labels.clone(), it.images.clone(), it.ports.clone(), it.inputs.clone());
         WorkloadEdit::Template {
-            replaces_pods: outline(old) != outline(&new),
+            replaces_pods: outline(old) != outline(&new) || !new.settings.is_subset(&old.settings),
             old: old.clone().into(),
             new: new.into(),
         }

@@ -37,6 +37,7 @@ pub fn intercepts() -> Intercepts {
         every_group: false,
         namespaced: None,
         selects_namespaces: false,
+        most_namespaces: true,
         selects_objects: false,
         more: false,
     }

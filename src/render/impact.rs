@@ -114,7 +114,7 @@ fn backend(lost: &LostBackend) -> String {
 
 fn blocked_pods(BlockedPods { webhook, cause, pods, is_certain }: &BlockedPods) -> String {
     let (count, can) = (counted(pods.len(), "evicted pod"), if *is_certain { "could not" } else { "may not" });
-    let mut out = format!("{}\n", paint(STRONG, webhook.to_string()));
+    let mut out = format!("{}\n", paint(STRONG, webhook.as_ref().map_or("Evicted pods".into(), Subject::to_string)));
     out += &format!("  {}: {count} {can} be replaced, because {cause}\n", paint(style::ERROR, "error"));
     for (place, pod) in shortened(pods.iter().map(|pod| text::printable(pod)).collect()).iter().enumerate() {
         out += &format!("    {} {pod}\n", paint(FAINT, format!("{:8}", if place == 0 { "Pods" } else { "" })));
@@ -198,7 +198,7 @@ pub fn json(impact: &Impact) -> String {
         "targets": impact.targets,
         "backends": Value::from_iter(impact.backends.iter().map(backend)),
         "blockedPods": Value::from_iter(impact.blocked_pods.iter().map(|it| {
-            merged([subject(&it.webhook), json!({"cause": it.cause, "pods": it.pods, "certain": it.is_certain})])
+            merged([it.webhook.as_ref().map_or(json!({}), subject), json!({"cause": it.cause, "pods": it.pods, "certain": it.is_certain})])
         })),
         "lasting": impact.lasts(),
         "references": impact.references,

@@ -1,12 +1,15 @@
-//! The evicted pods that a webhook would keep from being created again.
+//! The evicted pods that could not be replaced.
+
+use std::collections::BTreeMap;
 
 use crate::evidence::live::{EvictedPod, Maintenance};
-use crate::judge::{Match, Reference, Referrer, Request, Subject};
+use crate::judge::{Match, Operation, Reference, Referrer, Request, Subject};
 
 #[derive(Debug)]
 pub struct BlockedPods {
-    pub webhook: Subject,
-    /// A clause on why it does not answer.
+    /// `None` if the API server itself refuses them.
+    pub webhook: Option<Subject>,
+    /// A clause.
     pub cause: String,
     /// Each as `NAMESPACE/NAME`.
     pub pods: Vec<String>,
@@ -14,20 +17,35 @@ pub struct BlockedPods {
     pub is_certain: bool,
 }
 
-/// The evicted pods whose replacements have to pass this webhook, each with whether that is certain.
+/// The evicted pods whose eviction or replacement has to pass this webhook, each with whether that is certain.
 pub(super) fn gated<'a>(maintenance: &'a Maintenance, of: &Referrer, it: &Reference) -> Vec<(&'a EvictedPod, bool)> {
     let Some(scope) = of.scope(it).filter(|_| !it.fails_open) else { return Vec::new() };
     let gate = |pod: &'a EvictedPod| {
         let around = maintenance.loader.evidence.namespace_labels.get(&pod.namespace);
-        let steps = ["pods", "pods/binding"]
-            .map(|step| scope.matches(&Request::for_pod(step, &pod.namespace, &pod.labels, around)));
+        let create = |resource| Request::for_pod(resource, &pod.namespace, &pod.labels, around);
+        let status = Request { operation: Operation::Update, resource: "pods/status", ..create("pods") };
+        let steps =
+            [create("pods/eviction"), create("pods"), create("pods/binding"), status].map(|it| scope.matches(&it));
         steps.iter().any(|matches| *matches != Match::No).then(|| (pod, steps.contains(&Match::Yes)))
     };
     maintenance.drain.iter().flat_map(|drain| &drain.evicted).filter_map(gate).collect()
 }
 
+pub(super) fn refused(maintenance: &Maintenance) -> impl Iterator<Item = BlockedPods> {
+    let mut by_refusal = BTreeMap::<_, Vec<_>>::new();
+    for pod in maintenance.drain.iter().flat_map(|drain| &drain.evicted) {
+        if let Some(refusal) = &pod.refusal {
+            by_refusal.entry(refusal).or_default().push((pod, true));
+        }
+    }
+    let blocked = |(refusal, pods): (_, Vec<_>)| {
+        BlockedPods::new(None, format!("the API server refuses a new one: {refusal}"), &pods)
+    };
+    by_refusal.into_iter().filter_map(blocked)
+}
+
 impl BlockedPods {
-    pub(super) fn new(webhook: Subject, cause: String, pods: &[(&EvictedPod, bool)]) -> Option<Self> {
+    pub(super) fn new(webhook: Option<Subject>, cause: String, pods: &[(&EvictedPod, bool)]) -> Option<Self> {
         let is_certain = pods.iter().any(|(_, is_certain)| *is_certain);
         let pods = Vec::from_iter(pods.iter().map(|(pod, _)| format!("{}/{}", pod.namespace, pod.name)));
         (!pods.is_empty()).then_some(Self { webhook, cause, pods, is_certain })

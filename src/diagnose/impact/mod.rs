@@ -5,6 +5,7 @@ mod loss;
 mod restart;
 mod scheduling;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use evictions::BlockedPods;
@@ -18,7 +19,7 @@ use crate::cluster::Api;
 use crate::evidence::live::{Gathering, Loader, Maintenance};
 use crate::evidence::objects::Endpoint;
 use crate::judge::checks::{self, breaks_reference, service_in_use};
-use crate::judge::{Backend, InstalledBy, Reference, Referrer, ReferrerName, Severity, Subject};
+use crate::judge::{Backend, Breadth, InstalledBy, Intercepts, Reference, Referrer, ReferrerName, Severity, Subject};
 
 #[derive(Debug, Default)]
 pub struct Impact {
@@ -159,7 +160,9 @@ impl Impact {
         }
 
         let restarts = restart::all(maintenance, &Vec::from_iter(lost.iter().map(|(lost, _)| lost)), &down);
-        for ((lost, references), restart) in lost.into_iter().zip(restarts) {
+        for ((lost, mut references), restart) in lost.into_iter().zip(restarts) {
+            references
+                .sort_by_key(|(_, it)| Reverse(it.intercepts.as_ref().map_or(Breadth::OWN_KINDS, Intercepts::breadth)));
             let mut references: Vec<_> = references.iter().map(|(of, it)| affected(maintenance, of, it)).collect();
             references.sort_by_key(|affected| affected.outcome);
             impact.backends.push(LostBackend {
@@ -201,8 +204,9 @@ impl Impact {
                     continue;
                 }
             };
-            self.blocked_pods.extend(BlockedPods::new(subject, cause, &pods));
+            self.blocked_pods.extend(BlockedPods::new(Some(subject), cause, &pods));
         }
+        self.blocked_pods.extend(evictions::refused(maintenance));
     }
 
     pub fn breaks_something(&self) -> bool {

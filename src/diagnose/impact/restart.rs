@@ -60,7 +60,14 @@ fn best<'a, 'b>(ways: &'a [Way<'b>], answers: &Answers) -> &'a Way<'b> {
 }
 
 fn ways<'a>(maintenance: &Maintenance, lost: &Lost, down: &[(&Referrer, &'a Reference)]) -> Vec<Way<'a>> {
-    let way = |change: Option<Change>, doubt| {
+    let service = maintenance.loader.evidence.service(&lost.serving.service).present();
+    let unselected = service.filter(|it| it.selector.is_empty() && lost.deletions.is_empty() && lost.has_only_pods());
+    let unselected = unselected.map(|service| match service.has_stale_endpoints {
+        true => (Answer::No, "Its Service has lost its selector, so its stale endpoints would not follow a new pod."),
+        false => (Answer::Unknown, "Its Service has no selector, so something else has to add a new pod's endpoint."),
+    });
+    let way = |change: Option<Change>, doubt: Option<(Answer, String)>| {
+        let doubt = doubt.into_iter().chain(unselected.map(|(answer, why)| (answer, why.into()))).max();
         let changes = lost.deletions.iter().cloned().chain(change);
         let losses: Vec<_> = changes.map(|change| Loss { backend: lost.serving.clone(), change }).collect();
         let obstacles = down.iter().filter_map(|(referrer, reference)| {

@@ -17,6 +17,9 @@ pub(super) fn doubt(maintenance: &Maintenance, pod: &Pod, names_its_node: bool) 
         }
         _ if names_its_node => format!("The template of {title} sets nodeName, so it returns only with its node."),
         (_, None) => return Some((Answer::Unknown, "The other nodes or their pods could not be read.".into())),
+        (_, Some(drain)) if drain.refuses(&title.namespace, &title.name) => {
+            format!("The API server refuses a new pod like {title}.")
+        }
         (_, Some(drain)) => {
             let stays = |node: &&NodeObject| !maintenance.targets.nodes.contains(&node.metadata.name);
             let open = drain.nodes.iter().filter(|node| stays(node) || pod.placement.tolerates_a_cordon());

@@ -4,13 +4,19 @@ use std::collections::{BTreeSet, HashMap};
 
 use kube::api::ListParams;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::{Loader, targets};
-use crate::cluster::{Api, Collection, Owner, nullable};
+use super::{Loader, each, targets};
+use crate::cluster::{Api, Collection, Owner, Plain, Writing, nullable};
 use crate::evidence::objects::{NodeObject, Placement, PodTerm, Resources};
 use crate::judge::Labels;
 
 const PAGE: u32 = 500;
+/// Of the refusals that hold whoever creates the pod. A quota has room again once the evicted pod is gone.
+const REFUSALS: [&str; 4] =
+    ["violates PodSecurity", "error looking up service account", "no PriorityClass", "RuntimeClass"];
+/// The API server sets these, and refuses a new pod that has them.
+const ASSIGNED: [&str; 5] = ["nodeName", "ephemeralContainers", "priority", "preemptionPolicy", "overhead"];
 
 #[derive(Default)]
 pub struct Drain {
@@ -31,6 +37,9 @@ pub struct EvictedPod {
     pub name: String,
     pub labels: Labels,
     pub placement: Placement,
+    /// Why the API server refused a dry run of a pod like it.
+    pub refusal: Option<String>,
+    owner: String,
 }
 
 #[derive(Deserialize)]
@@ -68,11 +77,32 @@ impl Loader {
         let running = ListParams::default().fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
         let listed =
             api.pages(&Collection::new("v1", "pods"), running.limit(PAGE), |pod| drain.add(pod, drained)).await;
-        self.note(|| "list pods".into(), listed).map(|_| drain)
+        self.note(|| "list pods".into(), listed)?;
+        let one_of_each = HashMap::<_, _>::from_iter(drain.evicted.iter().map(|pod| (pod.owner.clone(), pod)));
+        let tried = each(one_of_each, async |(_, pod)| refusal(api, pod).await).await;
+        let refusals = HashMap::<_, _>::from_iter(tried.into_iter().map(|((owner, _), refusal)| (owner, refusal)));
+        drain.evicted.iter_mut().for_each(|pod| pod.refusal.clone_from(&refusals[&pod.owner]));
+        Some(drain)
     }
 }
 
+/// `None` also if the user may not create pods.
+async fn refusal(api: &Api, pod: &EvictedPod) -> Option<String> {
+    let pods = Collection::new("v1", "pods").within(&pod.namespace);
+    let mut copy = api.get::<Value>(&pods, &pod.name).await.ok()??;
+    copy["spec"].as_object_mut()?.retain(|field, _| !ASSIGNED.contains(&field.as_str()));
+    copy["metadata"] = json!({"generateName": "undangle-", "labels": pod.labels});
+    let how = Writing { dry_run: true, ..Writing::default() };
+    let error = api.create::<Plain>(&pods, &copy, how).await.err()?.to_string();
+    let (_, reason) = error.split_once("is forbidden: ")?;
+    REFUSALS.iter().any(|words| reason.contains(words)).then(|| reason.into())
+}
+
 impl Drain {
+    pub fn refuses(&self, namespace: &str, name: &str) -> bool {
+        self.evicted.iter().any(|pod| pod.refusal.is_some() && pod.namespace == namespace && pod.name == name)
+    }
+
     fn add(&mut self, PodObject { metadata: pod, spec }: PodObject, drained: &BTreeSet<String>) {
         let PodSpec { node_name, placement } = spec;
         self.repelling.extend(placement.repels().iter().map(|term| (pod.namespace.clone(), term.clone())));
@@ -81,8 +111,9 @@ impl Drain {
             self.used.entry(node_name.clone()).or_default().add(&placement.requests());
             let lowest = self.lowest_priority.entry(node_name).or_insert(placement.priority);
             *lowest = placement.priority.min(*lowest);
-        } else if owner.is_some() && pod.deletion_timestamp.is_none() {
-            self.evicted.push(EvictedPod { namespace: pod.namespace, name: pod.name, labels: pod.labels, placement });
+        } else if let Some(owner) = pod.owner_references.first().filter(|_| pod.deletion_timestamp.is_none()) {
+            let (owner, PodMeta { namespace, name, labels, .. }) = (owner.uid.clone(), pod);
+            self.evicted.push(EvictedPod { namespace, name, labels, placement, refusal: None, owner });
         }
     }
 }

@@ -11,7 +11,6 @@ use super::targets::{Target, Targets};
 use super::{Drain, Loader, Pods, each};
 use crate::cluster::{Api, Collection, Discovery};
 use crate::evidence::objects::Budget;
-use crate::judge::checks::self_deadlock;
 use crate::judge::{Backend, Kind, Known, ServiceName, Url};
 
 pub struct Maintenance {
@@ -76,7 +75,7 @@ impl Maintenance {
             budgets = loader.read_budgets(api, pods.keys().map(|(namespace, _)| namespace.clone()).collect()).await;
             drain = loader.read_drain(api, &targets.nodes).await;
         }
-        if let Some(drain) = drain.as_ref().filter(|_| self_deadlock::candidates(&loader.evidence).next().is_some()) {
+        if let Some(drain) = &drain {
             loader.read_namespace_labels(api, drain.evicted.iter().map(|pod| pod.namespace.clone()).collect()).await;
         }
         Ok(Self { loader, targets, pods, service_owners, removed, not_kept, budgets, drain, aliases })

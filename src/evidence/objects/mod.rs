@@ -16,6 +16,7 @@ mod resources;
 mod rollout;
 mod scope;
 mod service;
+mod settings;
 mod slice;
 mod workload;
 

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::settings::Settings;
 use crate::judge::{InputKind, PodInput};
 
 /// One shape for a volume, a source of a projected one, an `envFrom` and a `valueFrom`.
@@ -18,6 +19,11 @@ pub(super) struct Source {
     #[serde(alias = "valueFrom")]
     projected: Option<Box<Source>>,
     sources: Option<Vec<Source>>,
+    #[serde(default)]
+    pub name: Settings,
+    /// Of a variable.
+    #[serde(default)]
+    pub value: Settings,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -205,7 +205,7 @@ impl ReferrerObject {
         let is_of_self_repair = |it: &MatchCondition| OwnPods::parse(&it.expression).is_some_and(|it| it.self_repair);
         let spares_own_pods = webhook.match_conditions.iter().any(|it| is_own(it) && !is_of_self_repair(it));
         let selects_objects = selects(&webhook.object_selector) || !webhook.match_conditions.iter().all(is_own);
-        let intercepts = intercepts(&webhook.rules, selects(&webhook.namespace_selector), selects_objects);
+        let intercepts = intercepts(&webhook.rules, webhook.namespace_selector.as_ref(), selects_objects);
         if let Some(Unblocked { failure_policy, timeout_seconds, .. }) = &mut unblocked {
             failure_policy.take_if(|_| !fails_open);
             timeout_seconds.take_if(|_| webhook.timeout_seconds != Some(SHORT_TIMEOUT.as_secs()));

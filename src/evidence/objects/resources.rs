@@ -29,7 +29,7 @@ impl Resources {
 }
 
 /// In thousandths, so that sums of CPU are whole numbers and compare exactly.
-fn quantity(text: &str) -> Option<f64> {
+pub(super) fn quantity(text: &str) -> Option<f64> {
     const POWERS: [&str; 6] = ["k", "M", "G", "T", "P", "E"];
     let power = |suffix: &str| POWERS.iter().position(|it| it.eq_ignore_ascii_case(suffix)).map(|it| it as i32 + 1);
     let (number, suffix) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());

@@ -83,14 +83,29 @@ impl MatchResources {
 }
 
 /// `None` if there are no rules.
-pub(super) fn intercepts(rules: &[WireRule], selects_namespaces: bool, selects_objects: bool) -> Option<Intercepts> {
+pub(super) fn intercepts(
+    rules: &[WireRule],
+    namespaces: Option<&LabelSelector>,
+    selects_objects: bool,
+) -> Option<Intercepts> {
     let Rule { mut operations, groups, mut resources, namespaced, .. } = rules.first()?.clone().rule();
     let more = rules.len() > 1 || resources.len() > Intercepts::LISTED;
     resources.truncate(Intercepts::LISTED);
     // There are only four, but a forged request may repeat them.
     operations.truncate(4);
     let every_group = groups.iter().any(|group| group == "*");
-    Some(Intercepts { operations, resources, every_group, namespaced, selects_namespaces, selects_objects, more })
+    let selects_namespaces = !namespaces.is_none_or(LabelSelector::selects_everything);
+    let most_namespaces = namespaces.is_none_or(LabelSelector::only_excludes);
+    Some(Intercepts {
+        operations,
+        resources,
+        every_group,
+        namespaced,
+        selects_namespaces,
+        most_namespaces,
+        selects_objects,
+        more,
+    })
 }
 
 impl WireRule {
@@ -109,6 +124,11 @@ impl WireRule {
 impl LabelSelector {
     pub(super) fn selects_everything(&self) -> bool {
         self.match_labels.iter().all(Labels::is_empty) && self.match_expressions.iter().all(Vec::is_empty)
+    }
+
+    fn only_excludes(&self) -> bool {
+        let excludes = |it: &Expression| matches!(it.operator, Operator::NotIn | Operator::DoesNotExist);
+        self.match_labels.iter().all(Labels::is_empty) && self.match_expressions.iter().flatten().all(excludes)
     }
 
     pub(super) fn selector(self) -> Selector {

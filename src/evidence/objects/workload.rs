@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::pod_inputs::Source;
 use super::rollout::rollout;
+use super::settings::Settings;
 use crate::cluster::{Owner, nullable};
 use crate::judge::{ContainerPort, Labels, PodInput, Workload};
 
@@ -28,6 +29,7 @@ pub struct LabelledMeta {
     pub labels: Labels,
     #[serde(deserialize_with = "nullable")]
     owner_references: Vec<Owner>,
+    annotations: Settings,
 }
 
 /// One shape for a Pod and for each template on the way down to one.
@@ -54,6 +56,10 @@ struct Spec {
     job_template: Option<Box<WorkloadObject>>,
     containers: Option<Vec<Container>>,
     init_containers: Option<Vec<Container>>,
+    node_selector: Settings,
+    tolerations: Settings,
+    affinity: Settings,
+    security_context: Settings,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -68,8 +74,8 @@ struct Condition {
     status: Option<serde_json::Value>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Container {
     name: Option<String>,
     ports: Option<Vec<WirePort>>,
@@ -77,6 +83,37 @@ struct Container {
     restart_policy: Option<String>,
     env: Option<Vec<Source>>,
     env_from: Option<Vec<Source>>,
+    command: Settings,
+    args: Settings,
+    resources: Settings,
+    security_context: Settings,
+    volume_mounts: Settings,
+    readiness_probe: Settings,
+    liveness_probe: Settings,
+}
+
+impl Container {
+    fn settings(&self) -> BTreeSet<u64> {
+        let Self {
+            name,
+            command,
+            args,
+            resources,
+            security_context,
+            volume_mounts,
+            readiness_probe,
+            liveness_probe,
+            ..
+        } = self;
+        let fields = [command, args, resources, security_context, volume_mounts, readiness_probe, liveness_probe];
+        let mut all = BTreeSet::from_iter(fields.iter().enumerate().flat_map(|(place, it)| it.under((name, place))));
+        for variable in self.env.iter().flatten() {
+            let key = variable.name.under(name);
+            all.extend(variable.value.under(&key));
+            all.extend(key);
+        }
+        all
+    }
 }
 
 impl Spec {
@@ -109,6 +146,15 @@ impl WorkloadObject {
         self.status.conditions.iter().flatten().any(|it| it.r#type.as_deref() == Some("Ready") && is_true(it))
     }
 
+    /// For a pod template.
+    fn settings(&self) -> BTreeSet<u64> {
+        let Spec { node_selector, tolerations, affinity, security_context, containers, init_containers, .. } =
+            &self.spec;
+        let fields = [&self.metadata.annotations, node_selector, tolerations, affinity, security_context];
+        let own = fields.into_iter().enumerate().flat_map(|(place, it)| it.under(place));
+        own.chain(containers.iter().chain(init_containers).flatten().flat_map(Container::settings)).collect()
+    }
+
     /// `None` if it has no containers, or is a Pod that has ended.
     pub fn workload(&self, kind: &str) -> Option<Workload> {
         let mut pod = self;
@@ -133,6 +179,7 @@ impl WorkloadObject {
             labels: pod.metadata.labels.clone(),
             ports: ports.map(port).collect(),
             images: containers.clone().filter_map(|one| Some(one.image.as_ref()?.as_str()?.to_owned())).collect(),
+            settings: if kind == "Pod" { BTreeSet::new() } else { pod.settings() },
             rollout: rollout(kind, self.spec.strategy.as_ref().or(self.spec.update_strategy.as_ref())),
             containers: containers.filter_map(|one| one.name.clone()).collect(),
             service_account: pod.spec.service_account_name.clone().filter(|name| !name.is_empty()),

@@ -98,7 +98,7 @@ fn find(route: &Route) -> Option<Finding> {
     }
     let advice = match loss.change {
         Change::Restarted(_) if !loss.is_permanent(route.evidence) => return None,
-        Change::SelectorRemoved => "That begins when its pods are next replaced. Keep the selector.",
+        Change::SelectorRemoved => "Calls begin to fail when its pods are next replaced. Keep the selector.",
         Change::BundleEmptied => "Put the backend's CA in the caBundle.",
         Change::OtherAuthority => {
             "Keep the old CA in the caBundle until every pod serves a certificate of the new one."
@@ -111,7 +111,8 @@ fn find(route: &Route) -> Option<Finding> {
         _ => "If you mean to retire the backend, change or remove the reference first.",
     };
     let finding = route.finding(Check::BreaksReference, loss.cause(), advice);
-    let is_plain_to_undo = matches!(loss.change, Change::BundleEmptied | Change::OtherAuthority);
+    let is_plain_to_undo =
+        matches!(loss.change, Change::BundleEmptied | Change::OtherAuthority | Change::SelectorRemoved);
     Some(Finding { hint: loss.recovery(route.evidence).filter(|_| !is_plain_to_undo), ..finding })
 }
 

@@ -28,6 +28,8 @@ pub struct Intercepts {
     /// `Some(true)` for `Namespaced`, `Some(false)` for `Cluster`.
     pub namespaced: Option<bool>,
     pub selects_namespaces: bool,
+    /// Its `namespaceSelector`, if any, only leaves some out.
+    pub most_namespaces: bool,
     /// By an `objectSelector` or a `matchCondition`.
     pub selects_objects: bool,
     /// There are more resources or rules.
@@ -38,15 +40,23 @@ pub struct Intercepts {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Breadth {
     any_object: bool,
-    every_namespace: bool,
+    most_namespaces: bool,
     every_kind: bool,
+    pods: bool,
     a_common_kind: bool,
+    every_namespace: bool,
 }
 
 impl Breadth {
     /// Of a conversion or an aggregated API.
-    pub const OWN_KINDS: Self =
-        Self { any_object: true, every_namespace: true, every_kind: false, a_common_kind: false };
+    pub const OWN_KINDS: Self = Self {
+        any_object: true,
+        most_namespaces: true,
+        every_namespace: true,
+        every_kind: false,
+        pods: false,
+        a_common_kind: false,
+    };
 }
 
 /// "a, b or c".
@@ -58,13 +68,15 @@ impl Intercepts {
     pub const LISTED: usize = 3;
 
     pub fn is_on_a_core_kind_everywhere(&self) -> bool {
-        let Breadth { any_object, every_namespace, every_kind, a_common_kind } = self.breadth();
-        any_object && every_namespace && (every_kind || a_common_kind)
+        let Breadth { any_object, most_namespaces, every_kind, a_common_kind, .. } = self.breadth();
+        any_object && most_namespaces && (every_kind || a_common_kind)
     }
 
     pub fn breadth(&self) -> Breadth {
         Breadth {
             any_object: !self.selects_objects,
+            most_namespaces: self.most_namespaces,
+            pods: self.resources.iter().any(|resource| resource == "pods"),
             every_namespace: !self.selects_namespaces,
             every_kind: self.every_group && self.resources.iter().any(|resource| resource.starts_with('*')),
             a_common_kind: self

@@ -71,6 +71,8 @@ pub struct Workload {
     pub ports: Vec<ContainerPort>,
     pub containers: Vec<String>,
     pub images: Vec<String>,
+    /// A digest of each further value that its pod template sets, such as an argument or a variable.
+    pub settings: std::collections::BTreeSet<u64>,
     /// `None` if no update of it stops a pod before another is ready.
     pub rollout: Option<Rollout>,
     pub service_account: Option<String>,

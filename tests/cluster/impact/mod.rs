@@ -36,6 +36,7 @@ fn says_what_maintenance_would_break() {
     owners::an_object_goes_with_its_last_owner(&scene);
     owners::a_release_takes_what_its_objects_own(&scene);
     nodes::an_endpoint_may_be_unready_or_no_pod(&scene);
+    nodes::a_new_pod_must_be_admitted_and_selected(&scene);
 }
 
 impl Scene {

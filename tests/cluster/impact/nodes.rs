@@ -219,3 +219,32 @@ pub fn an_endpoint_may_be_unready_or_no_pod(scene: &Scene) {
     assert!(shown.contains("Its EndpointSlice names no pod") && !shown.contains("could not be read"), "{shown}");
     assert_contains(&listed("manual.lab.test"), " 1/1 * ");
 }
+
+pub fn a_new_pod_must_be_admitted_and_selected(scene: &Scene) {
+    let (cluster, target) = (&scene.cluster, scene.backend("strict", &["strict"]));
+    let gate = |code| scene.run_as(cluster.kubeconfig(), &["--fail-on=lasting", "strict"]).exits(code).stdout;
+    let enforce = |level| {
+        let label = format!("pod-security.kubernetes.io/enforce={level}");
+        cluster.kubectl(&["label", "--overwrite", "ns/strict", &label]).success();
+    };
+    gate(0);
+    enforce("restricted");
+    wait_for("the refusal", || !cluster.client().with_query("dryRun=All").create(&objects::pod(&target)).is_success());
+    assert_contains(&gate(1), "the API server refuses a new one: violates PodSecurity");
+    enforce("privileged");
+    wait_for("the admission", || cluster.client().with_query("dryRun=All").create(&objects::pod(&target)).is_success());
+
+    for (operation, resource) in [("CREATE", "pods/eviction"), ("UPDATE", "pods/status")] {
+        let mut dead = Kind::Mutating.object("dead", &Target::new("strict", "missing"));
+        let webhook = &mut dead["webhooks"][0];
+        (webhook["rules"][0]["operations"], webhook["rules"][0]["resources"]) = (json!([operation]), json!([resource]));
+        webhook["objectSelector"] = json!({});
+        let dead = create(cluster, &dead);
+        assert_contains(&gate(1), "1 evicted pod could not be replaced, because it is broken already");
+        cluster.kubectl(&["delete", &dead]).success();
+    }
+
+    let unselect = json!({"spec": {"selector": null}});
+    cluster.client().patch(&objects::path(&objects::service(&target)), Patch::Merge, &unselect).success();
+    assert_contains(&gate(1), "its stale endpoints would not follow a new pod");
+}

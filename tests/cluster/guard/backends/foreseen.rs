@@ -19,6 +19,29 @@ fn admission_lint_and_impact_foresee_the_same_harm() {
     the_widest_effect_comes_first(&cluster, &backend.target);
     a_removed_selector(&cluster, &backend.target);
     a_webhook_that_blocks_its_namespace(&cluster);
+    any_update_that_stops_the_old_pod_first(&cluster);
+}
+
+fn any_update_that_stops_the_old_pod_first(cluster: &Cluster) {
+    let target = Target::new("own", "hook");
+    cluster.deploy_on(&target, &["lab"]);
+    let mut object = Kind::Validating.object("own", &target);
+    object["webhooks"][0]["objectSelector"] = json!({});
+    object["webhooks"][0]["rules"][0]["resources"] = json!(["pods"]);
+    assert!(!lint(cluster, &object).stdout.contains("has no ready pod yet"));
+    cluster.client().create(&object).success();
+    let mut deployment = objects::deployment(&target);
+    deployment["spec"]["strategy"] = json!({"type": "Recreate"});
+    lint(cluster, &deployment).success();
+    deployment["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": "A", "value": "b"}]);
+    assert_contains(&lint(cluster, &deployment).exits(1).stdout, "before a new one starts");
+
+    object["metadata"]["name"] = json!("new");
+    object["webhooks"][0]["clientConfig"] = Target::new("new", "hook").client_config();
+    object["webhooks"][0]["namespaceSelector"] =
+        json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["new"]}]});
+    let shown = lint(cluster, &object);
+    assert_contains(&(shown.stdout + &shown.stderr), "has no ready pod yet");
 }
 
 fn apply(cluster: &Cluster, object: &Value, flags: &str) -> Vec<String> {
