@@ -25,7 +25,10 @@ impl Report {
         }
         report.notes.splice(0..0, inventory.notes);
         (report.problems, report.files) = (inventory.problems, Some(inventory.counts));
-        if report.references == 0 && inventory.counts.unread > 0 && report.problems.is_empty() {
+        if report.references == 0
+            && inventory.counts.unread + inventory.counts.unreadable > 0
+            && report.problems.is_empty()
+        {
             report.problems.push(Problem::new("no reference was checked, and what was not rendered may hold some"));
         }
         report.hide(&inventory.secrets);

@@ -39,6 +39,8 @@ pub struct Inventory {
 /// How much was read, and how much was passed over.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
+    /// Objects that could not be read, perhaps only because a value was missing or encrypted.
+    pub unreadable: usize,
     pub files: usize,
     pub rendered: Tally,
     pub objects: usize,

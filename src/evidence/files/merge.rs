@@ -122,9 +122,13 @@ impl Merge {
         }
         problems.extend(notes::templates(self.templates));
         // What may not be as the cluster gets it cannot fail the run.
-        let doubted =
+        let mut doubted =
             Vec::from_iter(problems.extract_if(.., |it| it.location.as_ref().is_some_and(|at| at.caveat.is_some())));
-        let mut counts = self.counts;
+        for Problem { message, location } in &mut doubted {
+            let caveat = location.iter().filter_map(|at| at.caveat.as_deref()).find(|it| !message.contains(it));
+            message.extend(caveat.map(|it| format!("; {}", crate::judge::text::printable(it))));
+        }
+        let mut counts = Counts { unreadable: doubted.len(), ..self.counts };
         if counts.objects + counts.unread == 0 && problems.is_empty() {
             let mut message = "the input holds no Kubernetes object".to_owned();
             if has_kustomization {

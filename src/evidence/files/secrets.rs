@@ -1,6 +1,6 @@
 //! Keeps the values of Secrets out of the output.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -11,11 +11,15 @@ use crate::judge::text;
 
 /// A shorter text is part of too many words, and no secret.
 const SHORTEST: usize = 4;
+/// A template can cut a value and change its case, so any piece of this length is hidden too.
+const PIECE: usize = 8;
 
 #[derive(Clone, Debug, Default)]
 pub struct Secrets {
     /// Each in every form that is looked for.
     texts: BTreeSet<String>,
+    /// In lower case.
+    pieces: HashSet<Vec<u8>>,
     /// Also if no value is long enough to look for.
     has_any: bool,
 }
@@ -24,10 +28,8 @@ impl Secrets {
     pub(super) fn add(&mut self, value: &str) {
         let parts = value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST);
         self.texts.extend(parts.flat_map(|line| [line.into(), text::name(line), BASE64_STANDARD.encode(line)]));
-        // A template makes a name of a value with `lower` and `trunc 63`. A short word in lower case is too common.
-        if value.len() >= 2 * SHORTEST {
-            self.texts.insert(value[..value.floor_char_boundary(63)].to_lowercase());
-        }
+        let words = value.lines().map(str::trim).filter(|line| !line.contains(' '));
+        self.pieces.extend(words.flat_map(|word| word.as_bytes().windows(PIECE)).map(<[u8]>::to_ascii_lowercase));
         self.has_any = true;
     }
 
@@ -55,6 +57,7 @@ impl Secrets {
 
     pub(super) fn extend(&mut self, other: &Self) {
         self.texts.extend(other.texts.iter().cloned());
+        self.pieces.extend(other.pieces.iter().cloned());
         self.has_any |= other.has_any;
     }
 
@@ -63,7 +66,15 @@ impl Secrets {
     }
 
     pub(super) fn are_in(&self, text: &str) -> bool {
-        self.texts.iter().any(|value| text.contains(value))
+        self.texts.iter().any(|value| text.contains(value)) || self.pieces_in(text).next().is_some()
+    }
+
+    /// The byte at which each begins.
+    fn pieces_in(&self, text: &str) -> impl Iterator<Item = usize> {
+        let windows = text.as_bytes().windows(PIECE).enumerate();
+        windows
+            .filter(|(_, it)| !self.pieces.is_empty() && self.pieces.contains(&it.to_ascii_lowercase()))
+            .map(|it| it.0)
     }
 
     pub fn hide(&self, text: &mut String) {
@@ -71,6 +82,15 @@ impl Secrets {
         // One value may be a part of another.
         found.sort_by_key(|value| std::cmp::Reverse(value.len()));
         found.into_iter().for_each(|value| *text = text.replace(value, "***"));
+        let (mut shown, mut end) = (String::new(), 0);
+        for start in self.pieces_in(text).map(|at| text.floor_char_boundary(at)) {
+            if start > end || end == 0 {
+                shown += &text[end..start];
+                shown += "***";
+            }
+            end = text.ceil_char_boundary(start + PIECE);
+        }
+        *text = shown + &text[end..];
     }
 }
 
@@ -89,4 +109,15 @@ pub fn entries(object: &Value) -> Vec<(&str, Option<String>)> {
 /// By SOPS: the text itself, or the values of the file that it holds.
 pub fn is_encrypted(text: &str) -> bool {
     text.contains("ENC[AES256_GCM,")
+}
+
+#[test]
+fn a_value_that_was_cut_or_changed_in_case_is_hidden_too() {
+    let mut secrets = Secrets::default();
+    secrets.add("hunter2canary-long-secret");
+    for form in ["hunter2canary-long-secret", "HUNTER2CANARY", "canary-long-s"] {
+        let mut text = format!("Service é/{form} does not exist");
+        secrets.hide(&mut text);
+        assert_eq!(text, "Service é/*** does not exist");
+    }
 }

@@ -70,3 +70,12 @@ fn a_missing_values_file_gives_a_warning_and_endless_apps_end() {
     assert_eq!(found(&built(&tree, "missing.yaml")), ["warning port-missing"]);
     assert_has(&built(&tree, "endless").exits(2).stderr, "the limit of 10 levels");
 }
+
+#[test]
+fn a_source_file_in_the_folder_overrides_the_application() {
+    let application = application("ledger", &format!("source: {{repoURL: '{URL}', path: charts/ledger}}"));
+    for name in ["charts/ledger/.argocd-source.yaml", "charts/ledger/.argocd-source-ledger.yaml"] {
+        let files = [("app.yaml", &*application), (name, "helm: {parameters: [{name: port, value: '9'}]}")];
+        assert_eq!(found(&built(&repository(&files), ".")), PORT_MISSING);
+    }
+}

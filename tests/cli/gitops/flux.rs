@@ -195,3 +195,21 @@ fn an_artifact_is_made_of_the_folders_that_its_generator_copies() {
     ]);
     assert_eq!(found(&built(&tree, ".")), PORT_MISSING);
 }
+
+#[test]
+fn a_release_is_rendered_with_each_copy_of_its_values() {
+    let values = |port| object("v1", "ConfigMap", "v", &format!("data: {{values.yaml: 'port: {port}'}}"));
+    let release = local_release("valuesFrom: [{kind: ConfigMap, name: v}]");
+    for (dev, prod) in [(1, 443), (443, 1)] {
+        let files = [("base/h.yaml", &*release), ("dev/v.yaml", &values(dev)), ("prod/v.yaml", &values(prod))];
+        assert_eq!(found(&built(&repository(&files), ".")), PORT_MISSING);
+    }
+}
+
+#[test]
+fn a_webhook_that_a_missing_variable_makes_unreadable_does_not_pass() {
+    let apps = kustomization("apps", "path: apps, postBuild: {substituteFrom: [{kind: Secret, name: absent}]}");
+    let hook = edit(webhook(), "name: ledger-webhook", "name: ledger-webhook\n        port: ${PORT}");
+    let report = built(&repository(&[("cluster.yaml", &apps), ("apps/hook.yaml", &hook)]), "cluster.yaml").exits(2);
+    assert_has(&messages(&report, "notes"), "${PORT} may be set by Secret bank/absent");
+}

@@ -93,10 +93,10 @@ pub fn a_release_takes_its_own_references_but_not_its_crds(scene: &Scene) {
 
     assert_contains(&scene.run(&["--release=shop"]).exits(2).stderr, "so pass -n chart");
     let expected = [
-        "breaks MutatingWebhookConfiguration kept",
         "breaks CustomResourceDefinition widgets.left.lab.test",
-        "removed ValidatingWebhookConfiguration chart",
+        "breaks MutatingWebhookConfiguration kept",
         "removed CustomResourceDefinition widgets.templated.lab.test",
+        "removed ValidatingWebhookConfiguration chart",
     ];
     assert_eq!(outcomes(&scene.lost(&["-n=chart", "--release=shop"], 1)[0]), expected);
     assert!(outcomes(&scene.lost(&["ns/chart"], 1)[0]).iter().all(|line| line.starts_with("breaks")));

@@ -39,6 +39,7 @@ fn one_source(render: &mut Render, source: &Value) -> Result<Vec<Part>, Failure>
         return Err(other_repository(url));
     }
     let folder = render.folder(path.unwrap_or("."))?;
+    let source = &with_overrides(render, source, &folder)?;
     let asked = ["helm", "kustomize", "directory"].into_iter().find(|tool| source[tool].is_object());
     if asked == Some("helm") || (asked.is_none() && render.job.file_in(&folder, &["Chart.yaml"])?.is_some()) {
         let chart = render.job.local_chart(&folder)?;
@@ -48,6 +49,18 @@ fn one_source(render: &mut Render, source: &Value) -> Result<Vec<Part>, Failure>
         Some(kustomization) => kustomize(render, &source["kustomize"], kustomization),
         None => directory(render, &source["directory"], &folder),
     }
+}
+
+/// Argo CD's Image Updater writes such files, for one.
+fn with_overrides(render: &mut Render, source: &Value, folder: &Path) -> Result<Value, Failure> {
+    let mut source = source.clone();
+    for name in [".argocd-source.yaml", &format!(".argocd-source-{}.yaml", render.deployer.name)] {
+        if let Some(file) = render.job.file_in(folder, &[name])? {
+            let overrides = values::parse(&render.job.read(&file)?);
+            values::merge(&mut source, overrides.map_err(|why| Failure::Broken(format!("cannot read {name}: {why}")))?);
+        }
+    }
+    Ok(source)
 }
 
 fn helm(render: &mut Render, options: &Value, chart: PathBuf, folder: Option<&Path>) -> Result<Vec<Part>, Failure> {

@@ -1,11 +1,14 @@
 //! The Flux sources, ConfigMaps and Secrets that have come up so far.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use super::graph::Graph;
 use crate::evidence::files::gitops::Referent;
 use crate::evidence::files::repository::shared_depth;
 use crate::evidence::files::yaml::json::Fields;
+
+const CONTENT: [&str; 3] = ["data", "stringData", "spec"];
 
 /// By kind, namespace and name, each definition with the node that it is in.
 #[derive(Default)]
@@ -24,15 +27,18 @@ impl Catalog {
     }
 
     pub fn seen_from<'a>(&'a self, node: usize, graph: &'a Graph<'a>) -> View<'a> {
-        View { catalog: self, graph, node }
+        View { catalog: self, graph, node, choice: 0, choices: Cell::new(1) }
     }
 }
 
-#[derive(Clone, Copy)]
 pub struct View<'a> {
     catalog: &'a Catalog,
     graph: &'a Graph<'a>,
     node: usize,
+    /// Which to take of several definitions that differ and are equally near.
+    pub choice: usize,
+    /// The most that there have been of those.
+    pub choices: Cell<usize>,
 }
 
 impl<'a> View<'a> {
@@ -40,6 +46,16 @@ impl<'a> View<'a> {
     pub fn find(&self, kind: &str, namespace: &str, name: &str) -> Option<&'a Referent> {
         let all = self.catalog.0.get(&[kind, namespace, name].map(String::from))?;
         let nearness = |node: usize| shared_depth(self.graph.position(node), self.graph.position(self.node));
-        all.iter().filter(|(node, _)| self.graph.counts(*node)).max_by_key(|(node, _)| nearness(*node)).map(|it| &it.1)
+        let counting = || all.iter().rev().filter(|(node, _)| self.graph.counts(*node));
+        let best = counting().map(|(node, _)| nearness(*node)).max()?;
+        let mut nearest = Vec::<&(usize, Referent)>::new();
+        for one in counting().filter(|(node, _)| nearness(*node) == best) {
+            let says_the_same = |other: &Referent| CONTENT.iter().all(|key| other.object[key] == one.1.object[key]);
+            if !nearest.iter().any(|(node, other)| *node == one.0 || says_the_same(other)) {
+                nearest.push(one);
+            }
+        }
+        self.choices.set(self.choices.get().max(nearest.len()));
+        Some(&nearest[self.choice.min(nearest.len() - 1)].1)
     }
 }

@@ -48,6 +48,13 @@ struct Pending {
     deployer: Deployer,
 }
 
+struct Rendered {
+    output: output::Output,
+    secrets: Secrets,
+    /// How many copies there are of an object that it refers to.
+    choices: usize,
+}
+
 struct Build<'a> {
     options: &'a Options,
     tools: &'a Tools,
@@ -133,18 +140,28 @@ impl Build<'_> {
         let all = std::mem::take(&mut self.pending).into_iter();
         let (due, later): (Vec<_>, _) = all.partition(|it| self.graph.counts(it.parent) && is_due(self, it));
         self.pending = later;
-        let outputs = self.side_by_side(&due, |pending| self.render(pending));
-        for (Pending { parent, deployer }, (output, secrets)) in due.iter().zip(outputs) {
-            self.secrets.extend(&secrets);
-            let node = self.graph.add_child(*parent, deployer, output);
-            self.take_objects_of(node);
+        let outputs = self.side_by_side(&due, |pending| self.render_each_choice(pending));
+        for (Pending { parent, deployer }, outputs) in due.iter().zip(outputs) {
+            for Rendered { output, secrets, .. } in outputs {
+                self.secrets.extend(&secrets);
+                let node = self.graph.add_child(*parent, deployer, output);
+                self.take_objects_of(node);
+            }
         }
         !due.is_empty()
     }
 
-    fn render(&self, Pending { parent, deployer }: &Pending) -> (output::Output, Secrets) {
-        let (repository, catalog) =
-            (&self.graph.start_of(*parent).repository, self.catalog.seen_from(*parent, &self.graph));
+    /// Once for each copy of the values that it refers to, so that one copy hides no fault of another.
+    fn render_each_choice(&self, pending: &Pending) -> Vec<Rendered> {
+        let first = self.render(pending, 0);
+        let others = (1..first.choices).map(|choice| self.render(pending, choice));
+        [first].into_iter().chain(others).collect()
+    }
+
+    fn render(&self, Pending { parent, deployer }: &Pending, choice: usize) -> Rendered {
+        let repository = &self.graph.start_of(*parent).repository;
+        let mut catalog = self.catalog.seen_from(*parent, &self.graph);
+        catalog.choice = choice;
         let mut render = Render::new(self.tools, repository, deployer, catalog, &self.secrets, &self.options.namespace);
         if self.graph.depth(*parent) == 0
             && deployer.kind == Renderable::HelmRelease
@@ -155,13 +172,15 @@ impl Build<'_> {
         let beyond = |limit: String| Err(Failure::Broken(format!("it is beyond the limit of {limit}")));
         let result = match deployer.kind {
             _ if self.graph.depth(*parent) >= MAX_DEPTH => beyond(format!("{MAX_DEPTH} levels that deploy each other")),
-            _ if self.graph.len() > self.starts.len() + MAX_RENDERS => beyond(format!("{MAX_RENDERS} renders")),
+            _ if self.graph.len() + choice > self.starts.len() + MAX_RENDERS => {
+                beyond(format!("{MAX_RENDERS} renders"))
+            }
             Renderable::FluxKustomization => flux_kustomization::render(&mut render),
             Renderable::HelmRelease => helm_release::render(&mut render),
             _ => argo::render(&mut render),
         };
-        let secrets = std::mem::take(&mut render.secrets);
-        (output::of_deployer(render, result), secrets)
+        let (secrets, choices) = (std::mem::take(&mut render.secrets), render.catalog.choices.get());
+        Rendered { output: output::of_deployer(render, result), secrets, choices }
     }
 
     /// Moves the deployers and what they can refer to out of a node.

@@ -35,7 +35,7 @@ pub fn is_manifest(text: &str) -> bool {
 pub struct Render<'a> {
     pub job: Job<'a>,
     pub deployer: &'a Deployer,
-    catalog: View<'a>,
+    pub catalog: View<'a>,
     /// Of the rendered objects that name none.
     pub namespace: String,
     /// Why all of the result may differ from what the cluster gets.
