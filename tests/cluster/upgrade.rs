@@ -28,6 +28,13 @@ fn from_the_last_release_no_healthy_write_is_rejected() {
 
     let rollout = |verb| cluster.kubectl(&["-n", "undangle-system", "rollout", verb, "deployment/undangle"]).success();
     let dangling = |kind| try_write(cluster.client(), kind, "dangling", &Target::new("default", "missing"));
+    // The release's own role lacks what `allow` needs under OwnerReferencesPermissionEnforcement.
+    for line in [
+        "create role owner --verb=delete --resource=configmaps",
+        "create rolebinding owner --role=owner --serviceaccount=undangle-system:undangle",
+    ] {
+        cluster.kubectl(&Vec::from_iter(line.split(' ').chain(["-n", "undangle-system"]))).success();
+    }
     // What the release stores must open afterwards.
     node.undangle(&["allow", "vendor/hook", "--reason=stored-before"]).success();
     assert_eq!(dangling(Kind::ApiService).status, 403);

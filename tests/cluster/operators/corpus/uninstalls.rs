@@ -43,7 +43,7 @@ fn self_repair_disturbs_no_chart_and_an_uninstall_prints_at_most_one_notice_for_
         install.write_chart(&chart);
         let upgrade = || cluster.helm(helm, &[&["upgrade"], &release[..], &flags].concat()).success();
         upgrade();
-        wait_for_self_repair(&cluster);
+        wait_for_self_repair(&cluster, charts);
         upgrade();
 
         let output = cluster.helm(helm, &[&["uninstall"], &release[..]].concat()).success();
@@ -56,7 +56,7 @@ fn self_repair_disturbs_no_chart_and_an_uninstall_prints_at_most_one_notice_for_
         left.for_each(|object| drop(cluster.client().delete(&objects::path(object))));
     }
     let mut repairs = node.logs();
-    repairs.retain(|line| line["event"] == "self-repair" && line["name"] != WITNESS);
+    repairs.retain(|line| line["event"] == "self-repair" && !line["name"].to_string().contains(WITNESS));
     let (conditions, others): (Vec<_>, Vec<_>) =
         repairs.iter().partition(|it| it["action"].to_string().contains("condition"));
     conditions.iter().for_each(|line| println!("{}", line["message"]));
@@ -65,9 +65,10 @@ fn self_repair_disturbs_no_chart_and_an_uninstall_prints_at_most_one_notice_for_
     assert!(charts > 0, "the corpus has no chart with a backend");
 }
 
-/// Its repair of a real leftover shows that it has seen the writes before that.
-fn wait_for_self_repair(cluster: &Cluster) {
-    let leftover = Kind::Mutating.object(WITNESS, &Target::new("gone", "hook"));
+/// Its repair of a real leftover shows that it has seen the writes before that. Each has a name of its own,
+/// because one that keeps coming back counts as reverted.
+fn wait_for_self_repair(cluster: &Cluster, number: usize) {
+    let leftover = Kind::Mutating.object(&format!("{WITNESS}-{number}"), &Target::new("gone", "hook"));
     let path = objects::path(&leftover);
     cluster.client().create(&leftover).success();
     wait_for("self-repair", || cluster.client().get(&path).body["webhooks"][0]["failurePolicy"] == "Ignore");
