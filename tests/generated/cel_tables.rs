@@ -2,8 +2,6 @@
 
 use undangle::judge::{Allowance, COMMON_KINDS, ORDERED_INSTALLERS, PLAIN_TEXT_PORTS, UNATTENDED_INSTALLERS};
 
-use crate::assert_holds;
-
 fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     format!("[{}]", Vec::from_iter(names.into_iter().map(|name| format!("'{name}'"))).join(", "))
 }
@@ -32,5 +30,5 @@ fn the_chart_has_the_judge_s_tables() {
     for (name, value) in tables {
         template += &format!("\n{{{{- define \"undangle.table.{name}\" -}}}}\n{value}\n{{{{- end }}}}\n");
     }
-    assert_holds("deploy/chart/templates/_tables.tpl", &template);
+    lab::assert_generated("deploy/chart/templates/_tables.tpl", &template);
 }

@@ -2,7 +2,7 @@
 
 use undangle::judge::{Check, Severity, Stage};
 
-use crate::{assert_holds, read};
+use crate::read;
 
 const HEADER: &str =
     "| Check | Severity | Admission | Continuous audit | `scan` | `lint` |\n|---|---|---|---|---|---|\n";
@@ -20,7 +20,7 @@ fn the_table_comes_from_the_registry_and_each_check_has_a_section() {
     let (before, rest) = page.split_once(HEADER).expect("the table's header");
     let after = &rest[rest.find("\n\n").unwrap() + 1..];
     let wanted: String = Check::ALL.iter().map(row).collect();
-    assert_holds("docs/checks.md", &[before, HEADER, &wanted, after].concat());
+    lab::assert_generated("docs/checks.md", &[before, HEADER, &wanted, after].concat());
     for check in Check::ALL {
         assert!(page.contains(&format!("\n### {check}\n")), "{check} has no section");
         assert_eq!(serde_json::json!(check), check.id(), "the registry's name and the file's id differ");

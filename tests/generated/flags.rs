@@ -2,7 +2,7 @@
 
 use clap::{Arg, Command};
 
-use crate::{NOTE, assert_holds};
+use crate::NOTE;
 
 /// A flag that this many commands have is described only once.
 const COMMON: usize = 3;
@@ -28,7 +28,7 @@ fn the_reference_has_every_flag() {
         }
     }
     page += &format!("\n## Flags of several commands\n\n{}", common.concat());
-    assert_holds("docs/reference/flags.md", &page.replace("\n\n\n", "\n\n"));
+    lab::assert_generated("docs/reference/flags.md", &page.replace("\n\n\n", "\n\n"));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use undangle::guard::metrics::{Description, Metrics};
 
-use crate::{NOTE, assert_holds};
+use crate::NOTE;
 
 const INTRODUCTION: &str = "\
 No label holds the name of an object. Only the leader serves the audit's metrics, or every replica while none can write
@@ -15,5 +15,5 @@ fn the_reference_has_every_metric() {
         let ending = if kind == "counter" { "_total" } else { "" };
         page += &format!("- `undangle_{name}{ending}`, {kind}: {help}.\n");
     }
-    assert_holds("docs/reference/metrics.md", &page);
+    lab::assert_generated("docs/reference/metrics.md", &page);
 }

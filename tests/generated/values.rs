@@ -1,6 +1,6 @@
 //! `docs/reference/values.md`, from the chart's commented defaults.
 
-use crate::{NOTE, assert_holds, read};
+use crate::{NOTE, read};
 
 #[test]
 fn the_reference_has_the_chart_s_values() {
@@ -9,5 +9,5 @@ fn the_reference_has_the_chart_s_values() {
         "# Chart values\n\n{NOTE}\n\nThese are the defaults. Helm refuses a value that is misspelt or has the wrong \
          type.\n\n```yaml\n{values}```\n"
     );
-    assert_holds("docs/reference/values.md", &page);
+    lab::assert_generated("docs/reference/values.md", &page);
 }

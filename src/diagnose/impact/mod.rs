@@ -19,7 +19,7 @@ use crate::cluster::Api;
 use crate::evidence::live::{Gathering, Loader, Maintenance};
 use crate::evidence::objects::Endpoint;
 use crate::judge::checks::{self, breaks_reference, service_in_use};
-use crate::judge::{Backend, Breadth, InstalledBy, Intercepts, Reference, Referrer, ReferrerName, Severity, Subject};
+use crate::judge::{Backend, InstalledBy, Reference, Referrer, ReferrerName, Severity, Subject};
 
 #[derive(Debug, Default)]
 pub struct Impact {
@@ -161,8 +161,7 @@ impl Impact {
 
         let restarts = restart::all(maintenance, &Vec::from_iter(lost.iter().map(|(lost, _)| lost)), &down);
         for ((lost, mut references), restart) in lost.into_iter().zip(restarts) {
-            references
-                .sort_by_key(|(_, it)| Reverse(it.intercepts.as_ref().map_or(Breadth::OWN_KINDS, Intercepts::breadth)));
+            references.sort_by_key(|(_, it)| Reverse(it.breadth()));
             let mut references: Vec<_> = references.iter().map(|(of, it)| affected(maintenance, of, it)).collect();
             references.sort_by_key(|affected| affected.outcome);
             impact.backends.push(LostBackend {

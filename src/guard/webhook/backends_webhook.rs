@@ -22,16 +22,20 @@ const KEY: &str = "request.resource.resource + '/' + request.namespace + '/' + \
     request.resource.resource != 'pods' ? name : name.substring(0, size(name) - \
     size(name.find('(-[4-9bcdf]{6,10})?-[b-df-hj-np-tv-xz24-9]{5}$|-[0-9]+$'))))[0]";
 /// It keeps away rolling updates, scaling up, and changes to metadata. A Scale leaves out `replicas: 0`.
-/// It goes on with [`MAY_STOP_EVERY_POD`] and a closing bracket.
-const CAN_REMOVE_A_BACKEND: &str = "request.operation == 'CREATE' || (\
-    request.operation == 'DELETE' ? !has(oldObject.metadata.deletionTimestamp) \
-    : request.kind.kind == 'Service' ? object.spec != oldObject.spec \
-    : request.kind.kind == 'Scale' ? !has(object.spec) || !has(object.spec.replicas) || object.spec.replicas == 0 \
-    : has(object.spec.replicas) && object.spec.replicas == 0 \
-    || object.spec.template.metadata.labels != oldObject.spec.template.metadata.labels \
-    || object.spec.template.spec.containers.filter(c, has(c.ports)).map(c, c.ports) \
-        != oldObject.spec.template.spec.containers.filter(c, has(c.ports)).map(c, c.ports) \
-    || object.spec.template != oldObject.spec.template && ";
+fn can_remove_a_backend() -> String {
+    format!(
+        "request.operation == 'CREATE' || (\
+        request.operation == 'DELETE' ? !has(oldObject.metadata.deletionTimestamp) \
+        : request.kind.kind == 'Service' ? object.spec != oldObject.spec \
+        : request.kind.kind == 'Scale' ? !has(object.spec) || !has(object.spec.replicas) || object.spec.replicas == 0 \
+        : has(object.spec.replicas) && object.spec.replicas == 0 \
+        || object.spec.template.metadata.labels != oldObject.spec.template.metadata.labels \
+        || object.spec.template.spec.containers.filter(c, has(c.ports)).map(c, c.ports) \
+            != oldObject.spec.template.spec.containers.filter(c, has(c.ports)).map(c, c.ports) \
+        || object.spec.template != oldObject.spec.template && {MAY_STOP_EVERY_POD})"
+    )
+}
+
 /// Whether the strategy can stop all pods before a new one is ready. A DaemonSet rounds a percentage up.
 const MAY_STOP_EVERY_POD: &str = "[has(object.spec.strategy) ? object.spec.strategy : object.spec.?updateStrategy.orValue({})]\
     .exists(it, it.?type.orValue('OnDelete') == 'Recreate' || it.?type.orValue('OnDelete') == 'RollingUpdate' && \
@@ -72,8 +76,7 @@ pub fn backends_webhook(backends: &ByService) -> Option<Value> {
         rule("apps", &["UPDATE", "DELETE"], &["deployments", "statefulsets", "daemonsets", "replicasets"]),
         rule("apps", &["UPDATE"], &["deployments/scale", "statefulsets/scale", "replicasets/scale"]),
     ];
-    let (keys, can_remove_a_backend) =
-        (Vec::from_iter(keys).join(","), format!("{CAN_REMOVE_A_BACKEND}{MAY_STOP_EVERY_POD})"));
+    let (keys, can_remove_a_backend) = (Vec::from_iter(keys).join(","), can_remove_a_backend());
     (!keys.is_empty()).then(|| {
         json!({
             "name": "backends.undangle.dev",

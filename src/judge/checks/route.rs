@@ -205,11 +205,7 @@ impl<'a> Route<'a> {
             (_, Some(requests)) if reference.fails_open => format!("this webhook is not applied when {requests}"),
             (_, Some(requests)) => format!("these requests fail: {requests}"),
         };
-        let breadth = match &reference.intercepts {
-            _ if reference.fails_open || unused => Breadth::default(),
-            Some(intercepts) => intercepts.breadth(),
-            None => Breadth::OWN_KINDS,
-        };
+        let breadth = if reference.fails_open || unused { Breadth::default() } else { reference.breadth() };
         Finding {
             check,
             part: definition.part,

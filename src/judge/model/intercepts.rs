@@ -49,7 +49,7 @@ pub struct Breadth {
 
 impl Breadth {
     /// Of a conversion or an aggregated API.
-    pub const OWN_KINDS: Self = Self {
+    pub(super) const OWN_KINDS: Self = Self {
         any_object: true,
         most_namespaces: true,
         every_namespace: true,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::check::Check;
 use super::installed_by::{Installation, InstalledBy};
-use super::intercepts::Intercepts;
+use super::intercepts::{Breadth, Intercepts};
 use super::location::Sites;
 use super::scope::{Scope, Scopes};
 use super::self_repair::SelfRepairState;
@@ -203,6 +203,11 @@ pub struct Reference {
 }
 
 impl Reference {
+    /// How much fails with it, if it fails closed and is in use.
+    pub fn breadth(&self) -> Breadth {
+        self.intercepts.as_ref().map_or(Breadth::OWN_KINDS, Intercepts::breadth)
+    }
+
     /// Not so for a `url` whose host does not spell a Service's name.
     pub fn names_a_service(&self) -> bool {
         self.url.is_none() || !self.backend.service.namespace.is_empty()

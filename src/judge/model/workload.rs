@@ -1,6 +1,6 @@
 //! Pods, and what makes them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use super::installed_by::InstalledBy;
@@ -72,7 +72,7 @@ pub struct Workload {
     pub containers: Vec<String>,
     pub images: Vec<String>,
     /// A digest of each further value that its pod template sets, such as an argument or a variable.
-    pub settings: std::collections::BTreeSet<u64>,
+    pub settings: BTreeSet<u64>,
     /// `None` if no update of it stops a pod before another is ready.
     pub rollout: Option<Rollout>,
     pub service_account: Option<String>,

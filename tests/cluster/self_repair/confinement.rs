@@ -1,7 +1,6 @@
 //! What undangle's account can do to other products' objects.
 
 use std::collections::BTreeSet;
-use std::fs;
 
 use lab::objects::path;
 use lab::{Client, Cluster, Kind, Patch, Program, Response, Target, repository, wait_for};
@@ -44,11 +43,7 @@ fn the_chart_has_the_form_of_the_condition() {
         "clauseEnds": BTreeSet::from(KINDS.map(|kind| clause(kind, &[])[before_labels.len()..].to_owned())),
         "end": end,
     });
-    let (file, wanted) = (repository("deploy/chart/files/own-pods-form.json"), format!("{form:#}\n"));
-    if std::env::var("INSTA_UPDATE").is_ok_and(|value| value == "always") {
-        fs::write(&file, &wanted).unwrap();
-    }
-    assert_eq!(fs::read_to_string(file).unwrap(), wanted);
+    lab::assert_generated("deploy/chart/files/own-pods-form.json", &format!("{form:#}\n"));
 }
 
 /// A dry run of an update that sets these fields, each named by a JSON pointer.

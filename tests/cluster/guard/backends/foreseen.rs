@@ -4,6 +4,7 @@ use lab::{Authority, Run};
 
 use super::*;
 use crate::guard::node;
+use crate::repair::support::matching;
 use crate::scan::{BIN, assert_contains};
 
 #[test]
@@ -79,10 +80,7 @@ fn a_replaced_bundle(cluster: &Cluster, target: &Target) {
 
 fn the_widest_effect_comes_first(cluster: &Cluster, target: &Target) {
     let on = |name: &str, group: &str, resource: &str| {
-        let mut object = Kind::Validating.object(name, target);
-        object["webhooks"][0]["objectSelector"] = json!({});
-        object["webhooks"][0]["rules"] =
-            json!([{"operations": ["CREATE"], "apiGroups": [group], "apiVersions": ["v1"], "resources": [resource]}]);
+        let object = matching(Kind::Validating.object(name, target), "CREATE", group, resource);
         cluster.client().create(&object).success();
         object
     };

@@ -6,6 +6,7 @@ use undangle::judge::Workload;
 
 use super::*;
 use crate::guard::node;
+use crate::repair::support::matching;
 
 #[test]
 fn exactly_the_updates_that_stop_every_pod_first_reach_undangle() {
@@ -70,9 +71,7 @@ fn behind_its_own_webhook(cluster: &Cluster, kind: &str) -> Value {
         client.create(&pod).success();
         cluster.ready_service(&target);
     }
-    let mut referrer = Kind::Validating.object(&target.name, &target);
-    referrer["webhooks"][0]["rules"][0]["resources"] = json!(["pods"]);
-    referrer["webhooks"][0]["rules"][0]["operations"] = json!(["CREATE"]);
+    let mut referrer = matching(Kind::Validating.object(&target.name, &target), "CREATE", "", "pods");
     referrer["webhooks"][0]["objectSelector"] = json!({"matchLabels": {"app": target.name}});
     client.create(&referrer).success();
     workload
