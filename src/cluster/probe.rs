@@ -59,6 +59,7 @@ impl Api {
             Ok((Some(_), to_post)) => to_post,
             // A handler that hangs up on an empty body, or waits for more, is a handler all the same.
             Ok((None, Reply::Failed(_) | Reply::Timeout(_))) if to_get.reached_the_pod() => Reply::Answered,
+            _ if code.is_some_and(|code| matches!(code.as_u16(), 405 | 501)) => Reply::RefusesGet,
             _ => to_get,
         })
     }

@@ -1,7 +1,7 @@
 //! What each workload is waiting for whose controller could not call a webhook.
 
 use super::{Diagnosis, Examination};
-use crate::judge::{Backing, Kind, Match, Reference, Referrer, Request, ShortOfPods, Subject, Trouble};
+use crate::judge::{Kind, Match, Reference, Referrer, Request, ShortOfPods, Subject, Trouble, WorkloadStatus};
 
 #[derive(Clone, Debug)]
 pub struct BackingOff {
@@ -47,7 +47,7 @@ impl Examination {
     /// user has unblocked does not count.
     pub fn would_miss(&self, controller: &ShortOfPods) -> Option<&Subject> {
         let may_come_back = |diagnosis: &Diagnosis| {
-            matches!(&diagnosis.backing, Backing::Exists { workload, trouble }
+            matches!(&diagnosis.workload_status, WorkloadStatus::Exists { workload, trouble }
                 if *workload != controller.workload && *trouble != Some(Trouble::ScaledToZero))
         };
         let mut missed = self.broken().filter(|(of, it, diagnosis)| {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
-use super::{Entry, Report};
+use super::{Report, ReportItem};
 use crate::evidence::files::{FiledChanges, Problem};
 use crate::judge::checks::breaks_reference::{self, Change, Loss};
 use crate::judge::*;
@@ -69,7 +69,7 @@ impl Report {
         if finding.silenced {
             return self.silenced.push(finding.check);
         }
-        self.entries.push(Entry {
+        self.entries.push(ReportItem {
             finding: Finding { location: location.cloned(), ..with_failing_requests(finding, of, it) },
             command: None,
             installed_by: of.live.installed_by.clone(),

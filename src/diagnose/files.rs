@@ -1,6 +1,6 @@
 //! The report of `lint`.
 
-use super::{Diagnosis, Entry, Report};
+use super::{Diagnosis, Report, ReportItem};
 use crate::evidence::files::{Inventory, Problem, Secrets};
 use crate::judge::{Backend, Check, Clock, Detail, Finding, Location, NonService, Severity, Stage, Subject, text};
 
@@ -10,7 +10,7 @@ impl Report {
         for apart in &inventory.apart {
             let own = Self::of_evidence(apart, clock);
             if apart.is_repeat {
-                let is_new = |entry: &Entry| report.entries.iter().all(|known| known.finding != entry.finding);
+                let is_new = |entry: &ReportItem| report.entries.iter().all(|known| known.finding != entry.finding);
                 report.entries.extend(Vec::from_iter(own.entries.into_iter().filter(is_new)));
             } else {
                 report.entries.extend(own.entries);
@@ -43,7 +43,8 @@ impl Report {
 
     /// An error becomes a warning if the cluster may get other objects than were rendered.
     fn soften_doubtful(&mut self, inventory: &Inventory) {
-        for Entry { finding, .. } in self.entries.iter_mut().filter(|it| it.finding.severity() == Severity::Error) {
+        for ReportItem { finding, .. } in self.entries.iter_mut().filter(|it| it.finding.severity() == Severity::Error)
+        {
             if let Some(reason) = caveat(finding, inventory).map(text::printable) {
                 finding.advice += &format!(" This is only a warning, because {reason}.");
                 finding.calls_fail = false;
@@ -54,7 +55,7 @@ impl Report {
     /// A template can make a name or a URL of any value.
     fn hide(&mut self, secrets: &Secrets) {
         let mut texts = Vec::new();
-        for Entry { finding, .. } in &mut self.entries {
+        for ReportItem { finding, .. } in &mut self.entries {
             let Finding { subject, backend, non_service, location, cause, detail, effect, hint, advice, .. } = finding;
             texts.extend(names(subject, backend, non_service).chain(of_location(location)).chain(hint));
             texts.extend(detail.as_mut().map(|(Detail::Explains(text) | Detail::Observed(text))| text));

@@ -16,4 +16,4 @@ pub use diagnosis::{Diagnosis, Proof, State};
 pub use examination::{Examination, Unverified};
 pub use listing::{Listing, Row, Wanted};
 pub use readiness::{Readiness, Reasons};
-pub use report::{Entry, Report};
+pub use report::{Report, ReportItem};

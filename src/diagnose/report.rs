@@ -11,7 +11,7 @@ use crate::judge::{
 };
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct ReportItem {
     pub finding: Finding,
     /// Files have none.
     pub command: Option<Command>,
@@ -27,7 +27,7 @@ pub struct Entry {
 pub struct Report {
     /// Set if the user asked for several reports.
     pub label: Option<ReportLabel>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<ReportItem>,
     pub problems: Vec<Problem>,
     /// It changes no exit code.
     pub unchecked: Vec<Unchecked>,
@@ -57,21 +57,21 @@ impl Report {
             // That a new `caBundle` is still awaited is normal, as long as the backend is not up either.
             let is_awaited = |it: &Finding| it.check == Check::CaInvalid && it.is_starting();
             let shown = diagnosis.findings.iter().filter(|it| !is_awaited(it) || diagnosis.root_cause() == Some(it));
-            report.entries.extend(shown.map(|finding| Entry {
+            report.entries.extend(shown.map(|finding| ReportItem {
                 finding: with_incomplete_search(finding, &diagnosis),
                 command: (stage == Stage::Scan).then(|| diagnosis.next_command(finding)),
                 installed_by: diagnosis.installed_by.clone(),
                 root: diagnosis.root.clone().filter(|_| diagnosis.root_cause() == Some(finding)),
-                workload: diagnosis.backing.workload().cloned(),
+                workload: diagnosis.workload_status.workload().cloned(),
                 self_repair: None,
             }));
             // The last line says once that no backend was called.
             report.unchecked.extend(diagnosis.unchecked.into_iter().filter(|it| it.gap != Gap::NotCalled));
         }
         cover_each_service(&mut report.entries);
-        let object = |entry: &Entry| ReferrerName::from(&entry.finding.subject);
+        let object = |entry: &ReportItem| ReferrerName::from(&entry.finding.subject);
         for entries in report.entries.chunk_by_mut(|one, other| object(one) == object(other)) {
-            entries.sort_by_key(|Entry { finding, .. }| {
+            entries.sort_by_key(|ReportItem { finding, .. }| {
                 let line = finding.location.as_ref().map(|location| location.line);
                 (line, finding.check.definition().part != Part::Service)
             });
@@ -129,7 +129,7 @@ impl Report {
     pub fn hide_known(&mut self, baseline: &mut Baseline, skipped: &[Check]) {
         // Errors first, so that no warning uses up the entry of one.
         for severity in [Severity::Error, Severity::Warning] {
-            let is_known = |Entry { finding, .. }: &mut Entry| {
+            let is_known = |ReportItem { finding, .. }: &mut ReportItem| {
                 finding.severity() == severity
                     && baseline.take(&FindingKey::new(finding, self.label.as_ref()), severity)
             };
@@ -156,9 +156,9 @@ impl Report {
 
 /// One `fix` names all the objects that point at a Service, since requests fail until the last is repaired. A victim
 /// gets the command of its root cause.
-fn cover_each_service(entries: &mut [Entry]) {
+fn cover_each_service(entries: &mut [ReportItem]) {
     const MOST_NAMED: usize = 5;
-    let key = |Entry { finding, command, .. }: &Entry| match command {
+    let key = |ReportItem { finding, command, .. }: &ReportItem| match command {
         Some(Command::Fix(objects, flags)) if !objects.is_empty() => {
             Some((finding.backend.service.clone(), flags.clone()))
         }

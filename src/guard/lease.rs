@@ -23,16 +23,16 @@ const ABANDONED: Duration = Duration::from_secs(30);
 
 /// Whether this replica leads, as a channel that the [`Candidate`] writes.
 #[derive(Clone, Default)]
-pub struct Leadership(watch::Sender<State>);
+pub struct Leadership(watch::Sender<LeaseState>);
 
 #[derive(Default)]
-struct State {
+struct LeaseState {
     /// A deadline and not a flag, so that leadership ends on time while a request for the Lease hangs.
     until: Option<Instant>,
     last_write_failed: bool,
 }
 
-impl State {
+impl LeaseState {
     fn leads(&self) -> bool {
         self.until.is_some_and(|until| Instant::now() < until)
     }
@@ -56,7 +56,7 @@ impl Leadership {
 
     /// Waits until this replica leads.
     pub async fn acquired(&self) {
-        self.0.subscribe().wait_for(State::leads).await.ok();
+        self.0.subscribe().wait_for(LeaseState::leads).await.ok();
     }
 
     /// Waits until this replica leads, or cannot take the Lease.
@@ -113,7 +113,7 @@ impl Candidate<'_> {
             }
             stop.run_until_cancelled(tokio::time::sleep(pause)).await;
         }
-        if self.leadership.0.send_replace(State::default()).until.is_some()
+        if self.leadership.0.send_replace(LeaseState::default()).until.is_some()
             && let Err(error) = self.release(&api).await
         {
             tracing::warn!(%error, "cannot hand the Lease over; it will run out");
@@ -132,7 +132,7 @@ impl Candidate<'_> {
             *seen = (lease.metadata.resource_version.clone(), began);
         }
         if !self.holds(&lease) && is_held(&lease) && seen.1.elapsed() < TERM {
-            self.leadership.0.send_replace(State::default());
+            self.leadership.0.send_replace(LeaseState::default());
             return Ok(false);
         }
         lease.metadata.name = Some(self.install.name.clone());
@@ -145,7 +145,7 @@ impl Candidate<'_> {
         });
         let written = self.write(&api.with_timeout(WRITE_TIMEOUT), &lease).await;
         self.leadership.0.send_modify(|state| match &written {
-            Ok(_) => *state = State { until: Some(began + TERM), last_write_failed: false },
+            Ok(_) => *state = LeaseState { until: Some(began + TERM), last_write_failed: false },
             Err(error) => state.last_write_failed = !error.is_conflict(),
         });
         written.map(|_| true)

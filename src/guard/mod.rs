@@ -10,6 +10,7 @@ pub mod index;
 mod install;
 mod lease;
 pub mod metrics;
+mod reconcile;
 pub mod report;
 mod self_repair;
 pub mod serve;

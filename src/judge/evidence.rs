@@ -10,11 +10,11 @@ use crate::judge::model::{
     Backend, Endpoints, InstalledBy, Known, Labels, Location, NetworkPolicy, NotServed, PodInput, PolicyBinding, Port,
     Reference, Referrer, Service, ServiceName, Subject, Trust, Workloads,
 };
+use crate::judge::near_miss::NearMisses;
 use crate::judge::observed::{
-    Backing, Deadlocks, FailedCalls, Failure, History, NotProbed, Presented, Probe, RealCall, SharedFailure,
-    ShortOfPods,
+    Deadlocks, FailedCalls, Failure, History, NotProbed, Presented, Probe, RealCall, SharedFailure, ShortOfPods,
+    WorkloadStatus,
 };
-use crate::judge::similar::NearMisses;
 
 /// What it lacks is unknown: it gives no finding, and no all-clear.
 #[derive(Clone, Debug, Default)]
@@ -32,7 +32,7 @@ pub struct Evidence {
     pub served_by_pods: HashMap<ServiceName, BTreeSet<Labels>>,
     /// By namespace.
     pub network_policies: HashMap<String, Vec<NetworkPolicy>>,
-    pub backings: HashMap<ServiceName, Backing>,
+    pub workload_statuses: HashMap<ServiceName, WorkloadStatus>,
     /// For references to a missing Service.
     pub near_misses: HashMap<Backend, NearMisses>,
     /// Of each Service that was read live.

@@ -7,12 +7,12 @@ pub mod checks;
 mod evidence;
 mod finding;
 mod model;
+mod near_miss;
 mod observed;
 #[cfg(test)]
 pub(crate) mod sample;
 pub mod search;
 pub mod self_repair;
-mod similar;
 pub mod text;
 mod tls;
 pub mod what_if;
@@ -40,12 +40,13 @@ pub use model::{
     selector_text,
 };
 pub use model::{Consent, SELF_REPAIR_ANNOTATION, SelfRepairChange, SelfRepairKind, SelfRepairState, SelfRepaired};
+pub use near_miss::{Likeness, NearMisses};
 pub use observed::{
-    Backing, Blocker, Callee, Cause, Counts, Deadlocks, DryRun, FailedCall, FailedCalls, Failure, History, Listed,
-    MissingRead, Namesake, Namesakes, NextStep, NoCertificate, NotCalled, NotProbed, PendingRelease, Period,
-    Permission, PodPort, PodTrouble, Presented, Probe, RbacRules, RealCall, Reply, SYSTEM_PODS, SharedFailure,
-    ShortOfPods, StartStep, Tally, Trend, Trouble, UNROUTED_CLUSTER_IP, Upgrade, Way, WorkloadName, failed_webhook,
+    Blocker, Callee, Cause, Counts, Deadlocks, DryRun, FailedCall, FailedCalls, Failure, FailureMode, History, Listed,
+    MissingRead, NextStep, NoCertificate, NotCalled, NotProbed, PendingRelease, Period, Permission, PodPort,
+    PodTrouble, Presented, Probe, RbacRules, RealCall, Reply, SYSTEM_PODS, SameNamedWebhook, SameNamedWebhooks,
+    SharedFailure, ShortOfPods, StartStep, Tally, Trend, Trouble, UNROUTED_CLUSTER_IP, Upgrade, WorkloadName,
+    WorkloadStatus, failed_webhook,
 };
-pub use similar::{Likeness, NearMisses};
 pub use tls::bundle;
 pub use what_if::{BackendWrite, ReadyPod, ServingPods, WorkloadEdit};

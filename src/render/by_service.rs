@@ -7,7 +7,7 @@ use super::style::{self, FAINT, STRONG, counted, paint};
 use super::summary::last_line;
 pub use super::summary::total;
 use super::{Shell, unverified, victims, wrap};
-use crate::diagnose::{Entry, Report};
+use crate::diagnose::{Report, ReportItem};
 use crate::judge::{Breadth, Command, Finding, FixFlag, Part, Severity, Subject, text};
 
 /// How many objects and commands a finding lists. `-o json` has them all.
@@ -16,7 +16,7 @@ const LISTED: usize = 5;
 pub fn render(report: &Report, shell: &Shell) -> String {
     let shown =
         BTreeSet::from_iter(report.entries.iter().filter(|it| it.finding.calls_fail).map(|it| &it.finding.subject));
-    let is_a_victim = |entry: &&Entry| entry.root.as_ref().is_some_and(|root| shown.contains(root));
+    let is_a_victim = |entry: &&ReportItem| entry.root.as_ref().is_some_and(|root| shown.contains(root));
     let (suffering, others): (Vec<_>, Vec<_>) = report.entries.iter().partition(is_a_victim);
     let down = BTreeSet::from_iter(suffering.iter().map(|entry| &entry.finding.backend.service));
     let (minor, others): (Vec<_>, Vec<_>) =
@@ -35,7 +35,7 @@ pub fn render(report: &Report, shell: &Shell) -> String {
         line(&mut out, 0, paint(STRONG, heading));
         let is_an_outage =
             entries.iter().any(|it| it.finding.severity() == Severity::Error && it.finding.part < Part::Scope);
-        let alike = grouped(entries, |Entry { finding: f, .. }| {
+        let alike = grouped(entries, |ReportItem { finding: f, .. }| {
             let own = (Reverse(f.severity()), f.part >= Part::Scope, f.check, f.explained_cause());
             ((!f.is_of_control_plane).then_some(own), f.whole_advice())
         });
@@ -86,7 +86,7 @@ fn headline(out: &mut String, finding: &Finding) {
 }
 
 /// The backends and workloads that cannot start because of these entries.
-fn blocked(entries: &[&Entry], suffering: &[&Entry], report: &Report) -> Vec<String> {
+fn blocked(entries: &[&ReportItem], suffering: &[&ReportItem], report: &Report) -> Vec<String> {
     let mut webhooks =
         BTreeSet::from_iter(entries.iter().filter(|it| it.finding.calls_fail).map(|it| &it.finding.subject));
     if webhooks.is_empty() || (suffering.is_empty() && report.backing_off.is_empty()) {
@@ -102,8 +102,9 @@ fn blocked(entries: &[&Entry], suffering: &[&Entry], report: &Report) -> Vec<Str
 }
 
 /// Of entries that differ only in their object.
-fn details(out: &mut String, entries: &[&Entry], blocked: Vec<String>, shell: &Shell) {
-    let effects = grouped(entries.iter().copied(), |Entry { finding, .. }| (Reverse(finding.breadth), &finding.effect));
+fn details(out: &mut String, entries: &[&ReportItem], blocked: Vec<String>, shell: &Shell) {
+    let effects =
+        grouped(entries.iter().copied(), |ReportItem { finding, .. }| (Reverse(finding.breadth), &finding.effect));
     effects.iter().take(LISTED).for_each(|entries| objects(out, entries));
     if let hidden @ 1.. = effects.iter().skip(LISTED).map(Vec::len).sum() {
         field(out, "In", &format!("{} with other effects, which -o json lists", counted(hidden, "more reference")));
@@ -124,7 +125,7 @@ fn details(out: &mut String, entries: &[&Entry], blocked: Vec<String>, shell: &S
 
 /// undangle's own first. With no object named, `fix` plans for all, and still asks before it acts. Consent to a risk
 /// must not reach further than these objects, so such a command keeps its name.
-fn commands(entries: &[&Entry], shell: &Shell) -> Vec<String> {
+fn commands(entries: &[&ReportItem], shell: &Shell) -> Vec<String> {
     let unnamed = |command: &Command| match command {
         Command::Fix(_, flags) if !flags.contains(&FixFlag::Retarget) => Command::Fix(Vec::new(), flags.clone()),
         other => other.clone(),
@@ -137,9 +138,9 @@ fn commands(entries: &[&Entry], shell: &Shell) -> Vec<String> {
 }
 
 /// Entries with the same effect.
-fn objects(out: &mut String, entries: &[&Entry]) {
+fn objects(out: &mut String, entries: &[&ReportItem]) {
     let objects = grouped(entries.iter().copied(), |entry| (entry.finding.subject.kind, &entry.finding.subject.name));
-    let described = |entries: &Vec<&Entry>| match (&entries[0].finding.subject, entries.len()) {
+    let described = |entries: &Vec<&ReportItem>| match (&entries[0].finding.subject, entries.len()) {
         (subject, 1) => subject.to_string(),
         (Subject { kind, name, .. }, count) => format!("{kind} {}, {count} webhooks", text::printable(name)),
     };

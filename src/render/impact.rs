@@ -29,6 +29,14 @@ pub fn text(impact: &Impact) -> String {
     };
     note(&impact.already_broken, "already broken:", "`undangle scan` shows why");
     note(&impact.unchecked, "unchecked:", "the pods behind it, or their owners, are not known");
+    if !impact.pod_creation_unchecked.is_empty() {
+        let namespaces = shortened(impact.pod_creation_unchecked.iter().map(|name| text::name(name)).collect());
+        out += &format!(
+            "{} whether Pod Security would admit the evicted pods again, because a dry run needs `create` on pods in: {}\n",
+            paint(style::WARNING, "unchecked:"),
+            namespaces.join(", ")
+        );
+    }
     let targets = shortened(impact.targets.clone()).join(", ");
     out + &format!("If {targets} {}, {}\n", if impact.targets.len() == 1 { "goes" } else { "go" }, tally(impact))
 }
@@ -39,11 +47,11 @@ pub(super) fn unread(problems: &[String]) -> Vec<String> {
         let more = if alike.len() > 1 { format!(" (and {} more like it)", alike.len() - 1) } else { String::new() };
         format!("{} {}{more}", paint(style::ERROR, "unread:"), alike[0])
     };
-    grouped(problems, |problem| Vec::from_iter(problem.split(' ').take(3))).into_iter().map(line).collect()
+    grouped_by_first_use(problems, |problem| Vec::from_iter(problem.split(' ').take(3))).into_iter().map(line).collect()
 }
 
 /// In the order of each group's first item.
-fn grouped<'a, T, K: Eq + Hash>(items: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<Vec<&'a T>> {
+fn grouped_by_first_use<'a, T, K: Eq + Hash>(items: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<Vec<&'a T>> {
     let (mut places, mut groups) = (HashMap::new(), Vec::new());
     for item in items {
         let place = *places.entry(key(item)).or_insert(groups.len());
@@ -92,7 +100,7 @@ fn backend(lost: &LostBackend) -> String {
         }
     };
     field("Pods", lost.pods.iter().map(pod).collect());
-    let groups = grouped(&lost.references, |it| &it.effect);
+    let groups = grouped_by_first_use(&lost.references, |it| &it.effect);
     for alike in groups.iter().take(LISTED) {
         field("In", alike.iter().copied().map(reference).collect());
         field("Effect", vec![alike[0].effect.clone()]);
@@ -206,6 +214,7 @@ pub fn json(impact: &Impact) -> String {
         "alreadyBroken": subjects(&impact.already_broken),
         "unchecked": subjects(&impact.unchecked),
         "notKept": impact.not_kept,
+        "podCreationUnchecked": impact.pod_creation_unchecked,
         "problems": Value::from_iter(impact.problems.iter().map(|message| json!({"message": message}))),
     }))
 }

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::shell::fix_flag;
 use super::{Shell, unverified, victims};
-use crate::diagnose::{Diagnosis, Entry, Report};
+use crate::diagnose::{Diagnosis, Report, ReportItem};
 use crate::evidence::files::Problem;
-use crate::judge::{Backend, Backing, Edit, Finding, NonService, Repair, Severity, Subject, Unchecked};
+use crate::judge::{Backend, Edit, Finding, NonService, Repair, Severity, Subject, Unchecked, WorkloadStatus};
 
 /// Several reports give the same lists as one does, and each item names its context or path.
 pub fn render(reports: &[(Report, Shell)]) -> String {
@@ -52,7 +52,7 @@ fn counts(report: &Report) -> Value {
     })
 }
 
-fn finding(Entry { finding, command, installed_by, root, self_repair, .. }: &Entry, shell: &Shell) -> Value {
+fn finding(ReportItem { finding, command, installed_by, root, self_repair, .. }: &ReportItem, shell: &Shell) -> Value {
     let fix = command.as_ref().map_or_else(|| finding.whole_advice(), |command| shell.line(command));
     let installer = installed_by.as_ref().map(|installer| json!({"installer": installer.to_string()}));
     merged([
@@ -131,11 +131,11 @@ fn one_unchecked(it: &Unchecked) -> Value {
 
 /// A broken reference, as `why` and `fix` give it.
 pub(super) fn diagnosis(diagnosis: &Diagnosis, cause: &Finding, chosen: Option<&Repair>, shell: &Shell) -> Value {
-    let workload = match &diagnosis.backing {
-        Backing::Exists { workload, .. }
-        | Backing::NearlySelected { workload, .. }
-        | Backing::InOtherNamespace(workload)
-        | Backing::LeftBehind(workload) => {
+    let workload = match &diagnosis.workload_status {
+        WorkloadStatus::Exists { workload, .. }
+        | WorkloadStatus::NearlySelected { workload, .. }
+        | WorkloadStatus::InOtherNamespace(workload)
+        | WorkloadStatus::LeftBehind(workload) => {
             json!({"kind": workload.kind, "namespace": workload.namespace, "name": workload.name})
         }
         _ => Value::Null,

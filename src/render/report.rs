@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 
 use super::style::{self, counted, paint};
-use crate::guard::report::{Entry, Outcome, Report};
+use crate::guard::report::{Outcome, RecordedWrite, Report};
 use crate::judge::{Check, text};
 
 impl fmt::Display for Report {
@@ -63,7 +63,7 @@ impl fmt::Display for Report {
     }
 }
 
-impl fmt::Display for Entry {
+impl fmt::Display for RecordedWrite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let check = self.faults.first().and_then(|fault| fault.check.parse().ok());
         let of = if check == Some(Check::ConversionBroken) { "A new object of " } else { "" };

@@ -7,7 +7,7 @@ use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use super::Shell;
-use crate::diagnose::{Entry, Report};
+use crate::diagnose::{Report, ReportItem};
 use crate::evidence::files::Problem;
 use crate::judge::{Check, Finding, FindingKey, Location, ReportLabel};
 
@@ -46,7 +46,7 @@ fn rule(check: &Check) -> Value {
     json!({"id": check, "shortDescription": summary, "fullDescription": summary, "help": message(&help)})
 }
 
-fn result(entry: &Entry, report: &Report, shell: &Shell, fingerprints: &mut Fingerprints) -> Value {
+fn result(entry: &ReportItem, report: &Report, shell: &Shell, fingerprints: &mut Fingerprints) -> Value {
     let (finding, label) = (&entry.finding, report.label.as_ref());
     let made_up = cluster_path(finding, label);
     let place = finding.location.as_ref().map_or((made_up.as_str(), 1, 1), Location::in_repository);

@@ -7,7 +7,7 @@ use strum::VariantArray;
 
 use super::style::{STRONG, counted, paint};
 use super::summary::last_line;
-use crate::diagnose::{Entry, Report};
+use crate::diagnose::{Report, ReportItem};
 use crate::evidence::files::{Counts, Problem, Renderable};
 use crate::judge::{Finding, Location, Severity, text};
 
@@ -40,9 +40,9 @@ fn places(Counts { files, rendered, .. }: Counts) -> String {
 }
 
 /// Forty CRDs behind one missing Service are one mistake.
-fn alike(entries: &[Entry]) -> Vec<Vec<&Finding>> {
+fn alike(entries: &[ReportItem]) -> Vec<Vec<&Finding>> {
     let (mut places, mut groups) = (HashMap::new(), Vec::new());
-    for Entry { finding, .. } in entries {
+    for ReportItem { finding, .. } in entries {
         let caveat = finding.location.as_ref().map(|location| &location.caveat);
         let key = (finding.check, caveat, &finding.backend, &finding.cause, &finding.effect);
         let place = *places.entry(key).or_insert(groups.len());

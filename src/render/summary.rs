@@ -6,12 +6,12 @@ use strum::VariantArray;
 
 use super::style::{self, counted, paint};
 use super::{Shell, unverified, wrap};
-use crate::diagnose::{Entry, Report, WaitsFor};
+use crate::diagnose::{Report, ReportItem, WaitsFor};
 use crate::evidence::files::Renderable;
 use crate::judge::{Check, Severity};
 
 /// For a format that has one field for all the words.
-pub(super) fn message(Entry { finding, command, .. }: &Entry, shell: &Shell) -> String {
+pub(super) fn message(ReportItem { finding, command, .. }: &ReportItem, shell: &Shell) -> String {
     let source = finding.location.as_ref().and_then(|location| location.rendered_from());
     let fix = command.as_ref().map(|command| format!(" Fix: {}", shell.line(command)));
     format!(
@@ -73,7 +73,7 @@ fn doubts_in_files(report: &Report) -> usize {
 fn findings(reports: &[&Report]) -> Option<String> {
     let (mut severities, mut missing) = (Vec::new(), HashMap::new());
     for (place, report) in reports.iter().enumerate() {
-        for Entry { finding, .. } in &report.entries {
+        for ReportItem { finding, .. } in &report.entries {
             if report.files.is_some() && finding.check == Check::ServiceMissing {
                 let (worst, references) =
                     missing.entry((place, &finding.backend.service)).or_insert((Severity::Warning, 0));

@@ -53,7 +53,7 @@ fn root_causes(all: &Explanation) -> String {
         let is_own = |it: &&Culprit| it.diagnosis.root.as_ref().is_some_and(|root| webhooks.contains(root));
         let suffering = Vec::from_iter(all.culprits.values().filter(is_own).map(|it| &it.cause));
         webhooks.extend(suffering.iter().map(|it| &it.subject));
-        let backends = all.culprits.values().filter_map(|it| it.diagnosis.backing.workload()).collect();
+        let backends = all.culprits.values().filter_map(|it| it.diagnosis.workload_status.workload()).collect();
         let workloads = victims::workloads_behind(&all.backing_off, &webhooks, &backends);
         let blocked = victims::backends(suffering).into_iter().chain(workloads);
         view.extend(blocked.map(|text| wrap::hanging("  ", "    ", &format!("It blocks {text}"))));

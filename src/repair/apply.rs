@@ -140,7 +140,7 @@ async fn add_conditions(api: &Api, item: &Item) -> anyhow::Result<Outcome> {
         if !item.repaired().all(|(cause, _)| references.iter().any(|it| it.webhook == cause.subject.webhook)) {
             return Ok(Outcome::Outdated);
         }
-        let Some(after) = item.edit(api, &live)? else { return Ok(Outcome::Outdated) };
+        let Some(after) = item.edit(&live, api.now())? else { return Ok(Outcome::Outdated) };
         match update(api, &live, &after, Author::Fix).await {
             Err(error) if error.is_conflict() || error.is_not_found() => {}
             written => return Ok(written.map(|()| Outcome::Changed)?),

@@ -10,7 +10,7 @@ use super::edit::edited;
 use super::owners::Owners;
 use super::{Author, Snapshot, StoredBackups, marks, undo};
 use crate::cluster::{Api, Meta};
-use crate::judge::self_repair::{Gone, Step, StepAction};
+use crate::judge::self_repair::{OrphanCause, Step, StepAction};
 use crate::judge::{Check, Edit, ReferrerName};
 
 /// A replica that is between its two writes needs far less.
@@ -30,7 +30,8 @@ pub async fn carry_out(
         Some(after) => update(api, &live, &after, Author::SelfRepair).await,
         None => {
             ensure!(live.finalizers().is_empty(), "it has a finalizer, so its deletion could not be undone");
-            let reason = String::from_iter(steps.iter().filter_map(|step| step.action.gone()).map(Gone::to_string));
+            let reason =
+                String::from_iter(steps.iter().filter_map(|step| step.action.gone()).map(OrphanCause::to_string));
             backups
                 .add(&live, reason, now)
                 .await
@@ -68,7 +69,7 @@ fn after(live: &Snapshot, steps: &[Step], now: Timestamp) -> anyhow::Result<Opti
 pub fn check(step: &Step) -> Check {
     match &step.action {
         StepAction::SpareOwnPods(_) | StepAction::RemoveCondition => Check::SelfDeadlock,
-        StepAction::SetIgnore(Gone::WorkloadDeleted { .. }) => Check::NoEndpoints,
+        StepAction::SetIgnore(OrphanCause::WorkloadDeleted { .. }) => Check::NoEndpoints,
         StepAction::SetIgnore(_) | StepAction::DeleteApiService(_) => Check::ServiceMissing,
         StepAction::SetFail(_) | StepAction::DropRecord => Check::LeftUnblocked,
     }

@@ -4,20 +4,11 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Context, bail};
 
-use super::edit::edited;
-use super::{Case, Change, CustomResources, Decision, Policy, Snapshot};
+use super::{Case, Change, Decision, Item, Policy, Snapshot};
 use crate::cluster::Api;
 use crate::diagnose::{BackingOff, Examination, Unverified, WaitsFor};
 use crate::evidence::live::{BackOffSearch, BackendSearch, FailedRead, Gathering, Loader};
 use crate::judge::*;
-
-/// An object with broken references.
-#[derive(Debug)]
-pub struct Item {
-    pub name: ReferrerName,
-    pub cases: Vec<Case>,
-    pub change: Option<Change>,
-}
 
 /// Webhook configurations come first, because a dead webhook may be refusing the writes to the other kinds.
 #[derive(Debug)]
@@ -89,44 +80,34 @@ impl Plan {
             cases.iter_mut().filter(|it| needs_others(it, &loader)).for_each(|it| it.decision = Decision::NeedsOthers);
             cases.extend(not_named(api, &policy, &loader, &cases).await);
         }
-        let mut items = Vec::<Item>::new();
-        for case in cases {
-            let name = ReferrerName::from(&case.cause.subject);
-            match items.last_mut().filter(|item| item.name == name) {
-                Some(item) => item.cases.push(case),
-                None => items.push(Item { name, cases: vec![case], change: None }),
-            }
-        }
+        let mut items = Item::for_each_object(cases);
         for item in items.iter_mut().filter(|item| item.repaired().next().is_some()) {
             let read = Snapshot::read(api, item.name.kind, &item.name.name).await;
-            let before = read.with_context(|| format!("cannot get {}", item.name))?;
+            let stored = read.with_context(|| format!("cannot get {}", item.name))?;
             let examined = loader.referrer(&item.name).map_or(&[][..], |referrer| &referrer.references);
-            let is_as_examined = |before: &Snapshot| {
-                let now = before.referrer().references;
-                examined.iter().all(|reference| now.contains(reference))
-            };
-            match before.filter(is_as_examined) {
-                Some(before) => item.plan(api, before).await,
-                None => item.leave(Decision::ChangedMeanwhile),
-            }
+            item.plan(stored, examined, api.now());
+            item.save_custom_resources(api).await;
         }
-        let marked =
-            loader.evidence.referrers.iter().filter(|referrer| referrer.live.has_a_mark).map(ReferrerName::from);
+        Ok(Self { unverified, search, ..Self::of(policy, items, &loader.evidence, backing_off) })
+    }
+
+    fn of(policy: Policy, items: Vec<Item>, evidence: &Evidence, backing_off: Vec<BackingOff>) -> Self {
+        let marked = evidence.referrers.iter().filter(|referrer| referrer.live.has_a_mark).map(ReferrerName::from);
         let to_restore = marked.filter(|name| items.iter().all(|item| item.name != *name)).collect();
         let mut plan = Self {
             to_restore,
             policy,
             items,
-            references: loader.evidence.reference_count(),
-            unverified,
+            references: evidence.reference_count(),
+            unverified: Unverified::default(),
             open: Vec::new(),
             opened: BTreeSet::new(),
             retries: Vec::new(),
             blocked: Vec::new(),
-            search,
+            search: BackendSearch::default(),
         };
-        plan.add_recovery(&loader.evidence, backing_off);
-        Ok(plan)
+        plan.add_recovery(evidence, backing_off);
+        plan
     }
 
     /// Works out what comes back once the changes are made.
@@ -155,7 +136,10 @@ impl Plan {
             let is_cleared =
                 |blocker: &Blocker| repaired.contains(&blocker.webhook) || coming.contains(&blocker.service);
             let comes_back = |Case { diagnosis, cause, decision, .. }: &&mut Case| {
-                let waits = matches!(diagnosis.backing, Backing::Exists { trouble: Some(Trouble::BackingOff), .. });
+                let waits = matches!(
+                    diagnosis.workload_status,
+                    WorkloadStatus::Exists { trouble: Some(Trouble::BackingOff), .. }
+                );
                 let is_freed =
                     (waits || diagnosis.victim_of().is_some()) && diagnosis.blocked_by.iter().all(is_cleared);
                 !matches!(decision, Decision::Repair | Decision::ComesBack | Decision::NeedsOthers)
@@ -253,35 +237,6 @@ async fn not_named(api: &Api, policy: &Policy, named: &Loader, cases: &[Case]) -
     others.into_iter().map(|case| Case { decision: Decision::NotNamed, ..case }).collect()
 }
 
-impl Item {
-    /// What its change repairs, and how.
-    pub fn repaired(&self) -> impl Iterator<Item = (&Finding, &Repair)> {
-        self.cases.iter().filter_map(|case| Some((&case.cause, case.chosen()?)))
-    }
-
-    fn leave(&mut self, reason: Decision) {
-        self.cases.iter_mut().filter(|case| case.chosen().is_some()).for_each(|case| case.decision = reason);
-    }
-
-    /// `None` if the object is to be deleted.
-    pub(super) fn edit(&self, api: &Api, before: &Snapshot) -> Result<Option<Snapshot>, UnreadableMark> {
-        let now = jiff::Timestamp::from_second(api.now().as_second()).expect("it is a time already");
-        let edits = self.cases.iter().flat_map(|case| {
-            let edits = case.chosen().map(|repair| repair.edit.clone()).into_iter().chain(case.precaution());
-            edits.map(|edit| (&case.cause.subject, case.cause.check, edit))
-        });
-        edited(before, edits, super::Author::Fix, now)
-    }
-
-    async fn plan(&mut self, api: &Api, before: Snapshot) {
-        let after = match self.edit(api, &before) {
-            Err(error) => return self.leave(Decision::Unreadable(error)),
-            Ok(None) if !before.finalizers().is_empty() => return self.leave(Decision::HasFinalizer),
-            Ok(after) => after,
-        };
-        let repairs = self.repaired().map(|(found, how)| format!("{}: {}: {}", found.subject, found.cause, how.edit));
-        let prunes = self.repaired().any(|(_, how)| how.needs == Some(FixFlag::DropConversion));
-        let custom_resources = if prunes { Some(CustomResources::read(api, &before).await) } else { None };
-        self.change = Some(Change { repairs: repairs.collect(), before, after, custom_resources });
-    }
-}
+#[cfg(test)]
+#[path = "plan_tests.rs"]
+mod tests;

@@ -183,3 +183,7 @@ impl Restoration {
         Examination::of(api, Loader::of_backup(object.referrer()), &wanted).await.diagnoses
     }
 }
+
+#[cfg(test)]
+#[path = "restore_tests.rs"]
+mod tests;

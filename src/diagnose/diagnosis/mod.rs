@@ -31,7 +31,7 @@ pub enum Proof {
 pub struct Diagnosis {
     pub subject: Subject,
     pub installed_by: Option<InstalledBy>,
-    pub backing: Backing,
+    pub workload_status: WorkloadStatus,
     /// Set if its backend seems gone, and the cluster was searched for it.
     pub search: Option<SearchResult>,
     /// The webhooks that must answer before its backend can start, if that has no ready endpoint.
@@ -85,7 +85,7 @@ impl Diagnosis {
         let mut diagnosis = Self {
             subject: route.subject(),
             installed_by: route.referrer.live.installed_by.clone(),
-            backing: route.backing.clone(),
+            workload_status: route.workload_status.clone(),
             search: route.search().cloned(),
             pods_need: certain(deadlock::blockers(&route)),
             blocked_by: certain(deadlocks.blockers.get(route.name).cloned().unwrap_or_default()),
@@ -116,7 +116,7 @@ impl Diagnosis {
         Self {
             subject: binding.subject(),
             installed_by: binding.installed_by.clone(),
-            backing: Backing::Unknown,
+            workload_status: WorkloadStatus::Unknown,
             search: None,
             pods_need: Vec::new(),
             blocked_by: Vec::new(),
@@ -173,8 +173,8 @@ impl Diagnosis {
     }
 
     /// Whether something looks like the backend that seems gone, or could bring it back.
-    pub fn has_look_alike(&self) -> bool {
-        self.search.as_ref().is_some_and(SearchResult::has_look_alike)
+    pub fn has_near_miss(&self) -> bool {
+        self.search.as_ref().is_some_and(SearchResult::has_near_miss)
     }
 
     /// The reads that the search for its backend lacks.

@@ -14,28 +14,28 @@ fn the_root_cause_decides_the_repair() {
     use Edit::*;
     use FixFlag as F;
     let workload = WorkloadName { kind: "Deployment".into(), namespace: "shop".into(), name: "hook".into() };
-    let idle = Backing::Exists { workload, trouble: Some(Trouble::ScaledToZero) };
+    let idle = WorkloadStatus::Exists { workload, trouble: Some(Trouble::ScaledToZero) };
     let endpoints = Endpoints::NoneReady { since: days_from_now(-1), has_unready: false };
-    for (kind, backing, port_number, expected) in [
+    for (kind, workload_status, port_number, expected) in [
         (Kind::Mutating, &idle, 443, Some((IgnoreFailures, Some(F::Unblock)))),
         (Kind::ApiService, &idle, 443, Some((DeleteApiService, Some(F::Unblock)))),
         (Kind::Crd, &idle, 443, None),
-        (Kind::Mutating, &Backing::SelectsNothing, 443, Some((RemoveWebhook, None))),
-        (Kind::ApiService, &Backing::SelectsNothing, 443, Some((DeleteApiService, None))),
-        (Kind::Crd, &Backing::SelectsNothing, 443, Some((DropConversion, Some(F::DropConversion)))),
-        (Kind::Mutating, &Backing::Unknown, 443, None),
-        (Kind::Mutating, &Backing::NoSelector, 443, None),
+        (Kind::Mutating, &WorkloadStatus::SelectsNothing, 443, Some((RemoveWebhook, None))),
+        (Kind::ApiService, &WorkloadStatus::SelectsNothing, 443, Some((DeleteApiService, None))),
+        (Kind::Crd, &WorkloadStatus::SelectsNothing, 443, Some((DropConversion, Some(F::DropConversion)))),
+        (Kind::Mutating, &WorkloadStatus::Unknown, 443, None),
+        (Kind::Mutating, &WorkloadStatus::NoSelector, 443, None),
         (Kind::Mutating, &idle, 1, None),
     ] {
         let service = Service { ports: vec![Port { number: port_number, endpoints, ..port() }], ..service() };
         let mut evidence = evidence(&service, &[]);
-        evidence.backings.insert(reference().backend.service, backing.clone());
+        evidence.workload_statuses.insert(reference().backend.service, workload_status.clone());
         evidence.searches.insert(reference().backend.service, complete_search());
         // Its expired caBundle has no repair, and must not be taken for the root cause.
         evidence.referrers = vec![Referrer { kind, references: vec![trusting(certificate(-2, -1))], ..referrer() }];
         let diagnosis = Diagnosis::all(&evidence, Stage::Scan, clock()).next().unwrap();
         let repair = diagnosis.root_cause().unwrap().repair.clone().map(|repair| (repair.edit, repair.needs));
-        assert_eq!(repair, expected, "a {kind} with {backing:?}");
+        assert_eq!(repair, expected, "a {kind} with {workload_status:?}");
     }
 }
 
@@ -66,6 +66,8 @@ fn a_reference_works_only_if_a_call_has_shown_it() {
     assert_eq!(with(None, None), "unverified: NotCalled");
     assert_eq!(with(None, Some(RealCall::Answered)), "works by RealCall");
     assert_eq!(with(Some(Reply::Answered), Some(RealCall::Unclear("none is safe".into()))), "works by Probes");
+    assert_eq!(with(Some(Reply::RefusesGet), None), "unverified: Partly");
+    assert_eq!(with(Some(Reply::RefusesGet), Some(RealCall::Answered)), "works by RealCall");
     let forbidden = state_after(|evidence, subject| drop(evidence.not_probed.insert(subject, NotProbed::Forbidden)));
     assert_eq!(forbidden, "unverified: Forbidden");
     assert_eq!(state_after(|evidence, _| evidence.services.clear()), "unverified: Unread");
@@ -106,8 +108,8 @@ fn a_new_empty_bundle_is_an_error_only_if_the_webhook_has_answered_before() {
 fn an_x509_error_in_a_condition_is_no_reason_to_delete_the_api_service() {
     let service = Service { ports: vec![Port { endpoints: Endpoints::Ready, ..port() }], ..service() };
     let mut evidence = evidence(&service, &[workload("hook", 9443)]);
-    let backing = Backing::Exists { workload: (&workload("hook", 9443)).into(), trouble: None };
-    evidence.backings.insert(reference().backend.service, backing);
+    let workload_status = WorkloadStatus::Exists { workload: (&workload("hook", 9443)).into(), trouble: None };
+    evidence.workload_statuses.insert(reference().backend.service, workload_status);
     let message = "failing or missing response from https://10.96.0.9: x509: certificate signed by unknown authority";
     let live = Live { not_served: Some(NotServed { message: Some(message.into()), since: None }), ..Live::default() };
     let references = vec![trusting(certificate(-1, 300))];

@@ -1,8 +1,8 @@
 //! The evicted pods that could not be replaced.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::evidence::live::{EvictedPod, Maintenance};
+use crate::evidence::live::{EvictedPod, Maintenance, Replacement};
 use crate::judge::{Match, Operation, Reference, Referrer, Request, Subject};
 
 #[derive(Debug)]
@@ -34,7 +34,7 @@ pub(super) fn gated<'a>(maintenance: &'a Maintenance, of: &Referrer, it: &Refere
 pub(super) fn refused(maintenance: &Maintenance) -> impl Iterator<Item = BlockedPods> {
     let mut by_refusal = BTreeMap::<_, Vec<_>>::new();
     for pod in maintenance.drain.iter().flat_map(|drain| &drain.evicted) {
-        if let Some(refusal) = &pod.refusal {
+        if let Replacement::Refused(refusal) = &pod.replacement {
             by_refusal.entry(refusal).or_default().push((pod, true));
         }
     }
@@ -42,6 +42,12 @@ pub(super) fn refused(maintenance: &Maintenance) -> impl Iterator<Item = Blocked
         BlockedPods::new(None, format!("the API server refuses a new one: {refusal}"), &pods)
     };
     by_refusal.into_iter().filter_map(blocked)
+}
+
+/// The namespaces of the evicted pods whose replacement the user may not try.
+pub(super) fn not_tried(maintenance: &Maintenance) -> BTreeSet<String> {
+    let evicted = maintenance.drain.iter().flat_map(|drain| &drain.evicted);
+    evicted.filter(|pod| pod.replacement == Replacement::NotTried).map(|pod| pod.namespace.clone()).collect()
 }
 
 impl BlockedPods {

@@ -17,12 +17,12 @@ pub(super) struct Lost<'a> {
     /// The controller that stays, of a Service that is deleted.
     pub service_controller: Option<&'a Owner>,
     /// Each ready pod, if they all go. `None` is an endpoint that names no pod, or a pod that could not be read.
-    pub pods: Vec<(Option<&'a Pod>, Fate)>,
+    pub pods: Vec<(Option<&'a Pod>, RemovalReason)>,
 }
 
 /// Why a pod goes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fate {
+pub(super) enum RemovalReason {
     NodeGoes(String),
     /// The pod, or the owner with this title, is deleted, and the controller of that stays.
     Replaced(String),
@@ -78,7 +78,7 @@ impl<'a> Lost<'a> {
                 (endpoint.name.clone(), maintenance.pods.get(&(service.namespace.clone(), endpoint.name.clone())));
             let Some(fate) = fate(maintenance, &service.namespace, endpoint, pod) else { continue };
             writes.push(match fate {
-                Fate::NodeGoes(_) => BackendWrite::Eviction { pod: name },
+                RemovalReason::NodeGoes(_) => BackendWrite::Eviction { pod: name },
                 _ => BackendWrite::Workload { kind: WorkloadKind::Pod, name, edit: WorkloadEdit::Delete },
             });
             pods.push((pod, fate));
@@ -101,7 +101,8 @@ impl<'a> Lost<'a> {
     /// Whether a controller tries to bring it back.
     pub fn is_replaced(&self) -> bool {
         (self.deletions.is_empty() || self.service_controller.is_some())
-            && (self.pods.is_empty() || self.pods.iter().any(|(_, fate)| !matches!(fate, Fate::OwnerDeleted(_))))
+            && (self.pods.is_empty()
+                || self.pods.iter().any(|(_, fate)| !matches!(fate, RemovalReason::OwnerDeleted(_))))
     }
 
     pub fn cause(&self) -> String {
@@ -118,7 +119,9 @@ impl<'a> Lost<'a> {
             None => {}
         }
         let titles = self.pods.iter().map(|(_, fate)| match fate {
-            Fate::NodeGoes(title) | Fate::Replaced(title) | Fate::OwnerDeleted(title) => title.as_str(),
+            RemovalReason::NodeGoes(title) | RemovalReason::Replaced(title) | RemovalReason::OwnerDeleted(title) => {
+                title.as_str()
+            }
         });
         let titles = Vec::from_iter(BTreeSet::from_iter(titles)).join(", ");
         match self.pods.len() {
@@ -132,7 +135,7 @@ impl<'a> Lost<'a> {
     }
 
     pub fn protection(&self, maintenance: &Maintenance) -> Protection {
-        let on_nodes = self.pods.iter().filter(|(_, fate)| matches!(fate, Fate::NodeGoes(_)));
+        let on_nodes = self.pods.iter().filter(|(_, fate)| matches!(fate, RemovalReason::NodeGoes(_)));
         let Some(evicted) = on_nodes.map(|(pod, _)| *pod).collect::<Option<Vec<_>>>() else {
             return if self.has_only_pods() { Protection::Unknown } else { Protection::NoPod };
         };
@@ -174,18 +177,18 @@ fn last_deleted(owners: &[Owner]) -> Option<(&Owner, Option<&Owner>)> {
 }
 
 /// `None` if it stays.
-fn fate(maintenance: &Maintenance, namespace: &str, endpoint: &Endpoint, pod: Option<&Pod>) -> Option<Fate> {
+fn fate(maintenance: &Maintenance, namespace: &str, endpoint: &Endpoint, pod: Option<&Pod>) -> Option<RemovalReason> {
     let targets = &maintenance.targets;
     if endpoint.is_pod && targets.namespaces.contains(namespace) {
-        return Some(Fate::OwnerDeleted(format!("Namespace {namespace}")));
+        return Some(RemovalReason::OwnerDeleted(format!("Namespace {namespace}")));
     }
     let owners = pod.map_or(&[][..], |pod| &pod.owners);
     match last_deleted(owners) {
-        Some((deleted, Some(_))) => Some(Fate::Replaced(deleted.title())),
-        Some((deleted, None)) => Some(Fate::OwnerDeleted(deleted.title())),
+        Some((deleted, Some(_))) => Some(RemovalReason::Replaced(deleted.title())),
+        Some((deleted, None)) => Some(RemovalReason::OwnerDeleted(deleted.title())),
         None => {
             let node = endpoint.node.as_ref().filter(|node| targets.nodes.contains(*node))?;
-            Some(Fate::NodeGoes(format!("Node {}", text::name(node))))
+            Some(RemovalReason::NodeGoes(format!("Node {}", text::name(node))))
         }
     }
 }

@@ -37,6 +37,8 @@ pub struct Impact {
     pub unchecked: Vec<Subject>,
     /// The objects that count as deleted, because Helm did not write their `helm.sh/resource-policy: keep`.
     pub not_kept: Vec<String>,
+    /// The namespaces in which it is not known whether the API server would admit an evicted pod's replacement.
+    pub pod_creation_unchecked: BTreeSet<String>,
     /// The reads that failed.
     pub problems: Vec<String>,
 }
@@ -123,6 +125,7 @@ impl Impact {
         let mut impact = Self {
             targets: targets.titles.clone(),
             not_kept: maintenance.not_kept.clone(),
+            pod_creation_unchecked: evictions::not_tried(maintenance),
             problems,
             ..Self::default()
         };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::loss::{Fate, Lost, is_deleted};
+use super::loss::{Lost, RemovalReason, is_deleted};
 use crate::evidence::live::{Deleted, Maintenance, Pod};
 use crate::judge::checks::breaks_reference::{Change, Loss, Obstacle};
 use crate::judge::{Backend, Reference, Referrer, Subject, text};
@@ -28,7 +28,7 @@ pub struct Restart {
 }
 
 /// One way for a backend to come back: through the replacement of one of its pods.
-struct Way<'a> {
+struct RestartPath<'a> {
     /// What speaks against it, webhooks aside.
     doubt: Option<(Answer, String)>,
     /// Each with the backend of its webhook.
@@ -55,11 +55,11 @@ pub(super) fn all(maintenance: &Maintenance, lost: &[&Lost], down: &[(&Referrer,
     lost.iter().zip(&ways).map(|(lost, ways)| best(ways, &answers).explain(lost, &answers)).collect()
 }
 
-fn best<'a, 'b>(ways: &'a [Way<'b>], answers: &Answers) -> &'a Way<'b> {
+fn best<'a, 'b>(ways: &'a [RestartPath<'b>], answers: &Answers) -> &'a RestartPath<'b> {
     ways.iter().min_by_key(|way| (way.answer(answers), way.obstacles.len())).expect("`ways` gives at least one")
 }
 
-fn ways<'a>(maintenance: &Maintenance, lost: &Lost, down: &[(&Referrer, &'a Reference)]) -> Vec<Way<'a>> {
+fn ways<'a>(maintenance: &Maintenance, lost: &Lost, down: &[(&Referrer, &'a Reference)]) -> Vec<RestartPath<'a>> {
     let service = maintenance.loader.evidence.service(&lost.serving.service).present();
     let unselected = service.filter(|it| it.selector.is_empty() && lost.deletions.is_empty() && lost.has_only_pods());
     let unselected = unselected.map(|service| match service.has_stale_endpoints {
@@ -75,12 +75,12 @@ fn ways<'a>(maintenance: &Maintenance, lost: &Lost, down: &[(&Referrer, &'a Refe
                 losses.iter().filter_map(|it| it.obstacle_from(referrer, reference, &maintenance.loader.evidence));
             Some((all.min_by_key(|obstacle| !obstacle.is_certain)?, &reference.backend))
         });
-        Way { doubt, obstacles: obstacles.collect() }
+        RestartPath { doubt, obstacles: obstacles.collect() }
     };
     if lost.pods.is_empty() {
         return vec![way(None, None)];
     }
-    let through = |(pod, fate): &(Option<&Pod>, Fate)| {
+    let through = |(pod, fate): &(Option<&Pod>, RemovalReason)| {
         let Some(pod) = pod.filter(|pod| pod.owners[0].deleted != Deleted::Unknown) else {
             let reason = match lost.has_only_pods() {
                 true => "Its pods or their owners could not be read.",
@@ -90,12 +90,12 @@ fn ways<'a>(maintenance: &Maintenance, lost: &Lost, down: &[(&Referrer, &'a Refe
         };
         let workload = pod.owners.iter().rev().find_map(|owner| owner.workload.as_ref()).unwrap_or(&pod.workload);
         match fate {
-            Fate::OwnerDeleted(_) => way(Some(Change::Deleted(workload.clone())), None),
-            Fate::Replaced(_) => {
+            RemovalReason::OwnerDeleted(_) => way(Some(Change::Deleted(workload.clone())), None),
+            RemovalReason::Replaced(_) => {
                 let deleted = pod.owners.iter().take_while(|it| is_deleted(it)).filter_map(|it| it.workload.clone());
                 way(Some(deleted.last().map_or_else(|| Change::Evicted(workload.clone()), Change::Deleted)), None)
             }
-            Fate::NodeGoes(_) => way(
+            RemovalReason::NodeGoes(_) => way(
                 Some(Change::Evicted(workload.clone())),
                 super::scheduling::doubt(maintenance, pod, workload.names_its_node),
             ),
@@ -104,7 +104,7 @@ fn ways<'a>(maintenance: &Maintenance, lost: &Lost, down: &[(&Referrer, &'a Refe
     lost.pods.iter().map(through).collect()
 }
 
-impl Way<'_> {
+impl RestartPath<'_> {
     fn answer(&self, answers: &Answers) -> Answer {
         let waits = self.obstacles.iter().map(|(obstacle, backend)| {
             let answer = answers.get(backend).copied().unwrap_or(Answer::No);

@@ -61,14 +61,14 @@ fn doubt_on(nodes: &[&NodeObject], pod: &Pod, drain: &Drain) -> Option<(Answer, 
             format!("Whether {own} fits on another node depends on {constraint}, which is not checked."),
         ));
     }
-    let mut rivals = Resources::default();
+    let mut other_pods = Resources::default();
     for other in drain.evicted.iter().filter(|it| (&it.namespace, &it.name) != (&own.namespace, &own.name)) {
         if nodes.iter().any(|node| other.placement.allows(node)) {
-            rivals.add(&other.placement.requests());
+            other_pods.add(&other.placement.requests());
         }
     }
-    rivals.0.retain(|name, amount| *amount > 0.0 && requests.get(name) > 0.0);
-    could_fill(&room, &rivals)
+    other_pods.0.retain(|name, amount| *amount > 0.0 && requests.get(name) > 0.0);
+    could_fill(&room, &other_pods)
         .then(|| (Answer::Unknown, format!("The other evicted pods may take the room that {own} needs.")))
 }
 
@@ -80,15 +80,15 @@ fn left_over(node: &NodeObject, requests: &Resources, drain: &Drain) -> Option<R
     Some(Resources(left.collect())).filter(|left| left.0.values().all(|amount| *amount >= 0.0))
 }
 
-/// Whether the `rivals`, scheduled first and in the worst way, could leave no node with room.
+/// Whether the `other_pods`, scheduled first and in the worst way, could leave no node with room.
 ///
 /// To fill a node they must spend more than its `room` of one resource. They have a share of 1 of each resource to
 /// spend, so they cannot fill all nodes if the cheapest shares add up to the number of resources.
-fn could_fill(room: &[Resources], rivals: &Resources) -> bool {
+fn could_fill(room: &[Resources], other_pods: &Resources) -> bool {
     let cheapest_share =
-        |left: &Resources| rivals.0.iter().map(|(name, all)| left.get(name) / all).fold(f64::INFINITY, f64::min);
+        |left: &Resources| other_pods.0.iter().map(|(name, all)| left.get(name) / all).fold(f64::INFINITY, f64::min);
     let shares = Vec::from_iter(room.iter().map(cheapest_share));
-    shares.iter().all(|share| *share < 1.0) && shares.iter().sum::<f64>() < rivals.0.len() as f64
+    shares.iter().all(|share| *share < 1.0) && shares.iter().sum::<f64>() < other_pods.0.len() as f64
 }
 
 #[cfg(test)]
@@ -98,10 +98,14 @@ mod tests {
     #[test]
     fn room_is_certain_only_if_the_other_pods_cannot_fill_every_node() {
         let cpu = |amount| Resources([("cpu".into(), amount)].into());
-        for (room, rivals, expected) in
+        for (room, other_pods, expected) in
             [(&[4.0][..], 4.0, false), (&[3.0], 4.0, true), (&[2.0, 2.0], 4.0, false), (&[1.0, 2.0], 4.0, true)]
         {
-            assert_eq!(could_fill(&Vec::from_iter(room.iter().copied().map(cpu)), &cpu(rivals)), expected, "{room:?}");
+            assert_eq!(
+                could_fill(&Vec::from_iter(room.iter().copied().map(cpu)), &cpu(other_pods)),
+                expected,
+                "{room:?}"
+            );
         }
         assert!(!could_fill(&[cpu(0.0)], &Resources::default()));
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::ensure;
 
-use super::clue::{FailedCall, flatten, is_placeholder};
+use super::clue::{PastedCall, flatten, is_placeholder};
 use super::{Clue, Search, Step, Suspect, Symptom, Target, policies};
 use crate::cluster::Resource;
 use crate::judge::*;
@@ -111,7 +111,7 @@ impl Search<'_> {
                 let suspects = self.of_kind(Kind::ApiService, unavailable, |_| true);
                 ("An API was unavailable".into(), maybe(suspects, "which API was asked"))
             }
-            Clue::SomeConversion(Some(call @ FailedCall { url: Some(url), .. })) => {
+            Clue::SomeConversion(Some(call @ PastedCall { url: Some(url), .. })) => {
                 let own = self
                     .loader
                     .evidence
@@ -161,7 +161,7 @@ impl Search<'_> {
     }
 
     /// Names are unique only within one configuration, so the error's URL decides among the `named`.
-    fn called(&self, mut named: Vec<(&Referrer, &Reference)>, call: &FailedCall, lead: &str) -> Vec<Suspect> {
+    fn called(&self, mut named: Vec<(&Referrer, &Reference)>, call: &PastedCall, lead: &str) -> Vec<Suspect> {
         let same_host = |it: &Reference| call.url.as_ref().is_none_or(|url| url.backend == it.backend);
         let same_path = |it: &Reference| {
             let path = it.path.as_deref().unwrap_or_default().trim_end_matches('/');

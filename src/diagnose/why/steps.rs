@@ -25,7 +25,7 @@ pub fn for_culprits<'a>(culprits: impl Iterator<Item = &'a Culprit>) -> Vec<Step
         {
             step("To find or repair the cause", cause.next_command.clone());
         }
-        let has_pod = matches!(diagnosis.backing, Backing::Exists { trouble: Some(Trouble::Pod { ref trouble, .. }), .. } if !matches!(trouble, PodTrouble::CrashLoop { .. }));
+        let has_pod = matches!(diagnosis.workload_status, WorkloadStatus::Exists { trouble: Some(Trouble::Pod { ref trouble, .. }), .. } if !matches!(trouble, PodTrouble::CrashLoop { .. }));
         if has_pod && cause.is_starting() {
             step(
                 "It may only be starting. To wait until it answers",

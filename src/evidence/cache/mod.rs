@@ -1,9 +1,9 @@
 //! The cluster as its watches show it.
 
-mod backend_facts;
 mod serving_pods;
 mod tables;
 mod workloads;
+mod write_evidence;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -13,10 +13,10 @@ use jiff::Timestamp;
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::{mpsc, watch};
 
-pub use self::backend_facts::BackendFacts;
 pub use self::tables::{Cached, Created, Key, Rewritten};
 use self::tables::{Namespaces, Referrers, Services, Slices};
 pub use self::workloads::WorkloadCache;
+pub use self::write_evidence::WriteEvidence;
 use crate::cluster::{Api, Change, Collection, Folded, Health, Meta, Object, Only, Synced};
 use crate::judge::checks::SYSTEM_NAMESPACES;
 use crate::judge::{Evidence, Kind, Known, PLAIN_TEXT_PORTS, Referrer, Service, ServiceName};
@@ -201,7 +201,7 @@ impl Cache {
         self.view.read()
     }
 
-    /// Wakes when a fact or a referring object has changed.
+    /// Wakes when a fact, a referring object or the health of the watches has changed.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }
@@ -212,7 +212,11 @@ impl Cache {
     }
 
     fn update(&self, change: impl FnOnce(&mut View) -> bool) {
-        if change(&mut self.view.write()) {
+        let mut view = self.view.write();
+        let health = view.health();
+        let has_changed = change(&mut view) || view.health() != health;
+        drop(view);
+        if has_changed {
             self.changes.send_replace(());
         }
     }

@@ -167,9 +167,9 @@ impl<'a> Index<'a> {
     }
 
     /// Each way in which a Service and its workloads can be chosen for `source`.
-    fn backends(&self, name: &ServiceName, source: usize, rivals: &[usize]) -> Choices {
+    fn backends(&self, name: &ServiceName, source: usize, other_sources: &[usize]) -> Choices {
         let Some(copies) = self.services.get(name) else { return Vec::new() };
-        let chosen = self.nearness.nearest(source, rivals, &copies.sources());
+        let chosen = self.nearness.nearest(source, other_sources, &copies.sources());
         if chosen.is_empty() {
             return self.with_workloads(name, self.copy(copies, None), source);
         }
@@ -182,8 +182,8 @@ impl<'a> Index<'a> {
 
     /// `service` has the definitions of one copy of a Service, which is in `source`.
     fn with_workloads(&self, name: &ServiceName, service: Vec<usize>, source: usize) -> Choices {
-        let rivals = self.services[name].sources();
-        let choices = |workload: &Copies| match self.nearness.nearest(source, &rivals, &workload.sources()) {
+        let other_sources = self.services[name].sources();
+        let choices = |workload: &Copies| match self.nearness.nearest(source, &other_sources, &workload.sources()) {
             none if none.is_empty() => vec![self.copy(workload, None)],
             some => self.distinct(some.into_iter().map(|it| self.copy(workload, Some(it)))),
         };
@@ -195,17 +195,19 @@ impl<'a> Index<'a> {
         // CRDs are often installed apart from the operator that converts them, and in its chart as well.
         let is_only_crds =
             !self.services_of_source.contains_key(&source) && referrers.iter().all(|(_, it)| it.kind == Kind::Crd);
-        let mut rivals = BTreeMap::<_, BTreeSet<_>>::new();
+        let mut other_sources = BTreeMap::<_, BTreeSet<_>>::new();
         for (_, referrer) in referrers {
             let others = self.referrers[&(referrer.kind, &*referrer.name)].whole.keys().filter(|_| !is_only_crds);
-            services_of(referrer).for_each(|name| rivals.entry(name).or_default().extend(others.clone()));
+            services_of(referrer).for_each(|name| other_sources.entry(name).or_default().extend(others.clone()));
         }
-        let backends =
-            rivals.iter().map(|(name, rivals)| self.backends(name, source, &Vec::from_iter(rivals.iter().copied())));
+        let backends = other_sources
+            .iter()
+            .map(|(name, other_sources)| self.backends(name, source, &Vec::from_iter(other_sources.iter().copied())));
         let backends = Vec::from_iter(backends);
 
         let mut common = BTreeSet::from_iter(referrers.iter().map(|(place, _)| *place));
-        let namespaces = HashSet::<_>::from_iter(rivals.keys().map(|name| &*name.namespace).chain(SYSTEM_NAMESPACES));
+        let namespaces =
+            HashSet::<_>::from_iter(other_sources.keys().map(|name| &*name.namespace).chain(SYSTEM_NAMESPACES));
         for namespace in namespaces.into_iter().map(Some).chain([None]) {
             let others = self.others.get(&namespace).into_iter().flatten().copied();
             common.extend(self.nearest_of_each(source, others));
@@ -213,11 +215,9 @@ impl<'a> Index<'a> {
         if backends.iter().any(|choices| choices.iter().all(Vec::is_empty)) {
             // For the hint on what a missing Service's name was meant to be.
             let own = self.services_of_source.get(&source).into_iter().flatten();
-            common.extend(
-                own.filter(
-                    |it| !matches!(&self.all[**it].object, Object::Service(name, _) if rivals.contains_key(name)),
-                ),
-            );
+            common.extend(own.filter(
+                |it| !matches!(&self.all[**it].object, Object::Service(name, _) if other_sources.contains_key(name)),
+            ));
         }
         let selection = |(place, chosen): (usize, Vec<usize>)| Selection {
             objects: common.iter().copied().chain(chosen).collect(),

@@ -10,7 +10,7 @@ use super::object::{Contents, Reader, Reading};
 use super::problem::Problem;
 use super::rendered::Rendered;
 use super::unparsed;
-use super::yaml::documents::{self, Documents, Failure, Fault};
+use super::yaml::documents::{self, Documents, Failure, YamlError};
 use super::yaml::mark::Mark;
 use crate::judge::Location;
 
@@ -107,13 +107,13 @@ fn parse(mut reader: Reader) -> Contents {
             let Err((mark, fault)) = document.and_then(|document| reader.document(&document)) else { continue };
             let (mark, fault) = blame_template(source.text, (mark, fault));
             let problem = source.problem(mark, &fault.to_string());
-            if fault == Fault::Template {
+            if fault == YamlError::Template {
                 // What can be read of a template is not what it will become.
                 return Contents { template: Some(problem), ..Contents::default() };
             }
             reader.contents.problems.push(problem);
-            reader.contents.has_tight_comment |= fault == Fault::TightComment;
-            let is_limit = !matches!(fault, Fault::Syntax(_) | Fault::TightComment | Fault::Unseparated);
+            reader.contents.has_tight_comment |= fault == YamlError::TightComment;
+            let is_limit = !matches!(fault, YamlError::Syntax(_) | YamlError::TightComment | YamlError::Unseparated);
             if is_limit || reader.contents.problems.len() >= MAX_FAILURES {
                 return reader.contents;
             }
@@ -140,7 +140,7 @@ fn streams(text: &str) -> impl Iterator<Item = (Mark, &str)> {
 /// A template is seldom valid YAML. But `{{` is also at home in the strings of a rendered file, so it is blamed only
 /// next to the error, or at the very start of a line, where no string can be.
 fn blame_template(text: &str, (mark, fault): Failure) -> Failure {
-    if !matches!(fault, Fault::Syntax(_)) {
+    if !matches!(fault, YamlError::Syntax(_)) {
         return (mark, fault);
     }
     let at = text.floor_char_boundary(mark.byte as usize);
@@ -153,7 +153,7 @@ fn blame_template(text: &str, (mark, fault): Failure) -> Failure {
     };
     let action = near.match_indices("{{").find(is_action).map(|(place, _)| previous + place);
     match text.starts_with("{{").then_some(0).or(action).or_else(|| Some(text.find("\n{{")? + 1)) {
-        Some(place) => (Mark::default().after(&text[..place]), Fault::Template),
+        Some(place) => (Mark::default().after(&text[..place]), YamlError::Template),
         None => (mark, fault),
     }
 }

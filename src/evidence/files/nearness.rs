@@ -10,7 +10,7 @@ type Sources = Vec<usize>;
 pub struct Nearness {
     /// The position of each source, with a number for each name.
     positions: Vec<Vec<usize>>,
-    /// For some rivals and candidates: how near each candidate is to the nearest rival that would choose it.
+    /// For some other sources and candidates: how near each candidate is to the nearest source that would choose it.
     claims: RefCell<HashMap<(Sources, Sources), Vec<usize>>>,
 }
 
@@ -30,25 +30,26 @@ impl Nearness {
         if one == other { usize::MAX } else { shared.count() }
     }
 
-    /// Those of the `candidates` that are nearest to `source`. A candidate does not count if one of the `rivals` would
+    /// Those of the `candidates` that are nearest to `source`. A candidate does not count if one of the `other_sources` would
     /// choose it too, and is nearer to it.
-    pub fn nearest(&self, source: usize, rivals: &[usize], candidates: &[usize]) -> Sources {
+    pub fn nearest(&self, source: usize, other_sources: &[usize], candidates: &[usize]) -> Sources {
         if candidates.contains(&source) {
             return vec![source];
         }
         let mut claims = self.claims.borrow_mut();
-        let claims =
-            claims.entry((rivals.into(), candidates.into())).or_insert_with(|| self.claims(rivals, candidates));
+        let claims = claims
+            .entry((other_sources.into(), candidates.into()))
+            .or_insert_with(|| self.claims(other_sources, candidates));
         let all = candidates.iter().zip(claims.iter()).map(|(it, claim)| (*it, self.of(source, *it), *claim));
         let free = Vec::from_iter(all.filter(|(_, own, claim)| own >= claim));
         let best = free.iter().map(|(_, own, _)| *own).max();
         free.into_iter().filter(|(_, own, _)| Some(*own) == best).map(|(candidate, ..)| candidate).collect()
     }
 
-    fn claims(&self, rivals: &[usize], candidates: &[usize]) -> Vec<usize> {
+    fn claims(&self, other_sources: &[usize], candidates: &[usize]) -> Vec<usize> {
         let mut claims = vec![0; candidates.len()];
-        for rival in rivals {
-            let all = Vec::from_iter(candidates.iter().map(|candidate| self.of(*rival, *candidate)));
+        for other in other_sources {
+            let all = Vec::from_iter(candidates.iter().map(|candidate| self.of(*other, *candidate)));
             let best = all.iter().copied().max();
             for (claim, own) in claims.iter_mut().zip(all).filter(|(_, own)| Some(*own) == best) {
                 *claim = own.max(*claim);

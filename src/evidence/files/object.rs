@@ -8,7 +8,7 @@ use super::notes::ObjectName;
 use super::problem::Problem;
 use super::renderable::{Renderable, Unrendered};
 use super::yaml::de;
-use super::yaml::documents::{Failure, Fault};
+use super::yaml::documents::{Failure, YamlError};
 use super::yaml::tree::Node;
 use crate::evidence::objects::{ReferrerObject, Slice};
 use crate::judge::{
@@ -301,7 +301,7 @@ fn client_configs<'n, 'a>(node: &'n Node<'a>, kind: Kind) -> Vec<(&'n Node<'a>, 
 fn refuse_template(named: Option<&Node>) -> Result<(), Failure> {
     let mut names = ["name", "namespace"].into_iter().filter_map(|key| named?.get(key));
     let action = names.find(|name| name.text().is_some_and(|name| name.contains("{{")));
-    action.map_or(Ok(()), |name| Err((name.mark, Fault::Template)))
+    action.map_or(Ok(()), |name| Err((name.mark, YamlError::Template)))
 }
 
 /// The `service` that shows an object to be a patch: it has no name, and no key that could be a mistyped one. In a

@@ -26,9 +26,9 @@ impl Evidence {
         if failing.is_empty() {
             return;
         }
-        let namesakes = Namesakes::among(&self.referrers);
+        let same_named = SameNamedWebhooks::among(&self.referrers);
         for ((tally, period), subject) in failing {
-            let calls = FailedCalls { tally, period, namesakes: namesakes.of(&subject) };
+            let calls = FailedCalls { tally, period, same_named: same_named.of(&subject) };
             self.failed_calls.insert(subject, calls);
         }
     }

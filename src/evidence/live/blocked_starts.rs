@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use super::{Loader, each};
 use crate::cluster::{Api, Collection};
 use crate::judge::checks::{SYSTEM_NAMESPACES, deadlock, self_deadlock};
-use crate::judge::{Backing, Endpoints, Kind, RealCall, Reference, Referrer, Trouble};
+use crate::judge::{Endpoints, Kind, RealCall, Reference, Referrer, Trouble, WorkloadStatus};
 
 impl Loader {
     /// Needs the workloads and the results of the calls. A deadlock can pass through webhooks that the user did not ask
@@ -30,11 +30,13 @@ impl Loader {
         });
         wider.read_workloads(api).await;
         wider.evidence.services.extend(self.evidence.services.clone());
-        wider.evidence.backings.extend(self.evidence.backings.clone());
+        wider.evidence.workload_statuses.extend(self.evidence.workload_statuses.clone());
         wider.evidence.workloads.extend(self.evidence.workloads.clone());
 
-        let is_down = |backing: &Backing| matches!(backing, Backing::Exists { trouble: Some(_), .. });
-        let down = wider.evidence.backings.iter().filter(|(_, backing)| is_down(backing));
+        let is_down = |workload_status: &WorkloadStatus| {
+            matches!(workload_status, WorkloadStatus::Exists { trouble: Some(_), .. })
+        };
+        let down = wider.evidence.workload_statuses.iter().filter(|(_, workload_status)| is_down(workload_status));
         let namespaces = down.map(|(name, _)| name.namespace.clone()).chain(SYSTEM_NAMESPACES.map(String::from));
         self.read_namespace_labels_if_permitted(api, namespaces.collect()).await;
         wider.evidence.namespace_labels = self.evidence.namespace_labels.clone();
@@ -58,15 +60,16 @@ impl Loader {
     /// A controller's condition stays as it is until its next try, which may be 16 minutes away.
     fn forget_old_refusals(&mut self) {
         let mut outdated = Vec::new();
-        for (name, backing) in &self.evidence.backings {
-            if let Backing::Exists { trouble: Some(refused @ Trouble::CreationRefused { .. }), .. } = backing
+        for (name, workload_status) in &self.evidence.workload_statuses {
+            if let WorkloadStatus::Exists { trouble: Some(refused @ Trouble::CreationRefused { .. }), .. } =
+                workload_status
                 && refused.failed_webhook().is_some_and(|webhook| self.refuses_nothing(webhook))
             {
                 outdated.push(name.clone());
             }
         }
         for name in outdated {
-            if let Some(Backing::Exists { trouble, .. }) = self.evidence.backings.get_mut(&name) {
+            if let Some(WorkloadStatus::Exists { trouble, .. }) = self.evidence.workload_statuses.get_mut(&name) {
                 *trouble = Some(Trouble::BackingOff);
             }
         }

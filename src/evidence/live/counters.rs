@@ -47,14 +47,14 @@ impl Loader {
         let after = api.timed_reading().await.counters.ok().filter(|after| after.started == before.started);
         let length = first.at.elapsed().try_into().unwrap_or_default();
 
-        let namesakes = Namesakes::among(self.all_configurations());
+        let same_named = SameNamedWebhooks::among(self.all_configurations());
         for Counted { subject, callee, backend, scope } in counted {
-            let (total, namesakes) = (after.as_ref().unwrap_or(&before).tally(&callee), namesakes.of(&subject));
+            let (total, same_named) = (after.as_ref().unwrap_or(&before).tally(&callee), same_named.of(&subject));
             let recent = total.since(&before.tally(&callee));
             let made_up =
                 scope.filter(|_| recent.counts.failed > 0).map_or(0, |scope| sent.made_up_objects_for(&scope));
             let real_call = self.evidence.real_calls.get(&subject);
-            let is_alone = namesakes.iter().all(|other| other.backend == backend);
+            let is_alone = same_named.iter().all(|other| other.backend == backend);
             let (tally, period) = match Trend::of(&recent, made_up) {
                 Trend::Failing => (recent, Period::Recent { length, failing_since: None }),
                 _ if real_call.is_some_and(|it| *it == RealCall::Answered || it.failed().is_some()) => continue,
@@ -72,7 +72,7 @@ impl Loader {
                 Trend::Unknown if total.counts.failed == 0 => continue,
                 Trend::Unknown => (total, Period::SinceStart(before.started)),
             };
-            self.evidence.failed_calls.insert(subject, FailedCalls { tally, period, namesakes });
+            self.evidence.failed_calls.insert(subject, FailedCalls { tally, period, same_named });
         }
     }
 

@@ -37,9 +37,19 @@ pub struct EvictedPod {
     pub name: String,
     pub labels: Labels,
     pub placement: Placement,
-    /// Why the API server refused a dry run of a pod like it.
-    pub refusal: Option<String>,
+    pub replacement: Replacement,
     owner: String,
+}
+
+/// What a dry run of a pod like the evicted one shows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Replacement {
+    /// A webhook's refusal is not counted here: the webhooks are examined by themselves.
+    NotRefused,
+    /// With the API server's reason.
+    Refused(String),
+    /// The user may not create pods there.
+    NotTried,
 }
 
 #[derive(Deserialize)]
@@ -79,28 +89,37 @@ impl Loader {
             api.pages(&Collection::new("v1", "pods"), running.limit(PAGE), |pod| drain.add(pod, drained)).await;
         self.note(|| "list pods".into(), listed)?;
         let one_of_each = HashMap::<_, _>::from_iter(drain.evicted.iter().map(|pod| (pod.owner.clone(), pod)));
-        let tried = each(one_of_each, async |(_, pod)| refusal(api, pod).await).await;
-        let refusals = HashMap::<_, _>::from_iter(tried.into_iter().map(|((owner, _), refusal)| (owner, refusal)));
-        drain.evicted.iter_mut().for_each(|pod| pod.refusal.clone_from(&refusals[&pod.owner]));
+        let tried = each(one_of_each, async |(_, pod)| try_replacement(api, pod).await).await;
+        let by_owner = HashMap::<_, _>::from_iter(tried.into_iter().map(|((owner, _), result)| (owner, result)));
+        drain.evicted.iter_mut().for_each(|pod| pod.replacement.clone_from(&by_owner[&pod.owner]));
         Some(drain)
     }
 }
 
-/// `None` also if the user may not create pods.
-async fn refusal(api: &Api, pod: &EvictedPod) -> Option<String> {
+async fn try_replacement(api: &Api, pod: &EvictedPod) -> Replacement {
     let pods = Collection::new("v1", "pods").within(&pod.namespace);
-    let mut copy = api.get::<Value>(&pods, &pod.name).await.ok()??;
-    copy["spec"].as_object_mut()?.retain(|field, _| !ASSIGNED.contains(&field.as_str()));
+    let mut copy = match api.get::<Value>(&pods, &pod.name).await {
+        Ok(Some(copy)) => copy,
+        Ok(None) => return Replacement::NotRefused,
+        Err(_) => return Replacement::NotTried,
+    };
+    if let Some(spec) = copy["spec"].as_object_mut() {
+        spec.retain(|field, _| !ASSIGNED.contains(&field.as_str()));
+    }
     copy["metadata"] = json!({"generateName": "undangle-", "labels": pod.labels});
     let how = Writing { dry_run: true, ..Writing::default() };
-    let error = api.create::<Plain>(&pods, &copy, how).await.err()?.to_string();
-    let (_, reason) = error.split_once("is forbidden: ")?;
-    REFUSALS.iter().any(|words| reason.contains(words)).then(|| reason.into())
+    let Err(error) = api.create::<Plain>(&pods, &copy, how).await else { return Replacement::NotRefused };
+    match error.to_string().split_once("is forbidden: ") {
+        Some((_, reason)) if REFUSALS.iter().any(|words| reason.contains(words)) => Replacement::Refused(reason.into()),
+        Some((_, reason)) if reason.contains(r#"cannot create resource "pods""#) => Replacement::NotTried,
+        _ => Replacement::NotRefused,
+    }
 }
 
 impl Drain {
     pub fn refuses(&self, namespace: &str, name: &str) -> bool {
-        self.evicted.iter().any(|pod| pod.refusal.is_some() && pod.namespace == namespace && pod.name == name)
+        let is_refused = |pod: &EvictedPod| matches!(pod.replacement, Replacement::Refused(_));
+        self.evicted.iter().any(|pod| is_refused(pod) && pod.namespace == namespace && pod.name == name)
     }
 
     fn add(&mut self, PodObject { metadata: pod, spec }: PodObject, drained: &BTreeSet<String>) {
@@ -113,7 +132,14 @@ impl Drain {
             *lowest = placement.priority.min(*lowest);
         } else if let Some(owner) = pod.owner_references.first().filter(|_| pod.deletion_timestamp.is_none()) {
             let (owner, PodMeta { namespace, name, labels, .. }) = (owner.uid.clone(), pod);
-            self.evicted.push(EvictedPod { namespace, name, labels, placement, refusal: None, owner });
+            self.evicted.push(EvictedPod {
+                namespace,
+                name,
+                labels,
+                placement,
+                replacement: Replacement::NotTried,
+                owner,
+            });
         }
     }
 }

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 
 use super::{BackOffSearch, BackendSearch, FailedRead, Loader};
 use crate::cluster::Api;
-use crate::judge::{Backing, Check, Clock, Known, Need, Stage};
+use crate::judge::{Check, Clock, Known, Need, Stage, WorkloadStatus};
 
 /// What a command asks for.
 #[derive(Clone)]
@@ -110,7 +110,7 @@ impl Loader {
         let required = self.failed.len();
         if wanted.needs(Need::Workloads) {
             self.read_workloads(api).await;
-            let lacks_pods = self.evidence.backings.values().any(Backing::lacks_pods);
+            let lacks_pods = self.evidence.workload_statuses.values().any(WorkloadStatus::lacks_pods);
             if let Some(wider) = self.if_pods_are_lacking.take().filter(|_| lacks_pods) {
                 let known = self.services();
                 self.evidence.referrers = wider;

@@ -38,7 +38,7 @@ use std::sync::Arc;
 pub use admitted::{Admitted, AdmittedObject, Opening};
 pub use backend_pods::{Pod, Pods};
 pub use details::Details;
-pub use drain::{Drain, EvictedPod};
+pub use drain::{Drain, EvictedPod, Replacement};
 use futures::StreamExt;
 pub use gather::{Calls, Gathering};
 pub use maintenance::Maintenance;

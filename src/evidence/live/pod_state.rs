@@ -10,7 +10,7 @@ use crate::judge::{PodTrouble, Upgrade};
 /// How a Pod, Deployment, StatefulSet or DaemonSet is doing.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub(super) struct State {
+pub(super) struct StatusObject {
     pub metadata: Meta,
     spec: Spec,
     status: Status,
@@ -57,7 +57,7 @@ struct Exit {
     exit_code: i32,
 }
 
-impl State {
+impl StatusObject {
     /// A Deployment copies this condition from its ReplicaSet.
     pub fn creation_refused(&self) -> Option<String> {
         let conditions = &self.status.conditions;
@@ -147,7 +147,9 @@ mod tests {
     use super::*;
 
     fn trouble(status: Value) -> Option<PodTrouble> {
-        serde_json::from_value::<State>(json!({"spec": {"nodeName": "n"}, "status": status})).unwrap().pod_trouble()
+        serde_json::from_value::<StatusObject>(json!({"spec": {"nodeName": "n"}, "status": status}))
+            .unwrap()
+            .pod_trouble()
     }
 
     #[test]

@@ -5,26 +5,26 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use kube::api::ListParams;
 use serde::de::DeserializeOwned;
 
-use super::pod_state::State;
+use super::pod_state::StatusObject;
 use super::wire::Both;
 use super::{Loader, each};
 use crate::cluster::{Api, Collection, Error, Page};
 use crate::evidence::objects::{Condition, Labelled, WorkloadObject};
 use crate::judge::checks::{SYSTEM_NAMESPACES, tls_mismatch};
 use crate::judge::{
-    Backing, Endpoints, History, Service, ServiceName, Trouble, Workload, WorkloadName, Workloads, text,
+    Endpoints, History, Service, ServiceName, Trouble, Workload, WorkloadName, WorkloadStatus, Workloads, text,
 };
 
 pub(super) const CONTROLLERS: [(&str, &str); 3] =
     [("Deployment", "deployments"), ("StatefulSet", "statefulsets"), ("DaemonSet", "daemonsets")];
 
-type Object = Both<WorkloadObject, State>;
+type Object = Both<WorkloadObject, StatusObject>;
 
 /// The Deployments, StatefulSets and DaemonSets of one namespace.
 #[derive(Default)]
 pub(super) struct Controllers {
     pub workloads: Workloads,
-    states: HashMap<(String, String), State>,
+    states: HashMap<(String, String), StatusObject>,
 }
 
 impl Api {
@@ -43,7 +43,7 @@ impl Loader {
                 // Its selector, if it has one, has no effect.
                 Some(service) if service.external => {}
                 Some(service) if service.selector.is_empty() => {
-                    drop(self.evidence.backings.insert(name, Backing::NoSelector))
+                    drop(self.evidence.workload_statuses.insert(name, WorkloadStatus::NoSelector))
                 }
                 Some(service) => selecting.push((name, service)),
                 None => {}
@@ -55,13 +55,13 @@ impl Loader {
             each(selecting, async |(name, service)| examine(api, name, service, &controllers[&name.namespace]).await);
         let mut alone = BTreeMap::new();
         for ((name, _), found) in examined.await {
-            if let Some(Behind { backing, uncontrolled, history }) =
+            if let Some(Behind { workload_status, uncontrolled, history }) =
                 self.note(|| format!("look for the pods of Service {name}"), found)
             {
                 alone.extend(uncontrolled.into_iter().map(|pod| ((pod.namespace.clone(), pod.name.clone()), pod)));
                 let known = self.evidence.histories.entry(name.clone()).or_default();
                 *known = History { installed: known.installed.max(history.installed), ..history };
-                self.evidence.backings.insert(name, backing);
+                self.evidence.workload_statuses.insert(name, workload_status);
             }
         }
         self.evidence.workloads = controllers.into_iter().map(|(namespace, own)| (namespace, own.workloads)).collect();
@@ -127,7 +127,9 @@ impl Loader {
     /// Of the backends whose certificate is at fault, for which a restart may be the advice.
     pub(super) async fn read_pod_starts(&mut self, api: &Api) {
         let faulty = tls_mismatch::services_to_restart(&self.evidence, api.now());
-        for ((name, _), pods) in each(faulty, async |(name, it)| api.pods::<State>(&name.namespace, it).await).await {
+        for ((name, _), pods) in
+            each(faulty, async |(name, it)| api.pods::<StatusObject>(&name.namespace, it).await).await
+        {
             let starts =
                 pods.into_iter().flatten().filter_map(|pod| Some((pod.metadata.name.clone(), pod.pod_start()?)));
             self.evidence.histories.entry(name).or_default().pod_starts = starts.collect();
@@ -147,7 +149,7 @@ impl Loader {
 
 /// What is behind a Service.
 struct Behind {
-    backing: Backing,
+    workload_status: WorkloadStatus,
     /// Those of its pods for which no controller stands.
     uncontrolled: Vec<Workload>,
     history: History,
@@ -162,8 +164,8 @@ async fn examine(api: &Api, name: &ServiceName, service: &Service, controllers: 
     if let Some(first) = first
         && service.ports.iter().all(|port| port.endpoints == Endpoints::Ready)
     {
-        let backing = Backing::Exists { workload: named(&first.kind, &first.name), trouble: None };
-        return Ok(Behind { backing, uncontrolled: Vec::new(), history: History::default() });
+        let workload_status = WorkloadStatus::Exists { workload: named(&first.kind, &first.name), trouble: None };
+        return Ok(Behind { workload_status, uncontrolled: Vec::new(), history: History::default() });
     }
     let pods: Vec<Object> = api.pods(&name.namespace, service).await?;
     // `None`, a pod that is ready, comes first.
@@ -172,12 +174,14 @@ async fn examine(api: &Api, name: &ServiceName, service: &Service, controllers: 
     let of_pod =
         |(trouble, pod): (Option<_>, &String)| trouble.map(|trouble| Trouble::Pod { name: pod.clone(), trouble });
     let Some(first) = first else {
-        let exists =
-            |telling: (_, &String)| Backing::Exists { workload: named("Pod", telling.1), trouble: of_pod(telling) };
+        let exists = |telling: (_, &String)| WorkloadStatus::Exists {
+            workload: named("Pod", telling.1),
+            trouble: of_pod(telling),
+        };
         let alone = pods.iter().filter_map(|Both(pod, _)| pod.workload("Pod"));
-        let (backing, history) =
-            (telling.map_or(Backing::SelectsNothing, exists), History { was_ready, ..History::default() });
-        return Ok(Behind { backing, uncontrolled: alone.collect(), history });
+        let (workload_status, history) =
+            (telling.map_or(WorkloadStatus::SelectsNothing, exists), History { was_ready, ..History::default() });
+        return Ok(Behind { workload_status, uncontrolled: alone.collect(), history });
     };
     let state = |workload: &Workload| &controllers.states[&(workload.kind.clone(), workload.name.clone())];
     let refused = running.clone().find_map(|workload| Some((workload, state(workload).creation_refused()?)));
@@ -199,8 +203,8 @@ async fn examine(api: &Api, name: &ServiceName, service: &Service, controllers: 
         upgrade: state(workload).upgrade(),
         ..History::default()
     };
-    let backing = Backing::Exists { workload: named(&workload.kind, &workload.name), trouble };
-    Ok(Behind { backing, uncontrolled: Vec::new(), history })
+    let workload_status = WorkloadStatus::Exists { workload: named(&workload.kind, &workload.name), trouble };
+    Ok(Behind { workload_status, uncontrolled: Vec::new(), history })
 }
 
 /// A StatefulSet or a DaemonSet tells only in an Event why it has no pod.

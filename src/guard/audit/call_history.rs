@@ -2,7 +2,7 @@
 //!
 //! Each API server counts for itself, so a reading is compared only with the last one of the same API server.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -20,6 +20,8 @@ pub struct CallHistory {
     interval: SignedDuration,
     /// By the time at which each started.
     api_servers: BTreeMap<Timestamp, ApiServer>,
+    /// Their counts hold the calls to several backends, so a success may be another's than the one that fails.
+    pub shared: HashSet<Callee>,
 }
 
 #[derive(Default)]
@@ -44,7 +46,7 @@ struct Streak {
 
 impl CallHistory {
     pub fn new(interval: SignedDuration) -> Self {
-        Self { interval, api_servers: BTreeMap::new() }
+        Self { interval, api_servers: BTreeMap::new(), shared: HashSet::new() }
     }
 
     pub fn add(&mut self, reading: CallCounters, Clock { now, grace }: Clock) {
@@ -71,7 +73,11 @@ impl CallHistory {
                     streak.keeps_failing |= before.read_at >= streak.proof_from && streak.failures >= MIN_FAILURES;
                     (streak.last_seen, streak.latest) = (now, (recent, now.duration_since(before.read_at)));
                 } else if recent.counts.answered > 0 {
-                    let was_failing = server.streaks.remove(callee).is_some_and(|streak| streak.keeps_failing);
+                    let was_failing = server.streaks.get(callee).is_some_and(|streak| streak.keeps_failing);
+                    if was_failing && self.shared.contains(callee) {
+                        continue;
+                    }
+                    server.streaks.remove(callee);
                     // A firewall may stop one API server only. So this one's success speaks for another only if it
                     // failed too, or if it may be that other one after a restart.
                     for other in self.api_servers.values_mut().filter(|it| was_failing || it.read_at <= started) {

@@ -23,7 +23,7 @@ use tokio::sync::{mpsc, watch};
 use self::certificates::{Plan, Seen};
 pub use self::events::{About, Event, Events, Reason};
 pub use self::options::Options;
-use self::state::State;
+use self::state::AuditState;
 use self::tracker::DueEvent;
 pub use self::warnings::Warnings;
 pub use self::writes::{Writes, record};
@@ -31,7 +31,7 @@ use crate::cluster::{Api, CallCounters, Health};
 use crate::evidence::cache::Cache;
 use crate::guard::Leadership;
 use crate::guard::metrics::Metrics;
-use crate::guard::webhook::Backends;
+use crate::guard::webhook::ServingPodsCache;
 use crate::judge::{Backend, Check, Clock, Evidence};
 
 const TICK: Duration = Duration::from_secs(1);
@@ -45,7 +45,7 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Audit {
     pub api: Api,
     pub cache: Arc<Cache>,
-    pub backends: Arc<Backends>,
+    pub backends: Arc<ServingPodsCache>,
     pub leadership: Leadership,
     pub metrics: Arc<Metrics>,
     pub events: Arc<Events>,
@@ -70,7 +70,7 @@ impl Audit {
     /// Every replica tracks what its watches show, so that a new leader knows how long those findings have lasted.
     /// Only the leader reports, or every replica while none can lead.
     async fn track(&self, mut observations: mpsc::Receiver<Observation>, plan: watch::Sender<Plan>) {
-        let (mut state, mut changes) = (State::new(self.options.audit_interval), self.cache.changes());
+        let (mut state, mut changes) = (AuditState::new(self.options.audit_interval), self.cache.changes());
         let (mut checked, mut has_reported, mut has_inherited) = (Instant::now(), false, false);
         loop {
             tokio::time::sleep(TICK).await;
@@ -118,7 +118,7 @@ impl Audit {
     }
 
     /// False if the Events cannot be listed.
-    async fn inherit(&self, state: &mut State, evidence: &Evidence, clock: Clock) -> bool {
+    async fn inherit(&self, state: &mut AuditState, evidence: &Evidence, clock: Clock) -> bool {
         let open = inherited::open_events(&self.api.with_timeout(LIST_TIMEOUT)).await;
         let Ok(open) = open.inspect_err(|error| tracing::debug!(%error, "cannot list undangle's Events")) else {
             return false;

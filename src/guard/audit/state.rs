@@ -15,7 +15,7 @@ use crate::judge::*;
 /// In intervals.
 const TIME_TO_FIND_AGAIN: i32 = 5;
 
-pub struct State {
+pub struct AuditState {
     pub tracker: Tracker,
     pub certificates: Certificates,
     calls: CallHistory,
@@ -28,7 +28,7 @@ pub struct State {
     interval: SignedDuration,
 }
 
-impl State {
+impl AuditState {
     pub fn new(interval: SignedDuration) -> Self {
         Self {
             tracker: Tracker::new(interval),
@@ -73,6 +73,7 @@ impl State {
     /// Runs the checks on the cache's `evidence`, to which it adds what the leader has observed.
     pub fn check(&mut self, evidence: &mut Evidence, clock: Clock) {
         evidence.add_audited(self.certificates.chains(), |callee| self.calls.failing(callee, clock.now));
+        self.calls.shared = shared_callees(evidence);
         evidence.refusing = self.certificates.newly_refusing();
         let (mut found, mut silenced, worked) = (Vec::new(), Vec::new(), std::mem::take(&mut self.worked));
         for referrer in &evidence.referrers {
@@ -132,6 +133,20 @@ impl State {
         }
         plan
     }
+}
+
+/// Of the callees whose calls are failing, those that stand for webhooks with different backends.
+fn shared_callees(evidence: &Evidence) -> HashSet<Callee> {
+    let is_shared = |calls: &FailedCalls, own: &Reference| calls.same_named.iter().any(|it| it.backend != own.backend);
+    let shared = evidence.references().filter_map(|(referrer, reference)| {
+        let subject = referrer.subject(reference);
+        evidence
+            .failed_calls
+            .get(&subject)
+            .filter(|calls| is_shared(calls, reference))
+            .and_then(|_| Callee::of(&subject))
+    });
+    shared.collect()
 }
 
 /// A replica that has just started has seen nothing work. But no install is under way for a reference that is older

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::events::Reason::{self, Dangling, Repaired};
 use super::options::DEFAULT_INTERVAL;
-use super::state::State;
+use super::state::AuditState;
 use super::{Observation, TICK};
 use crate::cluster::{CallCounters, CallStats};
 use crate::judge::Check::{CallsFailing, NoEndpoints, ServiceMissing};
@@ -24,8 +24,9 @@ struct World {
     /// The start of the API server that answers a reading.
     read_from: fn(i64) -> i64,
     unready: Range<i64>,
-    /// From when a webhook of the same name, whose Service is missing, exists.
-    namesake_from: i64,
+    /// From when a webhook of the same name exists, and whether its Service does.
+    same_named_from: i64,
+    same_named_has_a_service: bool,
     /// When the counters go back to zero.
     reset: i64,
 }
@@ -35,7 +36,8 @@ fn failing(during: Range<i64>) -> World {
         call: Box::new(move |_, now| Some(!during.contains(&now))),
         read_from: |_| -HOUR,
         unready: 0..0,
-        namesake_from: HOUR,
+        same_named_from: HOUR,
+        same_named_has_a_service: false,
         reset: -1,
     }
 }
@@ -49,7 +51,7 @@ impl World {
     fn events(&self) -> Vec<(i64, Reason, Check)> {
         let interval: SignedDuration = DEFAULT_INTERVAL.parse().unwrap();
         assert_eq!(interval.as_secs(), INTERVAL, "the simulation must use the default");
-        let (mut state, mut events) = (State::new(interval), Vec::new());
+        let (mut state, mut events) = (AuditState::new(interval), Vec::new());
         for second in (0..HOUR).step_by(TICK.as_secs() as usize) {
             let clock = Clock { now: time(second), grace: Clock::DEFAULT_GRACE };
             // A reading reaches the audit at its next tick, so some are a second late.
@@ -81,9 +83,9 @@ impl World {
         };
         let service = Service { ports: vec![Port { endpoints, ..sample::port() }], ..sample::service() };
         let mut evidence = Evidence { referrers: vec![sample::referrer()], ..sample::evidence(&service, &[]) };
-        if now >= self.namesake_from {
-            let backend = Backend { service: ServiceName::new("shop", "gone"), port: 443 };
-            evidence.services.insert(backend.service.clone(), Known::Missing);
+        if now >= self.same_named_from {
+            let backend = Backend { service: ServiceName::new("shop", "other"), port: 443 };
+            evidence.services.insert(backend.service.clone(), self.same_named_has_a_service.then_some(service).into());
             let references = vec![Reference { backend, ..sample::reference() }];
             evidence.referrers.push(Referrer { name: "other".into(), references, ..sample::referrer() });
         }
@@ -169,7 +171,15 @@ fn failures_that_another_finding_explains_are_not_reported_during_it_or_after_it
 
 #[test]
 fn a_broken_webhook_of_the_same_name_is_no_repair() {
-    let events = World { namesake_from: 800, ..failing(100..HOUR) }.events();
+    let events = World { same_named_from: 800, ..failing(100..HOUR) }.events();
     let events = Vec::from_iter(events.into_iter().map(|(_, reason, check)| (reason, check)));
     assert_eq!(events, [(Dangling, CallsFailing), (Dangling, ServiceMissing)]);
+}
+
+#[test]
+fn calls_that_may_have_gone_to_a_healthy_webhook_of_the_same_name_are_no_repair() {
+    let events = World { same_named_from: 0, same_named_has_a_service: true, ..failing(100..1000) }.events();
+    let (reported, cleared): (Vec<_>, Vec<_>) = events.into_iter().partition(|(_, reason, _)| *reason == Dangling);
+    assert_eq!(reported.len(), 2);
+    assert!(cleared.iter().all(|(second, ..)| *second >= 1000 + 15 * 60), "{cleared:?}");
 }

@@ -43,7 +43,7 @@ impl Problem {
     }
 }
 
-struct Entry {
+struct TrackedFinding {
     uid: String,
     /// Its `since` is the oldest known, so that a crash loop or a new write does not look like a repair.
     finding: Finding,
@@ -57,7 +57,7 @@ struct Report {
     outdated: bool,
 }
 
-impl Entry {
+impl TrackedFinding {
     fn has_lasted(&self) -> bool {
         self.finding.grace != Some(Grace::Starting)
     }
@@ -79,8 +79,8 @@ pub struct DueEvent {
 
 #[derive(Default)]
 pub struct Tracker {
-    open: BTreeMap<(Subject, Problem), Entry>,
-    repaired: Vec<Entry>,
+    open: BTreeMap<(Subject, Problem), TrackedFinding>,
+    repaired: Vec<TrackedFinding>,
     /// The findings whose `Dangling` Event no longer holds, each with the uid of its object.
     ended: Vec<(String, Finding)>,
     /// Between two handshakes with a backend that has a finding.
@@ -98,7 +98,7 @@ impl Tracker {
         for (uid, finding) in findings {
             let key = (finding.subject.clone(), Problem::of(finding.check));
             let since = Some(finding.since.unwrap_or(clock.now).min(clock.now));
-            let mut entry = Entry { uid, finding: Finding { since, ..finding }, reported: None };
+            let mut entry = TrackedFinding { uid, finding: Finding { since, ..finding }, reported: None };
             if let Some(old) = before.remove(&key) {
                 let is_another = old.uid != entry.uid
                     || old.finding.check != entry.finding.check
@@ -138,7 +138,7 @@ impl Tracker {
     }
 
     pub fn apply_grace(&mut self, clock: Clock) {
-        for Entry { finding, .. } in self.open.values_mut() {
+        for TrackedFinding { finding, .. } in self.open.values_mut() {
             let by_handshake = finding.check == Check::TlsMismatch
                 || (finding.check == Check::Unreachable && finding.subject.kind != Kind::ApiService);
             let grace = match finding.when_new {
@@ -161,7 +161,7 @@ impl Tracker {
     /// What has not been reported yet, up to `limit`. The others stay due.
     pub fn due_events(&mut self, clock: Clock, limit: usize) -> Vec<DueEvent> {
         let repaired = self.repaired.drain(..limit.min(self.repaired.len()));
-        let repaired = repaired.map(|Entry { uid, finding, .. }| DueEvent {
+        let repaired = repaired.map(|TrackedFinding { uid, finding, .. }| DueEvent {
             uid,
             finding,
             reason: Reason::Repaired,

@@ -10,7 +10,7 @@ use super::events::{Event, Events, Reason};
 use crate::evidence::cache::{Cached, Rewritten};
 use crate::guard::Leadership;
 use crate::guard::metrics::Metrics;
-use crate::guard::report::{Entry, Recorder, Writer};
+use crate::guard::report::{RecordedWrite, Recorder, Writer};
 use crate::guard::webhook::Gate;
 use crate::judge::{Action, Allowance, Finding, Origin, Verdict, Write, text};
 
@@ -113,13 +113,13 @@ impl Writes {
         }
     }
 
-    fn would_reject(&self, uid: &str, finding: &Finding, entry: &Entry) {
+    fn would_reject(&self, uid: &str, finding: &Finding, entry: &RecordedWrite) {
         let doubt = if matches!(entry.writer, Writer::User(_)) { "" } else { WRITER_UNKNOWN };
         let message = format!("{finding} It was written by {}.{doubt}", entry.writer);
         self.events.add(Event { uid, about: finding.into(), reason: Reason::WouldReject, message });
     }
 }
 
-fn entry_of(stored: &Cached, verdicts: &[Verdict]) -> Option<Entry> {
-    Entry::of(verdicts, Writer::FieldManager(stored.meta.manager().into()), true, Timestamp::now())
+fn entry_of(stored: &Cached, verdicts: &[Verdict]) -> Option<RecordedWrite> {
+    RecordedWrite::of(verdicts, Writer::FieldManager(stored.meta.manager().into()), true, Timestamp::now())
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use super::State;
+use super::ShardState;
 use super::pace::NewReferences;
 use super::pending::{PreRegistration, Wildcard, split_key};
 use super::shard::{MAX_PENDING, STRAINED, Shard};
@@ -78,7 +78,7 @@ impl History {
         came_true: impl Fn(&str, &str) -> bool,
     ) -> BTreeMap<String, String> {
         let (spec, mut added) = (&shard.spec, BTreeMap::<String, String>::new());
-        if spec.state == State::Full || shard.status.behind {
+        if spec.state == ShardState::Full || shard.status.behind {
             return added;
         }
         // During a change of mode, the leader's may differ from this replica's.

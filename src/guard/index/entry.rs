@@ -5,14 +5,14 @@ use std::fmt;
 
 use crate::judge::{Endpoints, PLAIN_TEXT_PORTS, Service};
 
-/// A Service with more ports is listed as [`Entry::Any`], so that no one Service fills a shard.
+/// A Service with more ports is listed as [`IndexEntry::Any`], so that no one Service fills a shard.
 pub const MAX_PORTS: usize = 64;
 /// An unready port's time must move by more than this to be worth a write of its own.
 const MOVED_SECONDS: i64 = 10;
 pub const HAS_PODS: &str = "=pods";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Entry {
+pub enum IndexEntry {
     /// `*`: every port passes.
     Any,
     Ports(Vec<(u16, Option<Unready>)>),
@@ -24,7 +24,7 @@ pub struct Unready {
     has_pods: bool,
 }
 
-impl Entry {
+impl IndexEntry {
     pub fn of(service: &Service) -> Self {
         if service.external || service.ports.len() > MAX_PORTS {
             return Self::Any;
@@ -100,7 +100,7 @@ impl Entry {
     }
 }
 
-impl fmt::Display for Entry {
+impl fmt::Display for IndexEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self::Ports(ports) = self else {
             return f.write_str("*");
@@ -122,13 +122,13 @@ mod tests {
     #[test]
     fn an_entry_reads_back() {
         for text in ["*", "", "443", "443=17,80,8443=18=pods"] {
-            assert_eq!(Entry::parse(text).to_string(), text);
+            assert_eq!(IndexEntry::parse(text).to_string(), text);
         }
     }
 
     #[test]
     fn only_a_new_or_readier_port_admits_more() {
-        let admits_more = |new, old| Entry::parse(new).admits_more_than(&Entry::parse(old));
+        let admits_more = |new, old| IndexEntry::parse(new).admits_more_than(&IndexEntry::parse(old));
         for (new, old) in
             [("443", "443=5"), ("443,80=5", "443"), ("*", "443"), ("443=500", "443=5"), ("443=5=pods", "443=5")]
         {

@@ -10,12 +10,12 @@ use tokio::time::sleep;
 use super::Mirror;
 use crate::cluster::{Api, Health, Store};
 use crate::evidence::cache::Cache;
+use crate::guard::reconcile::{Reconciler, Requeue, on_change};
 use crate::guard::{Install, Leadership, StoredExemptions};
 use crate::judge::Known;
 
 /// Used only while a change waits for the index: what the index must hold also changes as exemptions end.
-const POLL: Duration = Duration::from_millis(100);
-const RETRY: Duration = Duration::from_secs(2);
+const RECHECK: Duration = Duration::from_secs(1);
 /// For each API server's own copy of the index to catch up.
 const DELAY: Duration = Duration::from_millis(400);
 
@@ -40,34 +40,31 @@ pub struct ExemptionsReconciler {
     pub leadership: Leadership,
 }
 
-impl ExemptionsReconciler {
-    pub async fn run(self) {
-        let mut changes = self.stored.changes();
-        loop {
-            self.leadership.acquired().await;
-            changes.mark_unchanged();
-            let known = self.stored.single();
-            let Some(stored) = known.present().filter(|stored| !stored.is_applied() && stored.read().is_ok()) else {
-                changes.changed().await.ok();
-                continue;
-            };
-            if !self.index_has(&known) {
-                sleep(POLL).await;
-                continue;
-            }
-            sleep(DELAY).await;
-            let owner = self.cache.view().uid(&self.install.service().key()).map(str::to_owned);
-            match self.install.mark_applied(&self.api, stored, owner.as_deref()).await {
-                Ok(()) => tracing::info!(exemptions = ?in_force(&known).unwrap_or_default(), "applied the exemptions"),
-                Err(error) if error.is_conflict() => {}
-                Err(error) => {
-                    tracing::warn!(%error, "cannot mark the exemptions as applied");
-                    sleep(RETRY).await;
-                    continue;
-                }
-            }
-            changes.changed().await.ok();
+impl Reconciler for ExemptionsReconciler {
+    const JOB: &'static str = "mark the exemptions as applied";
+
+    async fn reconcile(&mut self) -> anyhow::Result<Requeue> {
+        self.leadership.acquired().await;
+        let known = self.stored.single();
+        let Some(stored) = known.present().filter(|stored| !stored.is_applied() && stored.read().is_ok()) else {
+            return Ok(Requeue::OnChange);
+        };
+        if !self.index_has(&known) {
+            return Ok(Requeue::After(RECHECK));
         }
+        sleep(DELAY).await;
+        let owner = self.cache.view().uid(&self.install.service().key()).map(str::to_owned);
+        self.install.mark_applied(&self.api, stored, owner.as_deref()).await?;
+        tracing::info!(exemptions = ?in_force(&known).unwrap_or_default(), "applied the exemptions");
+        Ok(Requeue::OnChange)
+    }
+}
+
+impl ExemptionsReconciler {
+    pub async fn follow(self) {
+        let mut triggers = vec![on_change(self.stored.changes())];
+        triggers.extend(self.mirror.as_ref().map(|mirror| on_change(mirror.changes())));
+        self.run(triggers).await;
     }
 
     fn index_has(&self, stored: &Known<Arc<StoredExemptions>>) -> bool {

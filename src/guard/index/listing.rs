@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::entry::Entry;
+use super::entry::IndexEntry;
 use super::layout::Lines;
 use crate::evidence::cache::{Changed, Key, View};
 use crate::judge::{Backend, can_be_new};
@@ -38,7 +38,9 @@ impl Listing {
         for key in keys {
             let line = self.line(&key, view);
             let can_wait = line.as_deref().zip(self.lines.0.get(&key)).is_some_and(|(new, old)| {
-                *new != **old && !key.ends_with('/') && Entry::parse(new).is_no_readier_than(&Entry::parse(old))
+                *new != **old
+                    && !key.ends_with('/')
+                    && IndexEntry::parse(new).is_no_readier_than(&IndexEntry::parse(old))
             });
             if can_wait {
                 self.debounced.entry(key).or_insert_with(Instant::now);
@@ -68,7 +70,7 @@ impl Listing {
             configurations.flat_map(|cached| &cached.referrer.references).map(|reference| &reference.backend).collect();
         let works = |backend: &Backend| {
             let line = self.lines.0.get(backend.service.key().as_str());
-            backend.is_api_server() || line.is_some_and(|line| Entry::parse(line).is_ready_on(backend.port))
+            backend.is_api_server() || line.is_some_and(|line| IndexEntry::parse(line).is_ready_on(backend.port))
         };
         let dangling = backends.into_iter().filter(|backend| backend.service.is_possible() && !works(backend));
         dangling.take(MAX_DANGLING).cloned().collect()
@@ -84,7 +86,7 @@ impl Listing {
 
     fn line(&self, key: &str, view: &View) -> Option<String> {
         let Some(namespace) = key.strip_suffix('/') else {
-            return view.service(key).map(|service| Entry::of(&service).to_string());
+            return view.service(key).map(|service| IndexEntry::of(&service).to_string());
         };
         let created = view.namespace_created(namespace)?.as_second();
         (can_be_new(namespace) && created > self.oldest_young_namespace()).then(|| created.to_string())

@@ -24,7 +24,7 @@ pub use mirror::Mirror;
 pub use pending::PreRegistration;
 pub use plan::Heartbeat;
 pub use publish::Publisher;
-pub use shard::{Range, Settings, Shard, Spec, State, Status, Summary};
+pub use shard::{Range, Settings, Shard, ShardState, Spec, Status, Summary};
 pub use writer::IndexWriter;
 
 /// A short name for `parts` that stays the same from one release to the next.

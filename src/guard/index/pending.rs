@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::digest;
-use super::entry::Entry;
+use super::entry::IndexEntry;
 use crate::cluster::Meta;
 use crate::evidence::cache::View;
 use crate::judge::{Endpoints, PLAIN_TEXT_PORTS, Service, ServiceName, can_be_new, is_dns_label};
@@ -31,10 +31,10 @@ impl PreRegistration {
         let unready = Endpoints::NoneReady { since: now, has_unready: false };
         service.ports.iter_mut().for_each(|port| port.endpoints = unready);
         let entry = match before {
-            Some(before) => Entry::of(&service).without(&Entry::of(before))?,
-            None => Entry::of(&service),
+            Some(before) => IndexEntry::of(&service).without(&IndexEntry::of(before))?,
+            None => IndexEntry::of(&service),
         };
-        let content = if entry == Entry::Any { "*".into() } else { ports.join(",") };
+        let content = if entry == IndexEntry::Any { "*".into() } else { ports.join(",") };
         let new = Self::new(name.key(), &meta.uid, &content, entry.to_string()).filter(|_| name.is_possible())?;
         Some(Self { is_plain_text: service.has_only_plain_text_ports(), ..new })
     }
@@ -59,7 +59,7 @@ pub fn split_key(id: &str) -> (&str, &str) {
 pub fn came_true(id: &str, value: &str, view: &View) -> bool {
     let mut parts = id.split(' ');
     let (key, uid) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
-    let has_ports = |service| Entry::parse(value).without(&Entry::of(&service)).is_none();
+    let has_ports = |service| IndexEntry::parse(value).without(&IndexEntry::of(&service)).is_none();
     (view.uid(key) == Some(uid) && view.service(key).is_none_or(has_ports)) || view.saw_deleted(uid)
 }
 

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::entry::{Entry, HAS_PODS};
+use super::entry::{HAS_PODS, IndexEntry};
 use super::layout::{FULL_BYTES, Lines};
 use super::pending::split_key;
 use super::shard::Spec;
-use super::{Range, Settings, Shard, State};
+use super::{Range, Settings, Shard, ShardState};
 use crate::judge::{Action, Backend};
 
 /// So many pending entries that can go are worth a write at once, lest a burst of new Services crowd the shard.
@@ -67,7 +67,7 @@ impl Goal<'_> {
                 self.ranges.contains(&old.range) && shard_of(&old.range).is_some_and(|s| Arc::ptr_eq(s, shard));
             // A shard that is being replaced goes on judging until its successors do.
             let mut successors = self.ranges.iter().filter(|range| range.overlaps(&old.range)).map(shard_of);
-            if !wanted && successors.all(|next| next.is_some_and(|next| next.spec.state != State::Staging)) {
+            if !wanted && successors.all(|next| next.is_some_and(|next| next.spec.state != ShardState::Staging)) {
                 steps.push(Step::Delete(shard.clone()));
                 continue;
             }
@@ -82,10 +82,10 @@ impl Goal<'_> {
     fn spec(&self, old: &Spec, staged: bool) -> Spec {
         let range = &old.range;
         let state = match old.state {
-            _ if self.lines.bytes(range) > FULL_BYTES => State::Full,
-            State::Active => State::Active,
-            State::Staging if staged => State::Active,
-            State::Staging | State::Full => State::Staging,
+            _ if self.lines.bytes(range) > FULL_BYTES => ShardState::Full,
+            ShardState::Active => ShardState::Active,
+            ShardState::Staging if staged => ShardState::Active,
+            ShardState::Staging | ShardState::Full => ShardState::Staging,
         };
         let margin = RENEWAL_MARGIN.min(self.ttl * 3 / 5);
         let (renewed, expires) = match self.heartbeat {
@@ -97,7 +97,7 @@ impl Goal<'_> {
         let (mut services, mut namespaces) = (String::new(), BTreeMap::new());
         let begun = range.from.split_inclusive('/').next().and_then(|key| self.lines.0.get_key_value(key));
         let begun = begun.map(|(key, value)| (&**key, &**value)).filter(|(key, _)| key.ends_with('/'));
-        for (key, value) in begun.into_iter().chain(self.lines.within(range)).filter(|_| state != State::Full) {
+        for (key, value) in begun.into_iter().chain(self.lines.within(range)).filter(|_| state != ShardState::Full) {
             match key.strip_suffix('/') {
                 Some(namespace) => namespaces.extend(value.parse().map(|created| (namespace.to_owned(), created))),
                 None => services.extend(["\n", key, " ", value]),
@@ -125,14 +125,14 @@ fn is_urgent(old: &Spec, new: &Spec) -> bool {
         old.namespaces.get(name) != Some(created) && pending(&format!("{name}/")).next().is_none()
     });
     let admits_more = |key: &str, entry: &str, listed: Option<&str>| {
-        let entry = Entry::parse(entry);
+        let entry = IndexEntry::parse(entry);
         let is_plain_text = entry.has_only_plain_text_ports();
         let wildcard = pending(&format!("{}/*", split_key(key).0)).next().is_some();
         // The policy does not take a pending `*` for ready.
         let pre_registered = pending(key).map(|(_, value)| value.as_str()).filter(|value| *value != "*");
         let known: Vec<_> = listed.into_iter().chain(pre_registered).collect();
         !(is_plain_text && (wildcard || !can_reject))
-            && (known.is_empty() || entry.admits_more_than(&Entry::parse(&known.join(","))))
+            && (known.is_empty() || entry.admits_more_than(&IndexEntry::parse(&known.join(","))))
     };
     let new_service = || {
         let listed: HashMap<_, _> = lines(&old.services).collect();

@@ -6,7 +6,7 @@ fn range(from: &str, to: &str) -> Range {
     Range { from: from.into(), to: to.into() }
 }
 
-fn shard(range: Range, state: State, services: &str) -> Shard {
+fn shard(range: Range, state: ShardState, services: &str) -> Shard {
     Shard { spec: Spec { range, state, services: services.into(), ..Spec::default() }, ..Shard::default() }
 }
 
@@ -35,7 +35,7 @@ fn steps(
 
 #[test]
 fn what_admits_is_written_at_once_and_what_rejects_lazily() {
-    let old = [shard(Range::default(), State::Active, "\na/down 443=5\na/up 443")];
+    let old = [shard(Range::default(), ShardState::Active, "\na/down 443=5\na/up 443")];
     let due = |lines: &[(&str, &str)], everything| {
         steps(&old, &[Range::default()], lines, Heartbeat::Unknown, everything).len()
     };
@@ -51,7 +51,7 @@ fn what_admits_is_written_at_once_and_what_rejects_lazily() {
 
 #[test]
 fn what_was_pre_registered_needs_no_second_write_at_once() {
-    let mut old = shard(Range::default(), State::Active, "");
+    let mut old = shard(Range::default(), ShardState::Active, "");
     old.spec.pending.insert("a/new 1f 00".into(), "443=5".into());
     assert!(steps(&[old], &[Range::default()], &[("a/new", "443=6")], Heartbeat::Unknown, false).is_empty());
 }
@@ -59,13 +59,14 @@ fn what_was_pre_registered_needs_no_second_write_at_once() {
 #[test]
 fn a_shard_goes_only_when_its_successors_judge() {
     let halves = [range("", "a/m"), range("a/m", "")];
-    let whole = shard(Range::default(), State::Active, "");
+    let whole = shard(Range::default(), ShardState::Active, "");
     let with = |second| {
-        let shards = [whole.clone(), shard(halves[0].clone(), State::Active, ""), shard(halves[1].clone(), second, "")];
+        let shards =
+            [whole.clone(), shard(halves[0].clone(), ShardState::Active, ""), shard(halves[1].clone(), second, "")];
         steps(&shards, &halves, &[], Heartbeat::Unknown, true)
     };
-    assert!(with(State::Staging).is_empty());
-    assert!(matches!(&with(State::Active)[..], [Step::Delete(gone)] if gone.spec.range == whole.spec.range));
+    assert!(with(ShardState::Staging).is_empty());
+    assert!(matches!(&with(ShardState::Active)[..], [Step::Delete(gone)] if gone.spec.range == whole.spec.range));
 }
 
 #[test]
@@ -79,7 +80,7 @@ fn a_namespace_is_in_every_shard_that_may_hold_its_services() {
 
 #[test]
 fn the_expiry_moves_only_with_the_canary() {
-    let mut old = shard(Range::default(), State::Active, "");
+    let mut old = shard(Range::default(), ShardState::Active, "");
     let time = |second| Timestamp::from_second(second).unwrap();
     old.spec.expires = time(1090);
     old.spec.renewed = time(1000);

@@ -15,7 +15,7 @@ use super::listing::Listing;
 use super::pending::{self, Wildcard, came_true, split_key};
 use super::plan::{Goal, Heartbeat, Step};
 use super::shard::{API_VERSION, Spec};
-use super::{Mirror, Settings, Shard, State, exemptions};
+use super::{Mirror, Settings, Shard, ShardState, exemptions};
 use crate::cluster::{Api, Error, Health, Plain, Store, Writing};
 use crate::evidence::cache::Cache;
 use crate::guard::metrics::Metrics;
@@ -141,7 +141,7 @@ impl Publisher {
         drop(view);
 
         term.layout.balance(&term.listing.lines, self.max_shards);
-        let staging = shards.iter().filter(|shard| shard.spec.state == State::Staging);
+        let staging = shards.iter().filter(|shard| shard.spec.state == ShardState::Staging);
         term.staging.update(staging.clone().map(|shard| &shard.metadata.name));
         let staged = staging.map(|shard| &shard.metadata.name).filter(|name| term.staging.of(name) >= STAGING);
         let goal = Goal {
@@ -225,7 +225,7 @@ impl Publisher {
 
     async fn update(&self, shard: &Shard, spec: Spec) -> Result<(), Error> {
         let (name, old) = (&shard.metadata.name, &shard.spec);
-        if spec.state == State::Full && old.state != State::Full {
+        if spec.state == ShardState::Full && old.state != ShardState::Full {
             tracing::error!(shard = name, "the index is full: references to some Services go unchecked");
         }
         let mut operations = vec![

@@ -79,7 +79,7 @@ pub struct Spec {
     pub range: Range,
     /// Counts the leaders' writes, and is their precondition. `resourceVersion` would lose to every pre-registration.
     pub revision: u64,
-    pub state: State,
+    pub state: ShardState,
     pub settings: Settings,
     /// The policy rejects only between these two times, which are the API server's.
     pub renewed: Timestamp,
@@ -99,7 +99,7 @@ pub struct Spec {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum State {
+pub enum ShardState {
     /// New, and passed over by the policy until every replica has had the time to learn of it.
     #[default]
     Staging,
@@ -209,7 +209,7 @@ impl Summary {
     pub fn of<'a>(shards: impl IntoIterator<Item = &'a Shard>) -> Self {
         let mut judging: Vec<_> = shards.into_iter().collect();
         let shards = judging.len();
-        judging.retain(|shard| shard.spec.state != State::Staging);
+        judging.retain(|shard| shard.spec.state != ShardState::Staging);
         let is_strained = |Shard { spec, status, .. }: &Shard| {
             status.behind || spec.pending.len() >= CROWDED || spec.pending.contains_key(STRAINED)
         };
@@ -225,7 +225,7 @@ impl Summary {
         Self {
             shards,
             pending: specs.iter().map(|spec| spec.pending.len()).sum(),
-            full: specs.iter().filter(|spec| spec.state == State::Full).count(),
+            full: specs.iter().filter(|spec| spec.state == ShardState::Full).count(),
             strained: judging.iter().filter(|shard| is_strained(shard)).count(),
             behind: judging.iter().filter(|shard| shard.status.behind).count(),
             unguarded_namespaces: (specs.iter().flat_map(|spec| &spec.pending))

@@ -7,6 +7,6 @@ mod reviews;
 mod store;
 mod summary;
 
-pub use record::{Entry, Fault, Outcome, Record, Writer};
+pub use record::{Outcome, Record, RecordedFinding, RecordedWrite, Writer};
 pub use recorder::Recorder;
 pub use summary::Report;

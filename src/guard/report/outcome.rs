@@ -2,12 +2,12 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Entry, Fault, Outcome};
+use super::{Outcome, RecordedFinding, RecordedWrite};
 use crate::cluster::Health;
 use crate::evidence::cache::View;
 use crate::judge::{Check, Endpoints};
 
-pub(super) fn outcome(entry: &Entry, view: &View, grace: SignedDuration) -> Outcome {
+pub(super) fn outcome(entry: &RecordedWrite, view: &View, grace: SignedDuration) -> Outcome {
     if view.health() != Health::Current {
         return entry.outcome;
     }
@@ -18,7 +18,7 @@ pub(super) fn outcome(entry: &Entry, view: &View, grace: SignedDuration) -> Outc
         _ => (at.duration_since(entry.first).as_secs().max(0), is_ready),
     });
     let referrer = view.referrer(entry.kind, &entry.name);
-    let is_referenced = |fault: &Fault| {
+    let is_referenced = |fault: &RecordedFinding| {
         let mut backends = referrer.iter().flat_map(|it| &it.references).map(|reference| &reference.backend);
         // The record has the names as they are shown.
         backends.any(|it| (it.service.to_string(), it.port) == (fault.service_name().to_string(), fault.port))
@@ -37,7 +37,7 @@ pub(super) fn outcome(entry: &Entry, view: &View, grace: SignedDuration) -> Outc
 }
 
 /// When what was missing came, and whether a pod is ready.
-fn arrival(fault: &Fault, view: &View) -> Option<(Timestamp, bool)> {
+fn arrival(fault: &RecordedFinding, view: &View) -> Option<(Timestamp, bool)> {
     let key = fault.service_name().key();
     let service = view.service(&key)?;
     let is_ready = service.external || service.port(fault.port)?.endpoints == Endpoints::Ready;

@@ -21,7 +21,7 @@ pub struct Record {
     /// It has every confirmed entry from this time on.
     pub complete_since: Timestamp,
     /// The oldest first.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<RecordedWrite>,
     /// How many unconfirmed writes have had to make room. Every rejected write is unconfirmed.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub dropped: u64,
@@ -37,10 +37,10 @@ fn is_zero(count: &u64) -> bool {
 /// Writes of one object by one writer on one day, which had the same faults and ended in the same way.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct RecordedWrite {
     pub kind: Kind,
     pub name: String,
-    pub faults: Vec<Fault>,
+    pub faults: Vec<RecordedFinding>,
     #[serde(flatten)]
     pub writer: Writer,
     /// Otherwise it was admitted, because the mode was not `enforce`.
@@ -55,7 +55,7 @@ pub struct Entry {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fault {
+pub struct RecordedFinding {
     /// Text, so that a record may name a check of another release.
     pub check: String,
     pub namespace: String,
@@ -89,7 +89,7 @@ pub enum Outcome {
     Deleted,
 }
 
-impl Fault {
+impl RecordedFinding {
     pub fn service_name(&self) -> ServiceName {
         ServiceName::new(&self.namespace, &self.service)
     }
@@ -115,7 +115,7 @@ impl Outcome {
     }
 }
 
-impl Entry {
+impl RecordedWrite {
     /// `None` unless `enforce` rejects the write that got these verdicts.
     pub fn of(verdicts: &[Verdict], writer: Writer, confirmed: bool, at: Timestamp) -> Option<Self> {
         let findings = || verdicts.iter().filter(|verdict| verdict.would_reject).map(|verdict| &verdict.finding);
@@ -124,7 +124,7 @@ impl Entry {
         let subject = &findings().next().filter(|first| is_by_mode(first.check))?.subject;
         let faults =
             findings().filter(|finding| (finding.subject.kind, &finding.subject.name) == (subject.kind, &subject.name));
-        let faults = faults.take(MAX_FAULTS).map(|finding| Fault {
+        let faults = faults.take(MAX_FAULTS).map(|finding| RecordedFinding {
             check: finding.check.id().into(),
             namespace: text::name(&finding.backend.service.namespace),
             service: text::name(&finding.backend.service.name),
@@ -163,7 +163,7 @@ impl Record {
     }
 
     /// With no `entry`, it only keeps another replica from adding one for this write.
-    pub fn add_once(&mut self, write_id: &str, entry: Option<&Entry>) {
+    pub fn add_once(&mut self, write_id: &str, entry: Option<&RecordedWrite>) {
         if self.write_ids.iter().any(|known| known == write_id) {
             return;
         }
@@ -175,7 +175,7 @@ impl Record {
     }
 
     /// Past its quota, the oldest entry of the same sort makes room.
-    pub fn add(&mut self, mut entry: Entry) {
+    pub fn add(&mut self, mut entry: RecordedWrite) {
         if let Some(place) = self.entries.iter().position(|known| known.is_repeated_by(&entry)) {
             let known = self.entries.remove(place);
             (entry.first, entry.last) = (known.first.min(entry.first), known.last.max(entry.last));
@@ -201,7 +201,7 @@ impl Record {
     }
 
     /// Gives each open entry the outcome that it has now.
-    pub fn settle(&mut self, outcome: impl Fn(&Entry) -> Outcome) {
+    pub fn settle(&mut self, outcome: impl Fn(&RecordedWrite) -> Outcome) {
         let changed = self.entries.extract_if(.., |entry| {
             let now = if entry.outcome.is_open() { outcome(entry) } else { entry.outcome };
             std::mem::replace(&mut entry.outcome, now) != now
@@ -214,13 +214,17 @@ impl Record {
 mod tests {
     use super::*;
 
-    fn entry(name: impl ToString, confirmed: bool, second: i64) -> Entry {
+    fn entry(name: impl ToString, confirmed: bool, second: i64) -> RecordedWrite {
         let at = Timestamp::from_second(second).unwrap();
         // The longest names, in characters that JSON escapes.
         let long = "\"".repeat(100);
-        let fault =
-            Fault { check: "service-missing".into(), namespace: long.clone(), service: long.clone(), port: 443 };
-        Entry {
+        let fault = RecordedFinding {
+            check: "service-missing".into(),
+            namespace: long.clone(),
+            service: long.clone(),
+            port: 443,
+        };
+        RecordedWrite {
             kind: Kind::Validating,
             name: format!("{:\">MAX_NAME_BYTES$}", name.to_string()),
             faults: vec![fault; MAX_FAULTS],

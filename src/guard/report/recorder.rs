@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::outcome::outcome;
 use super::reviews::Reviews;
 use super::store::Stored;
-use super::{Entry, Outcome, Record, Writer};
+use super::{Outcome, Record, RecordedWrite, Writer};
 use crate::cluster::{Api, Meta};
 use crate::evidence::cache::Cache;
 use crate::guard::Install;
@@ -46,7 +46,7 @@ pub struct Recorder {
 #[derive(Clone)]
 struct WatchedWrite {
     id: String,
-    entry: Option<Entry>,
+    entry: Option<RecordedWrite>,
     due: Instant,
 }
 
@@ -66,7 +66,7 @@ impl Recorder {
     }
 
     /// For the write that stored the object with this `meta`. Another replica can be first during the `delay`.
-    pub fn watched(&self, meta: &Meta, entry: Option<Entry>, delay: Duration) {
+    pub fn watched(&self, meta: &Meta, entry: Option<RecordedWrite>, delay: Duration) {
         let (id, mut watched) = (digest(&[&meta.uid, &meta.resource_version]), self.watched.lock());
         if watched.len() >= MAX_WAITING {
             watched.pop_front();
@@ -80,7 +80,7 @@ impl Recorder {
         if request.dry_run || verdicts.is_empty() {
             return;
         }
-        let entry = Entry::of(verdicts, Writer::User(request.user.clone()), false, Timestamp::now());
+        let entry = RecordedWrite::of(verdicts, Writer::User(request.user.clone()), false, Timestamp::now());
         match &request.subject {
             RequestSubject::Referrer { referrer, .. } if verdicts.iter().all(|it| it.action != Action::Deny) => {
                 self.reviews.add(referrer, entry, verdicts);
@@ -90,11 +90,11 @@ impl Recorder {
         }
     }
 
-    fn add_unconfirmed(&self, entries: impl IntoIterator<Item = Entry>) {
+    fn add_unconfirmed(&self, entries: impl IntoIterator<Item = RecordedWrite>) {
         entries.into_iter().for_each(|entry| self.unconfirmed.lock().add(entry));
     }
 
-    fn outcome(&self, entry: &Entry) -> Outcome {
+    fn outcome(&self, entry: &RecordedWrite) -> Outcome {
         outcome(entry, &self.cache.view(), self.grace)
     }
 

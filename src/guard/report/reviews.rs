@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::Entry;
+use super::RecordedWrite;
 use crate::guard::index::digest;
 use crate::judge::{Finding, Referrer, Verdict};
 
@@ -21,7 +21,7 @@ pub struct Review {
     write: String,
     received: Instant,
     /// With the first finding for which `enforce` rejects the write. `None` if an allowance lets it through.
-    pub rejection: Option<(Finding, Entry)>,
+    pub rejection: Option<(Finding, RecordedWrite)>,
 }
 
 /// The same for a request and for the object that it stores.
@@ -31,7 +31,7 @@ fn write_of(referrer: &Referrer) -> String {
 }
 
 impl Reviews {
-    pub(super) fn add(&self, referrer: &Referrer, entry: Option<Entry>, verdicts: &[Verdict]) {
+    pub(super) fn add(&self, referrer: &Referrer, entry: Option<RecordedWrite>, verdicts: &[Verdict]) {
         let finding = verdicts.iter().find(|verdict| verdict.would_reject).map(|verdict| verdict.finding.clone());
         let (write, mut waiting) = (write_of(referrer), self.0.lock());
         // After a conflict, the API server asks again about the same write.
@@ -48,7 +48,7 @@ impl Reviews {
     }
 
     /// Takes the entries of those that have waited in vain.
-    pub(super) fn give_up(&self) -> Vec<Entry> {
+    pub(super) fn give_up(&self) -> Vec<RecordedWrite> {
         let mut waiting = self.0.lock();
         let too_old = waiting.partition_point(|review| review.received.elapsed() > WAIT);
         let count = too_old.max(waiting.len().saturating_sub(MAX_WAITING));

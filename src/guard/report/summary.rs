@@ -6,7 +6,7 @@ use anyhow::Context;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::Entry;
+use super::RecordedWrite;
 use super::store::Stored;
 use crate::cluster::Api;
 use crate::guard::serve::{Gates, LeaderStatus};
@@ -20,8 +20,8 @@ pub struct Report {
     pub since: Timestamp,
     /// `None` if the Lease cannot be read, or nothing is installed in the write path.
     pub mode: Option<Mode>,
-    pub entries: Vec<Entry>,
-    pub verdict: Verdict,
+    pub entries: Vec<RecordedWrite>,
+    pub verdict: EnforceSummary,
     /// The record is too new to show that `enforce` is safe.
     pub too_short: bool,
     /// `None` if there is no policy gate, or the API server's metrics cannot be read.
@@ -50,7 +50,7 @@ impl RejectedConfigurations {
 /// The numbers count writes.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Verdict {
+pub struct EnforceSummary {
     pub would_reject: u64,
     /// Of those, the ones that were rejected.
     pub rejected: u64,
@@ -89,16 +89,16 @@ impl Report {
         let server = lease.as_ref().and_then(LeaderStatus::of);
         let entries: Vec<_> = record.entries.into_iter().filter(|entry| Some(entry.last) >= since).collect();
 
-        let writes = |counts: fn(&Entry) -> bool| {
+        let writes = |counts: fn(&RecordedWrite) -> bool| {
             entries.iter().filter(|entry| counts(entry)).fold(0, |sum: u64, entry| sum.saturating_add(entry.count))
         };
-        let is_healthy = |entry: &Entry| entry.outcome.is_healthy();
+        let is_healthy = |entry: &RecordedWrite| entry.outcome.is_healthy();
         let services = entries.iter().filter(|entry| is_healthy(entry)).flat_map(|entry| &entry.faults);
         let is_exempt = |service: &_| server.iter().flat_map(|it| &it.exemptions).any(|it| it.service.covers(service));
         let services = services.map(|fault| fault.service_name()).filter(|it| it.is_possible() && !is_exempt(it));
         let reason = "its installer sends the reference before the Service is ready";
         let suggestion = |service| Suggestion { service: ServicePattern::covering(&service), reason };
-        let verdict = Verdict {
+        let verdict = EnforceSummary {
             would_reject: writes(|_| true),
             rejected: writes(|entry| entry.rejected),
             unconfirmed: writes(|entry| !entry.confirmed),

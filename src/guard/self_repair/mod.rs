@@ -15,7 +15,7 @@ use crate::evidence::cache::{Cache, Rewritten, WorkloadCache};
 use crate::guard::audit::Events;
 use crate::guard::metrics::Metrics;
 use crate::guard::{Install, Leadership};
-use crate::judge::self_repair::{Gone, Planner, Step};
+use crate::judge::self_repair::{OrphanCause, Planner, Step};
 use crate::judge::{Clock, Evidence, Kind, ReferrerName, SelfRepairChange, SelfRepairKind};
 use crate::repair::{StoredBackups, automatic};
 
@@ -137,7 +137,7 @@ impl SelfRepair {
             if let Some(gone) = step.action.gone().filter(|_| !answers.contains_key(&step.backend)) {
                 let service = &step.backend.service;
                 let live = match (gone, self.planner.last_selector(service)) {
-                    (Gone::WorkloadDeleted { .. }, Some(selector)) => {
+                    (OrphanCause::WorkloadDeleted { .. }, Some(selector)) => {
                         Evidence::of_backend(&self.api, service, selector).await?
                     }
                     _ => Evidence::of_service(&self.api, service).await?,

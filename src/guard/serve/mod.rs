@@ -32,7 +32,7 @@ use crate::guard::report::Recorder;
 use crate::guard::self_repair::{self, SelfRepair};
 use crate::guard::tls::Certificates;
 use crate::guard::webhook::{
-    Backends, Gate, PlainTextSwitch, Registration, ShownNotices, backends_webhook, fence_webhook,
+    Gate, PlainTextSwitch, Registration, ServingPodsCache, ShownNotices, backends_webhook, fence_webhook,
 };
 use crate::guard::{Budget, Candidate, Install, Leadership};
 use crate::judge::{Action, Allowance, Check, Kind, Known, Rules, SelfRepairKind};
@@ -172,7 +172,7 @@ fn start(
         rules: rules.clone(),
         api: api.clone(),
         cache: cache.clone(),
-        backends: Arc::<Backends>::default(),
+        backends: Arc::<ServingPodsCache>::default(),
         budget: Budget::default(),
         index_writer,
         install: gates.webhook().then(|| install.clone()),
@@ -194,19 +194,19 @@ fn start(
         });
         if let Some(mirror) = mirror.clone() {
             let ((api, leadership), main) = (shared(), main.clone());
-            parts.spawn(PlainTextSwitch { api, leadership, main, mirror, action }.run());
+            parts.spawn(PlainTextSwitch { api, leadership, main, mirror, action }.follow());
         }
         if !rules.without.contains(&Allowance::Exempt) {
             let ((api, leadership), cache, mirror) = (shared(), cache.clone(), mirror.clone());
             let (install, stored) = (install.clone(), exemptions.clone());
-            parts.spawn(ExemptionsReconciler { api, install, stored, cache, mirror, leadership }.run());
+            parts.spawn(ExemptionsReconciler { api, install, stored, cache, mirror, leadership }.follow());
         }
         parts.spawn(exemptions.follow(api.clone(), install.config_maps(), Only::Named(install.exemptions())));
         let registration =
             |own| Registration { api: api.clone(), leadership: leadership.clone(), main: main.clone(), own };
         let (cached, is_on) = (cache.clone(), rules.action(Check::ConversionBroken) != Action::Off);
         let wanted = move || if is_on { fence_webhook(&cached) } else { Known::Missing };
-        parts.spawn(registration(fence).run(cache.changes(), wanted));
+        parts.spawn(registration(fence).follow(cache.changes(), wanted));
 
         let (backends, is_on) = (gate.backends.clone(), has_backends);
         if is_on {
@@ -217,7 +217,7 @@ fn start(
             None if is_on => Known::Unknown,
             None => Known::Missing,
         };
-        parts.spawn(registration(for_backends).run(gate.backends.changes(), wanted));
+        parts.spawn(registration(for_backends).follow(gate.backends.changes(), wanted));
     }
     let recorder = Arc::new(Recorder::new(api.clone(), install.clone(), cache.clone(), rules.grace));
     if config.report {

@@ -57,7 +57,7 @@ impl Advisor<'_> {
         let wanted = Gathering { longest_call: WRITE_TIMEOUT, overrides_annotation: true, ..Gathering::default() };
         let mut examination = Examination::of_objects(self.api, &[name], &wanted).await?;
         // A webhook that has pods and still fails shows only in a look at them all.
-        if examination.diagnoses.iter().any(|it| it.backing.lacks_pods() && it.blocked_by.is_empty()) {
+        if examination.diagnoses.iter().any(|it| it.workload_status.lacks_pods() && it.blocked_by.is_empty()) {
             let all = Examination::of(self.api, Loader::of_configurations(self.api).await, &wanted).await.diagnoses;
             for own in &mut examination.diagnoses {
                 own.blocked_by

@@ -19,11 +19,10 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::RwLock;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 
-use crate::cluster::{self, Api, Change, Collection, Only, Plain};
+use crate::cluster::{self, Api};
 use crate::guard::Install;
-use crate::judge::text;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "tls")]
@@ -114,47 +113,5 @@ impl Served {
 impl ResolvesServerCert for Served {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         self.0.read().as_ref().map(|identity| identity.key.clone())
-    }
-}
-
-/// Keeps one object as it should be.
-trait Reconciler {
-    /// Reads the object, repairs it, and says how long it can be left alone.
-    async fn reconcile(&mut self) -> anyhow::Result<Duration>;
-
-    /// Reconciles the object whenever it changes, `wake` is notified, or the time is up.
-    async fn run(&mut self, api: &Api, collection: Collection, name: &str, wake: &Notify) {
-        /// Timers stand still while a machine is suspended, but certificates age.
-        const MAX_DELAY: Duration = Duration::from_secs(600);
-        const RETRY: Duration = Duration::from_millis(500);
-
-        let watching = api.watch(collection.clone(), Only::Named(name.into()), |change: Change<Plain>| {
-            if matches!(change, Change::Listed | Change::Applied(_) | Change::Deleted(_)) {
-                wake.notify_one();
-            }
-        });
-        let reconciling = async {
-            let mut retry = RETRY;
-            loop {
-                let delay = match self.reconcile().await {
-                    Ok(delay) => {
-                        retry = RETRY;
-                        delay.min(MAX_DELAY)
-                    }
-                    // Another replica came first.
-                    Err(error) if error.downcast_ref().is_some_and(cluster::Error::is_conflict) => RETRY,
-                    Err(error) => {
-                        let error = text::printable(&format!("{error:#}"));
-                        tracing::warn!(%collection, name, error, "cannot keep the certificate; trying again");
-                        retry = (retry * 2).min(16 * RETRY);
-                        retry
-                    }
-                };
-                // Bounds the rate of writes if something else keeps undoing them.
-                tokio::time::sleep(Duration::from_millis(50)).await;
-                tokio::time::timeout(delay, wake.notified()).await.ok();
-            }
-        };
-        tokio::join!(watching, reconciling);
     }
 }

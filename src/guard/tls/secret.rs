@@ -9,11 +9,12 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::Patch;
 use serde_json::json;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 
-use super::{Identity, Options, Reconciler, Set};
+use super::{Identity, Options, Set};
 use crate::cluster::{Api, Collection, MANAGER, Plain, Writing};
 use crate::guard::Install;
+use crate::guard::reconcile::{Reconciler, Requeue, on_change_of};
 use crate::judge::bundle::Validity;
 
 const FORMAT_ANNOTATION: &str = "undangle.dev/format";
@@ -21,8 +22,8 @@ const FORMAT: &str = "1";
 
 pub async fn run(api: &Api, install: &Install, options: &Options, want: watch::Sender<Option<Identity>>) {
     let secrets = Collection::new("v1", "secrets").within(&install.namespace);
-    let mut stored = StoredSecret { api, secrets: secrets.clone(), install, options, want };
-    stored.run(api, secrets, &install.secret(), &Notify::new()).await;
+    let trigger = on_change_of(api.clone(), secrets.clone(), install.secret());
+    StoredSecret { api, secrets, install, options, want }.run([trigger]).await;
 }
 
 struct StoredSecret<'a> {
@@ -34,7 +35,9 @@ struct StoredSecret<'a> {
 }
 
 impl Reconciler for StoredSecret<'_> {
-    async fn reconcile(&mut self) -> anyhow::Result<Duration> {
+    const JOB: &'static str = "keep the certificate in its Secret";
+
+    async fn reconcile(&mut self) -> anyhow::Result<Requeue> {
         let secret: Option<Secret> = self.api.get(&self.secrets, &self.install.secret()).await?;
         let data = secret.as_ref().and_then(|secret| secret.data.as_ref());
         let set = Set::from_parts(|key| {
@@ -53,12 +56,12 @@ impl Reconciler for StoredSecret<'_> {
             "another version of undangle wrote this Secret, so this one will not renew it: delete it to get a new one"
         );
         match plan(&set, &host, self.options, now)? {
-            Plan::WaitUntil(renewal) => Ok(renewal.duration_since(now).unsigned_abs()),
+            Plan::WaitUntil(renewal) => Ok(Requeue::After(renewal.duration_since(now).unsigned_abs())),
             Plan::Write { set, what, why } => {
                 let why = if secret.is_some() { why } else { "there was no Secret".into() };
                 self.write(&set, secret).await?;
                 tracing::info!(why, "issued {what}");
-                Ok(Duration::ZERO)
+                Ok(Requeue::After(Duration::ZERO))
             }
         }
     }

@@ -11,12 +11,13 @@ use kube::api::Patch;
 use rustls::pki_types::pem::PemObject;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 
+use super::Served;
 use super::identity::{self, Der, Identity};
-use super::{Reconciler, Served};
 use crate::cluster::{Api, Collection};
 use crate::guard::Configuration;
+use crate::guard::reconcile::{Reconciler, Requeue, on_change, on_change_of};
 use crate::judge::Kind;
 
 /// Time for every API server to load a new bundle, and for the fence to get its copy.
@@ -32,14 +33,8 @@ pub async fn run(api: &Api, name: &str, overlap: Duration, wanted: watch::Receiv
         }
         return;
     }
-    let wake = Notify::new();
-    let waking = async {
-        while changes.changed().await.is_ok() {
-            wake.notify_one();
-        }
-    };
-    let mut bundle = CaBundle { api, name, overlap, wanted, served, seen: Vec::new(), since: Instant::now() };
-    tokio::join!(waking, bundle.run(api, Collection::of(Kind::Validating), name, &wake));
+    let triggers = [on_change(changes), on_change_of(api.clone(), Collection::of(Kind::Validating), name.into())];
+    CaBundle { api, name, overlap, wanted, served, seen: Vec::new(), since: Instant::now() }.run(triggers).await;
 }
 
 /// The CAs in a webhook's `caBundle`.
@@ -60,8 +55,10 @@ struct CaBundle<'a> {
 }
 
 impl Reconciler for CaBundle<'_> {
-    async fn reconcile(&mut self) -> anyhow::Result<Duration> {
-        let Some(wanted) = self.wanted.borrow().clone() else { return Ok(Duration::MAX) };
+    const JOB: &'static str = "keep the caBundle of undangle's webhooks";
+
+    async fn reconcile(&mut self) -> anyhow::Result<Requeue> {
+        let Some(wanted) = self.wanted.borrow().clone() else { return Ok(Requeue::OnChange) };
         let now = Timestamp::now();
         // A certificate that still works, from a CA that is on its way out.
         let outgoing = self.served.get().filter(|old| old.authorities != wanted.authorities && now < old.life.until);
@@ -71,7 +68,7 @@ impl Reconciler for CaBundle<'_> {
         let found: Option<Configuration> = self.api.get(&Collection::of(Kind::Validating), self.name).await?;
         let Some(configuration) = found else {
             self.served.set(&wanted);
-            return Ok(Duration::MAX);
+            return Ok(Requeue::OnChange);
         };
         let bundles: Vec<_> = configuration.webhooks.iter().map(trusted).collect();
         if bundles != self.seen {
@@ -89,12 +86,12 @@ impl Reconciler for CaBundle<'_> {
             if quiet >= SETTLE {
                 self.served.set(&wanted);
             }
-            return Ok(SETTLE.saturating_sub(quiet));
+            return Ok(Requeue::After(SETTLE.saturating_sub(quiet)));
         }
         self.served.set(&wanted);
         match self.overlap.checked_sub(quiet) {
-            _ if others.is_empty() => Ok(Duration::MAX),
-            Some(delay) => Ok(delay),
+            _ if others.is_empty() => Ok(Requeue::OnChange),
+            Some(delay) => Ok(Requeue::After(delay)),
             None => self.write(&configuration, needed).await,
         }
     }
@@ -102,13 +99,13 @@ impl Reconciler for CaBundle<'_> {
 
 impl CaBundle<'_> {
     /// Touches no field but the bundles, so that whoever applies the manifests keeps all of theirs.
-    async fn write(&self, configuration: &Configuration, bundle: Vec<Der>) -> anyhow::Result<Duration> {
+    async fn write(&self, configuration: &Configuration, bundle: Vec<Der>) -> anyhow::Result<Requeue> {
         let config = json!({"caBundle": ByteString(identity::to_pem(&bundle).into())});
         let with_bundle = |webhook: &Value| json!({"name": webhook["name"], "clientConfig": config});
         let webhooks = configuration.webhooks.iter().map(with_bundle).collect();
         configuration.write(self.api, Patch::Strategic, webhooks).await?;
         tracing::info!(authorities = bundle.len(), "wrote the caBundle");
-        Ok(Duration::ZERO)
+        Ok(Requeue::After(Duration::ZERO))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::backend_request::BackendRequest;
 use super::gate::{Gate, REFERRERS_CONFIRMED, SHORT_TIMEOUT, confirmed};
-use crate::evidence::cache::{BackendFacts, Cached};
+use crate::evidence::cache::{Cached, WriteEvidence};
 use crate::judge::checks::breaks_reference::{self, needs_its_backend};
 use crate::judge::checks::service_in_use::is_clean_up;
 use crate::judge::*;
@@ -23,11 +23,11 @@ impl Gate {
         // Only a webhook can keep a backend from coming back, and only the live read has its rules.
         cached.sort_by_key(|cached| !cached.referrer.kind.has_webhooks());
         let (first, rest) = cached.split_at(REFERRERS_CONFIRMED.min(cached.len()));
-        let read = BackendFacts::read(&self.api, &known, first, &request.namespace, &request.write);
+        let read = WriteEvidence::read(&self.api, &known, first, &request.namespace, &request.write);
         let live = self.confirm(known.len() + first.len(), SHORT_TIMEOUT, read).await;
-        let BackendFacts { serving, evidence } = match &live {
+        let WriteEvidence { serving, evidence } = match &live {
             Some((facts, _)) => facts.clone().with_cached(rest),
-            None => BackendFacts::new(known).with_cached(&cached),
+            None => WriteEvidence::new(known).with_cached(&cached),
         };
         // If all that were read are gone, an uninstall is under way, and the cache is likely behind on the others too.
         let live = live.filter(|(facts, _)| !facts.evidence.referrers.is_empty());

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 
-use super::backends::{ByService, LastServed};
+use super::serving_pods::{ByService, LastServed};
 use crate::judge::checks::service_in_use::CLEAN_UP_USERS;
 use crate::judge::{CLUSTER_CONTROLLERS, WorkloadKind, is_object_name};
 

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::notices::ShownNotices;
 use super::request::RequestSubject;
-use super::{AdmissionRequest, Backends, Decision};
+use super::{AdmissionRequest, Decision, ServingPodsCache};
 use crate::cluster::{Api, Error};
 use crate::evidence::cache::{Cache, Cached, Created};
 use crate::evidence::live;
@@ -30,7 +30,7 @@ pub struct Gate {
     pub rules: Rules,
     pub api: Api,
     pub cache: Arc<Cache>,
-    pub backends: Arc<Backends>,
+    pub backends: Arc<ServingPodsCache>,
     pub budget: Budget,
     /// None without the policy gate.
     pub index_writer: Option<IndexWriter>,

@@ -2,7 +2,6 @@
 
 mod backend_changes;
 mod backend_request;
-mod backends;
 mod backends_webhook;
 mod bundle_changes;
 mod creations;
@@ -13,9 +12,9 @@ mod plain_text;
 mod registration;
 mod request;
 mod response;
+mod serving_pods;
 mod skim;
 
-pub use backends::Backends;
 pub use backends_webhook::{BACKENDS_PATH, backends_webhook};
 pub use fence::fence_webhook;
 pub use gate::Gate;
@@ -24,6 +23,7 @@ pub use plain_text::PlainTextSwitch;
 pub use registration::Registration;
 pub use request::{AdmissionRequest, Called, Invalid, RequestSubject};
 pub use response::Decision;
+pub use serving_pods::ServingPodsCache;
 pub use skim::Skimmed;
 
 #[cfg(test)]

@@ -4,23 +4,19 @@
 //! that the manifests leave out, so there is no drift, and without that field undangle hears of every Service.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use kube::api::Patch;
 use serde_json::json;
-use tokio::time::sleep;
 
 use crate::cluster::{Api, Error, Store};
 use crate::guard::index::Mirror;
+use crate::guard::reconcile::{Reconciler, Requeue, on_change};
 use crate::guard::{Configuration, Leadership};
 use crate::judge::{Action, Known};
 
 const WEBHOOK: &str = "plain-text.announcements.undangle.dev";
 /// No Service has this label.
 const NO_SERVICE: &str = "undangle.dev/matches-nothing";
-/// Bounds the rate of writes if something else undoes them.
-const MIN_PAUSE: Duration = Duration::from_millis(100);
-const RETRY: Duration = Duration::from_secs(2);
 
 pub struct PlainTextSwitch {
     pub api: Api,
@@ -31,27 +27,23 @@ pub struct PlainTextSwitch {
     pub action: Action,
 }
 
+impl Reconciler for PlainTextSwitch {
+    const JOB: &'static str = "change the objectSelector of undangle's webhook for plain-text ports";
+
+    async fn reconcile(&mut self) -> anyhow::Result<Requeue> {
+        self.leadership.acquired().await;
+        self.set_selector().await?;
+        Ok(Requeue::OnChange)
+    }
+}
+
 impl PlainTextSwitch {
-    pub async fn run(self) {
-        let (mut main, mut index) = (self.main.changes(), self.mirror.changes());
-        loop {
-            self.leadership.acquired().await;
-            if let Err(error) = self.reconcile().await
-                && !error.is_conflict()
-            {
-                tracing::warn!(%error, webhook = WEBHOOK, "cannot change the objectSelector of undangle's webhook");
-                sleep(RETRY).await;
-                continue;
-            }
-            sleep(MIN_PAUSE).await;
-            tokio::select! {
-                _ = main.changed() => {}
-                _ = index.changed() => {}
-            }
-        }
+    pub async fn follow(self) {
+        let triggers = [on_change(self.main.changes()), on_change(self.mirror.changes())];
+        self.run(triggers).await;
     }
 
-    async fn reconcile(&self) -> Result<(), Error> {
+    async fn set_selector(&self) -> Result<(), Error> {
         let Known::Present(main) = self.main.single() else { return Ok(()) };
         let Some(webhook) = main.webhooks.iter().find(|webhook| webhook["name"] == WEBHOOK) else { return Ok(()) };
         let skip = self.mirror.strongest_action().max(Some(self.action)) < Some(Action::Deny);

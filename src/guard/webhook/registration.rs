@@ -8,14 +8,13 @@ use std::time::{Duration, Instant};
 use kube::api::Patch;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use tokio::time::sleep;
 
 use crate::cluster::{Api, Error, Store};
+use crate::guard::reconcile::{Reconciler, Requeue, on_change};
 use crate::guard::{Configuration, Leadership};
 use crate::judge::Known;
 
 const MAX_PAUSE: Duration = Duration::from_millis(250);
-const RETRY: Duration = Duration::from_secs(2);
 /// The pause after a pass is so many times as long as its computation, so that a storm of changes costs little CPU.
 const PAUSE_FACTOR: u32 = 20;
 
@@ -27,38 +26,45 @@ pub struct Registration {
     pub own: Arc<Store<Configuration>>,
 }
 
-impl Registration {
-    /// `wanted` gives the webhook's own fields; it is `Missing` if no request needs it. Each of the `changes` is acted
-    /// on at once, since requests pass unseen until then.
-    pub async fn run<T>(self, mut changes: watch::Receiver<T>, wanted: impl Fn() -> Known<Value>) {
-        let (mut main, mut own) = (self.main.changes(), self.own.changes());
-        loop {
-            self.leadership.acquired().await;
-            let began = Instant::now();
-            let wanted = wanted();
-            if wanted == Known::Unknown {
-                // The cache does not signal that a watch has resumed.
-                sleep(MAX_PAUSE).await;
-                continue;
-            }
-            let pause = sleep((began.elapsed() * PAUSE_FACTOR).min(MAX_PAUSE));
-            if let Err(error) = self.reconcile(wanted.present()).await
-                && !error.is_conflict()
-            {
-                tracing::warn!(%error, "cannot update one of undangle's webhook configurations");
-                sleep(RETRY).await;
-                continue;
-            }
-            pause.await;
-            tokio::select! {
-                _ = changes.changed() => {}
-                _ = main.changed() => {}
-                _ = own.changed() => {}
-            }
+struct WebhookReconciler<F> {
+    registration: Registration,
+    wanted: F,
+    /// How long `wanted` took in the last pass.
+    computation: Duration,
+}
+
+impl<F: Fn() -> Known<Value>> Reconciler for WebhookReconciler<F> {
+    const JOB: &'static str = "update one of undangle's webhook configurations";
+
+    async fn reconcile(&mut self) -> anyhow::Result<Requeue> {
+        self.registration.leadership.acquired().await;
+        let began = Instant::now();
+        let wanted = (self.wanted)();
+        self.computation = began.elapsed();
+        if wanted != Known::Unknown {
+            self.registration.register(wanted.present()).await?;
         }
+        Ok(Requeue::OnChange)
     }
 
-    async fn reconcile(&self, fields: Option<&Value>) -> Result<(), Error> {
+    /// It has no minimum, since requests pass unseen until a change is acted on.
+    fn pause(&self) -> Duration {
+        (self.computation * PAUSE_FACTOR).min(MAX_PAUSE)
+    }
+}
+
+impl Registration {
+    /// `wanted` gives the webhook's own fields after each of the `changes`. It is `Missing` if no request needs it.
+    pub async fn follow<T: Send + Sync + 'static>(
+        self,
+        changes: watch::Receiver<T>,
+        wanted: impl Fn() -> Known<Value>,
+    ) {
+        let triggers = [on_change(changes), on_change(self.main.changes()), on_change(self.own.changes())];
+        WebhookReconciler { registration: self, wanted, computation: Duration::ZERO }.run(triggers).await;
+    }
+
+    async fn register(&self, fields: Option<&Value>) -> Result<(), Error> {
         let (Known::Present(main), Known::Present(own)) = (self.main.single(), self.own.single()) else {
             return Ok(());
         };

@@ -166,14 +166,18 @@ fn find(route: &Route) -> Option<Finding> {
     assuming(route, None)
 }
 
-/// It would be a finding if the namespaces had no label but their name, as Kubernetes makes them.
 fn doubt(route: &Route) -> Option<Unchecked> {
+    depends_on_labels(route).or_else(|| route.unverified_by_condition(find))
+}
+
+/// It would be a finding if the namespaces had no label but their name, as Kubernetes makes them.
+fn depends_on_labels(route: &Route) -> Option<Unchecked> {
     let possible = assuming(route, Some(&Labels::new())).filter(|_| find(route).is_none())?;
     Some(route.unverified_without_labels(&possible, "the system's namespaces"))
 }
 
 fn assuming(route: &Route, labels: Option<&Labels>) -> Option<Finding> {
-    let scope = route.scope()?;
+    let scope = route.scope?;
     let matched = VITAL.iter().filter(|vital| vital.is_matched(scope, route.evidence, labels));
     let matched: Vec<_> = matched.map(|vital| vital.name).collect();
     let finding = if route.reference.fails_open {

@@ -1,7 +1,7 @@
 //! `ca-invalid`: the `caBundle` holds no certificate that the API server could trust.
 
 use super::definition::{ReferenceTest, Test};
-use crate::judge::tls::bundle::Fault;
+use crate::judge::tls::bundle::BundleError;
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -24,10 +24,10 @@ fn find(route: &Route) -> Option<Finding> {
     }
     let certificates = match &route.reference.trust {
         Trust::Unchecked => return None,
-        Trust::Empty => Err(Fault::Placeholder),
+        Trust::Empty => Err(BundleError::Placeholder),
         Trust::Bundle(bundle) => bundle::certificates(bundle),
     };
-    let is_awaited = certificates == Err(Fault::Placeholder);
+    let is_awaited = certificates == Err(BundleError::Placeholder);
     // A file has no time of writing, and its injector has yet to run.
     let since = if is_awaited { Some(route.referrer.written?) } else { None };
     // Only a change can have taken a bundle away. Without one, the counted answers are an earlier installation's.
@@ -41,26 +41,26 @@ fn find(route: &Route) -> Option<Finding> {
                 "Renew the CA and the serving certificate, and put the new CA in the caBundle.",
             )
         }
-        Err(Fault::Placeholder) if has_worked => (
+        Err(BundleError::Placeholder) if has_worked => (
             "holds no certificate any more".into(),
             "A later write has replaced it. Put the backend's CA back, or restart whatever injects it.",
         ),
-        Err(Fault::Placeholder) => {
+        Err(BundleError::Placeholder) => {
             let state = if route.reference.trust == Trust::Empty { "is still empty" } else { "holds no certificate" };
             (
                 state.into(),
                 "Find out why the CA injector has not filled it in, or put the backend's CA in the caBundle.",
             )
         }
-        Err(Fault::NotEncoded) => ("is PEM that is not in base64".into(), "Encode it in base64."),
-        Err(Fault::EncodedTwice) => {
+        Err(BundleError::NotEncoded) => ("is PEM that is not in base64".into(), "Encode it in base64."),
+        Err(BundleError::EncodedTwice) => {
             ("is encoded in base64 twice".into(), "Encode it once: a Secret's data is in base64 already.")
         }
-        Err(Fault::PrivateKey) => (
+        Err(BundleError::PrivateKey) => (
             "holds a private key and no certificate".into(),
             "Put the CA's certificate in the caBundle, and replace the private key, which others can now read.",
         ),
-        Err(Fault::Unreadable) => {
+        Err(BundleError::Unreadable) => {
             ("holds no certificate".into(), "Put the backend's CA in the caBundle, as PEM encoded in base64.")
         }
     };
@@ -72,7 +72,7 @@ fn find(route: &Route) -> Option<Finding> {
 /// One that is no base64, such as `${CA}`, is replaced before it is applied.
 pub fn is_a_refused_placeholder(kind: Kind, reference: &Reference) -> bool {
     let Trust::Bundle(encoded) = &reference.trust else { return false };
-    kind == Kind::Crd && bundle::certificates(encoded) == Err(Fault::Placeholder) && bundle::is_base64(encoded)
+    kind == Kind::Crd && bundle::certificates(encoded) == Err(BundleError::Placeholder) && bundle::is_base64(encoded)
 }
 
 /// Kubernetes takes it until the CRD is Established, so the first install works, and a later one does not.

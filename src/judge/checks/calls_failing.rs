@@ -28,7 +28,7 @@ fn failed_real_call(route: &Route, call: &FailedCall) -> Finding {
         _ if route.reference.url.is_some() => {
             "Check that the server at that URL runs, and that the API server can reach it."
         }
-        Failure::Timeout if pods_answer && route.scope().is_some() => {
+        Failure::Timeout if pods_answer && route.scope.is_some() => {
             "Its pods answer a probe in time, so its handler may be slower than timeoutSeconds: read their logs, and \
              check their CPU limit. If the call never arrives there, check the route to the Service's cluster IP."
         }
@@ -45,7 +45,7 @@ fn failed_real_call(route: &Route, call: &FailedCall) -> Finding {
         _ => "Read its pods' logs.",
     };
     let cause = format!("the API server's calls to {} are failing", route.backend_name());
-    let counts = route.evidence.failed_calls.get(&route.subject()).filter(|calls| calls.namesakes.is_empty());
+    let counts = route.evidence.failed_calls.get(&route.subject()).filter(|calls| calls.same_named.is_empty());
     let counts = counts.map(|calls| format!("; {}", figures(&calls.tally, calls.period))).unwrap_or_default();
     let detail = Some(Detail::Explains(format!("{} failed: {}{counts}", call.request, call.error)));
     let finding = Finding { detail, ..route.finding(Check::CallsFailing, cause, advice) };
@@ -68,7 +68,7 @@ fn next_command(route: &Route) -> Command {
 }
 
 fn counted(route: &Route) -> Option<Finding> {
-    let (FailedCalls { tally, period, .. }, rivals) = unexplained(route)?;
+    let (FailedCalls { tally, period, .. }, others) = unexplained(route)?;
     let (what, since, afterwards) = match *period {
         Period::Recent { failing_since, .. } => ("are failing", failing_since, ""),
         Period::SinceStart(_) if route.evidence.is_said_to_fail => {
@@ -90,10 +90,10 @@ fn counted(route: &Route) -> Option<Finding> {
     if tally.mostly_times_out() {
         // The audit does not know `timeoutSeconds`.
         let mean = Duration::from_secs(tally.time.as_secs() / tally.counts.calls.max(1)).max(SHORT_TIMEOUT);
-        finding = unreachable::hanging_for(route.scope().map_or(mean, |scope| scope.timeout), finding);
+        finding = unreachable::hanging_for(route.scope.map_or(mean, |scope| scope.timeout), finding);
     }
-    if let Some(rival) = rivals.first() {
-        let Subject { kind, name, .. } = &rival.subject;
+    if let Some(other) = others.first() {
+        let Subject { kind, name, .. } = &other.subject;
         let cause = format!(
             "the API server's calls to this webhook, or to the one of the same name in {kind} {}, {what}",
             text::name(name)
@@ -107,22 +107,22 @@ fn counted(route: &Route) -> Option<Finding> {
 
 /// The failed calls that may be this reference's and have no known cause, with the webhooks of the same name and
 /// another backend that may have had them instead.
-fn unexplained<'a>(route: &Route<'a>) -> Option<(&'a FailedCalls, Vec<&'a Namesake>)> {
+fn unexplained<'a>(route: &Route<'a>) -> Option<(&'a FailedCalls, Vec<&'a SameNamedWebhook>)> {
     let calls = route.evidence.failed_calls.get(&route.subject())?;
     let Counts { failed, failed_open, .. } = calls.tally.counts;
     let fits = |fails_open| if fails_open { failed_open > 0 } else { failed > failed_open };
-    let rivals: Vec<_> = calls.namesakes.iter().filter(|other| fits(other.fails_open)).collect();
-    let explains = |Namesake { subject, .. }: &&Namesake| {
+    let others: Vec<_> = calls.same_named.iter().filter(|other| fits(other.fails_open)).collect();
+    let explains = |SameNamedWebhook { subject, .. }: &&SameNamedWebhook| {
         let referrer = route.evidence.referrers.iter().find(|it| it.kind == subject.kind && it.name == subject.name);
         let found = referrer.and_then(|referrer| Some((referrer, referrer.reference(subject.webhook.as_deref())?)));
         found.is_some_and(|(referrer, own)| is_broken(&Route::new(referrer, own, route.evidence, route.now)))
     };
-    let is_anothers = !rivals.is_empty()
-        && (!fits(route.reference.fails_open) || route.answers_a_real_call() || rivals.iter().any(explains));
+    let is_anothers = !others.is_empty()
+        && (!fits(route.reference.fails_open) || route.answers_a_real_call() || others.iter().any(explains));
     // `fix --unblock` has dealt with those.
     let is_known = route.reference.unblocked.is_some() && matches!(calls.period, Period::SinceStart(_));
     (!is_anothers && !is_known)
-        .then(|| (calls, rivals.into_iter().filter(|other| other.backend != route.reference.backend).collect()))
+        .then(|| (calls, others.into_iter().filter(|other| other.backend != route.reference.backend).collect()))
 }
 
 /// A chart that starts with a placeholder in its `caBundle` has such failures, and is healthy once the CA is written.
@@ -185,8 +185,8 @@ fn advice(tally: &Tally) -> &'static str {
 
 /// A clause on counted failures that give no finding, because they may be old.
 pub fn undated(route: &Route) -> Option<String> {
-    let (calls, rivals) = unexplained(route).filter(|_| find(route).is_none())?;
-    let shared = if rivals.is_empty() { "" } else { ", counted together with other webhooks of this name" };
+    let (calls, others) = unexplained(route).filter(|_| find(route).is_none())?;
+    let shared = if others.is_empty() { "" } else { ", counted together with other webhooks of this name" };
     Some(format!(
         "the API server has counted failed calls ({}{shared}), and does not record whether they are recent",
         figures(&calls.tally, calls.period)
@@ -233,7 +233,7 @@ mod tests {
         let calls = FailedCalls {
             tally: Tally { counts: Counts { calls: 9, answered: 4, failed: 5, failed_open }, ..Tally::default() },
             period: Period::Recent { length: clock().grace, failing_since: None },
-            namesakes: Namesakes::among(&evidence.referrers).of(&subject),
+            same_named: SameNamedWebhooks::among(&evidence.referrers).of(&subject),
         };
         evidence.failed_calls.insert(subject, calls);
         run(Check::CallsFailing, &referrer(), &reference(), &evidence).map(|finding| finding.severity())
@@ -244,7 +244,7 @@ mod tests {
         let gap = |failed, micros_each| {
             let counts = Counts { calls: failed, answered: 0, failed, failed_open: 0 };
             let tally = Tally { counts, time: Duration::from_micros(failed * micros_each), ..Tally::default() };
-            let calls = FailedCalls { tally, period: Period::SinceStart(days_from_now(-1)), namesakes: Vec::new() };
+            let calls = FailedCalls { tally, period: Period::SinceStart(days_from_now(-1)), same_named: Vec::new() };
             let mut evidence = evidence(&service(), &[]);
             evidence.failed_calls.insert(referrer().subject(&reference()), calls);
             doubt(&Route::new(&referrer(), &reference(), &evidence, clock().now)).map(|why| why.gap)

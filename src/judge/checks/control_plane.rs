@@ -29,7 +29,7 @@ fn of_control_plane(finding: Finding, cause: String, evidence: String) -> Findin
 }
 
 fn command(route: &Route, next: &NextStep) -> Command {
-    match (next, route.backing.workload()) {
+    match (next, route.workload_status.workload()) {
         (NextStep::Kubectl(arguments), _) => Program::Kubectl.with(arguments),
         (NextStep::EditWorkload, Some(WorkloadName { kind, name, .. })) => {
             route.kubectl_in_namespace(&["edit", &format!("{}/{name}", kind.to_ascii_lowercase())])
@@ -48,8 +48,10 @@ pub(super) fn or_shared(route: &Route, finding: Finding) -> Finding {
     let ports = Vec::from_iter(ports.iter().map(u16::to_string)).join(", ");
     let ports = if ports.is_empty() { ports } else { format!(" ({ports})") };
     let (how, advice) = match way {
-        Way::ClusterIpTimesOut => ("time out, although their pods answer a probe", UNROUTED_CLUSTER_IP.advice.into()),
-        Way::TimesOut => (
+        FailureMode::ClusterIpTimesOut => {
+            ("time out, although their pods answer a probe", UNROUTED_CLUSTER_IP.advice.into())
+        }
+        FailureMode::TimesOut => (
             "time out",
             format!(
                 "Check that no firewall or security group keeps the control plane from the pods' ports{ports}, and \
@@ -57,7 +59,7 @@ pub(super) fn or_shared(route: &Route, finding: Finding) -> Finding {
                  the control plane is not part of, they need `hostNetwork: true`."
             ),
         ),
-        Way::IsCutOff => (
+        FailureMode::IsCutOff => (
             "are cut off before the backend answers",
             "Check what lies between the control plane and the pods: the konnectivity tunnel, a proxy in the API \
              server's environment, and the network plugin."
@@ -66,25 +68,25 @@ pub(super) fn or_shared(route: &Route, finding: Finding) -> Finding {
     };
     let evidence = format!("its calls to {} Services in different namespaces all {how}", services.len());
     let finding = Finding { advice, hint: None, next_command: command(route, &SYSTEM_PODS), ..finding };
-    let target = if *way == Way::ClusterIpTimesOut { "cluster IP" } else { "pod" };
+    let target = if *way == FailureMode::ClusterIpTimesOut { "cluster IP" } else { "pod" };
     of_control_plane(finding, format!("the control plane probably cannot reach any {target}"), evidence)
 }
 
 /// How the calls to a backend fail, if that says nothing of where the fault is. `None` if one reached a pod.
-pub fn way(probe: &Probe, real_call: Option<&RealCall>) -> Option<Way> {
+pub fn way(probe: &Probe, real_call: Option<&RealCall>) -> Option<FailureMode> {
     let real = real_call.and_then(RealCall::failed).map(FailedCall::failure);
     if real_call == Some(&RealCall::Answered) || matches!(real, Some(Failure::Certificate | Failure::Status)) {
         return None;
     }
     if probe.all_answered() {
-        return (real == Some(Failure::Timeout)).then_some(Way::ClusterIpTimesOut);
+        return (real == Some(Failure::Timeout)).then_some(FailureMode::ClusterIpTimesOut);
     }
     let of_reply = |(_, reply): &(_, Reply)| match reply {
-        Reply::Timeout(_) => Some(Way::TimesOut),
+        Reply::Timeout(_) => Some(FailureMode::TimesOut),
         Reply::Failed(error) => match Failure::of(error) {
-            Failure::Timeout | Failure::DialTimeout => Some(Way::TimesOut),
-            Failure::HangUp | Failure::Other => Cause::of_probe(error).is_none().then_some(Way::IsCutOff),
-            Failure::Connection if error.contains("proxy error from") => Some(Way::IsCutOff),
+            Failure::Timeout | Failure::DialTimeout => Some(FailureMode::TimesOut),
+            Failure::HangUp | Failure::Other => Cause::of_probe(error).is_none().then_some(FailureMode::IsCutOff),
+            Failure::Connection if error.contains("proxy error from") => Some(FailureMode::IsCutOff),
             _ => None,
         },
         _ => None,
@@ -136,7 +138,7 @@ mod tests {
     use super::*;
     use crate::judge::sample::clock;
 
-    fn shared(backends: &[(&str, &Reply)]) -> Option<Way> {
+    fn shared(backends: &[(&str, &Reply)]) -> Option<FailureMode> {
         let probe = |(place, (namespace, reply)): (usize, &(&str, &Reply))| {
             let probe = Probe { replies: vec![(None, (*reply).clone())], ..Probe::default() };
             (ServiceName::new(*namespace, format!("hook-{place}")), probe)
@@ -149,9 +151,9 @@ mod tests {
     fn a_failure_is_shared_only_if_unrelated_backends_all_have_it() {
         let (silent, refused) = (&Reply::Timeout(SHORT_TIMEOUT), &Reply::Failed("connection refused".into()));
         let odd = &Reply::Failed("an error that nobody has seen".into());
-        assert_eq!(shared(&[("a", silent), ("b", silent), ("c", &Reply::NotCallable)]), Some(Way::TimesOut));
-        assert_eq!(shared(&[("a", refused), ("b", silent), ("c", silent)]), Some(Way::TimesOut));
-        assert_eq!(shared(&[("a", odd), ("b", odd)]), Some(Way::IsCutOff));
+        assert_eq!(shared(&[("a", silent), ("b", silent), ("c", &Reply::NotCallable)]), Some(FailureMode::TimesOut));
+        assert_eq!(shared(&[("a", refused), ("b", silent), ("c", silent)]), Some(FailureMode::TimesOut));
+        assert_eq!(shared(&[("a", odd), ("b", odd)]), Some(FailureMode::IsCutOff));
         assert_eq!(shared(&[("a", silent), ("a", silent)]), None);
         assert_eq!(shared(&[("a", silent), ("b", silent), ("c", &Reply::Answered)]), None);
         assert_eq!(shared(&[("a", silent), ("b", odd)]), None);

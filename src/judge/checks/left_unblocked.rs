@@ -47,7 +47,7 @@ fn by_fix(route: &Route) -> Option<Finding> {
         ),
         None if route.reference.spares_own_pods => (
             format!("it has the matchCondition {OWN_PODS_CONDITION} that `undangle fix` added"),
-            route.scope().and_then(|scope| Some(scope.own_pods.as_ref()?.time)).or(route.referrer.written),
+            route.scope.and_then(|scope| Some(scope.own_pods.as_ref()?.time)).or(route.referrer.written),
             "this webhook is not applied to its own pods, or to what a new node needs",
             "remove that condition".into(),
         ),

@@ -40,7 +40,7 @@ impl Need {
                 unread(selects && route.workloads.is_none(), "the workloads of its namespace", Gap::Minor)
             }
             Self::NamespaceLabels => {
-                let selects = route.scope().is_some_and(|scope| !scope.namespace_selector.is_empty());
+                let selects = route.scope.is_some_and(|scope| !scope.namespace_selector.is_empty());
                 let is_lacking = !evidence.namespace_labels.contains_key(SYSTEM_NAMESPACES[0]);
                 unread(selects && is_lacking, "the labels of namespaces", Gap::Minor)
             }

@@ -25,18 +25,20 @@ fn find(route: &Route) -> Option<Finding> {
     };
     let cause = format!("Service {} has no ready endpoint on port {number}", route.name);
     let is_filed = route.evidence.files.as_ref().is_some_and(|files| files.services.contains_key(route.name));
-    let advice = match route.backing {
+    let advice = match route.workload_status {
         _ if is_filed => {
             &format!("Its workload has `replicas: 0`. Raise that, or {}.", how_to_silence(Check::NoEndpoints))
         }
-        Backing::SelectsNothing | Backing::Owned(_) => "Bring its workload back, or remove the reference.",
-        Backing::DeletedWithNamespace => "Remove the reference.",
-        Backing::PendingRelease(_) => WAIT_FOR_HELM,
-        Backing::NearlySelected { .. } => {
+        WorkloadStatus::SelectsNothing | WorkloadStatus::Owned(_) => {
+            "Bring its workload back, or remove the reference."
+        }
+        WorkloadStatus::DeletedWithNamespace => "Remove the reference.",
+        WorkloadStatus::PendingRelease(_) => WAIT_FOR_HELM,
+        WorkloadStatus::NearlySelected { .. } => {
             "If that workload is the backend, change the Service's selector or the pods' labels so that they match."
         }
-        Backing::InOtherNamespace(_) => "Put the Service and its workload in one namespace.",
-        Backing::Restoring(_) => "Wait until the restore has finished.",
+        WorkloadStatus::InOtherNamespace(_) => "Put the Service and its workload in one namespace.",
+        WorkloadStatus::Restoring(_) => "Wait until the restore has finished.",
         _ if let Some(input) = missing_input(route) => &format!(
             "Unblock the webhook, create {input} or let its controller do so, and then run `undangle restore`."
         ),
@@ -44,7 +46,7 @@ fn find(route: &Route) -> Option<Finding> {
         _ if is_locked_out(route) => {
             "A failing webhook keeps its pods from starting. Repair or unblock that webhook first."
         }
-        Backing::Exists { trouble: Some(Trouble::BackingOff), .. } => {
+        WorkloadStatus::Exists { trouble: Some(Trouble::BackingOff), .. } => {
             "`undangle fix` makes its controller try at once."
         }
         _ if bad_upgrade(route).is_some() => {
@@ -52,27 +54,28 @@ fn find(route: &Route) -> Option<Finding> {
         }
         _ => "Start its pods, or find out why they are not ready.",
     };
-    let when_new = match route.backing {
-        backing if backing.has_no_workload() => WhenNew::Outage,
-        Backing::NearlySelected { .. } | Backing::InOtherNamespace(_) => WhenNew::Outage,
-        Backing::Exists { trouble: Some(Trouble::ScaledToZero | Trouble::Suspended | Trouble::BackingOff), .. } => {
-            WhenNew::Outage
-        }
+    let when_new = match route.workload_status {
+        workload_status if workload_status.has_no_workload() => WhenNew::Outage,
+        WorkloadStatus::NearlySelected { .. } | WorkloadStatus::InOtherNamespace(_) => WhenNew::Outage,
+        WorkloadStatus::Exists {
+            trouble: Some(Trouble::ScaledToZero | Trouble::Suspended | Trouble::BackingOff),
+            ..
+        } => WhenNew::Outage,
         _ if missing_input(route).is_some() => WhenNew::Outage,
         _ if is_locked_out(route) || has_refused_pods(route) || has_answered_before(route, since) => WhenNew::Outage,
         _ => WhenNew::MayPass,
     };
     let (installed, finding) = (installed(route), route.finding(Check::NoEndpoints, cause, advice));
     let finding = Finding { since: Some(since), when_new, installed, ..finding };
-    Some(match route.backing {
+    Some(match route.workload_status {
         _ if blocker(route).is_some() => Finding { detail: blocked(route).map(Detail::Explains), ..finding },
-        Backing::Exists { workload, .. } if let Some(input) = missing_input(route) => {
+        WorkloadStatus::Exists { workload, .. } if let Some(input) = missing_input(route) => {
             let reason =
                 format!("a deadlock: {workload} needs the missing {input}, and creating that calls this webhook");
             Finding { detail: Some(Detail::Explains(reason)), ..finding }
         }
         // With a ready pod, a fault in what the Service targets is the better explanation.
-        ready @ Backing::Exists { trouble: None, .. } => {
+        ready @ WorkloadStatus::Exists { trouble: None, .. } => {
             Finding { detail: describe(ready).map(Detail::Observed), part: Part::Connection, ..finding }
         }
         other => Finding { detail: describe(other).map(Detail::Explains), ..finding },
@@ -113,7 +116,9 @@ fn blocker<'a>(route: &Route<'a>) -> Option<&'a Blocker> {
 }
 
 fn blocked(route: &Route) -> Option<String> {
-    let (Backing::Exists { workload, .. }, Blocker { webhook, step, .. }) = (route.backing, blocker(route)?) else {
+    let (WorkloadStatus::Exists { workload, .. }, Blocker { webhook, step, .. }) =
+        (route.workload_status, blocker(route)?)
+    else {
         return None;
     };
     let (step, name) = (step.words(), text::name(webhook.webhook.as_deref()?));
@@ -125,7 +130,7 @@ fn blocked(route: &Route) -> Option<String> {
 
 /// A webhook that is down, this one or another, keeps its pods from starting.
 fn is_locked_out(route: &Route) -> bool {
-    let Backing::Exists { trouble, .. } = route.backing else { return false };
+    let WorkloadStatus::Exists { trouble, .. } = route.workload_status else { return false };
     blocker(route).is_some() || trouble.as_ref().and_then(Trouble::failed_webhook).is_some()
 }
 
@@ -137,35 +142,39 @@ fn has_refused_pods(Route { reference, evidence, .. }: &Route) -> bool {
 
 /// A recent rollout whose new pods fail by themselves.
 fn bad_upgrade<'a>(route: &Route<'a>) -> Option<&'a Upgrade> {
-    let Backing::Exists { trouble: Some(Trouble::Pod { trouble, .. }), .. } = route.backing else { return None };
+    let WorkloadStatus::Exists { trouble: Some(Trouble::Pod { trouble, .. }), .. } = route.workload_status else {
+        return None;
+    };
     let upgrade = route.evidence.histories.get(route.name)?.upgrade.as_ref()?;
     let is_recent = upgrade.finished.is_none_or(|time| route.now.duration_since(time) < SignedDuration::from_hours(1));
     Some(upgrade).filter(|_| is_recent && trouble.fails_by_itself())
 }
 
-pub(super) fn describe(backing: &Backing) -> Option<String> {
-    Some(match backing {
-        Backing::Unknown => return None,
-        Backing::NoSelector => "it has no selector, so something else must write its endpoints".into(),
-        Backing::SelectsNothing => "its selector matches no Pod, Deployment, StatefulSet or DaemonSet".into(),
-        Backing::NearlySelected { workload, wanted, actual } => {
+pub(super) fn describe(workload_status: &WorkloadStatus) -> Option<String> {
+    Some(match workload_status {
+        WorkloadStatus::Unknown => return None,
+        WorkloadStatus::NoSelector => "it has no selector, so something else must write its endpoints".into(),
+        WorkloadStatus::SelectsNothing => "its selector matches no Pod, Deployment, StatefulSet or DaemonSet".into(),
+        WorkloadStatus::NearlySelected { workload, wanted, actual } => {
             let label = |(key, value): &(String, String)| text::name(&format!("{key}={value}"));
             let actual = actual.as_ref().map_or("lack that label".into(), |actual| format!("have {}", label(actual)));
             format!("its selector wants {}, and the pods of {workload} {actual}", label(wanted))
         }
-        Backing::InOtherNamespace(workload) => {
+        WorkloadStatus::InOtherNamespace(workload) => {
             format!("its selector matches {workload}, but a Service selects only pods of its own namespace")
         }
-        Backing::Owned(owner) => format!("it selects no pods, but its {owner} may bring them back"),
-        Backing::LeftBehind(workload) => format!("{workload} looks like its backend, and is still there"),
-        Backing::NoNamespace(name) => format!("namespace {} does not exist either", text::name(name)),
-        Backing::Restoring(restore) => format!("its namespace is new, from the Velero restore {}", text::name(restore)),
-        Backing::PendingRelease(PendingRelease { namespace, name, status }) => {
+        WorkloadStatus::Owned(owner) => format!("it selects no pods, but its {owner} may bring them back"),
+        WorkloadStatus::LeftBehind(workload) => format!("{workload} looks like its backend, and is still there"),
+        WorkloadStatus::NoNamespace(name) => format!("namespace {} does not exist either", text::name(name)),
+        WorkloadStatus::Restoring(restore) => {
+            format!("its namespace is new, from the Velero restore {}", text::name(restore))
+        }
+        WorkloadStatus::PendingRelease(PendingRelease { namespace, name, status }) => {
             format!("Helm release {} is {}", text::name(&format!("{namespace}/{name}")), text::name(status))
         }
-        Backing::DeletedWithNamespace => "its namespace is being deleted, and so are its last pods".into(),
-        Backing::Exists { workload, trouble: None } => format!("{workload} is ready"),
-        Backing::Exists { workload, trouble: Some(trouble) } => match trouble {
+        WorkloadStatus::DeletedWithNamespace => "its namespace is being deleted, and so are its last pods".into(),
+        WorkloadStatus::Exists { workload, trouble: None } => format!("{workload} is ready"),
+        WorkloadStatus::Exists { workload, trouble: Some(trouble) } => match trouble {
             Trouble::ScaledToZero => format!("{workload} is scaled to zero"),
             Trouble::Suspended => format!("{workload} is suspended"),
             _ if trouble.failed_webhook().is_some() => format!(
@@ -198,9 +207,9 @@ pub(super) fn repair(route: &Route) -> Option<Repair> {
     if let Some(workloads) = route.evidence.deadlocks.to_spare.get(&route.subject()) {
         return Some(Repair::spare_own_pods(workloads.clone()));
     }
-    match route.backing {
-        Backing::Exists { .. } => Repair::unblock(route.referrer.kind),
-        Backing::Unknown | Backing::NoSelector => None,
+    match route.workload_status {
+        WorkloadStatus::Exists { .. } => Repair::unblock(route.referrer.kind),
+        WorkloadStatus::Unknown | WorkloadStatus::NoSelector => None,
         _ => route.removal(),
     }
 }
@@ -217,10 +226,10 @@ pub(super) fn next_command(route: &Route) -> Command {
     if missing_input(route).is_some() {
         return Command::Fix(vec![route.referrer.into()], vec![FixFlag::Unblock]);
     }
-    let (workload, trouble) = match route.backing {
-        Backing::Exists { workload, trouble } => (workload, trouble),
-        Backing::NearlySelected { .. } => return route.edit_service(),
-        Backing::PendingRelease(release) => return helm_history(release),
+    let (workload, trouble) = match route.workload_status {
+        WorkloadStatus::Exists { workload, trouble } => (workload, trouble),
+        WorkloadStatus::NearlySelected { .. } => return route.edit_service(),
+        WorkloadStatus::PendingRelease(release) => return helm_history(release),
         _ => return kubectl(&["describe", "service", &route.name.name]),
     };
     let object = &format!("{}/{}", workload.kind.to_ascii_lowercase(), workload.name);

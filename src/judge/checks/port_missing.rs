@@ -12,7 +12,7 @@ pub(super) const CHECK: Definition = Definition {
     test: Test::OfReference(ReferenceTest {
         find,
         doubt: None,
-        repair: |route| route.removal().filter(|_| route.backing.has_no_workload()),
+        repair: |route| route.removal().filter(|_| route.workload_status.has_no_workload()),
         next_command: |route| {
             if unexposed_port(route).is_some() { route.edit_service() } else { route.edit_referrer() }
         },

@@ -20,13 +20,15 @@ pub struct Route<'a> {
     pub port: Option<&'a Port>,
     /// Those that the Service selects.
     pub workloads: Option<Vec<&'a Workload>>,
-    pub backing: &'a Backing,
+    pub workload_status: &'a WorkloadStatus,
     /// What the admission request deletes.
     pub deletion: Option<&'a Deletion>,
     /// What the change under review does to a backend.
     pub loss: Option<&'a Loss>,
     /// Whether the backend works. It is known only once the checks of the backend have run.
     pub works: Option<bool>,
+    /// Of a webhook.
+    pub scope: Option<&'a Scope>,
 }
 
 impl<'a> Route<'a> {
@@ -36,9 +38,24 @@ impl<'a> Route<'a> {
         let port = service.and_then(|service| service.port(reference.backend.port));
         let workloads = service.zip(evidence.workloads.get(&name.namespace));
         let workloads = workloads.map(|(service, all)| all.selected_by(&service.selector));
-        let backing = evidence.backings.get(name).unwrap_or(&Backing::Unknown);
+        let workload_status = evidence.workload_statuses.get(name).unwrap_or(&WorkloadStatus::Unknown);
         let (deletion, loss, works) = (None, None, None);
-        Self { referrer, reference, evidence, now, name, service, port, workloads, backing, deletion, loss, works }
+        let scope = referrer.scope(reference);
+        Self {
+            referrer,
+            reference,
+            evidence,
+            now,
+            name,
+            service,
+            port,
+            workloads,
+            workload_status,
+            deletion,
+            loss,
+            works,
+            scope,
+        }
     }
 
     pub fn subject(&self) -> Subject {
@@ -48,10 +65,6 @@ impl<'a> Route<'a> {
     /// "Service shop/hook", or the `url`.
     pub(super) fn backend_name(&self) -> String {
         self.reference.url.as_deref().map_or_else(|| format!("Service {}", self.name), text::name)
-    }
-
-    pub(super) fn scope(&self) -> Option<&'a Scope> {
-        self.referrer.scope(self.reference)
     }
 
     /// The selected workloads that declare the target port, or all if none does.
@@ -121,7 +134,7 @@ impl<'a> Route<'a> {
 
     /// How long the API server waits for an answer.
     pub(super) fn timeout(&self) -> Duration {
-        self.scope().map_or(Duration::from_secs(30), |scope| scope.timeout)
+        self.scope.map_or(Duration::from_secs(30), |scope| scope.timeout)
     }
 
     /// A provider's webhook can have a `url` that names a Service of the cluster in which the control plane runs.
@@ -143,12 +156,12 @@ impl<'a> Route<'a> {
         self.evidence.searches.get(self.name)
     }
 
-    /// For a backend that seems gone. With a look-alike, only a conversion can be dropped, and only with its flag.
+    /// For a backend that seems gone. With a near miss, only a conversion can be dropped, and only with its flag.
     pub(super) fn removal(&self) -> Option<Repair> {
         let search = self.search()?;
         let removal = Repair::remove(self.referrer, search.proof());
         match self.referrer.kind {
-            _ if !search.has_look_alike() => Some(removal),
+            _ if !search.has_near_miss() => Some(removal),
             Kind::Crd => {
                 let is_unproven = !search.missing_reads().is_empty();
                 Some(Repair { needs: Some(FixFlag::DropConversion), is_unproven, ..removal })
@@ -247,6 +260,20 @@ impl<'a> Route<'a> {
         let why = if is_of_files { "are not in the files; --cluster reads them" } else { "are not known" };
         let reason = format!("it is unverified whether {}, because the labels of {namespaces} {why}", possible.cause);
         self.unchecked(possible.check, reason, Gap::Minor)
+    }
+
+    /// For a check that `finds` nothing, but would if the webhook's `matchConditions` let the request through.
+    pub(super) fn unverified_by_condition(&self, finds: impl Fn(&Route) -> Option<Finding>) -> Option<Unchecked> {
+        let mut scope = self.scope.filter(|scope| !scope.conditions.is_empty())?.clone();
+        let undecided = Vec::from_iter(scope.conditions.extract_if(.., |it| it.constant().is_none()));
+        let without = Route { scope: Some(&scope), workloads: self.workloads.clone(), ..*self };
+        let possible = finds(&without).filter(|_| finds(self).is_none())?;
+        let names = Vec::from_iter(undecided.iter().map(|condition| text::name(&condition.name))).join(", ");
+        let reason = format!(
+            "it is unverified whether {}, because undangle does not evaluate its matchConditions ({names})",
+            possible.cause
+        );
+        Some(self.unchecked(possible.check, reason, Gap::Minor))
     }
 
     pub fn unchecked(&self, check: Check, reason: String, gap: Gap) -> Unchecked {

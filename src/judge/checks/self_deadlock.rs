@@ -29,8 +29,12 @@ fn find(route: &Route) -> Option<Finding> {
     in_force(route).or_else(|| lacks_an_input(route)).or_else(|| possible(route, None))
 }
 
-/// It would be a finding if its namespace had no label but its name.
 fn doubt(route: &Route) -> Option<Unchecked> {
+    depends_on_labels(route).or_else(|| route.unverified_by_condition(find))
+}
+
+/// It would be a finding if its namespace had no label but its name.
+fn depends_on_labels(route: &Route) -> Option<Unchecked> {
     let is_unknown = !route.evidence.namespace_labels.contains_key(&route.name.namespace);
     let found = is_unknown.then(|| possible(route, Some(&Labels::new())))?.filter(|_| find(route).is_none())?;
     Some(route.unverified_without_labels(&found, &format!("namespace {}", text::name(&route.name.namespace))))
@@ -41,7 +45,7 @@ fn refuses(route: &Route, resource: &str, labels: Option<&Labels>, around: Optio
     let namespace = Some(route.name.namespace.as_str());
     let request =
         Request { namespace, namespace_labels: around, labels, ..Request::new(Operation::Create, "", resource) };
-    !route.reference.fails_open && route.scope().is_some_and(|scope| scope.matches(&request) == Match::Yes)
+    !route.reference.fails_open && route.scope.is_some_and(|scope| scope.matches(&request) == Match::Yes)
 }
 
 fn refuses_input(route: &Route, input: &PodInput, around: Option<&Labels>) -> bool {
@@ -107,8 +111,7 @@ fn in_force(route: &Route) -> Option<Finding> {
 /// If the labels of its namespace are unknown, it is taken to have those that are `assumed`.
 fn possible(route: &Route, assumed: Option<&Labels>) -> Option<Finding> {
     let (around, mut effect) = (route.evidence.namespace_labels.get(&route.name.namespace).or(assumed), NO_NEW_POD);
-    let (scope, namespace) =
-        (route.scope().filter(|_| !route.reference.fails_open)?, text::name(&route.name.namespace));
+    let (scope, namespace) = (route.scope.filter(|_| !route.reference.fails_open)?, text::name(&route.name.namespace));
     let (cause, advice) = match blocked_step(scope, route, assumed) {
         Some(step) => (
             format!(
@@ -245,6 +248,19 @@ mod tests {
         assert!(is_found(&scope, Some(&labels(""))));
         assert!(!is_found(&scope, Some(&labels("exempt=yes"))));
         assert!(!is_found(&scope, None));
+    }
+
+    #[test]
+    fn a_match_condition_that_decides_is_named() {
+        let reason = |resource, expression: &str| {
+            let conditions = vec![Condition { name: "others".into(), expression: expression.into() }];
+            let referrer = scoped(&Scope { conditions, ..scope("", resource) });
+            let evidence = evidence(&service(), &[workload("hook", 9443)]);
+            doubt(&Route::new(&referrer, &reference(), &evidence, clock().now)).map(|unchecked| unchecked.reason)
+        };
+        let undecided = reason("pods", "request.namespace != 'shop'").unwrap();
+        assert!(undecided.contains("its own pods") && undecided.ends_with("matchConditions (others)"), "{undecided}");
+        assert_eq!([reason("pods", "false"), reason("pods", "true"), reason("ingresses", "a")], [None, None, None]);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use super::definition::{ReferenceTest, Test};
 use super::no_endpoints;
 use super::route::how_to_silence;
-use crate::judge::tls::chain::{self, Fault};
+use crate::judge::tls::chain::{self, ChainError};
 use crate::judge::*;
 
 pub(super) const CHECK: Definition = Definition {
@@ -21,19 +21,19 @@ fn find(route: &Route) -> Option<Finding> {
             let advice = "Set `name` in the `service`. If this file is a patch, check the kustomization with --build.";
             return route.finding(Check::ServiceMissing, "the reference has no Service name", advice);
         }
-        let mut advice = match route.backing {
-            Backing::LeftBehind(workload) if workload.namespace != route.name.namespace => {
+        let mut advice = match route.workload_status {
+            WorkloadStatus::LeftBehind(workload) if workload.namespace != route.name.namespace => {
                 "Put the Service and its workload in the namespace that the reference names."
             }
-            Backing::LeftBehind(_) => "Apply the Service again.",
-            Backing::PendingRelease(_) => no_endpoints::WAIT_FOR_HELM,
-            Backing::Restoring(_) => "Wait until the restore has finished.",
+            WorkloadStatus::LeftBehind(_) => "Apply the Service again.",
+            WorkloadStatus::PendingRelease(_) => no_endpoints::WAIT_FOR_HELM,
+            WorkloadStatus::Restoring(_) => "Wait until the restore has finished.",
             _ => "Create the Service, or correct the reference.",
         }
         .to_owned();
         advice.extend(route.evidence.files.as_ref().map(|files| advice_for_files(route.name, files)));
         let cause = format!("Service {} does not exist", route.name);
-        let detail = no_endpoints::describe(route.backing).map(Detail::Explains);
+        let detail = no_endpoints::describe(route.workload_status).map(Detail::Explains);
         Finding { hint: hint(route), detail, ..route.finding(Check::ServiceMissing, cause, advice) }
     })
 }
@@ -102,7 +102,7 @@ fn has_same_installer(route: &Route, service: &ServiceName) -> Option<bool> {
 fn certificate_fits(route: &Route, service: &ServiceName) -> bool {
     let Route { reference, evidence, .. } = route;
     let chains =
-        |shown: &Presented| !chain::faults(reference, &shown.chain, route.now).contains(&Fault::OtherAuthority);
+        |shown: &Presented| !chain::faults(reference, &shown.chain, route.now).contains(&ChainError::OtherAuthority);
     let shares_bundle = |other: &Reference| other.backend.service == *service && other.trust == reference.trust;
     matches!(&reference.trust, Trust::Bundle(bundle) if bundle::certificates(bundle).is_ok())
         && (evidence.near_miss_certificates.get(service).is_some_and(chains)
@@ -129,7 +129,7 @@ fn repair(route: &Route) -> Option<Repair> {
 }
 
 fn next_command(route: &Route) -> Command {
-    if let Backing::PendingRelease(release) = route.backing {
+    if let WorkloadStatus::PendingRelease(release) = route.workload_status {
         return no_endpoints::helm_history(release);
     }
     match route.reference.fails_open || candidate(route).is_some_and(|service| is_meant(route, service)) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::definition::{ReferenceTest, Test};
 use super::no_endpoints;
-use crate::judge::tls::chain::{self, Fault};
+use crate::judge::tls::chain::{self, ChainError};
 use crate::judge::*;
 
 /// Of the DNS names in a certificate.
@@ -51,15 +51,15 @@ pub(super) fn refusal(reply: &Reply) -> Option<&str> {
     if let Reply::Failed(error) = reply { error.contains("x509: ").then_some(error) } else { None }
 }
 
-fn first_faulty<'a>(route: &Route<'a>) -> Option<(&'a Presented, Vec<Fault>)> {
+fn first_faulty<'a>(route: &Route<'a>) -> Option<(&'a Presented, Vec<ChainError>)> {
     route
         .presented()
         .map(|one| (one, chain::faults(route.reference, &one.chain, route.now)))
         .find(|(_, all)| !all.is_empty())
 }
 
-fn is_doubtful(presented: &Presented, faults: &[Fault]) -> bool {
-    presented.direct && matches!(faults, [Fault::OtherNames(_), .., Fault::OtherAuthority])
+fn is_doubtful(presented: &Presented, faults: &[ChainError]) -> bool {
+    presented.direct && matches!(faults, [ChainError::OtherNames(_), .., ChainError::OtherAuthority])
 }
 
 /// Those whose pods serve a certificate for which a restart may be the advice.
@@ -76,9 +76,9 @@ fn has_just_started(route: &Route, pod: &str) -> bool {
     start.is_some_and(|start| route.now.duration_since(*start) < Clock::DEFAULT_GRACE)
 }
 
-fn describe(service: &ServiceName, fault: &Fault, is_new: bool) -> (String, &'static str) {
+fn describe(service: &ServiceName, fault: &ChainError, is_new: bool) -> (String, &'static str) {
     match fault {
-        Fault::OtherNames(names) => {
+        ChainError::OtherNames(names) => {
             let host = text::name(&service.host());
             let shown = Vec::from_iter(names.iter().take(NAMES_SHOWN).map(|name| text::name(name))).join(", ");
             let names = match names.len() {
@@ -88,19 +88,19 @@ fn describe(service: &ServiceName, fault: &Fault, is_new: bool) -> (String, &'st
             };
             (format!("is for {names}, not for {host}"), "Issue one with that name among its subject alternative names.")
         }
-        Fault::Expired(end) if is_new => {
+        ChainError::Expired(end) if is_new => {
             (format!("expired at {end}"), "Renew it. The pod has just started, so a restart would load the same one.")
         }
-        Fault::OtherAuthority if is_new => (
+        ChainError::OtherAuthority if is_new => (
             "does not chain to the caBundle".into(),
             "Put its CA in the caBundle, or find out why the CA injector has not. The pod has just started, so a restart is unlikely to help.",
         ),
-        Fault::Expired(end) => (
+        ChainError::Expired(end) => (
             format!("expired at {end}"),
             "Restart the pods, so that they load a renewed one. If there is none, renew it first.",
         ),
-        Fault::NotYetValid(start) => (format!("is not valid before {start}"), "Check the clock of its issuer."),
-        Fault::OtherAuthority => (
+        ChainError::NotYetValid(start) => (format!("is not valid before {start}"), "Check the clock of its issuer."),
+        ChainError::OtherAuthority => (
             "does not chain to the caBundle".into(),
             "Restart the pods, which may still serve an old certificate. If that does not help, put its CA in the caBundle.",
         ),
@@ -109,10 +109,10 @@ fn describe(service: &ServiceName, fault: &Fault, is_new: bool) -> (String, &'st
 
 fn next_command(route: &Route) -> Command {
     match first_faulty(route) {
-        Some((shown, faults)) if faults[0] == Fault::OtherAuthority && has_just_started(route, &shown.pod) => {
+        Some((shown, faults)) if faults[0] == ChainError::OtherAuthority && has_just_started(route, &shown.pod) => {
             route.edit_referrer()
         }
-        Some((shown, faults)) if matches!(faults[0], Fault::Expired(_) | Fault::OtherAuthority) => {
+        Some((shown, faults)) if matches!(faults[0], ChainError::Expired(_) | ChainError::OtherAuthority) => {
             restart(route, &shown.pod)
         }
         _ => no_endpoints::next_command(route),
@@ -121,8 +121,8 @@ fn next_command(route: &Route) -> Command {
 
 /// Nothing would bring back a Pod that has no controller, so that is only described.
 pub(super) fn restart(route: &Route, pod: &str) -> Command {
-    match route.backing {
-        Backing::Exists { workload: WorkloadName { kind, name, .. }, .. }
+    match route.workload_status {
+        WorkloadStatus::Exists { workload: WorkloadName { kind, name, .. }, .. }
             if matches!(kind.as_str(), "Deployment" | "StatefulSet" | "DaemonSet") && !has_just_started(route, pod) =>
         {
             route.kubectl_in_namespace(&["rollout", "restart", &format!("{}/{name}", kind.to_ascii_lowercase())])
@@ -153,7 +153,7 @@ mod tests {
     #[test]
     fn a_long_list_of_names_is_cut_between_two_names() {
         let names = Vec::from_iter((1..=6).map(|number| format!("webhook-{number}.a-long-namespace.svc")));
-        let (said, _) = describe(&ServiceName::new("shop", "hook"), &Fault::OtherNames(names), false);
+        let (said, _) = describe(&ServiceName::new("shop", "hook"), &ChainError::OtherNames(names), false);
         assert!(said.ends_with("webhook-4.a-long-namespace.svc and 2 more, not for hook.shop.svc"), "{said}");
     }
 }

@@ -33,7 +33,7 @@ fn find(route: &Route) -> Option<Finding> {
     let by_call = || [probed(route), reported(route)].into_iter().flatten().min_by_key(|finding| !finding.calls_fail);
     let finding =
         unavailable(route).or_else(|| behind_an_unavailable_api(route)).or_else(by_call).or_else(|| refusing(route))?;
-    let detail = finding.detail.clone().or_else(|| no_endpoints::describe(route.backing).map(Detail::Observed));
+    let detail = finding.detail.clone().or_else(|| no_endpoints::describe(route.workload_status).map(Detail::Observed));
     Some(Finding { detail, ..finding })
 }
 
@@ -191,7 +191,7 @@ fn reported(route: &Route) -> Option<Finding> {
     let slow = "Read its pods' logs, and check their CPU limit. If it needs that long, raise timeoutSeconds.";
     match route.failure()? {
         Failure::Timeout if route.failed_call().is_none() && route.probe()?.all_answered() => {
-            let limit = if route.scope().is_some() { "timeoutSeconds" } else { "the API server allows" };
+            let limit = if route.scope.is_some() { "timeoutSeconds" } else { "the API server allows" };
             let (cause, hint) = match slow_answer(route) {
                 Some(time) => (format!("Service {service} {time}"), None),
                 None if !has_counted_timeouts(route) => return None,
@@ -350,7 +350,7 @@ fn doubt(route: &Route) -> Option<Unchecked> {
         (Some(NotCalled::Forbidden(ready)), _) => {
             (format!("calling each of its {ready} pods needs `get` on pods/proxy"), Gap::Forbidden)
         }
-        _ if got(Reply::NotFound) => (
+        _ if got(Reply::NotFound) || got(Reply::RefusesGet) => (
             "telling a missing path from one that takes only POST needs `create` on services/proxy and pods/proxy"
                 .into(),
             Gap::Partly,

@@ -257,10 +257,14 @@ impl fmt::Display for Requirement {
 
 impl Condition {
     /// Most conditions read the user or the object's body, which only the real request has. So CEL is not run.
+    pub fn constant(&self) -> Option<bool> {
+        self.expression.trim().parse().ok()
+    }
+
     fn matches(&self) -> Match {
-        match self.expression.trim().parse::<bool>() {
-            Ok(constant) => constant.into(),
-            Err(_) => Match::Unsure(format!("the matchCondition {}", text::name(&self.name))),
+        match self.constant() {
+            Some(constant) => constant.into(),
+            None => Match::Unsure(format!("the matchCondition {}", text::name(&self.name))),
         }
     }
 }

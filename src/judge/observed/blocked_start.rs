@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::backing::WorkloadName;
+use super::workload_status::WorkloadName;
 use crate::judge::model::{Labels, OwnWorkload, ReferrerName, ServiceName, Subject};
 
 /// A write that a backend needs before it has a ready endpoint, in the order in which they are made.

@@ -142,7 +142,7 @@ pub struct FailedCalls {
     pub tally: Tally,
     pub period: Period,
     /// Other webhooks whose calls are in the same counts.
-    pub namesakes: Vec<Namesake>,
+    pub same_named: Vec<SameNamedWebhook>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -154,7 +154,7 @@ pub enum Period {
 }
 
 #[derive(Clone, Debug)]
-pub struct Namesake {
+pub struct SameNamedWebhook {
     pub subject: Subject,
     pub backend: Backend,
     pub fails_open: bool,
@@ -162,9 +162,9 @@ pub struct Namesake {
 
 /// Which references share each callee's counts.
 #[derive(Default)]
-pub struct Namesakes(HashMap<Callee, Vec<Namesake>>);
+pub struct SameNamedWebhooks(HashMap<Callee, Vec<SameNamedWebhook>>);
 
-impl Namesakes {
+impl SameNamedWebhooks {
     /// Each is checked for every other, so only so many of one name are kept.
     const MAX: usize = 10;
 
@@ -175,13 +175,13 @@ impl Namesakes {
                 let subject = referrer.subject(reference);
                 let Some(same) = Callee::of(&subject).map(|callee| all.0.entry(callee).or_default()) else { continue };
                 let (backend, fails_open) = (reference.backend.clone(), reference.fails_open);
-                same.extend((same.len() < Self::MAX).then_some(Namesake { subject, backend, fails_open }));
+                same.extend((same.len() < Self::MAX).then_some(SameNamedWebhook { subject, backend, fails_open }));
             }
         }
         all
     }
 
-    pub fn of(&self, subject: &Subject) -> Vec<Namesake> {
+    pub fn of(&self, subject: &Subject) -> Vec<SameNamedWebhook> {
         let same = Callee::of(subject).and_then(|callee| self.0.get(&callee));
         same.into_iter().flatten().filter(|other| other.subject != *subject).cloned().collect()
     }

@@ -50,6 +50,8 @@ pub enum Reply {
     ServerError,
     /// 404 to a GET. Some routers answer so for a path that takes only POST.
     NotFound,
+    /// 405 or 501 to a GET, where no POST could follow. A webhook answers so, and so does a server that has none.
+    RefusesGet,
     /// 404, 405 or 501 to an empty POST, so no review can get through.
     NoHandler(u16),
     Failed(String),
@@ -72,7 +74,7 @@ impl Probe {
 
 impl Reply {
     pub fn is_answer(&self) -> bool {
-        matches!(self, Self::Answered | Self::ServerError)
+        matches!(self, Self::Answered | Self::ServerError | Self::RefusesGet)
     }
 
     pub fn reached_the_pod(&self) -> bool {
@@ -87,14 +89,14 @@ impl Reply {
 /// The calls to all backends fail in the same way.
 #[derive(Clone, Debug)]
 pub struct SharedFailure {
-    pub way: Way,
+    pub way: FailureMode,
     pub services: BTreeSet<ServiceName>,
     /// Of their pods, as far as they are known.
     pub ports: BTreeSet<u16>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
+pub enum FailureMode {
     TimesOut,
     IsCutOff,
     /// Only the real calls do, which pass through the cluster IP.

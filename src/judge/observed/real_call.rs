@@ -74,7 +74,7 @@ pub struct DryRun<'a> {
     /// The webhook is sure to match, and a failed call is sure to fail the write.
     pub success_is_proof: bool,
     /// The other webhooks of the same name that may match too. A message names no more than that name, and a URL.
-    pub namesakes: Vec<&'a Reference>,
+    pub same_named: Vec<&'a Reference>,
 }
 
 impl DryRun<'_> {
@@ -87,7 +87,7 @@ impl DryRun<'_> {
             };
         };
         // Only the start counts: the rest of a denial is the text of some webhook.
-        if refusal.starts_with(&format!("admission webhook \"{name}\" denied")) && self.namesakes.is_empty() {
+        if refusal.starts_with(&format!("admission webhook \"{name}\" denied")) && self.same_named.is_empty() {
             return RealCall::Answered;
         }
         let error = refusal.strip_prefix(&format!("Internal error occurred: failed calling webhook \"{name}\": "));
@@ -114,7 +114,7 @@ impl DryRun<'_> {
             let url = it.url.clone().unwrap_or(format!("https://{}:{}{path}", backend.service.host(), backend.port));
             ["?", "/?"].iter().any(|end| error.contains(&format!("\"{}{end}", url.trim_end_matches('/'))))
         };
-        self.namesakes.is_empty() || (is_quoted(reference) && !self.namesakes.iter().copied().any(is_quoted))
+        self.same_named.is_empty() || (is_quoted(reference) && !self.same_named.iter().copied().any(is_quoted))
     }
 }
 
@@ -129,7 +129,7 @@ mod tests {
     const DENIAL: &str = "admission webhook \"check.example.com\" denied the request: no";
 
     fn refused(message: &str) -> DryRun<'_> {
-        DryRun { request: "it", is_made_up: false, refusal: Some(message), success_is_proof: true, namesakes: vec![] }
+        DryRun { request: "it", is_made_up: false, refusal: Some(message), success_is_proof: true, same_named: vec![] }
     }
 
     fn shown(dry_run: DryRun) -> &'static str {
@@ -178,9 +178,9 @@ mod tests {
     fn only_the_url_tells_two_webhooks_of_one_name_apart() {
         let (twin, other) = (reference(), Reference { path: Some("/mutate".into()), ..reference() });
         let (crash, timeout) = (format!("{OWN}{CRASH}"), format!("{OWN}{TIMEOUT}"));
-        assert_eq!(shown(DryRun { namesakes: vec![&other], ..refused(&timeout) }), "failed");
-        assert_eq!(shown(DryRun { namesakes: vec![&twin], ..refused(&timeout) }), "unclear");
-        assert_eq!(shown(DryRun { namesakes: vec![&other], ..refused(&crash) }), "unclear");
-        assert_eq!(shown(DryRun { namesakes: vec![&other], ..refused(DENIAL) }), "unclear");
+        assert_eq!(shown(DryRun { same_named: vec![&other], ..refused(&timeout) }), "failed");
+        assert_eq!(shown(DryRun { same_named: vec![&twin], ..refused(&timeout) }), "unclear");
+        assert_eq!(shown(DryRun { same_named: vec![&other], ..refused(&crash) }), "unclear");
+        assert_eq!(shown(DryRun { same_named: vec![&other], ..refused(DENIAL) }), "unclear");
     }
 }

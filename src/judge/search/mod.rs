@@ -7,12 +7,12 @@
 mod tests;
 
 use crate::judge::model::{Backend, InstalledBy, Service, ServiceName, Services, Workload, can_be_new};
-use crate::judge::observed::{Backing, Listed, MissingRead, PendingRelease, Trouble, WorkloadName};
-use crate::judge::similar::look_alike::{
+use crate::judge::near_miss::names::shares_a_word;
+use crate::judge::near_miss::workloads::{
     Sought, has_its_own_service, is_neighbour, left_behind, may_be_misplaced, nearly_selected,
 };
-use crate::judge::similar::names::shares_a_word;
-use crate::judge::similar::{Likeness, NearMisses};
+use crate::judge::near_miss::{Likeness, NearMisses};
+use crate::judge::observed::{Listed, MissingRead, PendingRelease, Trouble, WorkloadName, WorkloadStatus};
 
 /// The proof that a backend is gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub struct Gone(());
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SearchResult {
     proof: Option<Gone>,
-    has_look_alike: bool,
+    has_near_miss: bool,
     missing: Vec<MissingRead>,
     caveats: Vec<Caveat>,
 }
@@ -43,8 +43,8 @@ impl SearchResult {
     }
 
     /// Whether something looks like the backend, or could bring it back.
-    pub fn has_look_alike(&self) -> bool {
-        self.has_look_alike
+    pub fn has_near_miss(&self) -> bool {
+        self.has_near_miss
     }
 
     pub fn missing_reads(&self) -> &[MissingRead] {
@@ -104,7 +104,7 @@ pub struct Releases {
 pub struct Conclusion {
     pub result: SearchResult,
     /// `None` if the search has nothing to add.
-    pub backing: Option<Backing>,
+    pub workload_status: Option<WorkloadStatus>,
     pub near_misses: Vec<(Backend, NearMisses)>,
 }
 
@@ -116,20 +116,20 @@ pub fn conclude(wanted: &Wanted, services: &Listed<Services>, namespace: &Namesp
         Namespace::Active(inside, outside) => (Some(*inside), Some(outside)),
     };
     let near_misses = wanted.near_misses(&services.found, inside);
-    let has_near_miss = near_misses.iter().any(|(_, near)| near.speak_against_removal(wanted.name));
+    let has_a_service_like_it = near_misses.iter().any(|(_, near)| near.speak_against_removal(wanted.name));
     let has_similar_service = near_misses.iter().any(|(_, near)| near.likeness == Likeness::Similar);
 
     let mut found = inside.and_then(|inside| wanted.found_inside(inside, has_similar_service));
     if let (None, Some(outside)) = (&found, outside) {
         found = wanted.pending_release(outside);
         // Without the list of Services, the workload of another installation would pass for a misplaced one.
-        if found.is_none() && !has_near_miss && services.missing.is_empty() {
+        if found.is_none() && !has_a_service_like_it && services.missing.is_empty() {
             found = wanted.misplaced(&outside.workloads.found, &services.found);
         }
     }
     // The lists are newer than the read that found the Service missing.
     let is_back = wanted.service.is_none() && inside.is_some_and(|it| it.services.found.contains_key(wanted.name));
-    let has_look_alike = found.is_some() || has_near_miss || is_back;
+    let has_near_miss = found.is_some() || has_a_service_like_it || is_back;
 
     let mut missing = inside.map(Inside::missing_reads).unwrap_or_default();
     if wanted.service.is_none() || outside.is_some() {
@@ -139,21 +139,21 @@ pub fn conclude(wanted: &Wanted, services: &Listed<Services>, namespace: &Namesp
         missing.extend(releases.iter().flat_map(|it| &it.pending.missing).chain(&workloads.missing).cloned());
     }
 
-    let proof = (missing.is_empty() && !has_look_alike).then_some(Gone(()));
+    let proof = (missing.is_empty() && !has_near_miss).then_some(Gone(()));
     if matches!(namespace, Namespace::Missing(_)) {
-        found.get_or_insert_with(|| Backing::NoNamespace(wanted.name.namespace.clone()));
+        found.get_or_insert_with(|| WorkloadStatus::NoNamespace(wanted.name.namespace.clone()));
     }
     let mut caveats = inside.map(|inside| wanted.neighbours(inside)).unwrap_or_default();
     caveats.extend(outside.and_then(|outside| wanted.hidden_release(outside)));
-    Conclusion { result: SearchResult { proof, has_look_alike, missing, caveats }, backing: found, near_misses }
+    Conclusion { result: SearchResult { proof, has_near_miss, missing, caveats }, workload_status: found, near_misses }
 }
 
 /// For `--ignore-near-misses`: only a workload that the Service selects counts, so this is never a proof.
 pub fn conclude_by_selector(wanted: &Wanted, inside: Option<&Inside>) -> Conclusion {
     let missing = inside.map(Inside::missing_reads).unwrap_or_default();
     Conclusion {
-        result: SearchResult { proof: None, has_look_alike: false, missing, caveats: vec![Caveat::SelectorOnly] },
-        backing: inside.and_then(|inside| wanted.selected(&inside.workloads.found)),
+        result: SearchResult { proof: None, has_near_miss: false, missing, caveats: vec![Caveat::SelectorOnly] },
+        workload_status: inside.and_then(|inside| wanted.selected(&inside.workloads.found)),
         near_misses: Vec::new(),
     }
 }
@@ -181,7 +181,7 @@ impl Wanted<'_> {
         backends.filter_map(|backend| NearMisses::find(&backend, all.clone()).map(|near| (backend, near))).collect()
     }
 
-    fn selected(&self, workloads: &[Workload]) -> Option<Backing> {
+    fn selected(&self, workloads: &[Workload]) -> Option<WorkloadStatus> {
         let selector = &self.service?.selector;
         let workload = workloads.iter().find(|workload| workload.is_selected_by(selector))?;
         let trouble = match workload {
@@ -189,12 +189,13 @@ impl Wanted<'_> {
             _ if workload.is_scaled_to_zero() => Trouble::ScaledToZero,
             _ => Trouble::NoPods,
         };
-        Some(Backing::Exists { workload: workload.into(), trouble: Some(trouble) })
+        Some(WorkloadStatus::Exists { workload: workload.into(), trouble: Some(trouble) })
     }
 
-    fn found_inside(&self, inside: &Inside, has_similar_service: bool) -> Option<Backing> {
-        let certain =
-            self.selected(&inside.workloads.found).or_else(|| inside.restore.found.clone().map(Backing::Restoring));
+    fn found_inside(&self, inside: &Inside, has_similar_service: bool) -> Option<WorkloadStatus> {
+        let certain = self
+            .selected(&inside.workloads.found)
+            .or_else(|| inside.restore.found.clone().map(WorkloadStatus::Restoring));
         // Without the namespace's Services, every neighbour would pass for a workload that has lost its own.
         if certain.is_some() || !inside.services.missing.is_empty() {
             return certain;
@@ -204,11 +205,11 @@ impl Wanted<'_> {
             Some(service) => {
                 let is_owner = |by: &&InstalledBy| matches!(by, InstalledBy::Owner { .. } | InstalledBy::Olm { .. });
                 let owner = self.service_installer.filter(is_owner).cloned();
-                nearly_selected(sought, service, workloads).or(owner.map(Backing::Owned))
+                nearly_selected(sought, service, workloads).or(owner.map(WorkloadStatus::Owned))
             }
             // The workload of that similar Service would only resemble the backend too.
             None if has_similar_service => None,
-            None => left_behind(sought, workloads).map(Backing::LeftBehind),
+            None => left_behind(sought, workloads).map(WorkloadStatus::LeftBehind),
         }
     }
 
@@ -247,7 +248,7 @@ impl Wanted<'_> {
 
     /// Helm does not name the release on a hook, on a CRD from `crds/`, or on what an operator registers. Then any
     /// release in the Service's namespace may be the one, unless many products share that namespace.
-    fn pending_release(&self, outside: &Outside) -> Option<Backing> {
+    fn pending_release(&self, outside: &Outside) -> Option<WorkloadStatus> {
         let named = Vec::from_iter(self.all_installers().filter_map(InstalledBy::release));
         let is_unnamed = !self.all_installers().any(|installer| matches!(installer, InstalledBy::Helm { .. }));
         let may_be_it = |release: &PendingRelease| {
@@ -256,11 +257,11 @@ impl Wanted<'_> {
         };
         let mut releases = outside.releases.iter().flat_map(|releases| &releases.pending.found);
         let release = releases.find(|release| named.contains(&&*release.name) || (is_unnamed && may_be_it(release)))?;
-        Some(Backing::PendingRelease(release.clone()))
+        Some(WorkloadStatus::PendingRelease(release.clone()))
     }
 
     /// A workload that was applied to the wrong namespace.
-    fn misplaced(&self, workloads: &[Workload], services: &Services) -> Option<Backing> {
+    fn misplaced(&self, workloads: &[Workload], services: &Services) -> Option<WorkloadStatus> {
         let lacks_a_service = |workload: &&Workload| {
             let from_there = services.range(ServiceName::new(&workload.namespace, "")..);
             let beside = from_there.take_while(|(name, _)| name.namespace == workload.namespace).map(|(_, it)| it);
@@ -268,6 +269,10 @@ impl Wanted<'_> {
         };
         let others = workloads.iter().filter(|workload| workload.namespace != self.name.namespace);
         let workload = others.filter(|it| may_be_misplaced(self.name, self.service, it)).find(lacks_a_service)?.into();
-        Some(if self.service.is_some() { Backing::InOtherNamespace(workload) } else { Backing::LeftBehind(workload) })
+        Some(if self.service.is_some() {
+            WorkloadStatus::InOtherNamespace(workload)
+        } else {
+            WorkloadStatus::LeftBehind(workload)
+        })
     }
 }

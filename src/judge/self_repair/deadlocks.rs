@@ -50,8 +50,10 @@ fn without_any_pod(evidence: &Evidence) -> Evidence {
             let selected = all.selected_by(&service.selector).into_iter();
             let selected = Vec::from_iter(selected.map(|it| Workload { replicas: None, ..it.clone() }));
             let Some(first) = selected.first() else { continue };
-            lost.backings
-                .insert(name.clone(), Backing::Exists { workload: first.into(), trouble: Some(Trouble::NoPods) });
+            lost.workload_statuses.insert(
+                name.clone(),
+                WorkloadStatus::Exists { workload: first.into(), trouble: Some(Trouble::NoPods) },
+            );
             let known = lost.workloads.entry(name.namespace.clone()).or_default();
             for workload in selected {
                 if !known.all().contains(&workload) {

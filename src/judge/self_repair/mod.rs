@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-pub use self::orphans::Gone;
+pub use self::orphans::OrphanCause;
 use self::orphans::Orphans;
 use self::reverts::Reverts;
 use crate::judge::*;
@@ -27,13 +27,13 @@ pub struct Step {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StepAction {
-    SetIgnore(Gone),
+    SetIgnore(OrphanCause),
     SetFail(Closing),
     /// The webhook's owner has set `Fail` again, so only the record in the annotation goes.
     DropRecord,
     SpareOwnPods(BTreeSet<OwnWorkload>),
     RemoveCondition,
-    DeleteApiService(Gone),
+    DeleteApiService(OrphanCause),
 }
 
 /// Why a webhook is set to `Fail` again.
@@ -51,7 +51,7 @@ impl StepAction {
         matches!(self, Self::SetIgnore(_) | Self::SpareOwnPods(_) | Self::DeleteApiService(_))
     }
 
-    pub fn gone(&self) -> Option<&Gone> {
+    pub fn gone(&self) -> Option<&OrphanCause> {
         if let Self::SetIgnore(gone) | Self::DeleteApiService(gone) = self { Some(gone) } else { None }
     }
 }
@@ -130,7 +130,7 @@ impl Planner {
     }
 
     /// Whether `live` reads, which include the pods and ReplicaSets, show that the backend is gone too.
-    pub fn confirms(&mut self, backend: &Backend, gone: &Gone, live: &Evidence) -> bool {
+    pub fn confirms(&mut self, backend: &Backend, gone: &OrphanCause, live: &Evidence) -> bool {
         self.orphans.confirms(backend, gone, live)
     }
 
@@ -139,7 +139,7 @@ impl Planner {
         self.orphans.last_selector(service)
     }
 
-    fn gone(&self, referrer: &Referrer, reference: &Reference, evidence: &Evidence) -> Option<Gone> {
+    fn gone(&self, referrer: &Referrer, reference: &Reference, evidence: &Evidence) -> Option<OrphanCause> {
         let is_on = self.kinds.contains(&SelfRepairKind::Orphans);
         self.orphans.gone(referrer, reference, evidence).filter(|_| is_on)
     }
@@ -148,7 +148,7 @@ impl Planner {
         &self,
         referrer: &Referrer,
         reference: &Reference,
-        gone: Option<Gone>,
+        gone: Option<OrphanCause>,
         evidence: &Evidence,
     ) -> Option<StepAction> {
         let Some(webhook) = &reference.webhook else {

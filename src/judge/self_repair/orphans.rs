@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 
 use super::is_ready;
-use crate::judge::similar::look_alike::{Sought, left_behind};
+use crate::judge::near_miss::workloads::{Sought, left_behind};
 use crate::judge::*;
 
 /// How long a deleted workload has to be replaced, as by `kubectl replace --force` or by its operator.
@@ -23,13 +23,13 @@ const CRD_GROUPS_OF_KUBERNETES: [&str; 5] = [
 
 /// How a backend has gone.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Gone {
+pub enum OrphanCause {
     WithItsNamespace { is_being_deleted: bool },
     WorkloadDeleted { workload: WorkloadName, since: Timestamp },
 }
 
 /// A clause about the backend's Service.
-impl fmt::Display for Gone {
+impl fmt::Display for OrphanCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::WithItsNamespace { is_being_deleted: true } => f.write_str("its namespace is being deleted"),
@@ -106,7 +106,7 @@ impl Orphans {
     }
 
     /// `None` also if self-repair must leave this reference alone.
-    pub fn gone(&self, referrer: &Referrer, reference: &Reference, evidence: &Evidence) -> Option<Gone> {
+    pub fn gone(&self, referrer: &Referrer, reference: &Reference, evidence: &Evidence) -> Option<OrphanCause> {
         let consent = referrer.self_repair.consent;
         let is_silenced = referrer.ignore.covers(Check::ServiceMissing) || referrer.ignore.covers(Check::NoEndpoints);
         let blocks_something = referrer.kind == Kind::ApiService || reference.intercepts.is_some();
@@ -123,12 +123,12 @@ impl Orphans {
     }
 
     /// Until then an install or an upgrade may be under way.
-    pub fn has_waited(&self, referrer: &Referrer, reference: &Reference, gone: &Gone, clock: Clock) -> bool {
+    pub fn has_waited(&self, referrer: &Referrer, reference: &Reference, gone: &OrphanCause, clock: Clock) -> bool {
         let is_old = referrer.live.created.is_some_and(|created| !clock.within_grace(created))
             && !self.was_retargeted(&referrer.subject(reference));
         match gone {
-            Gone::WithItsNamespace { .. } => is_old,
-            Gone::WorkloadDeleted { since, .. } => is_old && clock.now >= *since + TIME_TO_REPLACE,
+            OrphanCause::WithItsNamespace { .. } => is_old,
+            OrphanCause::WorkloadDeleted { since, .. } => is_old && clock.now >= *since + TIME_TO_REPLACE,
         }
     }
 
@@ -137,10 +137,10 @@ impl Orphans {
         self.pointed.contains_key(subject)
     }
 
-    pub fn confirms(&mut self, backend: &Backend, gone: &Gone, live: &Evidence) -> bool {
+    pub fn confirms(&mut self, backend: &Backend, gone: &OrphanCause, live: &Evidence) -> bool {
         match gone {
-            Gone::WithItsNamespace { .. } => with_its_namespace(backend, live).is_some(),
-            Gone::WorkloadDeleted { .. } => {
+            OrphanCause::WithItsNamespace { .. } => with_its_namespace(backend, live).is_some(),
+            OrphanCause::WorkloadDeleted { .. } => {
                 let is_confirmed = self.workload_deleted(backend, live).is_some();
                 // What has replaced it is of a kind that no watch shows, so its deletion could not be told from a stop.
                 if !is_confirmed {
@@ -155,9 +155,9 @@ impl Orphans {
         self.served.iter().find(|(backend, _)| backend.service == *service).map(|(_, served)| &served.selector)
     }
 
-    fn workload_deleted(&self, backend: &Backend, evidence: &Evidence) -> Option<Gone> {
+    fn workload_deleted(&self, backend: &Backend, evidence: &Evidence) -> Option<OrphanCause> {
         let served = self.served.get(backend).filter(|_| is_down(backend, evidence))?;
-        let gone = Gone::WorkloadDeleted { workload: served.workloads.first()?.clone(), since: served.deleted? };
+        let gone = OrphanCause::WorkloadDeleted { workload: served.workloads.first()?.clone(), since: served.deleted? };
         (!served.has_a_workload(&backend.service, evidence)).then_some(gone)
     }
 }
@@ -167,15 +167,15 @@ fn is_down(backend: &Backend, evidence: &Evidence) -> bool {
 }
 
 /// No pod can be created in a namespace that is being deleted, so a Service that is still there will not work again.
-fn with_its_namespace(backend: &Backend, evidence: &Evidence) -> Option<Gone> {
+fn with_its_namespace(backend: &Backend, evidence: &Evidence) -> Option<OrphanCause> {
     let namespace = &backend.service.namespace;
-    let backing = evidence.backings.get(&backend.service);
-    let is_being_deleted =
-        evidence.namespaces_being_deleted.contains(namespace) || backing == Some(&Backing::DeletedWithNamespace);
-    let is_missing =
-        evidence.namespaces_created.get(namespace) == Some(&None) || matches!(backing, Some(Backing::NoNamespace(_)));
+    let workload_status = evidence.workload_statuses.get(&backend.service);
+    let is_being_deleted = evidence.namespaces_being_deleted.contains(namespace)
+        || workload_status == Some(&WorkloadStatus::DeletedWithNamespace);
+    let is_missing = evidence.namespaces_created.get(namespace) == Some(&None)
+        || matches!(workload_status, Some(WorkloadStatus::NoNamespace(_)));
     ((is_being_deleted || is_missing) && is_down(backend, evidence))
-        .then_some(Gone::WithItsNamespace { is_being_deleted })
+        .then_some(OrphanCause::WithItsNamespace { is_being_deleted })
 }
 
 fn matches_only_custom_resources(scope: &Scope, evidence: &Evidence) -> bool {

@@ -20,7 +20,7 @@ struct World {
 enum Namespace {
     Exists,
     BeingDeleted,
-    Gone,
+    OrphanCause,
 }
 
 fn planner() -> Planner {
@@ -67,7 +67,7 @@ impl World {
         if !self.has_its_service {
             evidence.services.insert(ServiceName::new("shop", "hook"), Known::Missing);
         }
-        let created = (self.namespace != Namespace::Gone).then(|| sample::days_from_now(-1));
+        let created = (self.namespace != Namespace::OrphanCause).then(|| sample::days_from_now(-1));
         evidence.namespaces_created.insert("shop".into(), created);
         if self.namespace == Namespace::BeingDeleted {
             evidence.namespaces_being_deleted.insert("shop".into());
@@ -101,7 +101,7 @@ impl World {
     }
 
     fn delete_namespace(&mut self) {
-        (self.namespace, self.has_its_service) = (Namespace::Gone, false);
+        (self.namespace, self.has_its_service) = (Namespace::OrphanCause, false);
         self.workloads.clear();
         self.bare_pods.clear();
     }
@@ -147,7 +147,7 @@ fn bare_pod() -> Workload {
 fn a_deleted_namespace_opens_at_once_and_a_ready_endpoint_closes() {
     let mut world = World::new("", "configmaps");
     world.delete_namespace();
-    assert_eq!(world.wait(5), [StepAction::SetIgnore(Gone::WithItsNamespace { is_being_deleted: false })]);
+    assert_eq!(world.wait(5), [StepAction::SetIgnore(OrphanCause::WithItsNamespace { is_being_deleted: false })]);
     world.install();
     world.pods_are_ready = false;
     assert_eq!(world.wait(600), []);
@@ -170,7 +170,7 @@ fn a_namespace_that_is_being_deleted_opens_once_no_endpoint_is_ready() {
     world.namespace = Namespace::BeingDeleted;
     assert_eq!(world.wait(60), []);
     world.pods_are_ready = false;
-    assert_eq!(world.wait(5), [StepAction::SetIgnore(Gone::WithItsNamespace { is_being_deleted: true })]);
+    assert_eq!(world.wait(5), [StepAction::SetIgnore(OrphanCause::WithItsNamespace { is_being_deleted: true })]);
 }
 
 #[test]
@@ -179,7 +179,7 @@ fn a_deleted_workload_opens_after_a_minute_whether_or_not_its_service_stays() {
         let mut world = World::healthy();
         (world.workloads, world.has_its_service) = (Vec::new(), has_its_service);
         assert_eq!(world.wait(60), []);
-        assert!(matches!(&world.wait(5)[..], [StepAction::SetIgnore(Gone::WorkloadDeleted { .. })]));
+        assert!(matches!(&world.wait(5)[..], [StepAction::SetIgnore(OrphanCause::WorkloadDeleted { .. })]));
     }
 }
 
@@ -207,7 +207,7 @@ fn a_deleted_workload_opens_a_webhook_for_other_kinds_only_with_consent() {
 #[test]
 fn a_backend_that_is_only_down_stays_closed() {
     let cases: [(&str, Change); 10] = [
-        ("succeeded by a look-alike", |it| {
+        ("succeeded by a near miss", |it| {
             it.workloads.push(Workload { labels: labels("app=hook2"), ..workload("hook2", 9443) });
             it.wait(5);
             it.workloads.remove(0);
@@ -320,7 +320,10 @@ fn no_order_of_events_opens_a_webhook_whose_workload_exists_or_leaves_one_open_w
         World::delete_namespace,
         World::install,
         World::revert,
-        |it| it.namespace = if it.namespace == Namespace::Gone { Namespace::Gone } else { Namespace::BeingDeleted },
+        |it| {
+            it.namespace =
+                if it.namespace == Namespace::OrphanCause { Namespace::OrphanCause } else { Namespace::BeingDeleted }
+        },
         |it| it.workloads.clear(),
         |it| it.workloads.extend((it.namespace == Namespace::Exists).then(|| workload("next", 9443))),
         |it| {
@@ -345,7 +348,7 @@ fn no_order_of_events_opens_a_webhook_whose_workload_exists_or_leaves_one_open_w
             for gone in world.pass(&cached).iter().filter_map(StepAction::gone) {
                 let has_a_workload = !world.workloads.is_empty() || !world.bare_pods.is_empty();
                 assert!(!world.answers() && (!has_a_workload || world.namespace != Namespace::Exists), "seed {seed}");
-                opened[usize::from(matches!(gone, Gone::WorkloadDeleted { .. }))] += 1;
+                opened[usize::from(matches!(gone, OrphanCause::WorkloadDeleted { .. }))] += 1;
             }
             assert!(!(is_current && world.answers() && world.is_open()), "seed {seed}");
         }

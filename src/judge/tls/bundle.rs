@@ -32,7 +32,7 @@ impl Validity {
 
 /// Why a bundle holds no certificate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum BundleError {
     /// Such as `Cg==` or `${CA_BUNDLE}`.
     Placeholder,
     NotEncoded,
@@ -42,7 +42,7 @@ pub enum Fault {
 }
 
 /// At least one certificate. Like the API server, it passes over the blocks that are none.
-pub fn certificates(bundle: &str) -> Result<Vec<Validity>, Fault> {
+pub fn certificates(bundle: &str) -> Result<Vec<Validity>, BundleError> {
     let ders = in_der(bundle);
     let found: Vec<_> =
         ders.iter().flat_map(|der| parse_x509_certificate(der)).map(|(_, one)| Validity::of(&one)).collect();
@@ -52,15 +52,15 @@ pub fn certificates(bundle: &str) -> Result<Vec<Validity>, Fault> {
     let content = decode(bundle).unwrap_or_default();
     let content = String::from_utf8_lossy(&content);
     Err(if bundle.contains(BEGIN) {
-        Fault::NotEncoded
+        BundleError::NotEncoded
     } else if content.contains("PRIVATE KEY-----") {
-        Fault::PrivateKey
+        BundleError::PrivateKey
     } else if decode(&content).is_some_and(|inner| String::from_utf8_lossy(&inner).contains(BEGIN)) {
-        Fault::EncodedTwice
+        BundleError::EncodedTwice
     } else if bundle.len() < PLACEHOLDER_CHARS {
-        Fault::Placeholder
+        BundleError::Placeholder
     } else {
-        Fault::Unreadable
+        BundleError::Unreadable
     })
 }
 

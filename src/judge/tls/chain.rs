@@ -16,7 +16,7 @@ const CHAIN: usize = 10;
 
 /// From the one to repair first.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum ChainError {
     OtherNames(Vec<String>),
     Expired(Timestamp),
     NotYetValid(Timestamp),
@@ -24,7 +24,7 @@ pub enum Fault {
 }
 
 /// `chain` is in DER, the server's own certificate first.
-pub fn faults(reference: &Reference, chain: &[Vec<u8>], now: Timestamp) -> Vec<Fault> {
+pub fn faults(reference: &Reference, chain: &[Vec<u8>], now: Timestamp) -> Vec<ChainError> {
     let Some(Ok((_, leaf))) = &chain.first().map(|der| x509_parser::parse_x509_certificate(der)) else {
         return Vec::new();
     };
@@ -37,10 +37,10 @@ pub fn faults(reference: &Reference, chain: &[Vec<u8>], now: Timestamp) -> Vec<F
     };
     let roots = parsed(&roots);
     let faults = [
-        (!names.iter().any(|name| covers(name, &host))).then_some(Fault::OtherNames(names)),
-        (validity.until < now).then_some(Fault::Expired(validity.until)),
-        (now < validity.from).then_some(Fault::NotYetValid(validity.from)),
-        (!roots.is_empty() && !chains(leaf, intermediates, &roots, now)).then_some(Fault::OtherAuthority),
+        (!names.iter().any(|name| covers(name, &host))).then_some(ChainError::OtherNames(names)),
+        (validity.until < now).then_some(ChainError::Expired(validity.until)),
+        (now < validity.from).then_some(ChainError::NotYetValid(validity.from)),
+        (!roots.is_empty() && !chains(leaf, intermediates, &roots, now)).then_some(ChainError::OtherAuthority),
     ];
     faults.into_iter().flatten().collect()
 }
@@ -108,7 +108,7 @@ mod tests {
         }
     }
 
-    fn found(chain: &[&Issued], bundle: &[&Issued]) -> Vec<Fault> {
+    fn found(chain: &[&Issued], bundle: &[&Issued]) -> Vec<ChainError> {
         let bundle: String = bundle.iter().map(|root| root.pem()).collect();
         let chain: Vec<_> = chain.iter().map(|one| one.der().to_vec()).collect();
         faults(&trusting(bundle), &chain, "2030-01-01T00:00:00Z".parse().unwrap())
@@ -116,14 +116,14 @@ mod tests {
 
     #[test]
     fn a_chain_may_end_at_any_certificate_of_the_bundle() {
-        let (root, namesake) = (issue("ca", None), issue("ca", None));
+        let (root, same_named) = (issue("ca", None), issue("ca", None));
         let middle = issue("middle", Some(&root));
         let leaf = issue("hook.shop.svc", Some(&middle));
-        assert_eq!(found(&[&leaf, &root, &middle], &[&namesake, &root]), []);
+        assert_eq!(found(&[&leaf, &root, &middle], &[&same_named, &root]), []);
         assert_eq!(found(&[&leaf], &[&middle]), []);
         assert_eq!(found(&[&leaf], &[&leaf]), []);
-        assert_eq!(found(&[&leaf], &[&root]), [Fault::OtherAuthority]);
-        assert_eq!(found(&[&leaf, &middle, &root], &[&namesake]), [Fault::OtherAuthority]);
+        assert_eq!(found(&[&leaf], &[&root]), [ChainError::OtherAuthority]);
+        assert_eq!(found(&[&leaf, &middle, &root], &[&same_named]), [ChainError::OtherAuthority]);
     }
 
     #[test]

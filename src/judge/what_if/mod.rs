@@ -66,7 +66,7 @@ pub struct ReadyPod {
 }
 
 /// What the writes do to one pod, with the place of the write that does it.
-enum Fate {
+enum PodOutcome {
     Stays,
     /// By a pod that the Service selects too.
     Replaced {
@@ -103,7 +103,7 @@ fn change(serving: &ServingPods, old: &Port, writes: &[BackendWrite]) -> Option<
     let is_rerouted = serving.is_rerouted_by(service);
     let pods = if is_rerouted { Vec::from_iter(serving.selected_next.as_ref()?) } else { now.clone() };
     let fates = Vec::from_iter(pods.iter().map(|pod| fate(pod, &pods, serving, &service.selector, writes)));
-    if !is_rerouted && fates.iter().any(|fate| matches!(fate, Fate::Stays)) {
+    if !is_rerouted && fates.iter().any(|fate| matches!(fate, PodOutcome::Stays)) {
         return None;
     }
     let started = writes.iter().enumerate().filter_map(|(place, write)| Some((place, write.starts(&pods)?)));
@@ -111,17 +111,17 @@ fn change(serving: &ServingPods, old: &Port, writes: &[BackendWrite]) -> Option<
     let mut is_never_without_a_pod = !next.is_empty();
     for (pod, fate) in pods.iter().zip(&fates) {
         match fate {
-            Fate::Stays => next.push((service_place, pod.workload.as_deref()?)),
-            Fate::Replaced { place, next: workload, .. } => next.push((*place, workload)),
-            Fate::Goes(..) => {}
+            PodOutcome::Stays => next.push((service_place, pod.workload.as_deref()?)),
+            PodOutcome::Replaced { place, next: workload, .. } => next.push((*place, workload)),
+            PodOutcome::Goes(..) => {}
         }
-        is_never_without_a_pod |= matches!(fate, Fate::Stays | Fate::Replaced { stops_first: false, .. });
+        is_never_without_a_pod |= matches!(fate, PodOutcome::Stays | PodOutcome::Replaced { stops_first: false, .. });
     }
 
     let Some(&(first_place, first)) = next.first() else {
         let gone = fates
             .into_iter()
-            .filter_map(|fate| if let Fate::Goes(place, change) = fate { Some((place, change)) } else { None });
+            .filter_map(|fate| if let PodOutcome::Goes(place, change) = fate { Some((place, change)) } else { None });
         let gone = gone.min_by_key(|(_, change)| !matches!(change, Change::Drained(..)));
         let is_reselected = service.selector != serving.service.selector;
         return gone.or(is_reselected.then(|| (service_place, Change::Selector(service.selector.clone()))));
@@ -143,19 +143,28 @@ fn change(serving: &ServingPods, old: &Port, writes: &[BackendWrite]) -> Option<
     (!is_never_without_a_pod).then(|| (first_place, Change::Restarted(first.clone())))
 }
 
-fn fate(pod: &ReadyPod, all: &[&ReadyPod], serving: &ServingPods, selector: &Labels, writes: &[BackendWrite]) -> Fate {
+fn fate(
+    pod: &ReadyPod,
+    all: &[&ReadyPod],
+    serving: &ServingPods,
+    selector: &Labels,
+    writes: &[BackendWrite],
+) -> PodOutcome {
     let of_write = |(place, write): (usize, &BackendWrite)| match write {
         BackendWrite::Eviction { pod: name } if *name == pod.name => {
-            Some(Fate::Goes(place, Change::Evicted(pod.itself())))
+            Some(PodOutcome::Goes(place, Change::Evicted(pod.itself())))
         }
         // A drain evicts them side by side, so none of them is ever seen to be the last.
         BackendWrite::Eviction { pod: name } => {
             let node = serving.cordoned_node.as_ref().filter(|node| **node == pod.node)?;
-            Some(Fate::Goes(place, Change::Drained(all.iter().find(|it| it.name == *name)?.itself(), node.clone())))
+            Some(PodOutcome::Goes(
+                place,
+                Change::Drained(all.iter().find(|it| it.name == *name)?.itself(), node.clone()),
+            ))
         }
         BackendWrite::Workload { kind: WorkloadKind::Pod, name, edit: WorkloadEdit::Delete } if *name == pod.name => {
             let pod = pod.itself();
-            Some(Fate::Goes(place, if pod.derived { Change::Restarted(pod) } else { Change::Deleted(pod) }))
+            Some(PodOutcome::Goes(place, if pod.derived { Change::Restarted(pod) } else { Change::Deleted(pod) }))
         }
         BackendWrite::Workload { kind, name, edit } if pod.belongs_to(*kind, name) => {
             let siblings = all.iter().filter(|other| other.belongs_to(*kind, name)).count();
@@ -163,22 +172,22 @@ fn fate(pod: &ReadyPod, all: &[&ReadyPod], serving: &ServingPods, selector: &Lab
         }
         _ => None,
     };
-    writes.iter().enumerate().find_map(of_write).unwrap_or(Fate::Stays)
+    writes.iter().enumerate().find_map(of_write).unwrap_or(PodOutcome::Stays)
 }
 
 impl WorkloadEdit {
     /// `workload` has the labels of one of its `ready` pods.
-    fn fate(&self, place: usize, workload: Workload, ready: usize, selector: &Labels) -> Fate {
+    fn fate(&self, place: usize, workload: Workload, ready: usize, selector: &Labels) -> PodOutcome {
         match self {
-            Self::Delete => Fate::Goes(place, Change::Deleted(workload)),
-            Self::ScaleToZero => Fate::Goes(place, Change::ScaledToZero(workload)),
+            Self::Delete => PodOutcome::Goes(place, Change::Deleted(workload)),
+            Self::ScaleToZero => PodOutcome::Goes(place, Change::ScaledToZero(workload)),
             Self::Template { old, new, replaces_pods } => {
                 let relabelled = workload.relabelled(&old.labels, &new.labels);
                 if !relabelled.is_selected_by(selector) {
-                    return Fate::Goes(place, Change::Relabelled(workload));
+                    return PodOutcome::Goes(place, Change::Relabelled(workload));
                 }
                 let next = Workload { ports: new.ports.clone(), names_its_node: new.names_its_node, ..relabelled };
-                Fate::Replaced { place, next, stops_first: *replaces_pods && new.stops_every_pod_first(ready) }
+                PodOutcome::Replaced { place, next, stops_first: *replaces_pods && new.stops_every_pod_first(ready) }
             }
         }
     }
@@ -259,8 +268,9 @@ pub fn replaced_bundles<'a>(before: &'a Referrer, after: &'a Referrer) -> Vec<[&
 
 /// For one of the [`replaced_bundles`]. `presented` has the certificates of the backend's pods, as far as they are known.
 pub fn bundle_loss([old, new]: [&Reference; 2], presented: &[Presented], now: Timestamp) -> Option<Loss> {
-    let trusts =
-        |reference, it: &Presented| !chain::faults(reference, &it.chain, now).contains(&chain::Fault::OtherAuthority);
+    let trusts = |reference, it: &Presented| {
+        !chain::faults(reference, &it.chain, now).contains(&chain::ChainError::OtherAuthority)
+    };
     let change = match &new.trust {
         Trust::Unchecked => return None,
         _ if !has_a_certificate(new) => Change::BundleEmptied,

@@ -43,7 +43,7 @@ fn repairs(plan: &Plan, shell: &Shell) -> String {
         view += &format!("{}{}\n", heading(subject), row(&Text("repair", repair), shell));
     }
     let awaited = plan.cases().filter(|case| case.decision == Decision::ComesBack || case.breaks_a_deadlock());
-    let awaited = BTreeSet::from_iter(awaited.filter_map(|case| case.diagnosis.backing.workload()));
+    let awaited = BTreeSet::from_iter(awaited.filter_map(|case| case.diagnosis.workload_status.workload()));
     let retries = Vec::from_iter(plan.retries.iter().filter(|it| !awaited.contains(&it.controller.workload)));
     if let Some(workloads) = victims::workloads(retries.iter().copied()) {
         let lead = if plan.items.is_empty() { "Make" } else { "Then make" };
@@ -124,7 +124,7 @@ impl<'a> Block<'a> {
         let own = BTreeSet::from_iter(self.cases.iter().map(|case| &case.cause.subject));
         let suffering = Vec::from_iter(plan.cases().filter(|it| root(it, plan).is_some_and(|root| own.contains(root))));
         let webhooks = own.iter().copied().chain(suffering.iter().map(|case| &case.cause.subject)).collect();
-        let backends = plan.cases().filter_map(|case| case.diagnosis.backing.workload()).collect();
+        let backends = plan.cases().filter_map(|case| case.diagnosis.workload_status.workload()).collect();
         let mut blocked = victims::backends(suffering.iter().map(|case| &case.cause));
         blocked.extend(victims::workloads_behind(&plan.blocked, &webhooks, &backends));
 

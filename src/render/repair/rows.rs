@@ -206,8 +206,8 @@ fn left(case @ Case { diagnosis, cause, decision, .. }: &Case, plan: &Plan) -> V
         rows.push(Text("note", limit.into()));
     }
     // The flag does not override a workload that the Service selects.
-    let is_selected = matches!(diagnosis.backing, Backing::Exists { .. });
-    if (diagnosis.has_look_alike() && !is_selected) || *decision == Decision::Unproven {
+    let is_selected = matches!(diagnosis.workload_status, WorkloadStatus::Exists { .. });
+    if (diagnosis.has_near_miss() && !is_selected) || *decision == Decision::Unproven {
         rows.extend([
             Text("or", "If you know that this backend is gone for good:".into()),
             fix(Some(FixFlag::IgnoreNearMisses)),
@@ -222,7 +222,7 @@ fn reason_to_leave(Case { diagnosis, cause, decision, .. }: &Case) -> String {
         Decision::Needs(FixFlag::Retarget) if cause.repair.iter().any(|repair| repair.suggested) => {
             "The reference may only be misspelt. To correct it by hand:".into()
         }
-        _ if cause.hint.is_some() && diagnosis.has_look_alike() => {
+        _ if cause.hint.is_some() && diagnosis.has_near_miss() => {
             "Another Service has a similar name, and nothing shows whether the reference should point at it.".into()
         }
         _ => format!("No repair is safe by default. {}", cause.advice),

@@ -90,11 +90,11 @@ impl Recovery<'_> {
             Some(diagnosis) if !diagnosis.blocked_by.is_empty() => {
                 diagnosis.blocked_by.iter().any(|blocker| !pending.contains_key(&blocker.service))
             }
-            Some(diagnosis) if fails_by_itself(&diagnosis.backing) => !is_open,
+            Some(diagnosis) if fails_by_itself(&diagnosis.workload_status) => !is_open,
             Some(diagnosis) => {
                 // Two mutating backends could wait for each other for ever.
                 let may_wait = !is_open && references.iter().all(|(referrer, ..)| referrer.kind != Kind::Mutating);
-                self.retry_backend(name, &diagnosis.backing, may_wait.then_some(examination)).await;
+                self.retry_backend(name, &diagnosis.workload_status, may_wait.then_some(examination)).await;
                 false
             }
         };
@@ -105,8 +105,13 @@ impl Recovery<'_> {
     }
 
     /// With an `examination`, it waits for the mutating webhooks in that.
-    async fn retry_backend(&mut self, service: &ServiceName, backing: &Backing, examination: Option<&Examination>) {
-        let Backing::Exists { workload, trouble } = backing else { return };
+    async fn retry_backend(
+        &mut self,
+        service: &ServiceName,
+        workload_status: &WorkloadStatus,
+        examination: Option<&Examination>,
+    ) {
+        let WorkloadStatus::Exists { workload, trouble } = workload_status else { return };
         let short_in =
             async |namespace: &str| self.api.short_of_pods(&BackOffSearch::InNamespace(namespace.into())).await.0;
         let mut objects = Vec::new();
@@ -226,10 +231,10 @@ fn is_up(diagnosis: &Diagnosis) -> bool {
 }
 
 /// No further try of its controller would help.
-fn fails_by_itself(backing: &Backing) -> bool {
-    match backing {
-        Backing::Exists { trouble: Some(Trouble::Pod { trouble, .. }), .. } => trouble.fails_by_itself(),
-        Backing::Exists { trouble, .. } => matches!(trouble, Some(Trouble::ScaledToZero | Trouble::Suspended)),
+fn fails_by_itself(workload_status: &WorkloadStatus) -> bool {
+    match workload_status {
+        WorkloadStatus::Exists { trouble: Some(Trouble::Pod { trouble, .. }), .. } => trouble.fails_by_itself(),
+        WorkloadStatus::Exists { trouble, .. } => matches!(trouble, Some(Trouble::ScaledToZero | Trouble::Suspended)),
         _ => true,
     }
 }

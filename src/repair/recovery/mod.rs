@@ -13,7 +13,7 @@ use super::{Decision, Plan};
 use crate::cluster::Api;
 use crate::diagnose::{BackingOff, Examination};
 use crate::evidence::live::{BackOffSearch, Gathering, Loader};
-use crate::judge::{Backing, Finding, ReferrerName, ServiceName, ShortOfPods, Subject, WorkloadName};
+use crate::judge::{Finding, ReferrerName, ServiceName, ShortOfPods, Subject, WorkloadName, WorkloadStatus};
 
 /// Something that happened on the way.
 #[derive(Debug)]
@@ -92,7 +92,7 @@ impl<'a> Recovery<'a> {
         let planned = self.plan.cases().filter(|case| case.decision == Decision::ComesBack);
         let mut services = BTreeSet::from_iter(planned.map(|case| case.cause.backend.service.clone()));
         for (_, reference, diagnosis) in examination.references().filter(|(.., it)| it.root_cause().is_some()) {
-            if matches!(&diagnosis.backing, Backing::Exists { workload, trouble: Some(_) } if backing_off.contains(workload))
+            if matches!(&diagnosis.workload_status, WorkloadStatus::Exists { workload, trouble: Some(_) } if backing_off.contains(workload))
             {
                 services.insert(reference.backend.service.clone());
             }

@@ -17,7 +17,7 @@ impl Recovery<'_> {
         if let Some(read) = &examination.loader.back_offs_unread {
             (self.tell)(Event::NotRetried(format!("some workloads may have been missed: {}", read.missing().message)));
         }
-        let backends = BTreeSet::from_iter(examination.diagnoses.iter().filter_map(|it| it.backing.workload()));
+        let backends = BTreeSet::from_iter(examination.diagnoses.iter().filter_map(|it| it.workload_status.workload()));
         let (mut first, mut then) = (Vec::new(), Vec::new());
         for BackingOff { controller, waits_for } in self.backing_off(examination) {
             match (waits_for, examination.would_miss(&controller)) {

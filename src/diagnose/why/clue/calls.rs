@@ -9,13 +9,13 @@ use super::{Clue, detail, word};
 use crate::judge::{Cause, Failure, Url};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct FailedCall {
+pub struct PastedCall {
     pub failure: Failure,
     pub cause: Option<&'static Cause>,
     pub url: Option<Url>,
 }
 
-impl FailedCall {
+impl PastedCall {
     /// From the text that follows the name of what was called.
     pub(super) fn read(detail: &str) -> Self {
         let starts = ["ailed calling webhook, ", "failed calling ", "conversion webhook for ", " failed with: "];
@@ -44,7 +44,7 @@ pub(super) fn webhooks(text: &str) -> Vec<Clue> {
     let clue = |found: regex::Captures| {
         let name = found.iter().skip(1).flatten().next()?.as_str().replace(' ', "");
         let name = Some(name).filter(|name| name.len() < 256)?;
-        let call = FailedCall::read(detail(&text[found.get(0)?.end()..]));
+        let call = PastedCall::read(detail(&text[found.get(0)?.end()..]));
         Some(Clue::Webhook { name, call, failed_open })
     };
     CALL.captures_iter(text).filter_map(clue).collect()
@@ -52,7 +52,7 @@ pub(super) fn webhooks(text: &str) -> Vec<Clue> {
 
 /// From `GROUP/VERSION, Kind=KIND failed: ...`, in which both may be placeholders.
 pub(super) fn conversion(rest: &str) -> Clue {
-    let (group_version, call) = (word(rest), FailedCall::read(rest));
+    let (group_version, call) = (word(rest), PastedCall::read(rest));
     let kind = rest[group_version.len()..].strip_prefix(", Kind=").map(word).filter(|kind| !kind.is_empty());
     match (group_version.split_once('/').filter(|(group, _)| !is_placeholder(group)), kind) {
         (Some((group, _)), Some(kind)) => Clue::Conversion { group: group.into(), kind: kind.into(), call },
@@ -69,7 +69,7 @@ pub(super) fn api_services(text: &str) -> Vec<Clue> {
     });
     let clue = |found: regex::Captures| {
         let part = |name, other| Some(found.name(name).or(found.name(other))?.as_str().to_owned());
-        let call = Some(FailedCall::read(detail(&text[found.get(0)?.end()..])));
+        let call = Some(PastedCall::read(detail(&text[found.get(0)?.end()..])));
         Some(Clue::Api { group: part("group", "in_group")?, version: part("version", "in_version"), call })
     };
     NAMED.captures_iter(text).filter_map(clue).collect()

@@ -6,7 +6,7 @@ mod paste;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
 
-pub use calls::FailedCall;
+pub use calls::PastedCall;
 pub use paste::{flatten, is_placeholder};
 use regex::Regex;
 
@@ -18,7 +18,7 @@ pub enum Clue {
     /// An admission webhook could not be called.
     Webhook {
         name: String,
-        call: FailedCall,
+        call: PastedCall,
         /// The API server's log says that it let the request through.
         failed_open: bool,
     },
@@ -44,25 +44,25 @@ pub enum Clue {
     Conversion {
         group: String,
         kind: String,
-        call: FailedCall,
+        call: PastedCall,
     },
     /// An aggregated API is unavailable.
     Api {
         group: String,
         version: Option<String>,
-        call: Option<FailedCall>,
+        call: Option<PastedCall>,
     },
     /// The same, in an error that does not say which.
     SomeApi,
     /// The watch cache of some resource cannot start, as when its conversion fails. Or the error's kind is left out.
-    SomeConversion(Option<FailedCall>),
+    SomeConversion(Option<PastedCall>),
     /// Kubernetes refused a CRD, because its `caBundle` is no certificate.
     Placeholder(Option<String>),
     /// From a backend's own log.
     Handshake {
         /// The caller sent an alert about the certificate.
         is_refused: bool,
-        call: FailedCall,
+        call: PastedCall,
     },
     /// A read of this resource or kind ran out of time.
     SlowRead {
@@ -83,12 +83,12 @@ pub enum Clue {
     /// No more than a part of an error, whose words may include the name of a webhook or a Service.
     Fragment {
         words: BTreeSet<String>,
-        call: FailedCall,
+        call: PastedCall,
     },
 }
 
 impl Clue {
-    pub fn call(&self) -> Option<&FailedCall> {
+    pub fn call(&self) -> Option<&PastedCall> {
         match self {
             Self::Webhook { call, .. }
             | Self::Conversion { call, .. }
@@ -128,9 +128,9 @@ pub fn read(pasted: &str) -> Vec<Clue> {
         let words = text.split(|c| !in_name(c)).map(|word| word.trim_matches(['.', '/']));
         let words = words.filter(|word| word.contains(['.', '-', '/'])).chain(quoted).filter(|word| word.len() < 256);
         let words = words.map(|word| word.strip_prefix("service/").unwrap_or(word).into());
-        let mut call = FailedCall::read(&text);
+        let mut call = PastedCall::read(&text);
         if call.failure == Failure::ControlPlane && !OF_THE_API_SERVER.iter().any(|words| text.contains(words)) {
-            call = FailedCall::read("");
+            call = PastedCall::read("");
         }
         vec![Clue::Fragment { words: words.collect(), call }]
     };
@@ -194,7 +194,7 @@ pub fn clues(pasted: &str) -> Vec<Clue> {
             clues.extend(has(&TIMEOUTS).then_some(Clue::SlowRequest));
         }
         if let Some(rest) = after("TLS handshake error").last() {
-            clues.push(Clue::Handshake { is_refused: has(&CERTIFICATE_ALERTS), call: FailedCall::read(rest) });
+            clues.push(Clue::Handshake { is_refused: has(&CERTIFICATE_ALERTS), call: PastedCall::read(rest) });
         }
         let expression = |rest: &str| Some(Clue::Condition(rest.split_once("' resulted in error")?.0.into()));
         clues.extend(after("expression '").filter_map(expression));

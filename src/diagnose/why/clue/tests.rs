@@ -7,7 +7,7 @@ const NAME: &str = "check.shop.test";
 const URL: &str = "https://hook.shop.svc:443/?timeout=10s";
 
 fn webhook(name: &str, failure: Failure) -> Clue {
-    Clue::Webhook { name: name.into(), call: FailedCall { failure, cause: None, url: None }, failed_open: false }
+    Clue::Webhook { name: name.into(), call: PastedCall { failure, cause: None, url: None }, failed_open: false }
 }
 
 fn api(group: &str, version: Option<&str>) -> Clue {
@@ -35,7 +35,7 @@ fn one_error_gives_one_clue_however_it_is_wrapped() {
         KUBECTL.replace(NAME, &format!("[{NAME}](http://{NAME}/)")).replace(URL, &format!("[{URL}]({URL})")),
         KUBECTL.replace(NAME, &format!("[{NAME}|http://{NAME}/]")).replace(URL, &format!("[{URL}]")),
     ];
-    let call = FailedCall { failure: Failure::NotReady, cause: None, url: Url::parse("https://hook.shop.svc") };
+    let call = PastedCall { failure: Failure::NotReady, cause: None, url: Url::parse("https://hook.shop.svc") };
     for form in forms {
         assert_eq!(
             clues(&form),
@@ -61,7 +61,7 @@ fn a_service_of_a_type_that_cannot_be_called_is_told_apart() {
 #[test]
 fn a_conversion_names_its_group_and_kind() {
     let error = r#"conversion webhook for shop.test/v1, Kind=Cart failed: Post "https://a": context deadline exceeded"#;
-    let call = FailedCall { failure: Failure::Timeout, cause: None, url: Url::parse("https://a") };
+    let call = PastedCall { failure: Failure::Timeout, cause: None, url: Url::parse("https://a") };
     let expected = Clue::Conversion { group: "shop.test".into(), kind: "Cart".into(), call };
     assert_eq!(clues(error), [expected]);
 }

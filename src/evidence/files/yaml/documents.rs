@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use serde_saphyr::granit_parser::{self, ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
 
 use super::mark::Mark;
-use super::tree::{Entry, Node, Value};
+use super::tree::{Field, Node, Value};
 
 /// Keys whose values no check reads.
 const UNREAD: [&str; 3] = ["openAPIV3Schema", "managedFields", "creationTimestamp"];
@@ -20,7 +20,7 @@ const ALIAS_BYTES: usize = 4 << 20;
 const VALUE_BYTES: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum YamlError {
     #[error("broken YAML: {0}")]
     Syntax(String),
     #[error("broken YAML: put a space before the `#` of this comment")]
@@ -40,7 +40,7 @@ pub enum Fault {
     TooMany,
 }
 
-pub type Failure = (Mark, Fault);
+pub type Failure = (Mark, YamlError);
 
 #[derive(Clone)]
 struct Anchor<'a> {
@@ -111,9 +111,9 @@ impl<'a, 'b> Documents<'a, 'b> {
 
     fn syntax(&self, error: &ScanError) -> Failure {
         let fault = match error.kind() {
-            ErrorKind::RecursionLimitExceeded => Fault::TooDeep,
-            ErrorKind::CommentNotSeparated => Fault::TightComment,
-            _ => Fault::Syntax(error.info()),
+            ErrorKind::RecursionLimitExceeded => YamlError::TooDeep,
+            ErrorKind::CommentNotSeparated => YamlError::TightComment,
+            _ => YamlError::Syntax(error.info()),
         };
         (self.mark(error.marker()), fault)
     }
@@ -150,7 +150,7 @@ impl<'a, 'b> Documents<'a, 'b> {
             Event::SequenceStart { .. } => self.list(depth, build)?,
             // `name: {{ .Values.name }}` is valid YAML: a map whose key is a map.
             _ if self.text.as_bytes()[(mark.byte - self.origin.byte) as usize..].starts_with(b"{{") => {
-                return Err((mark, Fault::Template));
+                return Err((mark, YamlError::Template));
             }
             _ => self.map(depth, build)?,
         };
@@ -166,14 +166,15 @@ impl<'a, 'b> Documents<'a, 'b> {
     fn count(&mut self, mark: Mark, depth: usize, values: usize) -> Result<(), Failure> {
         self.values += values;
         if depth > MAX_DEPTH {
-            return Err((mark, Fault::TooDeep));
+            return Err((mark, YamlError::TooDeep));
         }
-        if self.values > MAX_VALUES { Err((mark, Fault::TooMany)) } else { Ok(()) }
+        if self.values > MAX_VALUES { Err((mark, YamlError::TooMany)) } else { Ok(()) }
     }
 
     fn alias(&mut self, id: usize, mark: Mark, depth: usize) -> Result<Node<'a>, Failure> {
-        let anchor = self.anchors.get(&id).ok_or_else(|| (mark, Fault::Syntax("an anchor contains itself".into())))?;
-        *self.budget = self.budget.checked_sub(anchor.weight).ok_or((mark, Fault::AliasBomb))?;
+        let anchor =
+            self.anchors.get(&id).ok_or_else(|| (mark, YamlError::Syntax("an anchor contains itself".into())))?;
+        *self.budget = self.budget.checked_sub(anchor.weight).ok_or((mark, YamlError::AliasBomb))?;
         let Anchor { node, weight, height } = anchor.clone();
         self.count(mark, depth + height, 1)?;
         self.weight += weight;
@@ -190,7 +191,7 @@ impl<'a, 'b> Documents<'a, 'b> {
     }
 
     fn map(&mut self, depth: usize, build: bool) -> Result<Value<'a>, Failure> {
-        let (mut entries, mut merged): (Vec<Entry>, Vec<Entry>) = (Vec::new(), Vec::new());
+        let (mut entries, mut merged): (Vec<Field>, Vec<Field>) = (Vec::new(), Vec::new());
         while let Some(key) = self.child(depth, build)? {
             let build = build && key.text().is_some_and(|key| !UNREAD.contains(&key));
             let Some(value) = self.child(depth, build)?.filter(|_| build) else { continue };
@@ -211,7 +212,7 @@ impl<'a, 'b> Documents<'a, 'b> {
         }
         let second = |name| entries.iter().filter(|(key, _)| key == name).nth(1);
         if let (0, Some((_, kind)), Some(_)) = (depth, second("kind"), second("metadata")) {
-            return Err((kind.mark, Fault::Unseparated));
+            return Err((kind.mark, YamlError::Unseparated));
         }
         // Of two equal keys kubectl takes the last. Of merged ones the first counts, and only where there is no other.
         entries.reverse();
@@ -234,7 +235,7 @@ mod tests {
         with(text, |documents| documents[0].as_ref().unwrap().text_at(path).unwrap().to_owned())
     }
 
-    fn fault(text: &str) -> Fault {
+    fn fault(text: &str) -> YamlError {
         with(text, |documents| documents[0].clone().unwrap_err().1)
     }
 
@@ -251,14 +252,14 @@ mod tests {
 
     #[test]
     fn aliases_cannot_loop_or_nest_past_the_limit() {
-        assert_eq!(fault("a: &a [*a]"), Fault::Syntax("an anchor contains itself".into()));
+        assert_eq!(fault("a: &a [*a]"), YamlError::Syntax("an anchor contains itself".into()));
         let chain: String = (1..300).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
-        assert_eq!(fault(&format!("a0: &a0 x\n{chain}")), Fault::TooDeep);
+        assert_eq!(fault(&format!("a0: &a0 x\n{chain}")), YamlError::TooDeep);
     }
 
     #[test]
     fn a_long_text_counts_as_often_as_it_is_aliased() {
-        assert_eq!(fault(&format!("a: &a {}\nb: [{}]", "x".repeat(10_000), "*a,".repeat(1000))), Fault::AliasBomb);
+        assert_eq!(fault(&format!("a: &a {}\nb: [{}]", "x".repeat(10_000), "*a,".repeat(1000))), YamlError::AliasBomb);
     }
 
     #[test]

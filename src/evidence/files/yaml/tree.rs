@@ -19,10 +19,10 @@ pub enum Value<'a> {
     Quoted(Cow<'a, str>),
     List(Rc<[Node<'a>]>),
     /// Sorted by key, with merge keys resolved.
-    Map(Rc<[Entry<'a>]>),
+    Map(Rc<[Field<'a>]>),
 }
 
-pub type Entry<'a> = (Cow<'a, str>, Node<'a>);
+pub type Field<'a> = (Cow<'a, str>, Node<'a>);
 
 impl<'a> Node<'a> {
     /// The value at a dotted path, unless it is null.
@@ -53,7 +53,7 @@ impl<'a> Node<'a> {
         self.get(path).map_or(&[], Self::items)
     }
 
-    pub fn entries(&self) -> &[Entry<'a>] {
+    pub fn entries(&self) -> &[Field<'a>] {
         if let Value::Map(entries) = &self.value { entries } else { &[] }
     }
 }

@@ -109,7 +109,7 @@ impl<'a> DryRuns<'a> {
         let admitted = Request { labels: answer.as_ref().ok().and_then(Option::as_ref).or(request.labels), ..request };
         let is_certain = [request, admitted].iter().all(|request| scope.matches(request) == Match::Yes);
         let same_name = self.named.get(reference.webhook.as_deref().unwrap_or_default()).into_iter().flatten();
-        let namesakes = same_name.filter(|(of, it)| {
+        let same_named = same_name.filter(|(of, it)| {
             (of.kind, &of.name) != (referrer.kind, &referrer.name)
                 && of.scope(it).is_none_or(|scope| scope.matches(&request) != Match::No)
         });
@@ -119,7 +119,7 @@ impl<'a> DryRuns<'a> {
             is_made_up: model.name.is_none(),
             refusal: refusal.as_deref(),
             success_is_proof: is_certain && !reference.fails_open && !self.loader.is_from_a_backup,
-            namesakes: namesakes.map(|(_, it)| *it).collect(),
+            same_named: same_named.map(|(_, it)| *it).collect(),
         };
         let has_timed_out =
             matches!(&answer, Err(error) if matches!(error, Error::Timeout(_)) || error.code() == Some(504));

@@ -8,7 +8,7 @@ mod workloads;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use custom_kinds::CustomKinds;
-use namespace::{Identity, State};
+use namespace::{Identity, NamespacePhase};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::workloads::CONTROLLERS;
@@ -16,7 +16,7 @@ use super::{FailedRead, Loader};
 use crate::cluster::{Api, Collection, Error};
 use crate::evidence::objects::ServiceObject;
 use crate::judge::search::{self, Conclusion, Inside, Namespace, Outside, Wanted};
-use crate::judge::{Backing, Known, Listed, ServiceName, Services, Workload, is_dns_label};
+use crate::judge::{Known, Listed, ServiceName, Services, Workload, WorkloadStatus, is_dns_label};
 
 /// Keeps the costly lists, so that one run of a command reads each of them once however often it looks at a backend.
 /// A later look reads anew only the backend's own namespace, without its custom kinds, and the Helm releases.
@@ -31,7 +31,7 @@ pub struct BackendSearch {
 }
 
 /// By name.
-type Namespaces = BTreeMap<String, State>;
+type Namespaces = BTreeMap<String, NamespacePhase>;
 
 impl BackendSearch {
     pub fn ignoring_near_misses(ignores_near_misses: bool) -> Self {
@@ -42,8 +42,9 @@ impl BackendSearch {
         let state = |wanted: &Wanted| &states[&wanted.name.namespace];
         let inside = self.read_inside(api, loader, all.iter().map(|it| &it.name.namespace).collect(), states).await;
         let services = self.services.get_or_init(|| read_services(api, Collection::services())).await;
-        let may_return = all.iter().filter(|wanted| !matches!(state(wanted), State::Deleting));
-        let may_exist = |name: &&String| is_dns_label(name) && !matches!(states.get(*name), Some(State::Missing));
+        let may_return = all.iter().filter(|wanted| !matches!(state(wanted), NamespacePhase::Deleting));
+        let may_exist =
+            |name: &&String| is_dns_label(name) && !matches!(states.get(*name), Some(NamespacePhase::Missing));
         let with_releases = may_return.flat_map(Wanted::release_namespaces).filter(may_exist);
         let releases = helm::read_releases(api, with_releases.collect()).await;
 
@@ -57,9 +58,9 @@ impl BackendSearch {
                     .collect(),
             };
             let namespace = match state(wanted) {
-                State::Deleting => Namespace::Deleting,
-                State::Missing => Namespace::Missing(outside().await),
-                State::Active(_) => Namespace::Active(&inside[&wanted.name.namespace], outside().await),
+                NamespacePhase::Deleting => Namespace::Deleting,
+                NamespacePhase::Missing => Namespace::Missing(outside().await),
+                NamespacePhase::Active(_) => Namespace::Active(&inside[&wanted.name.namespace], outside().await),
             };
             conclusions.push(search::conclude(wanted, services, &namespace));
         }
@@ -115,8 +116,8 @@ impl Loader {
             }
         }
         for name in &names {
-            if self.has_only_stopping_pods(name) && matches!(states[&name.namespace], State::Deleting) {
-                self.evidence.backings.insert(name.clone(), Backing::DeletedWithNamespace);
+            if self.has_only_stopping_pods(name) && matches!(states[&name.namespace], NamespacePhase::Deleting) {
+                self.evidence.workload_statuses.insert(name.clone(), WorkloadStatus::DeletedWithNamespace);
             }
         }
         names.retain(|name| self.seems_gone(name));
@@ -130,10 +131,12 @@ impl Loader {
             true => search.conclude_by_selector(api, self, &wanted, &states).await,
         };
         let mut similar = BTreeSet::new();
-        for (name, Conclusion { result, backing, near_misses }) in names.into_iter().zip(conclusions) {
+        for (name, Conclusion { result, workload_status, near_misses }) in names.into_iter().zip(conclusions) {
             similar.extend(near_misses.iter().flat_map(|(_, near)| near.services.clone()));
             self.evidence.near_misses.extend(near_misses);
-            self.evidence.backings.extend(backing.map(|backing| (name.clone(), backing)));
+            self.evidence
+                .workload_statuses
+                .extend(workload_status.map(|workload_status| (name.clone(), workload_status)));
             self.evidence.searches.insert(name, result);
         }
         // `--retarget` needs to know whether they are ready.
@@ -143,11 +146,11 @@ impl Loader {
 
     fn seems_gone(&self, name: &ServiceName) -> bool {
         *self.evidence.service(name) == Known::Missing
-            || self.evidence.backings.get(name).is_some_and(Backing::has_no_workload)
+            || self.evidence.workload_statuses.get(name).is_some_and(WorkloadStatus::has_no_workload)
     }
 
     fn has_only_stopping_pods(&self, name: &ServiceName) -> bool {
-        self.evidence.backings.get(name).is_some_and(Backing::has_only_stopping_pods)
+        self.evidence.workload_statuses.get(name).is_some_and(WorkloadStatus::has_only_stopping_pods)
     }
 
     /// In the order of the names.

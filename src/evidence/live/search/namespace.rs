@@ -22,7 +22,7 @@ const OTHER_KINDS: [(&str, &str, &str); 5] = [
 /// A restore can take far longer than the grace, and its label stays for good.
 const RESTORE_TIME: SignedDuration = SignedDuration::from_hours(1);
 
-pub(super) enum State {
+pub(super) enum NamespacePhase {
     Missing,
     Deleting,
     Active(Box<Active>),
@@ -41,7 +41,7 @@ pub(super) struct Identity {
     uid: Option<String>,
 }
 
-impl State {
+impl NamespacePhase {
     pub fn active(&self) -> Option<&Active> {
         if let Self::Active(namespace) = self { Some(namespace) } else { None }
     }
@@ -69,12 +69,12 @@ pub(super) async fn read_states(api: &Api, names: BTreeSet<&String>) -> Namespac
     let state = async |name: &&String| {
         let found = if is_dns_label(name) { api.get::<Plain>(&Collection::namespaces(), name).await } else { Ok(None) };
         let metadata = match found {
-            Ok(None) => return State::Missing,
-            Ok(Some(Plain { metadata })) if metadata.deletion_timestamp.is_some() => return State::Deleting,
+            Ok(None) => return NamespacePhase::Missing,
+            Ok(Some(Plain { metadata })) if metadata.deletion_timestamp.is_some() => return NamespacePhase::Deleting,
             Ok(Some(Plain { metadata })) => Ok(metadata),
             Err(error) => Err(FailedRead { request: format!("get Namespace {name}"), error }.missing()),
         };
-        State::Active(Active { name: name.to_string(), metadata }.into())
+        NamespacePhase::Active(Active { name: name.to_string(), metadata }.into())
     };
     each(names, state).await.into_iter().map(|(name, state)| (name.clone(), state)).collect()
 }

@@ -30,7 +30,7 @@ struct Start<'a> {
 
 impl<'a> Start<'a> {
     fn of(route: &'a Route<'a>) -> Option<Self> {
-        let Backing::Exists { trouble, .. } = route.backing else { return None };
+        let WorkloadStatus::Exists { trouble, .. } = route.workload_status else { return None };
         let is_down = matches!(route.port?.endpoints, Endpoints::NoneReady { .. });
         is_down.then_some(Self { route, workload: controller(route)?, trouble: trouble.as_ref() })
     }
@@ -203,7 +203,7 @@ fn spare(circle: BTreeSet<&ServiceName>, own: impl Fn(&ServiceName) -> OwnWorklo
 /// What the webhook has to let through, so that no deadlock can form once it fails closed again.
 pub fn to_spare_when_closed(route: &Route) -> BTreeSet<OwnWorkload> {
     let mut all = route.evidence.deadlocks.to_spare.get(&route.subject()).cloned().unwrap_or_default();
-    if let Some((scope, workload)) = route.scope().zip(controller(route)) {
+    if let Some((scope, workload)) = route.scope.zip(controller(route)) {
         let mut own_steps = STEPS.into_iter().filter(|step| *step != StartStep::Node);
         if own_steps.any(|step| intercepts(scope, step, route, workload) != Match::No) {
             all.insert(own_workload(route, workload));
@@ -221,7 +221,7 @@ pub struct StillRefused {
 }
 
 pub fn still_refused(route: &Route) -> StillRefused {
-    let Some((scope, workload)) = route.scope().zip(controller(route)) else { return StillRefused::default() };
+    let Some((scope, workload)) = route.scope.zip(controller(route)) else { return StillRefused::default() };
     let (namespace, shown) = (Some(route.name.namespace.as_str()), text::name(&route.name.namespace));
     let namespace_labels = route.evidence.namespace_labels.get(&route.name.namespace);
     let refuses = |operation, group, resource: &str| {

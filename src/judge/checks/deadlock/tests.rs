@@ -32,7 +32,9 @@ fn spared(all: Vec<Down>) -> Vec<String> {
         let own = Workload { namespace: name.into(), ..workload("hook", 9443) };
         let service = Service { ports: vec![Port { endpoints, ..port() }], ..service() };
         evidence.services.insert(backend.service.clone(), Known::Present(service));
-        evidence.backings.insert(backend.service.clone(), Backing::Exists { workload: (&own).into(), trouble });
+        evidence
+            .workload_statuses
+            .insert(backend.service.clone(), WorkloadStatus::Exists { workload: (&own).into(), trouble });
         evidence.workloads.insert(name.into(), [own].into_iter().collect());
         let (references, scopes) = (vec![Reference { backend, ..reference() }], sample::scoped(&scope).scopes);
         evidence.referrers.push(Referrer { kind, name: name.into(), references, scopes, ..referrer() });

@@ -2,7 +2,7 @@
 
 use super::names::{distinctive_words, is_generic, is_similar, is_typo_of, shares_a_word};
 use crate::judge::model::{ContainerPort, InstalledBy, Service, ServiceName, Services, Workload, can_be_new};
-use crate::judge::observed::{Backing, WorkloadName};
+use crate::judge::observed::{WorkloadName, WorkloadStatus};
 
 /// Of the words that unrelated products share, the ones that name another part of a product than its operator.
 const OTHER_PARTS: [&str; 4] = ["api", "server", "service", "svc"];
@@ -19,7 +19,7 @@ pub struct Sought<'a> {
 }
 
 /// For a Service that selects nothing: the workload whose labels come closest.
-pub fn nearly_selected(sought: &Sought, service: &Service, workloads: &[&Workload]) -> Option<Backing> {
+pub fn nearly_selected(sought: &Sought, service: &Service, workloads: &[&Workload]) -> Option<WorkloadStatus> {
     let rate = |workload: &Workload| {
         let differing: Vec<_> = service.selector.iter().filter(|(k, v)| workload.labels.get(*k) != Some(v)).collect();
         let (key, wanted) = *differing.first()?;
@@ -29,16 +29,16 @@ pub fn nearly_selected(sought: &Sought, service: &Service, workloads: &[&Workloa
         let serves = service.ports.iter().any(|port| workload.declares(&port.target));
         let all_but_one = differing.len() == 1 && (typo.is_some() || (serves && service.selector.len() > 1));
         let actual = typo.or(workload.labels.get_key_value(key)).map(|(key, value)| (key.clone(), value.clone()));
-        let backing =
-            Backing::NearlySelected { workload: workload.into(), wanted: (key.clone(), wanted.clone()), actual };
+        let workload_status =
+            WorkloadStatus::NearlySelected { workload: workload.into(), wanted: (key.clone(), wanted.clone()), actual };
         let has_values = service.selector.values().all(|wanted| workload.labels.values().any(|own| own == wanted));
         let is_near = all_but_one
             || has_values
             || workload.name == sought.name.name
             || (serves && is_named_as_its_backend(sought, workload));
-        is_near.then_some(((differing.len(), typo.is_none(), !serves), backing))
+        is_near.then_some(((differing.len(), typo.is_none(), !serves), workload_status))
     };
-    workloads.iter().copied().filter_map(rate).min_by_key(|(rank, _)| *rank).map(|(_, backing)| backing)
+    workloads.iter().copied().filter_map(rate).min_by_key(|(rank, _)| *rank).map(|(_, workload_status)| workload_status)
 }
 
 /// For a missing Service: a workload that it may have selected.

@@ -10,12 +10,12 @@ use crate::evidence::objects::Labelled;
 use crate::judge::{BackendWrite, Evidence, Known, ServingPods};
 
 #[derive(Clone)]
-pub struct BackendFacts {
+pub struct WriteEvidence {
     pub serving: Vec<Arc<ServingPods>>,
     pub evidence: Evidence,
 }
 
-impl BackendFacts {
+impl WriteEvidence {
     pub fn new(serving: Vec<Arc<ServingPods>>) -> Self {
         let services = serving.iter().map(|it| (it.name.clone(), Known::Present(it.service.clone()))).collect();
         Self { serving, evidence: Evidence { services, ..Evidence::default() } }

@@ -34,7 +34,7 @@ pub struct LastServed {
 }
 
 #[derive(Default)]
-pub struct Backends {
+pub struct ServingPodsCache {
     /// `None` until each Service has been read once.
     known: watch::Sender<Option<ByService>>,
     /// There is nothing to read them for, because their webhook configuration does not exist.
@@ -47,7 +47,7 @@ struct Reading {
     next: Instant,
 }
 
-impl Backends {
+impl ServingPodsCache {
     pub fn all(&self) -> Option<ByService> {
         self.known.borrow().clone()
     }

@@ -7,7 +7,7 @@ use crate::judge::model::{InstalledBy, Workload};
 use crate::judge::text;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Backing {
+pub enum WorkloadStatus {
     /// A read failed, which proves nothing, or the Service is an ExternalName.
     Unknown,
     /// The Service has no selector, so something else writes its endpoints.
@@ -113,7 +113,7 @@ impl Trouble {
     }
 }
 
-impl Backing {
+impl WorkloadStatus {
     pub fn workload(&self) -> Option<&WorkloadName> {
         if let Self::Exists { workload, .. } = self { Some(workload) } else { None }
     }
