@@ -52,8 +52,15 @@ fn the_judge_has_no_client_runtime_command_line_or_clock() {
 
 #[test]
 fn only_the_sources_of_evidence_fill_it() {
-    let fields =
-        ["services", "namespaces_created", "namespace_labels", "backings", "near_misses", "searches", "probes"];
+    let fields = [
+        "services",
+        "namespaces_created",
+        "namespace_labels",
+        "workload_statuses",
+        "near_misses",
+        "searches",
+        "probes",
+    ];
     let writes = fields.map(|field| [".insert(", ".extend(", " = "].map(|how| format!("evidence.{field}{how}")));
     only_in(&["evidence/"], &Vec::from_iter(writes.iter().flatten().map(String::as_str)));
 }
@@ -104,7 +111,8 @@ fn imports_within(folder: &str) -> BTreeMap<String, BTreeSet<String>> {
 
 #[test]
 fn the_modules_of_the_judge_and_of_the_files_import_each_other_in_no_circle() {
-    let of_judge = ["", "model/", "tls/", "observed/", "similar/", "finding/"].map(|folder| format!("judge/{folder}"));
+    let of_judge =
+        ["", "model/", "tls/", "observed/", "near_miss/", "finding/"].map(|folder| format!("judge/{folder}"));
     for folder in of_judge.iter().map(String::as_str).chain(["evidence/", "evidence/files/", "evidence/files/yaml/"]) {
         let mut left = imports_within(folder);
         assert!(left.values().flatten().any(|used| left.contains_key(used)), "found no import in src/{folder}");

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use undangle::guard::index::{Range, Settings, Spec, State, Status};
+use undangle::guard::index::{Range, Settings, ShardState, Spec, Status};
 
 /// It names every field, with no `..`, so that a new one does not compile until it is here. Give it a value that is
 /// not empty, which serde cannot skip.
@@ -15,7 +15,7 @@ fn sample() -> Value {
     let spec = Spec {
         range: Range { from: "bank/a".into(), to: "shop/m".into() },
         revision: 7,
-        state: State::Active,
+        state: ShardState::Active,
         settings: Settings {
             mode: defaults.mode,
             grace_seconds: 300,

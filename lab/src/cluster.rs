@@ -6,6 +6,7 @@ use std::io::Read;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::thread;
 
 use parking_lot::Mutex;
@@ -23,14 +24,20 @@ pub(crate) const NODE: &str = "lab";
 /// etcd, kube-apiserver and kube-controller-manager in a network of their own.
 ///
 /// The thread that starts it moves into that network, as do the threads that it spawns later.
-/// Dropping it ends its processes and removes its files; a panic first shows their logs.
+/// Dropping its last clone ends its processes and removes its files; a panic first shows their logs.
+#[derive(Clone)]
 pub struct Cluster {
     options: ClusterOptions,
     pub(crate) site: Site,
     clients: Vec<Client>,
     kubeconfig: PathBuf,
+    processes: Arc<Processes>,
+}
+
+struct Processes {
+    site: Site,
     api_servers: Mutex<Vec<Daemon>>,
-    others: Vec<Daemon>,
+    others: Mutex<Vec<Daemon>>,
     // Last, so that the processes have ended before their files go.
     _scratch: Scratch,
 }
@@ -51,23 +58,24 @@ impl Cluster {
             Client::new(&site.network, address, &name, site.ca_pem.as_bytes())
                 .with_header("Authorization", &format!("Bearer {ADMIN_TOKEN}"))
         });
-        let mut cluster = Self {
+        let mut etcd = control_plane::etcd(&site);
+        let (api_servers, others) = Default::default();
+        let cluster = Self {
             clients: clients.collect(),
             kubeconfig: site.kubeconfig(api_server_address(0), ADMIN_TOKEN, "default"),
-            api_servers: Mutex::default(),
-            others: vec![control_plane::etcd(&site)],
+            processes: Arc::new(Processes { site: site.clone(), api_servers, others, _scratch: scratch }),
             options,
             site,
-            _scratch: scratch,
         };
         // An API server that finds no etcd backs off for a second.
         wait_until("etcd", || {
-            cluster.others[0].assert_running();
+            etcd.assert_running();
             cluster.network().connect(([127, 0, 0, 1], 2379).into())
         });
+        cluster.processes.others.lock().push(etcd);
         for index in 0..cluster.options.api_servers {
             let server = cluster.ready_api_server(index);
-            cluster.api_servers.lock().push(server);
+            cluster.processes.api_servers.lock().push(server);
         }
         cluster.start_controllers();
         cluster
@@ -82,7 +90,7 @@ impl Cluster {
         server
     }
 
-    fn start_controllers(&mut self) {
+    fn start_controllers(&self) {
         let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NODE}});
         self.client().create(&node).success();
         if self.options.controllers_share_one_user {
@@ -91,7 +99,7 @@ impl Cluster {
                 .success();
         }
         if self.options.scheduler {
-            self.others.push(control_plane::scheduler(&self.site, &self.options));
+            self.processes.others.lock().push(control_plane::scheduler(&self.site, &self.options));
         }
         let mut manager = control_plane::controller_manager(&self.site, &self.options);
         wait_until("the controller manager", || {
@@ -99,19 +107,19 @@ impl Cluster {
             let its_work = "/api/v1/namespaces/default/serviceaccounts/default";
             self.client().get(its_work).into_result()
         });
-        self.others.push(manager);
+        self.processes.others.lock().push(manager);
     }
 
     /// Kills every API server, as a crash would.
     pub fn stop_api_servers(&self) {
-        self.api_servers.lock().clear();
+        self.processes.api_servers.lock().clear();
     }
 
     /// Kills the API servers that run, starts them all again, and waits until they are ready.
     pub fn restart_api_servers(&self) {
         self.stop_api_servers();
         let servers = (0..self.clients.len()).map(|index| self.ready_api_server(index));
-        *self.api_servers.lock() = servers.collect();
+        *self.processes.api_servers.lock() = servers.collect();
     }
 
     pub fn kubernetes(&self) -> Kubernetes {
@@ -254,7 +262,7 @@ pub(crate) fn json_lines(text: &str) -> Vec<Value> {
     text.lines().flat_map(serde_json::from_str).collect()
 }
 
-impl Drop for Cluster {
+impl Drop for Processes {
     fn drop(&mut self) {
         if thread::panicking() {
             self.site.print_log_tails();

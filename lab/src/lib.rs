@@ -26,6 +26,7 @@ mod programs;
 mod proxy;
 mod release;
 mod running_pods;
+mod shared;
 mod site;
 mod wait;
 
@@ -50,6 +51,7 @@ pub use programs::{Kubernetes, Program};
 pub use proxy::{Egress, Proxy};
 pub use release::{Release, cargo};
 pub use running_pods::{BAD_IMAGE, RunningPods};
+pub use shared::{Round, SharedCluster, Turn};
 pub use wait::{wait_for, wait_until, wait_within};
 
 /// A path in this repository, such as `deploy/enforce`.

@@ -22,8 +22,8 @@ pub const BAD_IMAGE: &str = "example.com/crashes:1";
 const OTHERS_PODS: &str = "/api/v1/pods?labelSelector=app.kubernetes.io/name!=undangle";
 
 /// It works until it is dropped.
-pub struct RunningPods<'a> {
-    cluster: &'a Cluster,
+pub struct RunningPods {
+    cluster: Cluster,
     /// By namespace and the label `app`.
     addresses: Arc<Mutex<HashMap<(String, String), Ipv4Addr>>>,
     is_stopped: Arc<AtomicBool>,
@@ -32,7 +32,7 @@ pub struct RunningPods<'a> {
 
 impl Cluster {
     /// Needs [`ClusterOptions::scheduler`](crate::ClusterOptions::scheduler).
-    pub fn running_pods(&self) -> RunningPods<'_> {
+    pub fn running_pods(&self) -> RunningPods {
         self.schedulable_node(NODE);
         let (addresses, is_stopped) = (Arc::<Mutex<HashMap<_, _>>>::default(), Arc::<AtomicBool>::default());
         let (client, network, known, stop) =
@@ -59,7 +59,7 @@ impl Cluster {
                 thread::sleep(Duration::from_millis(100));
             }
         });
-        RunningPods { cluster: self, addresses, is_stopped, thread: Some(thread) }
+        RunningPods { cluster: self.clone(), addresses, is_stopped, thread: Some(thread) }
     }
 
     /// Makes controllers fail so often that their next try is over a minute away: the delay starts at 5 ms and doubles
@@ -89,7 +89,7 @@ impl Cluster {
     }
 }
 
-impl RunningPods<'_> {
+impl RunningPods {
     /// A server at the address that the pods of [`objects::deployment`] will get.
     pub fn backend(&self, target: &Target) -> Backend {
         let ip = self.cluster.unused_ip();
@@ -100,7 +100,7 @@ impl RunningPods<'_> {
     }
 }
 
-impl Drop for RunningPods<'_> {
+impl Drop for RunningPods {
     fn drop(&mut self) {
         self.is_stopped.store(true, Ordering::Relaxed);
         self.thread.take().map(JoinHandle::join);

@@ -15,13 +15,13 @@ fn found(output: &Output) -> Vec<String> {
     output.json()["findings"].as_array().unwrap().iter().map(line).collect()
 }
 
-#[test]
-fn lint_beside_a_real_cluster() {
-    let cluster = Cluster::start();
-    the_cluster_supplies_what_the_files_lack(&cluster);
-    a_read_that_fails_is_neither_missing_nor_clean(&cluster);
-    a_deadlock_is_found_exactly_when_the_api_server_blocks_the_pod(&cluster);
-}
+scenarios!(shared_lint:
+    First [
+        the_cluster_supplies_what_the_files_lack,
+        a_read_that_fails_is_neither_missing_nor_clean,
+        a_deadlock_is_found_exactly_when_the_api_server_blocks_the_pod,
+    ]
+);
 
 fn the_cluster_supplies_what_the_files_lack(cluster: &Cluster) {
     let (ready, down) = (Target::new("shop", "hook"), Target::new("shop", "down"));
@@ -61,7 +61,8 @@ fn the_cluster_supplies_what_the_files_lack(cluster: &Cluster) {
 }
 
 fn a_read_that_fails_is_neither_missing_nor_clean(cluster: &Cluster) {
-    let powerless = cluster.kubeconfig_for("shop", "default");
+    cluster.namespace("powerless");
+    let powerless = cluster.kubeconfig_for("powerless", "default");
     let flags = ["--cluster", "--kubeconfig", powerless.to_str().unwrap()];
     let output = lint(cluster, &flags, &[Kind::Crd.object("a", &Target::new("shop", "absent"))]).exits(2);
     assert!(output.stderr.contains("Service shop/absent") && output.stderr.contains("forbidden"), "{output}");

@@ -1,5 +1,8 @@
 //! Tests on a real control plane.
 
+#[macro_use]
+mod shared;
+
 mod causes;
 mod client;
 mod guard;

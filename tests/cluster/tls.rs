@@ -149,7 +149,7 @@ fn certificate_files_are_reloaded() {
 
 struct Guard<'a> {
     cluster: &'a Cluster,
-    node: &'a Node<'a>,
+    node: &'a Node,
     secret: &'a str,
     stream: OnceLock<Stream<'a>>,
 }

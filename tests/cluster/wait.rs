@@ -7,15 +7,19 @@ use serde_json::json;
 
 use crate::scan::{BIN, assert_contains, create};
 
-#[test]
-fn waits_until_backends_really_answer() {
-    let cluster = Cluster::start();
-    assert_eq!(wait(&cluster, &["--all"]).success().stdout, "Nothing left to wait for among 0 references\n");
-    first_resource_after_an_install(&cluster);
-    crds_and_api_services(&cluster);
-    what_cannot_be_called(&cluster);
-    timeouts(&cluster);
-    a_restart_of_the_api_server(&cluster);
+scenarios!(shared_wait:
+    First [
+        an_empty_cluster,
+        first_resource_after_an_install,
+        crds_and_api_services,
+        what_cannot_be_called,
+        timeouts,
+        a_restart_of_the_api_server,
+    ]
+);
+
+fn an_empty_cluster(cluster: &Cluster) {
+    assert_eq!(wait(cluster, &["--all"]).success().stdout, "Nothing left to wait for among 0 references\n");
 }
 
 fn wait(cluster: &Cluster, args: &[&str]) -> Output {

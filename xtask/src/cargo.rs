@@ -29,18 +29,25 @@ pub fn capture(command: &mut Command) -> anyhow::Result<String> {
 
 /// Builds undangle without optimisation, and gives the binary's path.
 pub fn debug() -> anyhow::Result<PathBuf> {
-    executable("build", &["--bin=undangle"])
+    executable("build", "undangle", &["--bin=undangle"])
+}
+
+/// Builds the tests in `tests/NAME`, and gives their binary's path.
+pub fn test_binary(name: &str) -> anyhow::Result<PathBuf> {
+    executable("test", name, &["--no-run"])
 }
 
 /// Builds a target such as `--bin=undangle` as it is released, and gives its path.
 pub fn release(target: &str) -> anyhow::Result<PathBuf> {
-    executable("rustc", &["--package=undangle", target, "--release", "--", "-Ctarget-feature=+crt-static"])
+    let (_, name) = target.split_once('=').context("a target has a name")?;
+    executable("rustc", name, &["--package=undangle", target, "--release", "--", "-Ctarget-feature=+crt-static"])
 }
 
-fn executable(subcommand: &str, args: &[&str]) -> anyhow::Result<PathBuf> {
+fn executable(subcommand: &str, name: &str, args: &[&str]) -> anyhow::Result<PathBuf> {
     let mut cargo = command(subcommand);
     let messages = capture(cargo.arg("--message-format=json-render-diagnostics").args(args))?;
-    let mut messages = messages.lines().flat_map(serde_json::from_str::<Value>);
+    let mut messages =
+        messages.lines().flat_map(serde_json::from_str::<Value>).filter(|message| message["target"]["name"] == name);
     let path = messages.find_map(|message| Some(message["executable"].as_str()?.into()));
     path.context("cargo built no binary")
 }

@@ -28,24 +28,24 @@ pub struct NodeOptions {
 /// Runs a binary for each Pod labelled `app.kubernetes.io/name=undangle`, with the Pod's
 /// arguments, environment, Secret volumes and ServiceAccount. It follows the readiness probe,
 /// but not the liveness probe. The pods take turns among the API servers.
-pub struct Node<'a> {
-    cluster: &'a Cluster,
+pub struct Node {
+    cluster: Cluster,
     kubelet: Arc<Kubelet>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Cluster {
-    pub fn node(&self, binary: impl AsRef<Path>) -> Node<'_> {
+    pub fn node(&self, binary: impl AsRef<Path>) -> Node {
         self.node_with(binary, NodeOptions::default())
     }
 
-    pub fn node_with(&self, binary: impl AsRef<Path>, options: NodeOptions) -> Node<'_> {
+    pub fn node_with(&self, binary: impl AsRef<Path>, options: NodeOptions) -> Node {
         self.start_node(binary.as_ref().to_owned(), None, options)
     }
 
     /// A node that runs the image, with nothing but what a real pod is given. All pods would
     /// listen on every address of the one network, so there can be only one.
-    pub fn node_for_image(&self, image: Image) -> Node<'_> {
+    pub fn node_for_image(&self, image: Image) -> Node {
         self.start_node(image.binary(), Some(image), NodeOptions::default())
     }
 
@@ -60,7 +60,7 @@ impl Cluster {
         folder.display().to_string()
     }
 
-    fn start_node(&self, binary: PathBuf, image: Option<Image>, options: NodeOptions) -> Node<'_> {
+    fn start_node(&self, binary: PathBuf, image: Option<Image>, options: NodeOptions) -> Node {
         let kubelet = Arc::new(Kubelet {
             site: self.site.clone(),
             client: self.client().clone(),
@@ -75,11 +75,11 @@ impl Cluster {
             stopping: false.into(),
         });
         let running = kubelet.clone();
-        Node { cluster: self, kubelet, thread: Some(thread::spawn(move || running.run())) }
+        Node { cluster: self.clone(), kubelet, thread: Some(thread::spawn(move || running.run())) }
     }
 }
 
-impl Node<'_> {
+impl Node {
     /// Installs undangle in a mode, or changes its mode, and waits until it is armed.
     pub fn install(&self, mode: &str) {
         self.apply(mode).success();
@@ -192,7 +192,7 @@ impl Node<'_> {
     }
 }
 
-impl Drop for Node<'_> {
+impl Drop for Node {
     fn drop(&mut self) {
         self.kubelet.stopping.store(true, SeqCst);
         for replica in self.kubelet.replicas.lock().iter() {

@@ -10,20 +10,22 @@ use super::fault::Fault;
 use super::hook::*;
 use crate::repair::support::*;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[
-    a_removed_handler,
-    a_fault_that_only_a_post_shows,
-    a_get_that_misleads,
-    a_router_that_knows_only_post,
-    a_hung_webhook_that_fails_open,
-    a_webhook_that_fails_open_on_leases,
-    a_slow_handler,
-    a_server_that_is_slow_for_probes_too,
-    a_handler_that_fails,
-    a_server_that_fails_probes_too,
-    a_certificate_near_its_end,
-    an_expired_certificate,
-];
+scenarios!(shared_causes:
+    Main [
+        a_removed_handler,
+        a_fault_that_only_a_post_shows,
+        a_get_that_misleads,
+        a_router_that_knows_only_post,
+        a_hung_webhook_that_fails_open,
+        a_webhook_that_fails_open_on_leases,
+        a_slow_handler,
+        a_server_that_is_slow_for_probes_too,
+        a_handler_that_fails,
+        a_server_that_fails_probes_too,
+        a_certificate_near_its_end,
+        an_expired_certificate,
+    ]
+);
 
 fn a_removed_handler(cluster: &Cluster) {
     let mut hook = Manifest::of(Kind::Mutating, "pathless").install(cluster);

@@ -14,14 +14,16 @@ use super::hook::{Hook, Manifest};
 use crate::repair::support::*;
 use crate::roles::Role;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[
-    a_denial_is_no_failed_call,
-    conversions_are_counted_by_crd,
-    a_handler_that_never_answered,
-    a_handler_that_worked_before,
-    a_handler_that_has_become_slow,
-    two_webhooks_of_one_name,
-];
+scenarios!(shared_evidence:
+    Main [
+        a_denial_is_no_failed_call,
+        conversions_are_counted_by_crd,
+        a_handler_that_never_answered,
+        a_handler_that_worked_before,
+        a_handler_that_has_become_slow,
+        two_webhooks_of_one_name,
+    ]
+);
 
 fn stats(cluster: &Cluster, kind: judge::Kind, name: &str) -> CallStats {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use super::expect::*;
 use crate::repair::support::*;
 
-pub const SCENARIOS: &[fn(&Cluster)] =
-    &[a_parameter_that_is_gone, a_parameter_that_is_back, a_kind_that_is_gone, a_real_denial];
+scenarios!(shared_causes:
+    Main [a_parameter_that_is_gone, a_parameter_that_is_back, a_kind_that_is_gone, a_real_denial]
+);
 
 /// A policy on the claims of the namespace `id`, with the parameter `thresholds`.
 fn bind_policy(cluster: &Cluster, id: &str, parameter_kind: Value, expression: &str) {

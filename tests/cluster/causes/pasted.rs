@@ -9,13 +9,16 @@ use super::fault::Fault;
 use super::hook::*;
 use crate::repair::support::*;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[
-    a_timeout_that_was_never_counted,
-    a_certificate_error_beside_another_fault,
-    a_backends_own_log_line,
-    a_placeholder_on_a_crd,
-    a_url_of_the_provider,
-];
+scenarios!(shared_evidence:
+    // A line that names no backend makes `why` call all of them, so these go before the others.
+    Early [
+        a_timeout_that_was_never_counted,
+        a_certificate_error_beside_another_fault,
+        a_backends_own_log_line,
+        a_placeholder_on_a_crd,
+        a_url_of_the_provider,
+    ]
+);
 
 fn error_of(id: &str, end: &str) -> String {
     format!(

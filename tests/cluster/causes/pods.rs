@@ -8,14 +8,16 @@ use super::expect::*;
 use super::hook::*;
 use crate::repair::support::*;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[
-    a_webhook_on_bindings,
-    a_webhook_on_evictions,
-    two_that_gate_each_other,
-    a_webhook_on_its_own_config_maps,
-    a_webhook_on_tokens,
-    webhooks_on_reviews,
-];
+scenarios!(shared_causes:
+    Main [
+        a_webhook_on_bindings,
+        a_webhook_on_evictions,
+        two_that_gate_each_other,
+        a_webhook_on_its_own_config_maps,
+        a_webhook_on_tokens,
+        webhooks_on_reviews,
+    ]
+);
 
 /// A dead webhook on a subresource of pods, and the path of a pod called `tenant` that it matches.
 fn dead_on<'a>(cluster: &'a Cluster, id: &str, subresource: &str) -> (Hook<'a>, String) {

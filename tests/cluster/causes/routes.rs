@@ -8,14 +8,21 @@ use super::fault::{Fault, bystander};
 use super::hook::*;
 use crate::repair::support::*;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[
-    a_shared_selector,
-    one_silent_replica_of_three,
-    a_sidecar_that_hangs_up,
-    a_network_policy,
-    a_network_policy_that_opens_the_port,
-    a_port_that_is_only_udp,
-];
+scenarios!(shared_causes:
+    Main [
+        a_shared_selector,
+        one_silent_replica_of_three,
+        a_sidecar_that_hangs_up,
+        a_network_policy,
+        a_network_policy_that_opens_the_port,
+        a_port_that_is_only_udp,
+    ]
+);
+scenarios!(shared_unrouted: Main [a_headless_service, a_cluster_ip_that_is_not_routed]);
+scenarios!(shared_evidence:
+    // An APIService that fails breaks discovery.
+    Last [an_api_with_one_bad_pod]
+);
 
 /// A command that asked one endpoint at random would seldom be right this often.
 const TRIES: usize = 5;
@@ -102,7 +109,7 @@ fn a_port_that_is_only_udp(cluster: &Cluster) {
 }
 
 /// Needs an API server without aggregator routing.
-pub fn a_headless_service(cluster: &Cluster) {
+fn a_headless_service(cluster: &Cluster) {
     let mut manifest = Manifest::new("direct");
     manifest.service["spec"]["clusterIP"] = json!("None");
     let hook = manifest.install(cluster);
@@ -117,14 +124,14 @@ pub fn a_headless_service(cluster: &Cluster) {
 }
 
 /// Needs an API server without aggregator routing. Nothing forwards a cluster IP in the lab, and each pod answers.
-pub fn a_cluster_ip_that_is_not_routed(cluster: &Cluster) {
+fn a_cluster_ip_that_is_not_routed(cluster: &Cluster) {
     let hook = Manifest::new("unrouted").install(cluster);
     hook.refused("connection refused");
     finds(&hook.run("scan -o json").exits(1), "error calls-failing", &["cluster IP", "kube-proxy"]);
     hook.run("wait --timeout 0").exits(1);
 }
 
-pub fn an_api_with_one_bad_pod(cluster: &Cluster) {
+fn an_api_with_one_bad_pod(cluster: &Cluster) {
     let mut hook = Manifest::new("twins").replicas(2).install(cluster);
     create(cluster, &lab::Kind::ApiService.object("twins", &hook.backend.target));
     let run = |line: &str| undangle(cluster, &format!("{line} apiservice/v1.twins.api.lab.test"));

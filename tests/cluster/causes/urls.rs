@@ -9,7 +9,8 @@ use super::fault::Fault;
 use super::hook::*;
 use crate::repair::support::*;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[two_services_behind_one_name, a_url_and_a_service_behind_one_name, a_dead_url];
+scenarios!(shared_causes: Main [two_services_behind_one_name, a_url_and_a_service_behind_one_name, a_dead_url]);
+scenarios!(shared_unrouted: Main [a_url_names_a_service]);
 
 /// A webhook whose URL is an address in the lab at which nothing listens.
 fn by_url(cluster: &Cluster, id: &str) -> Value {
@@ -34,10 +35,10 @@ fn two_services_behind_one_name(cluster: &Cluster) {
 }
 
 fn a_url_and_a_service_behind_one_name(cluster: &Cluster) {
-    let _healthy = Manifest::new("innocent").with("name", json!("namesake.lab.test")).install(cluster);
-    create(cluster, &by_url(cluster, "namesake"));
-    let error = refused_write(cluster, "namesake");
-    omits(names(why_of(cluster, error).exits(1), &["namesake"]), "innocent");
+    let _healthy = Manifest::new("innocent").with("name", json!("same-named.lab.test")).install(cluster);
+    create(cluster, &by_url(cluster, "same-named"));
+    let error = refused_write(cluster, "same-named");
+    omits(names(why_of(cluster, error).exits(1), &["same-named"]), "innocent");
 }
 
 fn a_dead_url(cluster: &Cluster) {
@@ -50,7 +51,7 @@ fn a_dead_url(cluster: &Cluster) {
     names(undangle(cluster, "scan vwc/offsite").exits(1), &["URL https://", "connection refused"]);
 }
 
-pub fn a_url_names_a_service(cluster: &Cluster) {
+fn a_url_names_a_service(cluster: &Cluster) {
     let real = Target::new("federation", "translator");
     cluster.ready_service(&real);
     let url = "https://translator.elsewhere.svc:443/convert";

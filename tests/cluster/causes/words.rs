@@ -9,16 +9,18 @@ use serde_json::json;
 use super::expect::*;
 use crate::repair::support::*;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[
-    one_version_converts_nothing,
-    no_matches_for_kind,
-    an_error_of_the_garbage_collector,
-    a_fragment_with_only_a_name,
-    a_missing_namespace,
-    silenced_findings_are_counted,
-    an_injector_is_no_installer,
-    nothing_is_installed,
-];
+scenarios!(shared_unrouted:
+    Main [
+        one_version_converts_nothing,
+        no_matches_for_kind,
+        an_error_of_the_garbage_collector,
+        a_fragment_with_only_a_name,
+        a_missing_namespace,
+        silenced_findings_are_counted,
+        an_injector_is_no_installer,
+        nothing_is_installed,
+    ]
+);
 
 fn one_version_converts_nothing(cluster: &Cluster) {
     let mut crd = Kind::Crd.object("single", &Target::new("default", "needless"));

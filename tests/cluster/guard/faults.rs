@@ -8,7 +8,7 @@ use super::stream::{Stream, wait_until_rejecting};
 use super::{BIN, Seen, try_write, variables, wait_for_gates};
 
 /// With no grace, no allowance can hide a wrong finding.
-fn armed(cluster: &Cluster) -> (Node<'_>, Stream<'_>) {
+fn armed(cluster: &Cluster) -> (Node, Stream<'_>) {
     let env = variables(&[("UNDANGLE_GRACE", "0"), ("UNDANGLE_INDEX_TTL", "12s")]);
     let node = cluster.node_with(BIN, NodeOptions { env, relayed: true });
     node.install("enforce");

@@ -23,7 +23,7 @@ pub const BIN: &str = env!("CARGO_BIN_EXE_undangle");
 pub const SHARDS: &str = "/apis/undangle.dev/v1/backendindexes";
 
 /// A node whose replicas leave quickly, with more variables.
-pub fn node<'a>(cluster: &'a Cluster, env: &[(&str, &str)]) -> Node<'a> {
+pub fn node(cluster: &Cluster, env: &[(&str, &str)]) -> Node {
     cluster.node_with(BIN, NodeOptions { env: variables(env), relayed: false })
 }
 

@@ -231,6 +231,8 @@ pub fn a_new_pod_must_be_admitted_and_selected(scene: &Scene) {
     enforce("restricted");
     wait_for("the refusal", || !cluster.client().with_query("dryRun=All").create(&objects::pod(&target)).is_success());
     assert_contains(&gate(1), "the API server refuses a new one: violates PodSecurity");
+    let as_reader = scene.run(&["--fail-on=lasting", "strict"]).success();
+    assert_contains(&as_reader.stdout, "a dry run needs `create` on pods in: strict\n");
     enforce("privileged");
     wait_for("the admission", || cluster.client().with_query("dryRun=All").create(&objects::pod(&target)).is_success());
 

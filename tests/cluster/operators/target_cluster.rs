@@ -92,7 +92,7 @@ pub fn in_new_and_old_namespaces(
 
 pub struct TargetCluster<'a> {
     cluster: &'a Cluster,
-    node: Node<'a>,
+    node: Node,
     audit_log: AuditLog,
     helm: Program,
     age: Age,

@@ -10,14 +10,16 @@ use super::scene::*;
 use crate::causes::expect::*;
 use crate::repair::support::*;
 
-pub const SCENARIOS: &[fn(&Cluster, &RunningPods)] = &[
-    two_webhooks_block_each_other,
-    the_scheduler_is_blocked,
-    a_bad_upgrade_can_be_rolled_back,
-    an_interrupted_fix_can_be_run_again,
-    a_workload_that_only_waits_is_retried,
-    another_configuration_fails_the_same_requests,
-];
+scenarios!(shared_deadlocks:
+    Main [
+        two_webhooks_block_each_other,
+        the_scheduler_is_blocked,
+        a_bad_upgrade_can_be_rolled_back,
+        an_interrupted_fix_can_be_run_again,
+        a_workload_that_only_waits_is_retried,
+        another_configuration_fails_the_same_requests,
+    ]
+);
 
 pub fn set_image(product: &Product, image: &str) {
     let patch = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": image}]);

@@ -9,8 +9,10 @@ use super::scene::*;
 use crate::causes::expect::*;
 use crate::repair::support::*;
 
-pub const SCENARIOS: &[fn(&Cluster, &RunningPods)] =
-    &[a_new_bundle_stays_and_what_got_in_is_listed, an_annotation_that_cannot_be_read_is_left_alone];
+scenarios!(shared_deadlocks:
+    Main [a_new_bundle_stays_and_what_got_in_is_listed, an_annotation_that_cannot_be_read_is_left_alone]
+    Last [all_that_is_open_is_closed_at_once]
+);
 
 fn a_new_bundle_stays_and_what_got_in_is_listed(cluster: &Cluster, running: &RunningPods) {
     for (id, how) in [("by-file", "by-file.json"), ("by-force", "by-force.json --force"), ("by-name", "vwc/by-name")] {
@@ -56,7 +58,7 @@ fn an_annotation_that_cannot_be_read_is_left_alone(cluster: &Cluster, _: &Runnin
     }
 }
 
-pub fn all_that_is_open_is_closed_at_once(cluster: &Cluster, running: &RunningPods) {
+fn all_that_is_open_is_closed_at_once(cluster: &Cluster, running: &RunningPods) {
     let record = r#"{"time":"2026-01-14T09:30:00Z","check":"no-endpoints","failurePolicy":"Fail"}"#;
     let released = marked(
         cluster,

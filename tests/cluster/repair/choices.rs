@@ -6,28 +6,24 @@ use serde_json::{Value, json};
 
 use super::support::*;
 
-#[test]
-fn each_situation_gets_the_least_destructive_repair() {
-    side_by_side(
-        &Cluster::start(),
-        &[
-            only_the_dead_webhook_is_removed,
-            what_is_gone_is_deleted,
-            what_may_be_starting_is_left,
-            a_near_miss_needs_retarget,
-            a_near_miss_may_be_a_stranger,
-            a_wrong_target_port_is_named_before_its_effect,
-            an_external_name_has_no_workload_to_be_gone,
-            a_workload_that_is_down_needs_unblock,
-            a_silent_backend_needs_a_probe,
-            one_version_stops_converting,
-            several_versions_need_drop_conversion,
-            a_crd_that_is_being_deleted_stops_converting,
-            a_placeholder_for_a_ca_does_not_stop_a_restore,
-            anything_else_gets_a_command,
-        ],
-    );
-}
+scenarios!(shared_choices:
+    Main [
+        only_the_dead_webhook_is_removed,
+        what_is_gone_is_deleted,
+        what_may_be_starting_is_left,
+        a_near_miss_needs_retarget,
+        a_near_miss_may_be_a_stranger,
+        a_wrong_target_port_is_named_before_its_effect,
+        an_external_name_has_no_workload_to_be_gone,
+        a_workload_that_is_down_needs_unblock,
+        a_silent_backend_needs_a_probe,
+        one_version_stops_converting,
+        several_versions_need_drop_conversion,
+        a_crd_that_is_being_deleted_stops_converting,
+        a_placeholder_for_a_ca_does_not_stop_a_restore,
+        anything_else_gets_a_command,
+    ]
+);
 
 /// Runs `fix`, which must leave no error. Then `check` sees the repaired cluster, and `restore` must undo it all.
 fn fix_and_restore(cluster: &Cluster, id: &str, line: &str, objects: &[&Value], check: impl FnOnce(Output)) {

@@ -6,24 +6,14 @@ use super::support::*;
 use crate::causes::expect::*;
 use crate::causes::fault::Fault;
 use crate::causes::hook::{Manifest, POD_PORT};
-use crate::guard::node;
 
-#[test]
-fn a_webhook_is_not_left_open_unasked_or_unreported() {
-    let cluster = &Cluster::start();
-    let node = &node(cluster, &[("UNDANGLE_GRACE", "1s")]);
-    node.apply("observe").success();
-    node.wait_armed();
-    // It repairs whatever it can, so it goes alone. If it fails, the others still run.
-    std::thread::scope(|scope| {
-        let unnamed = scope.spawn(|| with_no_name_only_what_is_down_is_unblocked(cluster)).join();
-        scope.spawn(|| it_is_reported_until_it_is_restored(cluster));
-        scope.spawn(|| one_version_is_a_warning_in_the_audit(cluster, node));
-        assert!(unnamed.is_ok());
-    });
-}
+scenarios!(shared_observed:
+    // It repairs whatever it can.
+    First [with_no_name_only_what_is_down_is_unblocked]
+    Main [it_is_reported_until_it_is_restored, one_version_is_a_warning_in_the_audit]
+);
 
-fn with_no_name_only_what_is_down_is_unblocked(cluster: &Cluster) {
+fn with_no_name_only_what_is_down_is_unblocked(cluster: &Cluster, _: &Node) {
     let faults = [("forged", Fault::ForeignCertificate), ("misported", Fault::WrongPort), ("lost", Fault::NotFound)];
     let hooks = faults.map(|(id, fault)| {
         let mut hook = Manifest::new(id).install(cluster);
@@ -36,7 +26,7 @@ fn with_no_name_only_what_is_down_is_unblocked(cluster: &Cluster) {
     }
 }
 
-fn it_is_reported_until_it_is_restored(cluster: &Cluster) {
+fn it_is_reported_until_it_is_restored(cluster: &Cluster, _: &Node) {
     let mut hook = Manifest::new("ajar").install(cluster);
     Fault::ScaledToZero.provoke(&mut hook);
     let before = hook.stored();

@@ -7,23 +7,25 @@ use serde_json::{Value, json};
 use super::support::*;
 use crate::causes::expect::*;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[
-    a_typo_in_the_selector,
-    a_service_that_was_just_deleted,
-    a_workload_of_the_same_release,
-    a_workload_in_the_wrong_namespace,
-    a_workload_in_the_wrong_namespace_and_no_service,
-    another_installation_of_the_same_product,
-    a_replica_set_with_no_pod,
-    a_replication_controller_with_no_pod,
-    a_rollout_with_no_pod,
-    two_near_misses,
-    a_namespace_in_a_restore,
-    a_young_namespace,
-    an_orphan_beside_an_unrelated_app,
-    another_operator_s_service,
-    a_service_of_the_same_release,
-];
+scenarios!(shared_repair:
+    Main [
+        a_typo_in_the_selector,
+        a_service_that_was_just_deleted,
+        a_workload_of_the_same_release,
+        a_workload_in_the_wrong_namespace,
+        a_workload_in_the_wrong_namespace_and_no_service,
+        another_installation_of_the_same_product,
+        a_replica_set_with_no_pod,
+        a_replication_controller_with_no_pod,
+        a_rollout_with_no_pod,
+        two_near_misses,
+        a_namespace_in_a_restore,
+        a_young_namespace,
+        an_orphan_beside_an_unrelated_app,
+        another_operator_s_service,
+        a_service_of_the_same_release,
+    ]
+);
 
 /// A webhook, and a conversion that needs no flag to be dropped. Gives them, and their names for a command line.
 fn referrers(cluster: &Cluster, target: &Target) -> ([Value; 2], String) {

@@ -8,7 +8,7 @@ use crate::causes::fault::Fault;
 use crate::causes::hook::*;
 use crate::repair::support::wait_refused;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[scaled_to_zero, a_workload_that_is_gone, locked_out, a_pod_that_is_starting];
+scenarios!(shared_repair: Main [scaled_to_zero, a_workload_that_is_gone, locked_out, a_pod_that_is_starting]);
 
 #[track_caller]
 fn is_an_error_at_once(hook: &Hook) {

@@ -11,20 +11,16 @@ use serde_json::{Value, json};
 use super::relay;
 use super::support::*;
 
-#[test]
-fn fix_changes_only_what_was_agreed_and_backed_up() {
-    side_by_side(
-        &Cluster::start(),
-        &[
-            it_needs_a_yes,
-            it_needs_its_backup,
-            a_service_that_returns_stops_the_repair,
-            another_writer_is_never_overwritten,
-            a_repair_that_is_undone_is_reported,
-            names_stay_text,
-        ],
-    );
-}
+scenarios!(shared_backups:
+    Early [
+        it_needs_a_yes,
+        it_needs_its_backup,
+        a_service_that_returns_stops_the_repair,
+        another_writer_is_never_overwritten,
+        a_repair_that_is_undone_is_reported,
+        names_stay_text,
+    ]
+);
 
 fn dangling(cluster: &Cluster, id: &str) -> Value {
     create(cluster, &Kind::Validating.object(id, &Target::new(id, format!("{id}-backend"))))

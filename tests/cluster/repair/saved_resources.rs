@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::support::*;
 use crate::causes::expect::names;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[what_can_be_read_is_saved];
+scenarios!(shared_repair: Main [what_can_be_read_is_saved]);
 
 /// A namespace with objects stored in two versions can be listed in neither, and a version that is not served in none.
 fn what_can_be_read_is_saved(cluster: &Cluster) {

@@ -1,7 +1,7 @@
 //! What the tests of `fix`, `restore`, `why` and the incidents share.
 
+use std::fs;
 use std::process::Command;
-use std::{fs, thread};
 
 use lab::objects::path;
 use lab::{Cluster, Output, Response, Run, wait_for, wait_until};
@@ -113,11 +113,6 @@ pub fn chart(cluster: &Cluster, name: &str, objects: &[Value]) -> String {
     let documents: Vec<_> = objects.iter().map(Value::to_string).collect();
     fs::write(folder.join("templates/all.yaml"), documents.join("\n---\n")).unwrap();
     folder.display().to_string()
-}
-
-/// Runs scenarios that share no object on one cluster. They spend most of their time waiting.
-pub fn side_by_side(cluster: &Cluster, scenarios: &[fn(&Cluster)]) {
-    thread::scope(|scope| scenarios.iter().for_each(|scenario| drop(scope.spawn(move || scenario(cluster)))));
 }
 
 /// A kubeconfig that may repair validating webhooks, and lacks every optional right: it cannot list ReplicaSets, send

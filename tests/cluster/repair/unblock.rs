@@ -7,17 +7,39 @@ use super::support::*;
 use crate::causes::fault::Fault;
 use crate::causes::hook::Manifest;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[
-    |cluster| gets_past(cluster, "idle", Fault::ScaledToZero),
-    |cluster| gets_past(cluster, "untrusted", Fault::ForeignCertificate),
-    |cluster| gets_past(cluster, "misdialled", Fault::WrongPort),
-    |cluster| gets_past(cluster, "unrouted", Fault::NotFound),
-    |cluster| gets_past(cluster, "dawdling", Fault::SlowHandler),
-    a_hung_webhook_that_fails_open_gets_less_time,
-    a_healthy_webhook_is_not_changed,
-    a_404_is_unblocked_without_the_right_to_confirm_it,
-    an_upgrade_that_undid_it_is_no_conflict,
-];
+scenarios!(shared_repair:
+    Main [
+        it_gets_past_a_workload_at_zero,
+        it_gets_past_a_foreign_certificate,
+        it_gets_past_a_wrong_port,
+        it_gets_past_a_wrong_path,
+        it_gets_past_a_slow_handler,
+        a_hung_webhook_that_fails_open_gets_less_time,
+        a_healthy_webhook_is_not_changed,
+        a_404_is_unblocked_without_the_right_to_confirm_it,
+        an_upgrade_that_undid_it_is_no_conflict,
+    ]
+);
+
+fn it_gets_past_a_workload_at_zero(cluster: &Cluster) {
+    gets_past(cluster, "idle", Fault::ScaledToZero);
+}
+
+fn it_gets_past_a_foreign_certificate(cluster: &Cluster) {
+    gets_past(cluster, "untrusted", Fault::ForeignCertificate);
+}
+
+fn it_gets_past_a_wrong_port(cluster: &Cluster) {
+    gets_past(cluster, "misdialled", Fault::WrongPort);
+}
+
+fn it_gets_past_a_wrong_path(cluster: &Cluster) {
+    gets_past(cluster, "unrouted", Fault::NotFound);
+}
+
+fn it_gets_past_a_slow_handler(cluster: &Cluster) {
+    gets_past(cluster, "dawdling", Fault::SlowHandler);
+}
 
 fn gets_past(cluster: &Cluster, id: &str, fault: Fault) {
     let mut hook = Manifest::new(id).install(cluster);

@@ -9,21 +9,16 @@ use serde_json::{Value, json};
 use super::relay;
 use super::support::*;
 
-#[test]
-fn a_backup_always_restores() {
-    let cluster = Cluster::start();
-    side_by_side(
-        &cluster,
-        &[
-            after_fix_is_killed_at_any_write,
-            after_restore_is_killed_at_any_write,
-            but_not_over_a_later_change,
-            with_helms_ownership,
-            from_version_1,
-        ],
-    );
-    in_strict_mode(&cluster);
-}
+scenarios!(shared_backups:
+    Main [
+        after_fix_is_killed_at_any_write,
+        after_restore_is_killed_at_any_write,
+        but_not_over_a_later_change,
+        with_helms_ownership,
+        from_version_1,
+    ]
+    Last [in_strict_mode]
+);
 
 /// Objects that `fix` deletes, edits and deletes, with the flags that make it do so.
 fn three_objects(cluster: &Cluster, id: &str) -> (Vec<Value>, String) {

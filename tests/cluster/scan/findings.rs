@@ -12,22 +12,25 @@ fn findings(cluster: &Cluster, args: &[&str]) -> Vec<Value> {
     super::findings(cluster, &[args, &["--no-probe"]].concat())
 }
 
-#[test]
-fn finds_each_fault_and_spares_its_innocent_neighbour() {
-    let cluster = Cluster::start();
-    let empty = scan(&cluster, &[]).success();
-    assert_eq!(empty.stdout, "Checked 0 references: no findings\n");
-    each_kind(&cluster);
-    near_misses(&cluster);
-    workload_troubles(&cluster);
-    refused_pods(&cluster);
-    selected_ports(&cluster);
-    bundles(&cluster);
-    scopes(&cluster);
-    helm_release(&cluster);
-    one_entry_for_forty_crds(&cluster);
-    odd_names(&cluster);
-    output(&cluster);
+scenarios!(shared_scan:
+    First [
+        an_empty_cluster,
+        each_kind,
+        near_misses,
+        workload_troubles,
+        refused_pods,
+        selected_ports,
+        bundles,
+        scopes,
+        helm_release,
+        one_entry_for_forty_crds,
+        odd_names,
+        output,
+    ]
+);
+
+fn an_empty_cluster(cluster: &Cluster) {
+    assert_eq!(scan(cluster, &[]).success().stdout, "Checked 0 references: no findings\n");
 }
 
 fn trusted(namespace: &str, name: &str) -> Target {
@@ -282,9 +285,10 @@ fn odd_names(cluster: &Cluster) {
 }
 
 fn output(cluster: &Cluster) {
-    let sarif = scan(cluster, &["vwc/gone", "-o=sarif"]).exits(1).json();
+    let name = hook(cluster, "printed", &trusted("printed", "absent"));
+    let sarif = scan(cluster, &[&name, "-o=sarif"]).exits(1).json();
     assert_eq!(sarif["runs"][0]["results"][0]["ruleId"], "service-missing");
-    assert!(scan(cluster, &["vwc/gone", "-o=github"]).exits(1).stdout.starts_with("::error"));
+    assert!(scan(cluster, &[&name, "-o=github"]).exits(1).stdout.starts_with("::error"));
     assert_contains(
         &scan(cluster, &["vwc/none"]).exits(2).stderr,
         "ValidatingWebhookConfiguration none does not exist",
@@ -297,4 +301,5 @@ fn output(cluster: &Cluster) {
 
     cluster.stop_api_servers();
     assert_contains(&scan(cluster, &[]).exits(2).stderr, "cannot reach the API server");
+    cluster.restart_api_servers();
 }

@@ -13,7 +13,7 @@ use crate::guard::node;
 const ACCOUNT: &str = "system:serviceaccount:undangle-system:undangle";
 
 /// In `enforce`, with a grace that a test can wait out.
-fn install<'a>(cluster: &'a Cluster, kinds: &[&str]) -> Node<'a> {
+pub fn install(cluster: &Cluster, kinds: &[&str]) -> Node {
     let (node, values) = (node(cluster, &[]), json!({"mode": "enforce", "grace": "8s", "selfRepair": kinds}));
     node.helm(Program::Helm4, "undangle", "undangle-system", &values).success();
     node.wait_armed();

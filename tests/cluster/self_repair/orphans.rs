@@ -1,7 +1,5 @@
 //! `selfRepair: [orphans]`. The scenarios share one cluster, because they spend their time waiting.
 
-use std::thread;
-
 use lab::objects::{self, config_map, path, widget};
 use lab::{Cluster, Kind, Node, Patch, Program, Signal, Target, wait_for, wait_until};
 use serde_json::{Value, json};
@@ -37,15 +35,9 @@ fn delete_namespace(cluster: &Cluster, name: &str) {
     cluster.client().delete(&path(&objects::namespace(name))).success();
 }
 
-#[test]
-fn leftovers_stop_blocking_and_a_backend_that_is_only_down_stays_closed() {
-    let cluster = &Cluster::start();
-    let node = &install(cluster, &["orphans"]);
-    let scenarios = [knative, kubevirt_beside_backends_that_are_only_down, api_service, an_owner_that_reverts];
-    thread::scope(|scope| {
-        scenarios.into_iter().for_each(|scenario| drop(scope.spawn(move || scenario(cluster, node))))
-    });
-}
+scenarios!(shared_self_repair:
+    Main [knative, kubevirt_beside_backends_that_are_only_down, api_service, an_owner_that_reverts]
+);
 
 /// The namespace went and the webhook stayed, and refused the ConfigMaps of the next install.
 fn knative(cluster: &Cluster, node: &Node) {

@@ -10,13 +10,15 @@ use crate::causes::hook::Manifest;
 use crate::client::proxy::{Action, Proxy};
 use crate::repair::support::*;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[
-    a_new_install_is_a_warning_at_each_step,
-    a_reinstall_has_not_answered_before,
-    new_pods_do_not_start_it_again,
-    it_is_measured_on_the_api_servers_clock,
-    it_still_delays_a_removal,
-];
+scenarios!(shared_states:
+    Main [
+        a_new_install_is_a_warning_at_each_step,
+        a_reinstall_has_not_answered_before,
+        new_pods_do_not_start_it_again,
+        it_is_measured_on_the_api_servers_clock,
+        it_still_delays_a_removal,
+    ]
+);
 
 fn scan(cluster: &Cluster, arguments: &str) -> Output {
     undangle(cluster, &format!("scan -o json {arguments}"))

@@ -11,15 +11,19 @@ use crate::causes::hook::Manifest;
 use crate::repair::support::*;
 use crate::roles::Role;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[
-    the_copy_of_an_existing_object_reaches_a_validating_webhook,
-    another_webhooks_failure_proves_nothing,
-    success_counts_only_if_the_webhook_was_called,
-    a_crash_on_a_made_up_object_is_unverified_however_often,
-    no_object_is_shown_to_a_webhook_that_does_not_match_it,
-    each_usual_kind_can_be_made_up,
-    restore_says_what_a_real_call_finds,
-];
+scenarios!(shared_states:
+    // It scans the whole cluster.
+    Early [a_webhook_for_everything_gets_no_secret]
+    Main [
+        the_copy_of_an_existing_object_reaches_a_validating_webhook,
+        another_webhooks_failure_proves_nothing,
+        success_counts_only_if_the_webhook_was_called,
+        a_crash_on_a_made_up_object_is_unverified_however_often,
+        no_object_is_shown_to_a_webhook_that_does_not_match_it,
+        each_usual_kind_can_be_made_up,
+        restore_says_what_a_real_call_finds,
+    ]
+);
 
 /// The requests that this account has made, as verb and URL.
 pub fn requests_of(cluster: &Cluster, account: &str) -> Vec<(String, String)> {
@@ -34,7 +38,7 @@ pub fn administrator(cluster: &Cluster, name: &str) -> std::path::PathBuf {
     Role::documented("docs/scan.md").with(&everything).account(cluster, name)
 }
 
-pub fn a_webhook_for_everything_gets_no_secret(cluster: &Cluster) {
+fn a_webhook_for_everything_gets_no_secret(cluster: &Cluster) {
     let backend = cluster.backend(&Target::new("nosy", "hook"));
     let api = create(cluster, &Kind::ApiService.object("storing", &backend.target));
     wait_until("the API", || cluster.client().get("/apis/storing.api.lab.test/v1").into_result());

@@ -12,13 +12,17 @@ use crate::causes::hook::Manifest;
 use crate::repair::support::*;
 use crate::roles::Role;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[
-    why_on_an_object_that_does_not_exist,
-    why_on_an_object_that_an_unverified_webhook_matches,
-    failures_from_before_the_ca_was_written,
-    a_webhook_that_works_is_not_unblocked,
-    fix_lists_every_error_of_a_reference,
-];
+scenarios!(shared_states:
+    // It scans the whole cluster.
+    First [a_role_that_only_reads]
+    Main [
+        why_on_an_object_that_does_not_exist,
+        why_on_an_object_that_an_unverified_webhook_matches,
+        failures_from_before_the_ca_was_written,
+        a_webhook_that_works_is_not_unblocked,
+        fix_lists_every_error_of_a_reference,
+    ]
+);
 
 fn run_as(cluster: &Cluster, account: &Path, line: &str) -> Output {
     command(cluster, line).env("KUBECONFIG", account).run()
@@ -29,7 +33,7 @@ fn last_line(output: &Output) -> &str {
     output.stdout.lines().last().unwrap_or_else(|| panic!("no output of {output}"))
 }
 
-pub fn under_a_role_that_only_reads(cluster: &Cluster) {
+fn a_role_that_only_reads(cluster: &Cluster) {
     let mut hook = Manifest::new("unseen").install(cluster);
     let role = Role::documented("docs/scan.md").without("services/proxy").without("pods/proxy");
     let account = role.without("pods/portforward").account(cluster, "reader");

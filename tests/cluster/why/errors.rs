@@ -8,23 +8,18 @@ use serde_json::json;
 
 use crate::repair::support::*;
 
-#[test]
-fn a_pasted_error_leads_to_its_cause() {
-    let cluster = Cluster::start();
-    side_by_side(
-        &cluster,
-        &[
-            of_a_missing_service,
-            of_a_backend_that_comes_up,
-            of_an_empty_bundle,
-            of_a_conversion,
-            of_no_reference,
-            of_a_backend_out_of_sight,
-        ],
-    );
+scenarios!(shared_errors:
+    Main [
+        of_a_missing_service,
+        of_a_backend_that_comes_up,
+        of_an_empty_bundle,
+        of_a_conversion,
+        of_no_reference,
+        of_a_backend_out_of_sight,
+    ]
     // It makes kubectl's discovery complain in every other scenario.
-    of_an_api_service(&cluster);
-}
+    Last [of_an_api_service]
+);
 
 /// Waits for kubectl to fail with words by which the runbook is found.
 fn provoke(words: &str, kubectl: impl Fn() -> Output) -> String {

@@ -6,23 +6,18 @@ use serde_json::{Value, json};
 
 use crate::repair::support::*;
 
-#[test]
-fn a_stuck_object_is_explained_and_freed() {
-    let cluster = Cluster::start();
-    // It holds up every namespace, so it goes alone.
-    a_dead_api_service_holds_a_namespace(&cluster);
-    side_by_side(
-        &cluster,
-        &[
-            a_dead_conversion_holds_a_namespace,
-            a_dead_delete_webhook_holds_a_namespace,
-            a_finalizer_alone_holds_a_namespace,
-            an_add_ons_finalizer_holds_a_crd,
-            a_pod_webhook_blocks_its_own_replacement,
-            webhooks_are_matched_as_the_api_server_does,
-        ],
-    );
-}
+scenarios!(shared_stuck:
+    // It holds up every namespace.
+    First [a_dead_api_service_holds_a_namespace]
+    Main [
+        a_dead_conversion_holds_a_namespace,
+        a_dead_delete_webhook_holds_a_namespace,
+        a_finalizer_alone_holds_a_namespace,
+        an_add_ons_finalizer_holds_a_crd,
+        a_pod_webhook_blocks_its_own_replacement,
+        webhooks_are_matched_as_the_api_server_does,
+    ]
+);
 
 /// Deletes the namespace, and waits until its controller reports these words.
 fn stuck(cluster: &Cluster, name: &str, words: &str) -> Value {

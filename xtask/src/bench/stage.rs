@@ -29,7 +29,7 @@ pub struct Stage<'a> {
     pub services: usize,
     pub bare: &'a Cluster,
     pub guarded: &'a Cluster,
-    pub node: Node<'a>,
+    pub node: Node,
     deploy: PathBuf,
     installed: Cell<Option<Settings>>,
 }

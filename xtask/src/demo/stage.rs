@@ -19,7 +19,7 @@ const DIM: Style = Style::new().dimmed();
 
 pub struct Stage<'a> {
     pub cluster: &'a Cluster,
-    pub node: Node<'a>,
+    pub node: Node,
     pub picture: RefCell<Picture>,
     path: OsString,
 }

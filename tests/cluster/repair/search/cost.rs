@@ -4,7 +4,12 @@ use super::*;
 use crate::causes::expect::names;
 use crate::client::proxy::Proxy;
 
-pub fn each_custom_kind_is_listed_once_in_a_run(cluster: &Cluster) {
+scenarios!(shared_search:
+    // It counts the requests for each custom kind, so it goes before the others add theirs.
+    First [each_custom_kind_is_listed_once_in_a_run]
+);
+
+fn each_custom_kind_is_listed_once_in_a_run(cluster: &Cluster) {
     for id in ["unused", "occupied"] {
         custom_kind(cluster, id);
     }

@@ -6,16 +6,18 @@ use super::*;
 use crate::causes::expect::{names, omits};
 use crate::client::proxy::{Action, Proxy};
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[
-    any_read_that_fails_stops_the_removal,
-    a_list_that_is_throttled_or_hangs_stops_it_too,
-    a_slow_list_is_waited_for,
-    every_page_is_read,
-    an_overloaded_api_server_is_not_sent_every_list,
-    a_conversion_is_not_dropped_either,
-    the_namespace_is_read_again_before_the_write,
-    a_service_that_is_created_after_the_plan_stops_the_removal,
-];
+scenarios!(shared_search:
+    Main [
+        any_read_that_fails_stops_the_removal,
+        a_list_that_is_throttled_or_hangs_stops_it_too,
+        a_slow_list_is_waited_for,
+        every_page_is_read,
+        an_overloaded_api_server_is_not_sent_every_list,
+        a_conversion_is_not_dropped_either,
+        the_namespace_is_read_again_before_the_write,
+        a_service_that_is_created_after_the_plan_stops_the_removal,
+    ]
+);
 
 fn server_error() -> Action {
     Action::Answer(500, json!({"kind": "Status", "message": "etcd is down"}))

@@ -13,16 +13,6 @@ use serde_json::{Value, json};
 
 use super::support::*;
 
-#[test]
-fn a_removal_needs_a_complete_search() {
-    let cluster = &Cluster::start();
-    // It counts the requests for each custom kind, so it goes before the others add theirs.
-    cost::each_custom_kind_is_listed_once_in_a_run(cluster);
-    // The rules that `fix` prints hold for the kinds that exist at that moment.
-    side_by_side(cluster, permissions::SCENARIOS);
-    side_by_side(cluster, &[failed_reads::SCENARIOS, remains::SCENARIOS, unlistable_kinds::SCENARIOS].concat());
-}
-
 /// The Service `ID/ID-hook`.
 fn target(id: &str) -> Target {
     Target::new(id, format!("{id}-hook"))

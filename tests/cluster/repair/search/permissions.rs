@@ -4,11 +4,14 @@ use super::*;
 use crate::causes::expect::{names, omits};
 use crate::roles::Role;
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[
-    the_printed_rules_are_enough,
-    a_role_binding_is_enough_for_its_namespace,
-    a_read_that_stops_fix_prints_its_rule_too,
-];
+scenarios!(shared_search:
+    // The rules that `fix` prints hold for the kinds that exist at that moment.
+    Early [
+        the_printed_rules_are_enough,
+        a_role_binding_is_enough_for_its_namespace,
+        a_read_that_stops_fix_prints_its_rule_too,
+    ]
+);
 
 /// The role of `scan`, and the right to remove a webhook.
 fn operator() -> Role {

@@ -6,17 +6,27 @@ use lab::{Patch, Program};
 use super::*;
 use crate::causes::expect::{names, omits};
 
-pub const SCENARIOS: &[fn(&Cluster)] = &[
-    a_pod_that_is_being_deleted,
-    a_pod_whose_owner_is_gone,
-    a_pod_in_a_namespace_that_is_being_deleted,
-    a_suspended_job,
-    a_completed_job,
-    |cluster| a_pending_helm_release(cluster, Program::Helm3, "third"),
-    |cluster| a_pending_helm_release(cluster, Program::Helm4, "fourth"),
-    a_neighbour_with_its_own_service,
-    a_workload_of_the_same_release,
-];
+scenarios!(shared_search:
+    Main [
+        a_pod_that_is_being_deleted,
+        a_pod_whose_owner_is_gone,
+        a_pod_in_a_namespace_that_is_being_deleted,
+        a_suspended_job,
+        a_completed_job,
+        a_pending_release_of_helm_3,
+        a_pending_release_of_helm_4,
+        a_neighbour_with_its_own_service,
+        a_workload_of_the_same_release,
+    ]
+);
+
+fn a_pending_release_of_helm_3(cluster: &Cluster) {
+    a_pending_helm_release(cluster, Program::Helm3, "third");
+}
+
+fn a_pending_release_of_helm_4(cluster: &Cluster) {
+    a_pending_helm_release(cluster, Program::Helm4, "fourth");
+}
 
 fn held(mut object: Value) -> Value {
     object["metadata"]["finalizers"] = json!(["lab.test/keep"]);

@@ -7,8 +7,9 @@ use super::*;
 use crate::causes::expect::names;
 use crate::client::proxy::{Action, Proxy};
 
-pub const SCENARIOS: &[fn(&Cluster)] =
-    &[a_dead_conversion_is_not_called, a_dead_aggregated_api_is_no_missing_read, a_deleted_crd_is_no_missing_read];
+scenarios!(shared_search:
+    Main [a_dead_conversion_is_not_called, a_dead_aggregated_api_is_no_missing_read, a_deleted_crd_is_no_missing_read]
+);
 
 fn a_dead_conversion_is_not_called(cluster: &Cluster) {
     let id = "archived";

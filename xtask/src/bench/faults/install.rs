@@ -11,7 +11,7 @@ pub const NAMESPACE: &str = "undangle-system";
 
 pub struct Install<'a> {
     pub cluster: &'a Cluster,
-    pub node: Node<'a>,
+    pub node: Node,
     /// On undangle's path to the API server.
     pub relay: Relay,
     overlay: PathBuf,

@@ -1,12 +1,18 @@
 //! `cargo xtask test`
 
+mod jobs;
+mod need;
+
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 use std::process::Command;
 use std::thread::available_parallelism;
 
 use anyhow::ensure;
-use clap::ValueEnum;
-use lab::{Corpus, Image, Kubernetes, Release};
+use lab::Kubernetes;
 
+use self::jobs::{Job, Runner};
+use self::need::Need;
 use crate::cargo;
 
 /// Run every test, those on a real control plane too
@@ -17,9 +23,13 @@ pub struct Args {
     #[arg(long, env = Kubernetes::VARIABLE, default_value = "1.34", value_parser = ["1.30", "1.34"])]
     kubernetes: String,
 
-    /// How many tests run at once [default: two for each core, at most 12]
+    /// How many control planes run at once [default: two for each core, at most 12]
     #[arg(long, env = "RUST_TEST_THREADS")]
-    threads: Option<usize>,
+    threads: Option<NonZeroUsize>,
+
+    /// Print what the cluster tests print, even if they pass
+    #[arg(long)]
+    show_output: bool,
 
     /// Fail at once if a test would be ignored
     #[arg(long)]
@@ -36,43 +46,11 @@ pub struct Args {
 /// These race a client against a time limit of the API server, which a machine busy with other clusters can miss.
 const ALONE: [&str; 3] = ["guard::race::", "operators::", "upgrade::"];
 
-/// What some tests need and the lab does not install. They are marked `#[ignore]`, with how to get it.
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Need {
-    Buildah,
-    Corpus,
-    History,
-    Promtool,
-}
-
-impl Need {
-    /// The need of a test that is marked `#[ignore]`, known by its module.
-    fn of(test: &str) -> Option<Self> {
-        test.split("::").find_map(|module| match module {
-            "image" => Some(Self::Buildah),
-            "corpus" => Some(Self::Corpus),
-            "upgrade" => Some(Self::History),
-            "monitoring" => Some(Self::Promtool),
-            _ => None,
-        })
-    }
-
-    fn is_met(self) -> bool {
-        let runs = |program| Command::new(program).arg("--version").output().is_ok_and(|run| run.status.success());
-        match self {
-            Self::Buildah => Image::can_be_built() && runs("buildah"),
-            Self::Corpus => Corpus::ALL.iter().all(|corpus| corpus.folder().is_some()),
-            Self::History => Release::is_in_history(),
-            Self::Promtool => runs("promtool"),
-        }
-    }
-}
+/// These start first, so that no core is idle while the last of them ends.
+const LONG: [&str; 3] = ["guard::faults::", "guard::audit::", "image::"];
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let list = |flags: &[&str]| {
-        let list = cargo::capture(cargo::command("test").args(["--", "--list"]).args(flags).args(&args.filters))?;
-        anyhow::Ok(list.lines().filter_map(|line| line.strip_suffix(": test")).map(String::from).collect::<Vec<_>>())
-    };
+    let list = |flags: &[&str]| names(cargo::command("test").arg("--").args(flags).args(&args.filters));
     let run = |tests: &[String], flags: &[&str]| {
         if tests.is_empty() {
             return Ok(());
@@ -99,11 +77,30 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         anyhow::bail!("--require-all is set, but these tests would be ignored:\n  {}", required.join("\n  "));
     }
 
-    let (alone, together): (Vec<_>, Vec<_>) =
-        chosen.into_iter().partition(|test| ALONE.iter().any(|module| test.starts_with(module)));
+    let binary = cargo::test_binary("cluster")?;
+    // Removed when found, because a test in another binary may have the same name.
+    let mut on_a_cluster = BTreeSet::from_iter(names(&mut Command::new(&binary))?);
+    let (cluster_tests, others): (Vec<_>, Vec<_>) = chosen.into_iter().partition(|test| on_a_cluster.remove(test));
+    let count = cluster_tests.len();
+    let others = run(&others, &["--include-ignored"]);
+
+    let is_in = |job: &Job, modules: &[&str]| modules.iter().any(|module| job.name.starts_with(module));
+    let (alone, mut together): (Vec<_>, Vec<_>) =
+        Job::group(cluster_tests).into_iter().partition(|job| is_in(job, &ALONE));
+    together.sort_by_key(|job| !(job.is_shared() || is_in(job, &LONG)));
     // A cluster test spends much of its time waiting, and takes about a gigabyte.
-    let threads = args.threads.unwrap_or((available_parallelism()?.get() * 2).min(12));
-    let together = run(&together, &["--include-ignored", &format!("--test-threads={threads}")]);
-    let alone = run(&alone, &["--include-ignored", "--test-threads=1"]);
-    together.and(alone).and(report_ignored())
+    let threads = args.threads.map_or((available_parallelism()?.get() * 2).min(12), NonZeroUsize::get);
+    let runner = Runner { binary: &binary, kubernetes: &args.kubernetes, show_output: args.show_output };
+    let failed = [runner.run(&together, threads), runner.run(&alone, 1)].concat();
+
+    report_ignored()?;
+    println!("cluster tests: {} passed; {} failed", count.saturating_sub(failed.len()), failed.len());
+    ensure!(failed.is_empty(), "these cluster tests failed:\n  {}", failed.join("\n  "));
+    others
+}
+
+/// The tests that a harness would run.
+fn names(harness: &mut Command) -> anyhow::Result<Vec<String>> {
+    let list = cargo::capture(harness.arg("--list"))?;
+    Ok(list.lines().filter_map(|line| line.strip_suffix(": test")).map(String::from).collect())
 }
