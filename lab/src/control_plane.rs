@@ -111,9 +111,7 @@ fn start(site: &Site, program: Program, log: &str, flags: &[String]) -> Daemon {
 
 fn command(site: &Site, program: Program, flags: &[String]) -> Command {
     let mut command = site.command(program.path());
-    // Memory is plentiful, and Go's collector is a good part of the cost of starting.
-    command.env("GOGC", "400").current_dir(&site.folder);
-    command.args(flags);
+    command.current_dir(&site.folder).args(flags);
     command
 }
 

@@ -28,6 +28,8 @@ impl Site {
         let mut command = Command::new(program);
         command.env_clear().env("HOME", self.folder.join("home"));
         command.envs(env::var_os("PATH").map(|path| ("PATH", path)));
+        // Memory is plentiful, and Go's collector is a good part of the cost of starting.
+        command.env("GOGC", "400");
         let network = self.network.clone();
         // SAFETY: `enter` makes one system call, which is safe after `fork`.
         unsafe { command.pre_exec(move || network.enter()) };

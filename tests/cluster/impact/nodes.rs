@@ -9,10 +9,14 @@ use crate::scan::{BIN, assert_contains, create};
 pub fn only_the_last_ready_pod_counts(scene: &Scene) {
     let (cluster, target) = (&scene.cluster, scene.backend("two", &["two-a", "two-b"]));
     let pods = cluster.pods_of(&cluster.client().get(&objects::path(&objects::deployment(&target))).body);
-    assert_eq!(scene.run(&["two-a"]).success().stdout, "If Node two-a goes, 0 of 1 reference would break\n");
+    // The documented role may only read.
+    let unchecked = "unchecked: whether Pod Security would admit the evicted pods again, \
+                     because a dry run needs `create` on pods in: two\n";
+    let shown = scene.run(&["two-a"]).success().stdout;
+    assert_eq!(shown, format!("{unchecked}If Node two-a goes, 0 of 1 reference would break\n"));
     let shown = scene.run(&["two-a", "node/two-b"]).exits(1).stdout.replace(&pods[0], "A").replace(&pods[1], "B");
     assert_eq!(
-        shown.replace("  (field manager lab)", ""),
+        shown.replace("  (field manager lab)", "").replace(unchecked, ""),
         "\
 Service two/hook, port 443
   error: all 2 of its ready pods would go with Node two-a, Node two-b

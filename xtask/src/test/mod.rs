@@ -23,7 +23,7 @@ pub struct Args {
     #[arg(long, env = Kubernetes::VARIABLE, default_value = "1.34", value_parser = ["1.30", "1.34"])]
     kubernetes: String,
 
-    /// How many control planes run at once [default: two for each core, at most 12]
+    /// How many control planes run at once [default: three for each core, at most 12]
     #[arg(long, env = "RUST_TEST_THREADS")]
     threads: Option<NonZeroUsize>,
 
@@ -44,10 +44,11 @@ pub struct Args {
 }
 
 /// These race a client against a time limit of the API server, which a machine busy with other clusters can miss.
-const ALONE: [&str; 3] = ["guard::race::", "operators::", "upgrade::"];
+/// So they run last, and a third as many at once.
+const TIMING_SENSITIVE: [&str; 3] = ["guard::race::", "operators::", "upgrade::"];
 
 /// These start first, so that no core is idle while the last of them ends.
-const LONG: [&str; 3] = ["guard::faults::", "guard::audit::", "image::"];
+const LONG: [&str; 5] = ["guard::faults::", "image::", "recovery::", "snapshots::", "states::"];
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let list = |flags: &[&str]| names(cargo::command("test").arg("--").args(flags).args(&args.filters));
@@ -85,13 +86,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let others = run(&others, &["--include-ignored"]);
 
     let is_in = |job: &Job, modules: &[&str]| modules.iter().any(|module| job.name.starts_with(module));
-    let (alone, mut together): (Vec<_>, Vec<_>) =
-        Job::group(cluster_tests).into_iter().partition(|job| is_in(job, &ALONE));
-    together.sort_by_key(|job| !(job.is_shared() || is_in(job, &LONG)));
+    let (sensitive, mut tolerant): (Vec<_>, Vec<_>) =
+        Job::group(cluster_tests).into_iter().partition(|job| is_in(job, &TIMING_SENSITIVE));
+    tolerant.sort_by_key(|job| !(job.is_shared() || is_in(job, &LONG)));
     // A cluster test spends much of its time waiting, and takes about a gigabyte.
-    let threads = args.threads.map_or((available_parallelism()?.get() * 2).min(12), NonZeroUsize::get);
+    let threads = args.threads.map_or((available_parallelism()?.get() * 3).min(12), NonZeroUsize::get);
     let runner = Runner { binary: &binary, kubernetes: &args.kubernetes, show_output: args.show_output };
-    let failed = [runner.run(&together, threads), runner.run(&alone, 1)].concat();
+    let failed = [runner.run(&tolerant, threads), runner.run(&sensitive, threads.div_ceil(3))].concat();
 
     report_ignored()?;
     println!("cluster tests: {} passed; {} failed", count.saturating_sub(failed.len()), failed.len());
