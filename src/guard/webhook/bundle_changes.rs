@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::gate::{Gate, SHORT_TIMEOUT, confirmed};
-use crate::evidence::live;
 use crate::judge::checks::breaks_reference;
 use crate::judge::*;
 
@@ -15,13 +14,12 @@ impl Gate {
     pub(super) async fn bundle_change(&self, referrer: &Referrer, write: Write<'_>) -> Vec<Verdict> {
         let pairs = write.before.map(|before| what_if::replaced_bundles(before, referrer)).unwrap_or_default();
         let Some([_, first]) = pairs.first().filter(|_| self.is_on(Check::BreaksReference)) else { return Vec::new() };
-        let mut evidence = self.cache.view().evidence(referrer);
+        let mut evidence = Box::new(self.cache.view().evidence(referrer));
         let services = BTreeSet::from_iter(pairs.iter().map(|[_, new]| new.backend.service.clone()));
-        let live =
-            self.confirm(services.len(), SHORT_TIMEOUT, live::refresh(&self.api, &mut evidence, &services)).await;
+        let live = self.refresh(&mut evidence, &services, SHORT_TIMEOUT).await;
         // Many charts issue a new CA and a new certificate at each upgrade.
         let is_worth_a_handshake = what_if::has_a_certificate(first) && !is_unattended(write.manager);
-        let presented = if is_worth_a_handshake { self.presented(first, &evidence).await } else { None };
+        let presented = if is_worth_a_handshake { Box::pin(self.presented(first, &evidence)).await } else { None };
 
         // The policy gate cannot reject such a write, so this gate does not either.
         let write = Write { before: None, must_be_admitted: true, ..confirmed(write, &live) };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{join_all, try_join_all};
+use futures::future::{join, join_all, try_join_all};
 use jiff::Timestamp;
 use tokio::time::timeout;
 
@@ -40,12 +40,15 @@ pub struct Gate {
 }
 
 impl Gate {
+    /// What may wait for the API server is boxed. Those futures are large, and every review would allocate and copy them.
     pub async fn decide(&self, request: &AdmissionRequest) -> Decision {
         let AdmissionRequest { user, manager, dry_run, subject, .. } = request;
         let write = Write { user, manager, dry_run: *dry_run, ..Write::new(Origin::Admission, Timestamp::now()) };
         let mut verdicts = match subject {
             RequestSubject::Canary => return Decision::Canary,
-            RequestSubject::Backend(change) => return Decision::Verdicts(self.backend_change(change, write).await),
+            RequestSubject::Backend(change) => {
+                return Decision::Verdicts(Box::pin(self.backend_change(change, write)).await);
+            }
             RequestSubject::Referrer { referrer, before, by_velero } => {
                 let (creates, before) = (before.is_none(), before.as_deref());
                 let write = Write { creates, before, by_velero: *by_velero, ..write };
@@ -54,17 +57,17 @@ impl Gate {
                 [dangling, bundles].concat()
             }
             RequestSubject::CustomResource { crd, by_velero } => {
-                self.custom_resource(crd, Write { by_velero: *by_velero, ..write }).await
+                Box::pin(self.custom_resource(crd, Write { by_velero: *by_velero, ..write })).await
             }
             RequestSubject::Deletion { deletion, uid, release } => {
-                self.deletion(deletion, uid, Write { deletes_from: release.as_ref(), ..write }).await
+                Box::pin(self.deletion(deletion, uid, Write { deletes_from: release.as_ref(), ..write })).await
             }
             _ if *dry_run => Vec::new(),
             RequestSubject::Service { new, old: None } => {
-                tokio::join!(self.near_misses(new), self.pre_register(subject)).0
+                Box::pin(join(self.near_misses(new), self.pre_register(subject))).await.0
             }
             _ => {
-                self.pre_register(subject).await;
+                Box::pin(self.pre_register(subject)).await;
                 Vec::new()
             }
         };
@@ -91,18 +94,10 @@ impl Gate {
     }
 
     async fn referrer(&self, referrer: &Referrer, write: Write<'_>, adjust: impl Fn(&mut Evidence)) -> Vec<Verdict> {
-        let mut evidence = self.cache.view().evidence_of(write.before.into_iter().chain([referrer]));
-        adjust(&mut evidence);
-        let mut services = BTreeSet::new();
-        for found in checks::dangling(referrer, &evidence).into_iter().filter(|found| self.is_on(found.check)) {
-            let old = write.before.and_then(|before| before.reference(found.subject.webhook.as_deref()));
-            services.extend(old.map(|old| old.backend.service.clone()));
-            services.insert(found.backend.service);
-        }
-        if services.is_empty() {
+        let Some((mut evidence, services)) = self.suspected_services(referrer, write.before, &adjust) else {
             return Vec::new();
-        }
-        let live = self.confirm(services.len(), TIMEOUT, live::refresh(&self.api, &mut evidence, &services)).await;
+        };
+        let live = self.refresh(&mut evidence, &services, TIMEOUT).await;
         adjust(&mut evidence);
         let write = confirmed(write, &live);
         self.verdicts(
@@ -110,6 +105,24 @@ impl Gate {
             write,
             &evidence,
         )
+    }
+
+    /// The Services to read live because the cache shows a fault, and what the cache shows.
+    fn suspected_services(
+        &self,
+        referrer: &Referrer,
+        before: Option<&Referrer>,
+        adjust: impl Fn(&mut Evidence),
+    ) -> Option<(Box<Evidence>, BTreeSet<ServiceName>)> {
+        let mut evidence = self.cache.view().evidence_of(before.into_iter().chain([referrer]));
+        adjust(&mut evidence);
+        let mut services = BTreeSet::new();
+        for found in checks::dangling(referrer, &evidence).into_iter().filter(|found| self.is_on(found.check)) {
+            let old = before.and_then(|before| before.reference(found.subject.webhook.as_deref()));
+            services.extend(old.map(|old| old.backend.service.clone()));
+            services.insert(found.backend.service);
+        }
+        (!services.is_empty()).then(|| (Box::new(evidence), services))
     }
 
     async fn custom_resource(&self, crd: &str, write: Write<'_>) -> Vec<Verdict> {
@@ -176,6 +189,16 @@ impl Gate {
             left.iter().chain(&rest).flat_map(|referrer| findings(referrer).into_iter().map(move |f| (referrer, f)));
         let write = confirmed(write, &live);
         Verdict::widest_first(found.filter_map(|(of, it)| self.rules.verdict(it, of, &write, &Evidence::default())))
+    }
+
+    /// Confirms what `evidence` holds of these Services.
+    pub(super) async fn refresh(
+        &self,
+        evidence: &mut Evidence,
+        services: &BTreeSet<ServiceName>,
+        limit: Duration,
+    ) -> Option<((), Vec<Exemption>)> {
+        Box::pin(self.confirm(services.len(), limit, live::refresh(&self.api, evidence, services))).await
     }
 
     /// The live reads that a rejection needs, together with the exemptions as they are now.

@@ -1,11 +1,12 @@
 //! The request of an AdmissionReview.
 
+use std::borrow::Cow;
+
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
 
 use super::backend_request::BackendRequest;
-use super::skim::{MAX_DEPTH, Skimmed};
+use super::skim::{MAX_DEPTH, Parts, Skimmed};
 use crate::cluster::{Meta, Plain, nullable};
 use crate::evidence::objects::{ReferrerObject, ServiceObject};
 use crate::guard::index::MAX_PORTS;
@@ -21,6 +22,8 @@ const MAX_NAME: usize = 512;
 pub enum Invalid {
     #[error("not an AdmissionReview: {0}")]
     Json(#[from] serde_json::Error),
+    #[error("not an AdmissionReview: {0}")]
+    Utf8(#[from] std::str::Utf8Error),
     #[error("not an AdmissionReview of admission.k8s.io/v1: its apiVersion or kind is another")]
     OtherKind,
     #[error("the AdmissionReview has no {0}")]
@@ -72,8 +75,10 @@ impl RequestSubject {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Review<'a> {
-    api_version: String,
-    kind: String,
+    #[serde(borrow)]
+    api_version: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
     #[serde(borrow)]
     request: Option<RawRequest<'a>>,
 }
@@ -82,8 +87,10 @@ struct Review<'a> {
 #[serde(default, rename_all = "camelCase")]
 struct RawRequest<'a> {
     uid: String,
-    kind: Typed,
-    resource: Typed,
+    #[serde(borrow)]
+    kind: Typed<'a>,
+    #[serde(borrow)]
+    resource: Typed<'a>,
     sub_resource: String,
     namespace: String,
     name: String,
@@ -92,18 +99,21 @@ struct RawRequest<'a> {
     dry_run: Option<bool>,
     #[serde(deserialize_with = "nullable")]
     options: Options,
-    #[serde(borrow)]
-    object: Option<&'a RawValue>,
-    #[serde(borrow)]
-    old_object: Option<&'a RawValue>,
+    #[serde(skip)]
+    object: Option<&'a str>,
+    #[serde(skip)]
+    old_object: Option<&'a str>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Typed {
-    group: String,
-    kind: String,
-    resource: String,
+struct Typed<'a> {
+    #[serde(borrow)]
+    group: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
+    #[serde(borrow)]
+    resource: Cow<'a, str>,
 }
 
 #[derive(Default, Deserialize)]
@@ -129,11 +139,12 @@ pub enum Called {
 
 impl AdmissionRequest {
     pub fn parse(body: &Skimmed, called: Called) -> Result<Self, Invalid> {
-        let review: Review = serde_json::from_slice(body.json()?)?;
+        let Parts { review, object, old_object } = body.parts()?;
+        let review: Review = serde_json::from_str(&review)?;
         if (&*review.api_version, &*review.kind) != ("admission.k8s.io/v1", "AdmissionReview") {
             return Err(Invalid::OtherKind);
         }
-        let mut request = review.request.ok_or(Invalid::Lacks("request"))?;
+        let mut request = RawRequest { object, old_object, ..review.request.ok_or(Invalid::Lacks("request"))? };
         if request.uid.is_empty() {
             return Err(Invalid::Lacks("request.uid"));
         }
@@ -244,8 +255,8 @@ fn outline(service: ServiceObject) -> Box<ServiceObject> {
     Box::new(service.outline(MAX_PORTS + 1))
 }
 
-fn parse<T: DeserializeOwned>(raw: Option<&RawValue>) -> Result<Option<T>, Invalid> {
-    let Some(json) = raw.map(RawValue::get) else {
+fn parse<T: DeserializeOwned>(json: Option<&str>) -> Result<Option<T>, Invalid> {
+    let Some(json) = json else {
         return Ok(None);
     };
     if json.len() > MAX_VALUES && memchr::memchr_iter(b',', json.as_bytes()).count() > MAX_VALUES {

@@ -1,7 +1,9 @@
 //! One quick pass over a review as it arrives, ahead of the parser.
 //!
 //! Nearly all of a large review is the schema of a CRD, twice. Cutting it out here means that it is looked at once,
-//! and neither stored nor built.
+//! and neither stored nor built. The pass also finds where the two objects are, so that the parser reads each only once.
+
+use std::ops::Range;
 
 use wide::u8x64;
 
@@ -9,8 +11,8 @@ use super::Invalid;
 
 /// The API server's own decoder goes to 10,000; real schemas stay under 100.
 pub const MAX_DEPTH: usize = 1000;
-/// The keys of what no check reads: a CRD's schema, and the list of the fields that a manager owns.
-const UNREAD: [&[u8]; 2] = [br#""openAPIV3Schema":"#, br#""fieldsV1":"#];
+/// The depth of the fields of a review's `request`.
+const IN_REQUEST: usize = 2;
 /// So many bytes are looked at together.
 const BLOCK: usize = 64;
 
@@ -23,6 +25,18 @@ pub struct Skimmed {
     deepest: usize,
     /// The depth of the value that is being passed over.
     unread: Option<usize>,
+    /// Which object is being read, and where in `kept` it begins.
+    open: Option<(usize, usize)>,
+    /// Where in `kept` the request's `object` and `oldObject` are.
+    objects: [Option<Range<usize>>; 2],
+}
+
+/// A review in pieces, each of which is JSON.
+pub(super) struct Parts<'a> {
+    /// With `null` in place of the two objects.
+    pub review: String,
+    pub object: Option<&'a str>,
+    pub old_object: Option<&'a str>,
 }
 
 impl Skimmed {
@@ -44,7 +58,7 @@ impl Skimmed {
                     if self.unread.is_none() {
                         self.kept.extend_from_slice(&piece[from..at]);
                         from = at;
-                        self.unread = UNREAD.iter().any(|key| self.kept.ends_with(key)).then_some(self.depth);
+                        self.begin_value();
                     }
                     self.depth += 1;
                     self.deepest = self.deepest.max(self.depth);
@@ -53,6 +67,8 @@ impl Skimmed {
                     if self.unread.take_if(|unread| *unread == self.depth).is_some() {
                         self.kept.extend_from_slice(b"null");
                         from = at + 1;
+                    } else if let Some((which, start)) = self.open.take_if(|_| self.depth == IN_REQUEST) {
+                        self.objects[which] = Some(start..self.kept.len() + at + 1 - from);
                     }
                 }
             }
@@ -62,9 +78,41 @@ impl Skimmed {
         }
     }
 
-    pub(super) fn json(&self) -> Result<&[u8], Invalid> {
-        if self.deepest > MAX_DEPTH { Err(Invalid::TooDeep) } else { Ok(&self.kept) }
+    /// A bracket opens at the end of `kept`.
+    fn begin_value(&mut self) {
+        match (self.depth, last_key(&self.kept).unwrap_or_default()) {
+            // A CRD's schema, and the list of the fields that a manager owns.
+            (_, b"openAPIV3Schema" | b"fieldsV1") => self.unread = Some(self.depth),
+            (IN_REQUEST, b"requestKind" | b"requestResource") => self.unread = Some(self.depth),
+            (IN_REQUEST, b"object") => self.open = Some((0, self.kept.len())),
+            (IN_REQUEST, b"oldObject") => self.open = Some((1, self.kept.len())),
+            _ => {}
+        }
     }
+
+    pub(super) fn parts(&self) -> Result<Parts<'_>, Invalid> {
+        if self.deepest > MAX_DEPTH {
+            return Err(Invalid::TooDeep);
+        }
+        let json = str::from_utf8(&self.kept)?;
+        let [object, old_object] = self.objects.clone().map(|range| range.map(|range| &json[range]));
+        let mut in_order = self.objects.clone();
+        in_order.sort_by_key(|range| range.as_ref().map(|range| range.start));
+        let cut: usize = in_order.iter().flatten().map(Range::len).sum();
+        let (mut review, mut from) = (String::with_capacity(json.len() - cut + 2 * "null".len()), 0);
+        for range in in_order.into_iter().flatten() {
+            review.extend([&json[from..range.start], "null"]);
+            from = range.end;
+        }
+        review.push_str(&json[from..]);
+        Ok(Parts { review, object, old_object })
+    }
+}
+
+/// The key with whose colon `json` ends.
+fn last_key(json: &[u8]) -> Option<&[u8]> {
+    let json = json.trim_ascii_end().strip_suffix(b":")?.trim_ascii_end().strip_suffix(b"\"")?;
+    json.rsplit(|byte| *byte == b'"').next()
 }
 
 /// How the previous block ended.
@@ -109,10 +157,37 @@ impl Strings {
 mod tests {
     use super::*;
 
-    fn skim(json: &str, piece: usize) -> Result<String, Invalid> {
+    fn skimmed(json: &str, piece: usize) -> Skimmed {
         let mut skimmed = Skimmed::default();
         json.as_bytes().chunks(piece).for_each(|piece| skimmed.push(piece));
-        Ok(String::from_utf8_lossy(skimmed.json()?).into())
+        skimmed
+    }
+
+    fn skim(json: &str, piece: usize) -> Result<String, Invalid> {
+        Ok(skimmed(json, piece).parts()?.review)
+    }
+
+    #[test]
+    fn the_objects_are_found_in_either_order_and_with_any_spacing() {
+        let json = r#"{"request":{"oldObject" : {"é":{"object":[1]},"fieldsV1":{"a":1}},"options":{"object":{}},
+            "object":
+            {"oldObject":{}}}}"#;
+        for piece in 1..=json.len() {
+            let skimmed = skimmed(json, piece);
+            let Parts { review, object, old_object } = skimmed.parts().unwrap();
+            let review: String = review.split_whitespace().collect();
+            assert_eq!(review, r#"{"request":{"oldObject":null,"options":{"object":{}},"object":null}}"#);
+            assert_eq!(object, Some(r#"{"oldObject":{}}"#));
+            assert_eq!(old_object, Some(r#"{"é":{"object":[1]},"fieldsV1":null}"#));
+        }
+    }
+
+    #[test]
+    fn a_review_that_ends_within_its_object_has_none() {
+        let json = r#"{"request":{"object":{"spec":{}"#;
+        let skimmed = skimmed(json, usize::MAX);
+        let parts = skimmed.parts().unwrap();
+        assert_eq!((parts.review.as_str(), parts.object), (json, None));
     }
 
     #[test]
