@@ -1,4 +1,5 @@
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -64,9 +65,8 @@ fn write(folder: &Path, files: &[(PathBuf, &str)]) -> std::io::Result<()> {
     for (path, pem) in files {
         // A temporary file is for its owner alone, as a key should be.
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        #[cfg(unix)]
         if path.extension().is_some_and(|extension| extension == "crt") {
-            file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+            file.as_file().set_permissions(PermissionsExt::from_mode(0o644))?;
         }
         file.write_all(pem.as_bytes())?;
         staged.push((file, path));
