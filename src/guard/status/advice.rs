@@ -15,6 +15,8 @@ use crate::judge::{Blocker, Check, Kind, Mode, Part, ReferrerName, text};
 
 pub const NO_POLICY: &str = "undangle's ValidatingAdmissionPolicy is switched off, or Kubernetes is older than 1.30. \
     The continuous audit still reports broken ones.";
+pub const POLICY_NOT_LOADED: &str = "The API server may take 30 s after an install or a restart to load the policy. \
+    If this lasts, check that its ValidatingAdmissionPolicy plugin is on, and apply undangle's manifests again.";
 const REAPPLY: &str = "Apply undangle's manifests again.";
 /// Far longer than the creation of a Service waits for the index, so that a busy API server does not count.
 const WRITE_TIMEOUT: Duration = Duration::from_millis(2500);
@@ -144,19 +146,16 @@ impl Advisor<'_> {
         Some(self.api.servers(&name, &service.ports.first()?.name).await.ok()?.first()?.pod_port().port)
     }
 
-    pub async fn policy(&self) -> Result<String, Error> {
+    pub async fn missing_policy_objects(&self) -> Result<Option<String>, Error> {
         let bindings = Collection::new("admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings");
         let binding: Option<serde::de::IgnoredAny> = self.api.get(&bindings, &self.install.name).await?;
         let fence = self.api.referrer(Kind::Validating, &self.install.fence()).await?;
-        Ok(match binding.and(fence) {
-            None => format!(
+        Ok(binding.and(fence).is_none().then(|| {
+            format!(
                 "undangle's ValidatingAdmissionPolicyBinding or its webhook configuration {} is missing. {REAPPLY}",
                 text::name(&self.install.fence())
-            ),
-            Some(_) => "The API server may take 30 s after an install or a restart to load the policy. If this lasts, \
-                check that its ValidatingAdmissionPolicy plugin is on, and apply undangle's manifests again."
-                .to_owned(),
-        })
+            )
+        }))
     }
 
     /// Names the webhooks of other products that may be why undangle cannot write.

@@ -7,7 +7,7 @@ use anyhow::Context;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use self::advice::{Advisor, NO_POLICY};
+use self::advice::{Advisor, NO_POLICY, POLICY_NOT_LOADED};
 use crate::cluster::{Api, Error};
 use crate::evidence::live::{Loader, self_repaired};
 use crate::guard::index::{Shard, Summary};
@@ -122,13 +122,16 @@ impl Status {
         if webhook == GateState::DoesNotWork {
             problems.push(format!("CRDs and APIServices are not guarded. {}", advisor.webhook().await?));
         }
+        let missing = if policy == GateState::DoesNotWork { advisor.missing_policy_objects().await? } else { None };
         let index_trouble = match index.as_ref().and_then(|index| advisor.index(index, mode)) {
+            // Without the policy, the state of its index changes nothing.
+            _ if missing.is_some() => None,
             None => advisor.index_writes(shards.first()).await,
             trouble => trouble,
         };
         let policy_trouble = match policy {
             GateState::Off if gates.webhook() => Some(NO_POLICY.to_owned()),
-            GateState::DoesNotWork if index_trouble.is_none() => Some(advisor.policy().await?),
+            GateState::DoesNotWork if index_trouble.is_none() => missing.or_else(|| Some(POLICY_NOT_LOADED.to_owned())),
             _ => None,
         };
         let cannot_write = leader.is_none() || index_trouble.is_some() || !untested.is_empty();

@@ -182,7 +182,13 @@ fn with_undangle_gone_nothing_is_rejected_after_two_minutes_or_one_command() {
     for kind in Kind::ALL {
         lab::wait_until("the switch to work", || passes(kind));
     }
-    assert!(node.undangle(&["status"]).exits(1).stdout.contains("Apply undangle's manifests again"));
+    lab::wait_for("the leader to expire the index", || {
+        let spec = &cluster.client().get(super::SHARDS).body["items"][0]["spec"];
+        spec["expires"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap() < jiff::Timestamp::now()
+    });
+    let status = node.undangle(&["status"]).exits(1).stdout;
+    assert!(status.contains("Webhook configurations are not guarded"), "{status}");
+    assert!(status.contains("Apply undangle's manifests again") && !status.contains("has expired"), "{status}");
 
     node.install("strict");
     node.hold(true);
