@@ -52,6 +52,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     if args.shell {
         stage.title("Your turn");
+        // The last scene has turned the grace period off.
+        stage.node.set_env("UNDANGLE_GRACE", "5m");
         stage.install("enforce");
         stage.say("This shell is inside the cluster's network. `exit` removes the cluster.");
         stage.say("There is no kubelet, so read undangle's log with `cat ~/../undangle-*.log`.");
