@@ -32,7 +32,7 @@ pub fn text(impact: &Impact) -> String {
     if !impact.pod_creation_unchecked.is_empty() {
         let namespaces = shortened(impact.pod_creation_unchecked.iter().map(|name| text::name(name)).collect());
         out += &format!(
-            "{} whether Pod Security would admit the evicted pods again, because a dry run needs `create` on pods in: {}\n",
+            "{} whether the API server would admit the evicted pods again, because a dry run needs `create` on pods in: {}\n",
             paint(style::WARNING, "unchecked:"),
             namespaces.join(", ")
         );

@@ -96,6 +96,12 @@ impl fmt::Display for RecordedWrite {
             }
         };
         let outcome = match self.outcome {
+            Outcome::Dangling if self.rejected => match check {
+                Some(Check::NoEndpoints) => "not stored, and no pod has become ready".into(),
+                Some(Check::PortMissing) => "not stored, and the port has not come".into(),
+                Some(Check::ServiceMissing) => "not stored, and the Service has not come".into(),
+                _ => "not stored, and the reference is still broken".into(),
+            },
             Outcome::Dangling => paint(style::ERROR, "still dangling"),
             Outcome::NotReady { after_seconds } => format!("{}, but it has no ready pod", came(after_seconds)),
             Outcome::Resolved { after_seconds, healthy: true } => {

@@ -40,6 +40,7 @@ fn the_printed_command_opens_both_gates_and_the_fence_with_permission_for_one_na
     }
     node.undangle(&["status"]).success();
     assert!(allow("--revoke 'shop/*'").success().stdout.ends_with(", because */* is exempt.\n"));
+    assert!(allow("--revoke bank/vendor").exits(2).stderr.contains("it is covered by that for */*"));
     assert_eq!(allow("--revoke '*/*'").success().stdout, "*/* is no longer exempt.\n");
     writes(client, &other).iter().for_each(|seen| seen.rejected("service-missing"));
 

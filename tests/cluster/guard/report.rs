@@ -92,6 +92,7 @@ fn it_tells_early_writes_from_mistakes_and_outlasts_a_change_of_mode() {
     node.install("enforce");
     Seen::of(&alice.create(&Kind::ApiService.object("refused", &target("refused")))).rejected("service-missing");
     let after = report(&node, "the rejection", |report| entry(report, "refused")["rejected"] == true);
+    assert!(node.undangle(&["report"]).stdout.contains("not stored, and the Service has not come"));
     assert_eq!(after["entries"].as_array().unwrap()[..4], before["entries"].as_array().unwrap()[..]);
     assert_eq!((&entry(&after, "refused")["confirmed"], &after["verdict"]["exemptions"]), (&json!(false), &json!([])));
     client.delete(&objects::path(&objects::service(&plain("early")))).success();

@@ -10,7 +10,7 @@ pub fn only_the_last_ready_pod_counts(scene: &Scene) {
     let (cluster, target) = (&scene.cluster, scene.backend("two", &["two-a", "two-b"]));
     let pods = cluster.pods_of(&cluster.client().get(&objects::path(&objects::deployment(&target))).body);
     // The documented role may only read.
-    let unchecked = "unchecked: whether Pod Security would admit the evicted pods again, \
+    let unchecked = "unchecked: whether the API server would admit the evicted pods again, \
                      because a dry run needs `create` on pods in: two\n";
     let shown = scene.run(&["two-a"]).success().stdout;
     assert_eq!(shown, format!("{unchecked}If Node two-a goes, 0 of 1 reference would break\n"));
