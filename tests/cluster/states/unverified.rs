@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lab::{Cluster, Kind, Output, Run, Target, objects};
+use lab::{Behavior, Cluster, Kind, Output, Run, Target, objects};
 use serde_json::json;
 
 use super::cases::{only, with_a_late_ca, working};
@@ -16,6 +16,7 @@ scenarios!(shared_states:
     // It scans the whole cluster.
     First [a_role_that_only_reads]
     Main [
+        a_refused_get_does_not_show_a_handler,
         why_on_an_object_that_does_not_exist,
         why_on_an_object_that_an_unverified_webhook_matches,
         failures_from_before_the_ca_was_written,
@@ -59,6 +60,15 @@ fn a_role_that_only_reads(cluster: &Cluster) {
         run(line).success();
     }
     cluster.client().delete(&objects::path(&hook.manifest.configuration)).success();
+}
+
+fn a_refused_get_does_not_show_a_handler(cluster: &Cluster) {
+    let mut hook = Manifest::new("static").install(cluster);
+    hook.backend.start_as(Behavior::Fixed { get: "405 Method Not Allowed", post: "405 Method Not Allowed" });
+    let only_get = json!([{"apiGroups": [""], "resources": ["services/proxy", "pods/proxy"], "verbs": ["get"]}]);
+    let role = Role::documented("docs/scan.md").without("services/proxy").without("pods/proxy").with(&only_get);
+    let scan = run_as(cluster, &role.account(cluster, "getter"), "scan vwc/static");
+    omits(names(scan, &["unverified", "`create`"]), "no findings");
 }
 
 fn why_on_an_object_that_does_not_exist(cluster: &Cluster) {
