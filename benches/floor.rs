@@ -2,13 +2,11 @@
 
 use std::net::SocketAddr;
 
-use axum::Router;
-use axum::body::Body;
-use axum::routing::post;
 use clap::Parser;
-use http::header::CONTENT_TYPE;
+use http::StatusCode;
 use http_body_util::BodyExt;
 use tokio::net::TcpListener;
+use undangle::guard::serve::handler::{Handler, Request, Response, response};
 use undangle::guard::serve::listener;
 use undangle::guard::tls;
 
@@ -27,13 +25,12 @@ struct Args {
 async fn main() -> anyhow::Result<()> {
     let args = Args::parse();
     let tls = tls::Certificates::new(&args.tls)?.server_config();
-    let app = Router::new().route("/validate", post(allow));
-    listener::https(TcpListener::bind(args.address).await?, tls, app, Default::default()).await;
+    listener::https(TcpListener::bind(args.address).await?, tls, Handler::new(allow), Default::default()).await;
     Ok(())
 }
 
-async fn allow(mut body: Body) -> impl axum::response::IntoResponse {
+async fn allow(mut request: Request) -> Response {
     // Dropped unseen. Left on the wire, it would cost the connection.
-    while let Some(Ok(_)) = body.frame().await {}
-    ([(CONTENT_TYPE, "application/json")], ALLOWED)
+    while let Some(Ok(_)) = request.frame().await {}
+    response(StatusCode::OK, "application/json", ALLOWED)
 }

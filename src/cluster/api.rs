@@ -173,7 +173,8 @@ impl Api {
     /// For unit tests: every request gets a 404, without a network.
     #[cfg(test)]
     pub fn empty() -> Self {
-        let client = kube::Client::new(axum::Router::new(), "default");
+        let not_found = async |_| http::Response::builder().status(404).body(kube::client::Body::empty());
+        let client = kube::Client::new(tower::service_fn(not_found), "default");
         Self { client, timeout: Duration::from_secs(30), clock: ServerClock::default() }
     }
 

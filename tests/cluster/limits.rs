@@ -24,6 +24,7 @@ fn past_each_limit_a_client_is_refused_and_the_guard_goes_on() {
     let https = replica.https();
     let silent = || TcpStream::connect(replica.address("https")).unwrap();
 
+    routes(&https);
     sizes(&https);
     times(&https, silent());
     large_bodies_share_a_budget(&https);
@@ -35,6 +36,11 @@ fn past_each_limit_a_client_is_refused_and_the_guard_goes_on() {
         || try_write(cluster.client(), Kind::Crd, "dangling", &Target::new("default", "absent")).status == 403;
     lab::wait_within(Duration::from_secs(60), "a rejection", || rejected().then_some(()).ok_or("it was admitted"));
     assert_eq!(replica.restarts(), 0);
+}
+
+fn routes(https: &Client) {
+    assert_answer(&mut sent(https, "GET /validate HTTP/1.1\r\n\r\n"), "405", "only POST /validate");
+    assert_answer(&mut sent(https, "POST /metrics HTTP/1.1\r\n\r\n"), "404", "only POST /validate");
 }
 
 fn sizes(https: &Client) {

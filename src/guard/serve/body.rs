@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::HttpBody;
-use axum::extract::Request;
-use axum::response::{IntoResponse, Response};
-use http::{StatusCode, header};
+use http::{HeaderValue, StatusCode, header};
 use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
+use super::handler::{Response, plain_text};
 use crate::guard::webhook::Skimmed;
 
 const MAX_BYTES: usize = 16 << 20;
@@ -51,12 +50,16 @@ impl Default for Bodies {
 
 impl Bodies {
     /// The whole body, or the response that refuses it.
-    pub async fn read(&self, request: Request) -> Result<Body, Response> {
-        let read = timeout(READ_TIME, self.collect(request.into_body())).await.unwrap_or(Err(TOO_SLOW));
-        read.map_err(|(status, why)| (status, [(header::CONNECTION, "close")], why).into_response())
+    pub async fn read(&self, incoming: Incoming) -> Result<Body, Response> {
+        let read = timeout(READ_TIME, self.collect(incoming)).await.unwrap_or(Err(TOO_SLOW));
+        read.map_err(|(status, why)| {
+            let mut response = plain_text(status, why);
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+            response
+        })
     }
 
-    async fn collect(&self, mut incoming: axum::body::Body) -> Result<Body, Refusal> {
+    async fn collect(&self, mut incoming: Incoming) -> Result<Body, Refusal> {
         let (mut body, mut length) = (Body::default(), 0);
         let declared = incoming.size_hint().lower();
         self.make_room(&mut body, declared.try_into().map_err(|_| TOO_LARGE)?).await?;

@@ -3,23 +3,24 @@
 //! hyper's own limit on the headers also runs while a connection is idle. That would close the API server's
 //! connections just as it reuses them.
 
+use std::convert::Infallible;
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use axum::Router;
 use futures::FutureExt;
 use http::{HeaderValue, StatusCode, header};
 use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
+use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
+
+use super::handler::Handler;
 
 /// One TLS record, and so also the limit on a request's headers.
 const BUFFER_BYTES: usize = 16 << 10;
@@ -72,20 +73,19 @@ impl Progress {
 
 pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
     stream: S,
-    app: Router,
+    handler: Handler,
     progress: Progress,
     stop: CancellationToken,
 ) {
     progress.enter(Phase::Headers);
-    let app = TowerToHyperService::new(app);
     let service = service_fn(|request| {
         progress.enter(Phase::Answering);
-        app.call(request).map(|mut answer| {
+        handler.answer(request).map(|mut response| {
             progress.enter(Phase::Idle);
-            if let (Ok(response), true) = (&mut answer, stop.is_cancelled()) {
+            if stop.is_cancelled() {
                 response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
             }
-            answer
+            Ok::<_, Infallible>(response)
         })
     });
     let io = TokioIo::new(Watched { stream, progress: progress.clone() });
@@ -103,10 +103,18 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
                 return Poll::Ready(false);
             }
         }
-        if timer.deadline() != progress.deadline() {
-            timer.as_mut().reset(progress.deadline());
+        // Each request moves the deadline later, and the timer follows only when it has run out.
+        let deadline = progress.deadline();
+        if deadline < timer.deadline() {
+            timer.as_mut().reset(deadline);
         }
-        timer.as_mut().poll(cx).map(|()| true)
+        while timer.as_mut().poll(cx).is_ready() {
+            if timer.deadline() == deadline {
+                return Poll::Ready(true);
+            }
+            timer.as_mut().reset(deadline);
+        }
+        Poll::Pending
     })
     .await;
 

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, Id, JoinSet};
@@ -13,6 +12,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::connection::{self, Progress};
+use super::handler::Handler;
 
 const MAX_CONNECTIONS: usize = 512;
 /// Saying no over TLS takes a handshake, so that is bounded too. Past this, a connection is just closed.
@@ -24,18 +24,22 @@ const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
 const STALLED: Duration = Duration::from_secs(2);
 
 /// Returns after `stop`, once the requests in flight are answered.
-pub async fn https(listener: TcpListener, tls: Arc<rustls::ServerConfig>, app: Router, stop: CancellationToken) {
+pub async fn https(listener: TcpListener, tls: Arc<rustls::ServerConfig>, handler: Handler, stop: CancellationToken) {
     let acceptor = TlsAcceptor::from(tls);
-    accept(listener, |tcp| acceptor.accept(tcp), app, stop).await;
+    accept(listener, |tcp| acceptor.accept(tcp), handler, stop).await;
 }
 
 /// Like [`https`], in plain text.
-pub async fn http(listener: TcpListener, app: Router, stop: CancellationToken) {
-    accept(listener, |tcp| std::future::ready(Ok(tcp)), app, stop).await;
+pub async fn http(listener: TcpListener, handler: Handler, stop: CancellationToken) {
+    accept(listener, |tcp| std::future::ready(Ok(tcp)), handler, stop).await;
 }
 
-async fn accept<H, S>(listener: TcpListener, shake_hands: impl Fn(TcpStream) -> H, app: Router, stop: CancellationToken)
-where
+async fn accept<H, S>(
+    listener: TcpListener,
+    shake_hands: impl Fn(TcpStream) -> H,
+    handler: Handler,
+    stop: CancellationToken,
+) where
     H: Future<Output = std::io::Result<S>> + Send + 'static,
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
@@ -62,12 +66,12 @@ where
         };
         tcp.set_nodelay(true).ok();
         if open.make_room() {
-            let (handshake, app, stop) = (timeout(HANDSHAKE_TIME, shake_hands(tcp)), app.clone(), stop.clone());
+            let (handshake, handler, stop) = (timeout(HANDSHAKE_TIME, shake_hands(tcp)), handler.clone(), stop.clone());
             let progress = Progress::new();
             let reported = progress.clone();
             let task = open.tasks.spawn(async move {
                 match handshake.await.unwrap_or_else(|late| Err(late.into())) {
-                    Ok(stream) => connection::serve(stream, app, reported, stop).await,
+                    Ok(stream) => connection::serve(stream, handler, reported, stop).await,
                     Err(error) => tracing::debug!(%error, "a TLS handshake failed"),
                 }
             });
@@ -106,16 +110,20 @@ impl Open {
 
 #[cfg(test)]
 mod tests {
+    use http_body_util::BodyExt;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     use super::*;
+    use crate::guard::serve::handler::{Request, plain_text};
 
     #[tokio::test]
     async fn stopping_closes_idle_connections_and_answers_the_rest() {
         let (stop, listener) = (CancellationToken::new(), TcpListener::bind("127.0.0.1:0").await.unwrap());
         let address = listener.local_addr().unwrap();
-        let app = Router::new().fallback(async |body: String| body);
-        let server = tokio::spawn(http(listener, app, stop.clone()));
+        let handler = Handler::new(async |request: Request| {
+            plain_text(http::StatusCode::OK, request.into_body().collect().await.unwrap().to_bytes())
+        });
+        let server = tokio::spawn(http(listener, handler, stop.clone()));
         let started = async |request: &str| {
             let mut stream = TcpStream::connect(address).await.unwrap();
             stream.write_all(request.as_bytes()).await.unwrap();

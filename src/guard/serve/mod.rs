@@ -3,6 +3,7 @@
 pub mod body;
 mod canaries;
 mod connection;
+pub mod handler;
 mod leader_status;
 pub mod listener;
 mod routes;

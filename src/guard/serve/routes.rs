@@ -4,16 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::Router;
-use axum::extract::{Request, State};
-use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use http::StatusCode;
-use http::header::CONTENT_TYPE;
+use http::header::ALLOW;
+use http::{HeaderValue, Method, StatusCode};
+use hyper::body::Incoming;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::body::{Bodies, Body};
+use super::handler::{Handler, Request, Response, plain_text, response};
 use super::{Gates, LeaderStatus};
 use crate::cluster::Health;
 use crate::guard::Leadership;
@@ -87,25 +85,50 @@ impl Server {
     }
 }
 
-pub fn admission(server: Arc<Server>) -> Router {
-    let only = |status| move || async move { (status, "only POST /validate is served here\n") };
-    let review = |called| {
-        post(move |server, request| validate(server, request, called)).fallback(only(StatusCode::METHOD_NOT_ALLOWED))
-    };
-    let router = Router::new().route("/validate", review(Called::Main)).route(BACKENDS_PATH, review(Called::Backends));
-    router.fallback(only(StatusCode::NOT_FOUND)).with_state(server)
+pub fn admission(server: Arc<Server>) -> Handler {
+    const ONLY: &str = "only POST /validate is served here\n";
+    Handler::new(move |request: Request| {
+        let (server, is_post) = (server.clone(), request.method() == Method::POST);
+        let called = match request.uri().path() {
+            "/validate" => Some(Called::Main),
+            BACKENDS_PATH => Some(Called::Backends),
+            _ => None,
+        };
+        let body = request.into_body();
+        async move {
+            match called {
+                Some(called) if is_post => validate(&server, body, called).await,
+                Some(_) => wrong_method("POST", ONLY),
+                None => plain_text(StatusCode::NOT_FOUND, ONLY),
+            }
+        }
+    })
 }
 
-pub fn health(server: Arc<Server>) -> Router {
-    let router = Router::new().route("/healthz", get(async || "ok\n"));
-    router.route("/readyz", get(ready)).route("/metrics", get(metrics)).with_state(server)
+pub fn health(server: Arc<Server>) -> Handler {
+    const ONLY: &str = "only GET /healthz, /readyz and /metrics are served here\n";
+    Handler::new(move |request: Request| {
+        std::future::ready(match request.uri().path() {
+            _ if ![Method::GET, Method::HEAD].contains(request.method()) => wrong_method("GET,HEAD", ONLY),
+            "/healthz" => plain_text(StatusCode::OK, "ok\n"),
+            "/readyz" => ready(&server),
+            "/metrics" => metrics(&server),
+            _ => plain_text(StatusCode::NOT_FOUND, ONLY),
+        })
+    })
 }
 
-async fn validate(State(server): State<Arc<Server>>, request: Request, called: Called) -> Response {
+fn wrong_method(allowed: &'static str, why: &'static str) -> Response {
+    let mut response = plain_text(StatusCode::METHOD_NOT_ALLOWED, why);
+    response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+    response
+}
+
+async fn validate(server: &Server, body: Incoming, called: Called) -> Response {
     let began = Instant::now();
     let parse = |body: Body| Ok((AdmissionRequest::parse(&body.review, called).map_err(refusal)?, body.share));
     // A parsed request can be as large as its body, and may have to wait for the API server.
-    let (request, _share) = match server.bodies.read(request).await.and_then(parse) {
+    let (request, _share) = match server.bodies.read(body).await.and_then(parse) {
         Ok(parsed) => parsed,
         Err(refusal) => {
             server.metrics.review("Other", "invalid", began.elapsed());
@@ -120,21 +143,24 @@ async fn validate(State(server): State<Arc<Server>>, request: Request, called: C
         server.warnings.add(decision.verdicts());
     }
     server.metrics.review(kind, decision.outcome(), began.elapsed());
-    ([(CONTENT_TYPE, "application/json")], decision.response(&request.uid)).into_response()
+    response(StatusCode::OK, "application/json", decision.response(&request.uid))
 }
 
 fn refusal(invalid: Invalid) -> Response {
     let status =
         if matches!(invalid, Invalid::TooLarge) { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST };
     let cause: String = invalid.to_string().chars().take(CAUSE_CHARS).collect();
-    (status, text::printable(&cause) + "\n").into_response()
+    plain_text(status, text::printable(&cause) + "\n")
 }
 
-async fn ready(State(server): State<Arc<Server>>) -> (StatusCode, &'static str) {
-    server.unready().map_or((StatusCode::OK, "ok\n"), |cause| (StatusCode::SERVICE_UNAVAILABLE, cause))
+fn ready(server: &Server) -> Response {
+    match server.unready() {
+        None => plain_text(StatusCode::OK, "ok\n"),
+        Some(cause) => plain_text(StatusCode::SERVICE_UNAVAILABLE, cause),
+    }
 }
 
-async fn metrics(State(server): State<Arc<Server>>) -> Response {
+fn metrics(server: &Server) -> Response {
     let gauges = &server.metrics.gauges;
     gauges.leader.set(server.leadership.leads().into());
     gauges.watches_healthy.set((server.watches() == Health::Current).into());
@@ -151,5 +177,5 @@ async fn metrics(State(server): State<Arc<Server>>) -> Response {
         }
     }
     let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(CONTENT_TYPE, format)], server.metrics.encode()).into_response()
+    response(StatusCode::OK, format, server.metrics.encode())
 }

@@ -11,6 +11,8 @@ use crate::judge::{Action, Verdict};
 pub const MAX_WARNINGS: usize = 4096;
 /// Kept free for the warning that says how many were left out.
 const RESERVE: usize = 96;
+/// Enough for a response that has no message.
+const USUAL_BYTES: usize = 256;
 
 #[derive(Debug)]
 pub enum Decision {
@@ -83,7 +85,9 @@ impl Decision {
         }
         let response = Response { uid, allowed: status.is_none(), status, warnings, audit_annotations };
         let review = Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response };
-        serde_json::to_vec(&review).expect("a response holds only strings")
+        let mut json = Vec::with_capacity(USUAL_BYTES);
+        serde_json::to_writer(&mut json, &review).expect("a response holds only strings");
+        json
     }
 }
 

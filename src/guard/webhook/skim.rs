@@ -31,6 +31,14 @@ pub struct Skimmed {
     objects: [Option<Range<usize>>; 2],
 }
 
+#[derive(PartialEq)]
+enum Field {
+    Unread,
+    /// By its place in `Skimmed::objects`.
+    Object(usize),
+    Other,
+}
+
 /// A review in pieces, each of which is JSON.
 pub(super) struct Parts<'a> {
     /// With `null` in place of the two objects.
@@ -55,7 +63,9 @@ impl Skimmed {
                 let at = number * BLOCK + brackets.trailing_zeros() as usize;
                 brackets &= brackets - 1;
                 if matches!(piece[at], b'{' | b'[') {
-                    if self.unread.is_none() {
+                    // To copy at every bracket is slow. A key that is not found may begin in an earlier piece.
+                    let may_matter = || last_key(&piece[from..at]).is_none_or(|key| self.field(key) != Field::Other);
+                    if self.unread.is_none() && may_matter() {
                         self.kept.extend_from_slice(&piece[from..at]);
                         from = at;
                         self.begin_value();
@@ -80,13 +90,21 @@ impl Skimmed {
 
     /// A bracket opens at the end of `kept`.
     fn begin_value(&mut self) {
-        match (self.depth, last_key(&self.kept).unwrap_or_default()) {
-            // A CRD's schema, and the list of the fields that a manager owns.
-            (_, b"openAPIV3Schema" | b"fieldsV1") => self.unread = Some(self.depth),
-            (IN_REQUEST, b"requestKind" | b"requestResource") => self.unread = Some(self.depth),
-            (IN_REQUEST, b"object") => self.open = Some((0, self.kept.len())),
-            (IN_REQUEST, b"oldObject") => self.open = Some((1, self.kept.len())),
-            _ => {}
+        match last_key(&self.kept).map_or(Field::Other, |key| self.field(key)) {
+            Field::Unread => self.unread = Some(self.depth),
+            Field::Object(which) => self.open = Some((which, self.kept.len())),
+            Field::Other => {}
+        }
+    }
+
+    fn field(&self, key: &[u8]) -> Field {
+        match (self.depth, key) {
+            // A CRD's schema and names, and the list of the fields that a manager owns.
+            (_, b"openAPIV3Schema" | b"acceptedNames" | b"fieldsV1") => Field::Unread,
+            (IN_REQUEST, b"requestKind" | b"requestResource") => Field::Unread,
+            (IN_REQUEST, b"object") => Field::Object(0),
+            (IN_REQUEST, b"oldObject") => Field::Object(1),
+            _ => Field::Other,
         }
     }
 
@@ -112,7 +130,7 @@ impl Skimmed {
 /// The key with whose colon `json` ends.
 fn last_key(json: &[u8]) -> Option<&[u8]> {
     let json = json.trim_ascii_end().strip_suffix(b":")?.trim_ascii_end().strip_suffix(b"\"")?;
-    json.rsplit(|byte| *byte == b'"').next()
+    Some(&json[json.iter().rposition(|byte| *byte == b'"')? + 1..])
 }
 
 /// How the previous block ended.
