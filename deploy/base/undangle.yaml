@@ -394,6 +394,8 @@ spec:
           env:
             - name: UNDANGLE_MODE
               value: "warn"
+            - name: MALLOC_MMAP_THRESHOLD_
+              value: "4194304"
             - name: UNDANGLE_LOG_LEVEL
               value: "info"
             - name: UNDANGLE_GATES

@@ -79,6 +79,9 @@ spec:
           env:
             - name: UNDANGLE_MODE
               value: {{ .Values.mode | quote }}
+            {{- /* glibc then frees a large request body at once. Otherwise such bodies fragment the heap, up to near the limit. */}}
+            - name: MALLOC_MMAP_THRESHOLD_
+              value: "4194304"
             {{- with .Values.actions }}
             {{- $pairs := list }}
             {{- /* YAML reads a bare `off` as false. */}}
