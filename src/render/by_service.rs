@@ -1,12 +1,12 @@
 //! The view of `scan`: all that is wrong with one Service in one place.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::style::{self, FAINT, STRONG, counted, paint};
 use super::summary::last_line;
 pub use super::summary::total;
-use super::{Shell, unverified, victims, wrap};
+use super::{Shell, group, unverified, victims, wrap};
 use crate::diagnose::{Report, ReportItem};
 use crate::judge::{Breadth, Command, Finding, FixFlag, Part, Severity, Subject, text};
 
@@ -22,7 +22,7 @@ pub fn render(report: &Report, shell: &Shell) -> String {
     let (minor, others): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|it| !it.finding.calls_fail && down.contains(&it.finding.backend.service));
 
-    let mut services = grouped(others, |entry| entry.finding.place());
+    let mut services = group::in_key_order(others, |entry| entry.finding.place());
     services
         .sort_by_key(|entries| Reverse(entries.iter().map(|it| (it.finding.severity(), weight(&it.finding))).max()));
     let mut out = String::new();
@@ -35,7 +35,7 @@ pub fn render(report: &Report, shell: &Shell) -> String {
         line(&mut out, 0, paint(STRONG, heading));
         let is_an_outage =
             entries.iter().any(|it| it.finding.severity() == Severity::Error && it.finding.part < Part::Scope);
-        let alike = grouped(entries, |ReportItem { finding: f, .. }| {
+        let alike = group::in_key_order(entries, |ReportItem { finding: f, .. }| {
             let own = (Reverse(f.severity()), f.part >= Part::Scope, f.check, f.explained_cause());
             ((!f.is_of_control_plane).then_some(own), f.whole_advice())
         });
@@ -103,8 +103,9 @@ fn blocked(entries: &[&ReportItem], suffering: &[&ReportItem], report: &Report) 
 
 /// Of entries that differ only in their object.
 fn details(out: &mut String, entries: &[&ReportItem], blocked: Vec<String>, shell: &Shell) {
-    let effects =
-        grouped(entries.iter().copied(), |ReportItem { finding, .. }| (Reverse(finding.breadth), &finding.effect));
+    let effects = group::in_key_order(entries.iter().copied(), |ReportItem { finding, .. }| {
+        (Reverse(finding.breadth), &finding.effect)
+    });
     effects.iter().take(LISTED).for_each(|entries| objects(out, entries));
     if let hidden @ 1.. = effects.iter().skip(LISTED).map(Vec::len).sum() {
         field(out, "In", &format!("{} with other effects, which -o json lists", counted(hidden, "more reference")));
@@ -134,12 +135,13 @@ fn commands(entries: &[&ReportItem], shell: &Shell) -> Vec<String> {
         distinct if distinct.len() > LISTED => [shell.line(&unnamed(alike[0]))].into(),
         distinct => distinct,
     };
-    grouped(entries.iter().flat_map(|entry| &entry.command), unnamed).into_iter().flat_map(shown).collect()
+    group::in_key_order(entries.iter().flat_map(|entry| &entry.command), unnamed).into_iter().flat_map(shown).collect()
 }
 
 /// Entries with the same effect.
 fn objects(out: &mut String, entries: &[&ReportItem]) {
-    let objects = grouped(entries.iter().copied(), |entry| (entry.finding.subject.kind, &entry.finding.subject.name));
+    let objects =
+        group::in_key_order(entries.iter().copied(), |entry| (entry.finding.subject.kind, &entry.finding.subject.name));
     let described = |entries: &Vec<&ReportItem>| match (&entries[0].finding.subject, entries.len()) {
         (subject, 1) => subject.to_string(),
         (Subject { kind, name, .. }, count) => format!("{kind} {}, {count} webhooks", text::printable(name)),
@@ -173,13 +175,4 @@ fn field(out: &mut String, name: &str, text: &str) {
 
 fn line(out: &mut String, indent: usize, text: String) {
     *out += &wrap::hanging(&" ".repeat(indent), &" ".repeat(indent + 2), &text);
-}
-
-/// In the order of their keys. No group is empty.
-fn grouped<'a, T, K: Ord>(items: impl IntoIterator<Item = &'a T>, key: impl Fn(&'a T) -> K) -> Vec<Vec<&'a T>> {
-    let mut groups = BTreeMap::<K, Vec<_>>::new();
-    for item in items {
-        groups.entry(key(item)).or_default().push(item);
-    }
-    groups.into_values().collect()
 }

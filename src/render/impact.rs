@@ -1,10 +1,10 @@
 //! The views of `impact`. The fields of its JSON are a promise: add, but never rename or remove.
 
-use std::collections::{BTreeSet, HashMap};
-use std::hash::Hash;
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::group;
 use super::json::{merged, pretty, subject};
 use super::style::{self, FAINT, STRONG, counted, paint};
 use crate::diagnose::impact::{Affected, Answer, BlockedPods, Consequence, Impact, LostBackend, Protection};
@@ -47,18 +47,10 @@ pub(super) fn unread(problems: &[String]) -> Vec<String> {
         let more = if alike.len() > 1 { format!(" (and {} more like it)", alike.len() - 1) } else { String::new() };
         format!("{} {}{more}", paint(style::ERROR, "unread:"), alike[0])
     };
-    grouped_by_first_use(problems, |problem| Vec::from_iter(problem.split(' ').take(3))).into_iter().map(line).collect()
-}
-
-/// In the order of each group's first item.
-fn grouped_by_first_use<'a, T, K: Eq + Hash>(items: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<Vec<&'a T>> {
-    let (mut places, mut groups) = (HashMap::new(), Vec::new());
-    for item in items {
-        let place = *places.entry(key(item)).or_insert(groups.len());
-        groups.resize_with(places.len(), Vec::new);
-        groups[place].push(item);
-    }
-    groups
+    group::in_given_order(problems, |problem| Vec::from_iter(problem.split(' ').take(3)))
+        .into_iter()
+        .map(line)
+        .collect()
 }
 
 fn tally(impact: &Impact) -> String {
@@ -100,7 +92,7 @@ fn backend(lost: &LostBackend) -> String {
         }
     };
     field("Pods", lost.pods.iter().map(pod).collect());
-    let groups = grouped_by_first_use(&lost.references, |it| &it.effect);
+    let groups = group::in_given_order(&lost.references, |it| &it.effect);
     for alike in groups.iter().take(LISTED) {
         field("In", alike.iter().copied().map(reference).collect());
         field("Effect", vec![alike[0].effect.clone()]);

@@ -2,6 +2,7 @@
 
 pub mod by_service;
 pub mod github;
+mod group;
 pub mod impact;
 pub mod json;
 pub mod list;

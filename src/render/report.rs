@@ -84,24 +84,18 @@ impl fmt::Display for RecordedWrite {
             count => writeln!(f, "  When     {count} times, from {} to {}", time(self.first), time(self.last))?,
         }
         writeln!(f, "  By       {}", self.writer)?;
-        let came = |seconds| {
-            let what = match check {
-                Some(Check::NoEndpoints) => "a pod became ready",
-                Some(Check::PortMissing) => "the port came",
-                _ => "the Service came",
-            };
-            match seconds {
-                0 => format!("{what} less than 1s later"),
-                _ => format!("{what} {:#} later", SignedDuration::from_secs(seconds)),
-            }
+        let (arrived, is_lacking) = match check {
+            Some(Check::NoEndpoints) => ("a pod became ready", "no pod has become ready"),
+            Some(Check::PortMissing) => ("the port came", "the port has not come"),
+            Some(Check::ServiceMissing) => ("the Service came", "the Service has not come"),
+            _ => ("the Service came", "the reference is still broken"),
+        };
+        let came = |seconds| match seconds {
+            0 => format!("{arrived} less than 1s later"),
+            _ => format!("{arrived} {:#} later", SignedDuration::from_secs(seconds)),
         };
         let outcome = match self.outcome {
-            Outcome::Dangling if self.rejected => match check {
-                Some(Check::NoEndpoints) => "not stored, and no pod has become ready".into(),
-                Some(Check::PortMissing) => "not stored, and the port has not come".into(),
-                Some(Check::ServiceMissing) => "not stored, and the Service has not come".into(),
-                _ => "not stored, and the reference is still broken".into(),
-            },
+            Outcome::Dangling if self.rejected => format!("not stored, and {is_lacking}"),
             Outcome::Dangling => paint(style::ERROR, "still dangling"),
             Outcome::NotReady { after_seconds } => format!("{}, but it has no ready pod", came(after_seconds)),
             Outcome::Resolved { after_seconds, healthy: true } => {

@@ -1,10 +1,9 @@
 //! `lint` for people: each finding at its line, as a compiler shows it.
 
-use std::collections::HashMap;
-
 use annotate_snippets::{AnnotationKind, Group, Level, Message, Renderer, Snippet, Title};
 use strum::VariantArray;
 
+use super::group;
 use super::style::{STRONG, counted, paint};
 use super::summary::last_line;
 use crate::diagnose::{Report, ReportItem};
@@ -41,15 +40,10 @@ fn places(Counts { files, rendered, .. }: Counts) -> String {
 
 /// Forty CRDs behind one missing Service are one mistake.
 fn alike(entries: &[ReportItem]) -> Vec<Vec<&Finding>> {
-    let (mut places, mut groups) = (HashMap::new(), Vec::new());
-    for ReportItem { finding, .. } in entries {
+    group::in_given_order(entries.iter().map(|entry| &entry.finding), |finding| {
         let caveat = finding.location.as_ref().map(|location| &location.caveat);
-        let key = (finding.check, caveat, &finding.backend, &finding.cause, &finding.effect);
-        let place = *places.entry(key).or_insert(groups.len());
-        groups.resize_with(places.len(), Vec::new);
-        groups[place].push(finding);
-    }
-    groups
+        (finding.check, caveat, &finding.backend, &finding.cause, &finding.effect)
+    })
 }
 
 fn finding(report: &Report, finding: &Finding, others: &[&Finding]) -> String {
