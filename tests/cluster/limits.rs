@@ -25,6 +25,7 @@ fn past_each_limit_a_client_is_refused_and_the_guard_goes_on() {
     let silent = || TcpStream::connect(replica.address("https")).unwrap();
 
     routes(&https);
+    health_routes(replica);
     sizes(&https);
     times(&https, silent());
     large_bodies_share_a_budget(&https);
@@ -41,6 +42,15 @@ fn past_each_limit_a_client_is_refused_and_the_guard_goes_on() {
 fn routes(https: &Client) {
     assert_answer(&mut sent(https, "GET /validate HTTP/1.1\r\n\r\n"), "405", "only POST /validate");
     assert_answer(&mut sent(https, "POST /metrics HTTP/1.1\r\n\r\n"), "404", "only POST /validate");
+}
+
+fn health_routes(replica: &lab::Replica) {
+    for (request, status) in [("GET /healthz", 200), ("POST /healthz", 405), ("GET /x", 404), ("POST /x", 404)] {
+        let mut stream = TcpStream::connect(replica.address("metrics")).unwrap();
+        write!(stream, "{request} HTTP/1.1\r\nconnection: close\r\n\r\n").unwrap();
+        let answer = std::io::read_to_string(stream).unwrap();
+        assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{request}: {answer}");
+    }
 }
 
 fn sizes(https: &Client) {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderValue, StatusCode, header};
+use http::StatusCode;
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use super::handler::{Response, plain_text};
+use super::handler::{Response, closing, plain_text};
 use crate::guard::webhook::Skimmed;
 
 const MAX_BYTES: usize = 16 << 20;
@@ -52,11 +52,7 @@ impl Bodies {
     /// The whole body, or the response that refuses it.
     pub async fn read(&self, incoming: Incoming) -> Result<Body, Response> {
         let read = timeout(READ_TIME, self.collect(incoming)).await.unwrap_or(Err(TOO_SLOW));
-        read.map_err(|(status, why)| {
-            let mut response = plain_text(status, why);
-            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-            response
-        })
+        read.map_err(|(status, why)| closing(plain_text(status, why)))
     }
 
     async fn collect(&self, mut incoming: Incoming) -> Result<Body, Refusal> {

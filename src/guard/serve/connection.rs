@@ -11,7 +11,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures::FutureExt;
-use http::{HeaderValue, StatusCode, header};
+use http::StatusCode;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -20,7 +20,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::handler::Handler;
+use super::handler::{Handler, closing};
 
 /// One TLS record, and so also the limit on a request's headers.
 const BUFFER_BYTES: usize = 16 << 10;
@@ -80,12 +80,9 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
     progress.enter(Phase::Headers);
     let service = service_fn(|request| {
         progress.enter(Phase::Answering);
-        handler.answer(request).map(|mut response| {
+        handler.answer(request).map(|response| {
             progress.enter(Phase::Idle);
-            if stop.is_cancelled() {
-                response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-            }
-            Ok::<_, Infallible>(response)
+            Ok::<_, Infallible>(if stop.is_cancelled() { closing(response) } else { response })
         })
     });
     let io = TokioIo::new(Watched { stream, progress: progress.clone() });

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use http::header::CONTENT_TYPE;
+use http::header::{CONNECTION, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode};
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
@@ -36,4 +36,10 @@ pub fn response(status: StatusCode, content_type: &'static str, body: impl Into<
 
 pub fn plain_text(status: StatusCode, body: impl Into<Bytes>) -> Response {
     response(status, "text/plain; charset=utf-8", body)
+}
+
+/// The connection ends after this response.
+pub(super) fn closing(mut response: Response) -> Response {
+    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    response
 }

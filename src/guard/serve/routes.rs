@@ -108,12 +108,16 @@ pub fn admission(server: Arc<Server>) -> Handler {
 pub fn health(server: Arc<Server>) -> Handler {
     const ONLY: &str = "only GET /healthz, /readyz and /metrics are served here\n";
     Handler::new(move |request: Request| {
-        std::future::ready(match request.uri().path() {
-            _ if ![Method::GET, Method::HEAD].contains(request.method()) => wrong_method("GET,HEAD", ONLY),
-            "/healthz" => plain_text(StatusCode::OK, "ok\n"),
-            "/readyz" => ready(&server),
-            "/metrics" => metrics(&server),
-            _ => plain_text(StatusCode::NOT_FOUND, ONLY),
+        let page: Option<fn(&Server) -> Response> = match request.uri().path() {
+            "/healthz" => Some(|_| plain_text(StatusCode::OK, "ok\n")),
+            "/readyz" => Some(ready),
+            "/metrics" => Some(metrics),
+            _ => None,
+        };
+        std::future::ready(match page {
+            Some(page) if [Method::GET, Method::HEAD].contains(request.method()) => page(&server),
+            Some(_) => wrong_method("GET,HEAD", ONLY),
+            None => plain_text(StatusCode::NOT_FOUND, ONLY),
         })
     })
 }
