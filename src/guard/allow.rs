@@ -83,7 +83,7 @@ impl<'a> Exemptions<'a> {
                     self.lasting().all(|one| one.service != *unknown),
                     "{unknown} is exempt in the server's configuration: remove it from the chart's `exemptions`"
                 );
-                if let Some(wider) = all.iter().find(|one| one.service.includes(unknown)) {
+                if let Some(wider) = self.lasting().chain(&*all).find(|one| one.service.includes(unknown)) {
                     bail!("{unknown} has no exemption of its own; it is covered by that for {}", wider.service);
                 }
                 bail!("there is no exemption for {unknown}; --list shows those in force");

@@ -109,7 +109,7 @@ fn the_charts_rules_hold_in_both_gates_and_status_lists_them() {
     let (client, node) = (cluster.client(), node(&cluster, &[]));
     let values = json!({
         "mode": "enforce",
-        "exemptions": [{"service": "shop/vendor", "reason": "costs $(UNDANGLE_MODE), \"really\""}],
+        "exemptions": [{"service": "shop/vendor", "reason": "costs $(UNDANGLE_MODE), \"really\""}, {"service": "vendor/*", "reason": "theirs"}],
         "enforceOnly": ["shop", "default"],
         "withoutAllowances": ["fail-open", "starting"],
         "notices": false,
@@ -135,4 +135,6 @@ fn the_charts_rules_hold_in_both_gates_and_status_lists_them() {
     assert_eq!(status["withoutAllowances"], values["withoutAllowances"]);
     let revoked = node.undangle(&[&["allow", "--revoke", "shop/vendor"][..], &flags].concat()).exits(2);
     assert!(revoked.stderr.contains("the chart's `exemptions`"), "{revoked}");
+    let covered = node.undangle(&[&["allow", "--revoke", "vendor/hook"][..], &flags].concat()).exits(2);
+    assert!(covered.stderr.contains("it is covered by that for vendor/*"), "{covered}");
 }
