@@ -85,17 +85,27 @@ pub fn measure(bench: &mut Bench) {
         let runs = FAULTS.iter().zip(&mut backends).map(|(fault, it)| scope.spawn(|| fault.play(cluster, it)));
         Vec::from_iter(runs).into_iter().map(|run| run.join().expect("it has reported its panic")).collect()
     });
-    for (fault, [reported, cleared]) in FAULTS.iter().zip(times) {
-        let result = format!("Event after {}, cleared after {}", time(reported), time(cleared));
+    for (fault, Times { noticed, reported, cleared }) in FAULTS.iter().zip(times) {
+        let mut result = format!("Event after {}, cleared after {}", time(reported), time(cleared));
+        result.extend(noticed.map(|noticed| format!("; before that, the API server took {} to notice", time(noticed))));
         let (goal, is_met) = (format!("{} s and 60 s", fault.goal_seconds), reported <= fault.goal_seconds);
         bench.table.add(Group::Outages, Row::new(fault.name, None, result).goal(&goal, is_met && cleared <= 60.0));
     }
 }
 
+/// In seconds.
+struct Times {
+    /// From the backend's failure until its APIService is not Available, which is when that fault begins.
+    noticed: Option<f64>,
+    reported: f64,
+    cleared: f64,
+}
+
 impl Fault {
-    fn play(&self, cluster: &Cluster, backend: &mut Backend) -> [f64; 2] {
+    fn play(&self, cluster: &Cluster, backend: &mut Backend) -> Times {
         let id = backend.target.name.clone();
-        let name = self.kind.object(&id, &backend.target)["metadata"]["name"].take();
+        let object = self.kind.object(&id, &backend.target);
+        let name = &object["metadata"]["name"];
         let selector =
             format!("reason=Dangling,type=Warning,involvedObject.name={}", name.as_str().unwrap_or_default());
         let has_a_warning = || {
@@ -106,12 +116,17 @@ impl Fault {
             !cluster.client().get(&format!("/api/v1/events?fieldSelector={selector}")).items().is_empty()
         };
         assert!(!has_a_warning(), "{id} is reported before its fault");
-        [(self.cause, true), (self.repair, false)].map(|(change, expected)| {
-            seconds(|| {
-                change(cluster, backend);
-                wait_for(self.name, || has_a_warning() == expected);
-            })
-        })
+        let is_unavailable =
+            || cluster.client().get(&objects::path(&object)).body["status"]["conditions"][0]["status"] == "False";
+
+        (self.cause)(cluster, backend);
+        let noticed = (self.kind == Kind::ApiService).then(|| seconds(|| wait_for(self.name, is_unavailable)));
+        let reported = seconds(|| wait_for(self.name, has_a_warning));
+        let cleared = seconds(|| {
+            (self.repair)(cluster, backend);
+            wait_for(self.name, || !has_a_warning());
+        });
+        Times { noticed, reported, cleared }
     }
 }
 
