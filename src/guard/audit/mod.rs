@@ -4,6 +4,7 @@ mod call_history;
 mod calls;
 mod certificates;
 mod events;
+mod flapping;
 mod inherited;
 mod options;
 mod state;

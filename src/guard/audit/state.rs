@@ -1,12 +1,13 @@
 //! All that the audit remembers, and the findings that follow from it and the cache. Pure.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::Observation;
 use super::call_history::CallHistory;
 use super::certificates::{Certificates, Plan};
+use super::flapping::Flapping;
 use super::inherited::Inherited;
 use super::tracker::Tracker;
 use crate::diagnose::Diagnosis;
@@ -20,7 +21,7 @@ pub struct AuditState {
     pub certificates: Certificates,
     calls: CallHistory,
     /// The references that have been seen without a fault, each with the uid of its object.
-    worked: HashSet<(String, Subject)>,
+    worked: HashMap<(String, Subject), Flapping>,
     /// What an earlier replica reported, and this one has not found again yet.
     inherited: Vec<Inherited>,
     /// By then this replica has had the readings that it needs to find failing calls again.
@@ -34,7 +35,7 @@ impl AuditState {
             tracker: Tracker::new(interval),
             certificates: Certificates::default(),
             calls: CallHistory::new(interval),
-            worked: HashSet::new(),
+            worked: HashMap::new(),
             inherited: Vec::new(),
             inherited_until: Timestamp::MIN,
             interval,
@@ -75,12 +76,15 @@ impl AuditState {
         evidence.add_audited(self.certificates.chains(), |callee| self.calls.failing(callee, clock.now));
         self.calls.shared = shared_callees(evidence);
         evidence.refusing = self.certificates.newly_refusing();
-        let (mut found, mut silenced, worked) = (Vec::new(), Vec::new(), std::mem::take(&mut self.worked));
+        let (mut found, mut silenced, mut worked) = (Vec::new(), Vec::new(), std::mem::take(&mut self.worked));
         for referrer in &evidence.referrers {
             for diagnosis in Diagnosis::of(referrer, evidence, Stage::Audit, clock) {
                 let key = (referrer.uid.clone(), diagnosis.subject.clone());
-                let has_worked = diagnosis.root_cause().is_none() || worked.contains(&key);
-                for finding in diagnosis.findings.into_iter().map(|it| as_outage_if(has_worked, it, clock)) {
+                let has_worked = diagnosis.root_cause().is_none() || worked.contains_key(&key);
+                let findings = diagnosis.findings.into_iter().map(|it| as_outage_if(has_worked, it, clock));
+                let (mut findings, mut flapping) = (Vec::from_iter(findings), worked.remove(&key).unwrap_or_default());
+                flapping.update(&mut findings, clock);
+                for finding in findings {
                     let is_it = |it: &mut Inherited| {
                         !finding.silenced && it.check == finding.check && it.uid == key.0 && it.subject == key.1
                     };
@@ -93,7 +97,7 @@ impl AuditState {
                     if finding.silenced { silenced.push(finding) } else { found.push((referrer.uid.clone(), finding)) }
                 }
                 if has_worked {
-                    self.worked.insert(key);
+                    self.worked.insert(key, flapping);
                 }
             }
         }

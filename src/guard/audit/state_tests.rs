@@ -1,4 +1,4 @@
-//! `calls-failing` over simulated time, with the default grace and interval.
+//! The audit over simulated time, with the default grace and interval.
 
 use std::ops::Range;
 
@@ -23,7 +23,7 @@ struct World {
     call: Box<dyn Fn(i64, i64) -> Option<bool>>,
     /// The start of the API server that answers a reading.
     read_from: fn(i64) -> i64,
-    unready: Range<i64>,
+    unready: Vec<Range<i64>>,
     /// From when a webhook of the same name exists, and whether its Service does.
     same_named_from: i64,
     same_named_has_a_service: bool,
@@ -35,7 +35,7 @@ fn failing(during: Range<i64>) -> World {
     World {
         call: Box::new(move |_, now| Some(!during.contains(&now))),
         read_from: |_| -HOUR,
-        unready: 0..0,
+        unready: Vec::new(),
         same_named_from: HOUR,
         same_named_has_a_service: false,
         reset: -1,
@@ -47,6 +47,11 @@ fn time(second: i64) -> Timestamp {
 }
 
 impl World {
+    fn unready(mut self, during: Range<i64>) -> Self {
+        self.unready.push(during);
+        self
+    }
+
     /// The Events of one hour, without reminders.
     fn events(&self) -> Vec<(i64, Reason, Check)> {
         let interval: SignedDuration = DEFAULT_INTERVAL.parse().unwrap();
@@ -77,9 +82,9 @@ impl World {
     }
 
     fn evidence(&self, now: i64) -> Evidence {
-        let endpoints = match self.unready.contains(&now) {
-            true => Endpoints::NoneReady { since: time(self.unready.start), has_unready: true },
-            false => Endpoints::Ready,
+        let endpoints = match self.unready.iter().find(|it| it.contains(&now)) {
+            Some(unready) => Endpoints::NoneReady { since: time(unready.start), has_unready: true },
+            None => Endpoints::Ready,
         };
         let service = Service { ports: vec![Port { endpoints, ..sample::port() }], ..sample::service() };
         let mut evidence = Evidence { referrers: vec![sample::referrer()], ..sample::evidence(&service, &[]) };
@@ -116,7 +121,7 @@ fn the_event_comes_within_two_minutes_and_the_repair_within_one() {
 fn a_webhook_that_has_never_answered_keeps_the_grace() {
     let world = World { call: Box::new(|_, now| (now >= 100).then_some(now >= 1000)), ..failing(0..0) };
     assert!(world.reported(CallsFailing).0 >= 100 + GRACE);
-    assert_eq!(World { unready: 0..1000, ..failing(0..0) }.reported(NoEndpoints), (GRACE, 1000));
+    assert_eq!(failing(0..0).unready(0..1000).reported(NoEndpoints), (GRACE, 1000));
 }
 
 #[test]
@@ -162,10 +167,10 @@ fn api_servers_behind_one_address_are_not_compared_with_each_other() {
 
 #[test]
 fn failures_that_another_finding_explains_are_not_reported_during_it_or_after_it() {
-    assert_eq!(World { unready: 100..990, ..failing(100..1010) }.reported(NoEndpoints), (100 + RESTART, 990));
+    assert_eq!(failing(100..1010).unready(100..990).reported(NoEndpoints), (100 + RESTART, 990));
     // A restart that does not help is no repair.
-    assert!(World { unready: 800..810, ..failing(100..2000) }.reported(CallsFailing).1 >= 2000);
-    let events = World { unready: 800..2000, ..failing(100..2000) }.events();
+    assert!(failing(100..2000).unready(800..810).reported(CallsFailing).1 >= 2000);
+    let events = failing(100..2000).unready(800..2000).events();
     assert_eq!(events[1..], [(800 + RESTART, Dangling, NoEndpoints), (2000, Repaired, NoEndpoints)]);
 }
 
@@ -182,4 +187,27 @@ fn calls_that_may_have_gone_to_a_healthy_webhook_of_the_same_name_are_no_repair(
     let (reported, cleared): (Vec<_>, Vec<_>) = events.into_iter().partition(|(_, reason, _)| *reason == Dangling);
     assert_eq!(reported.len(), 2);
     assert!(cleared.iter().all(|(second, ..)| *second >= 1000 + 15 * 60), "{cleared:?}");
+}
+
+/// From second 100, and calls fail whenever it is down.
+fn flapping(down: i64, up: i64, times: i64) -> World {
+    let unready = Vec::from_iter((0..times).map(|n| 100 + n * (down + up)).map(|start| start..start + down));
+    let outages = unready.clone();
+    let call = Box::new(move |_, now| Some(!outages.iter().any(|it| it.contains(&now))));
+    World { call, unready, ..failing(0..0) }
+}
+
+#[test]
+fn a_backend_that_flaps_is_reported_once_and_until_it_has_stopped() {
+    for (down, up, reported_after) in [(12, 2, 28), (1, 1, 30), (5, 5, 30), (10, 30, 80)] {
+        let end = 100 + 20 * (down + up) - up;
+        assert_eq!(flapping(down, up, 20).reported(NoEndpoints), (100 + reported_after, end + 40), "{down}, {up}");
+    }
+}
+
+#[test]
+fn two_restarts_or_rare_ones_or_one_after_a_long_outage_are_not_flapping() {
+    assert_eq!(flapping(14, 5, 2).events(), []);
+    assert_eq!(flapping(10, 200, 10).events(), []);
+    assert_eq!(failing(0..0).unready(100..200).unready(210..215).reported(NoEndpoints), (100 + RESTART, 200));
 }
