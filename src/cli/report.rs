@@ -10,7 +10,7 @@ use crate::guard::report::Report;
 /// Show which writes the mode enforce would reject, to decide whether it is safe in this cluster
 ///
 /// It reads the record that an installed undangle keeps in every mode. The exit code is 1 if there are any such writes,
-/// and 2 if there are none and the record covers less than an hour.
+/// including the rejected webhook configurations that the API server has counted, and 2 if there are none and the record covers less than an hour.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  undangle report\n  undangle report --since 7d -o json")]
 pub struct Args {

@@ -10,7 +10,8 @@ use crate::guard::status::Status;
 /// undangle checks writes in two places: its admission webhook ("Webhook gate") checks CRDs and APIServices, and its
 /// ValidatingAdmissionPolicy ("Policy gate") checks webhook configurations against an index of Services. This command
 /// tests each with a dry-run patch, so it needs permission to patch undangle's Service and the
-/// ValidatingWebhookConfiguration NAME-fence. It exits with 1 if either does not work or cannot be tested.
+/// ValidatingWebhookConfiguration NAME-fence. It exits with 1 if either does not work or cannot be tested, or if it
+/// finds another problem, such as a missing object or Events that cannot be written.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  undangle status -o json")]
 pub struct Args {

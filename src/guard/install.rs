@@ -35,6 +35,11 @@ impl Install {
         [self.name.clone(), self.fence(), self.backends()]
     }
 
+    /// The ValidatingAdmissionPolicies that reject and that warn. Each has a binding of the same name.
+    pub fn policies(&self) -> [String; 2] {
+        [self.name.clone(), format!("{}-warn", self.name)]
+    }
+
     /// The ValidatingAdmissionPolicyBinding under which the API server counts rejections, less the canaries.
     pub fn count_binding(&self) -> String {
         format!("{}-count", self.name)

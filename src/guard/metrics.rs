@@ -18,6 +18,7 @@ type Labels<const N: usize> = [(&'static str, &'static str); N];
 pub struct Gauges {
     pub leader: Gauge,
     pub watches_healthy: Gauge,
+    pub events_failing: Gauge,
     /// Families without labels, so that a value which does not exist yet is absent and not zero.
     pub certificate_expiry: Family<Labels<0>, Gauge>,
     pub index_age: Family<Labels<0>, Gauge>,
@@ -128,6 +129,7 @@ impl Metrics {
             gauges: Gauges {
                 leader: all.add("leader", "Whether this replica holds the Lease", Gauge::default()),
                 watches_healthy: all.add("watches_healthy", "Whether every watch is current", Gauge::default()),
+                events_failing: all.add("events_failing", "Whether this replica has Events that it keeps failing to write", Gauge::default()),
                 certificate_expiry: all.add("certificate_expiry_timestamp_seconds",
                     "When undangle's own serving certificate expires",
                     Family::default(),

@@ -22,7 +22,7 @@ impl fmt::Display for Report {
                 verdict.would_reject.saturating_sub(verdict.healthy).saturating_sub(verdict.unconfirmed),
             ),
             ("  are unconfirmed: undangle did not see them stored", verdict.unconfirmed),
-            ("Writes that were really rejected", verdict.rejected),
+            ("Of these writes, the ones that were really rejected", verdict.rejected),
         ] {
             writeln!(f, "  {label:<55}{count}")?;
         }
@@ -36,7 +36,7 @@ impl fmt::Display for Report {
         let counted_by_the_api_server = self.rejected_configurations.as_ref().filter(|it| it.count > 0);
         if let Some(rejected) = &self.rejected_configurations {
             writeln!(f, "Since {}, when the API server started:", time(rejected.since))?;
-            writeln!(f, "  {:<55}{}", "Writes of webhook configurations that were rejected", rejected.count)?;
+            writeln!(f, "  {:<55}{}", "Rejected webhook configurations, not counted above", rejected.count)?;
         }
         let conclusion = match (verdict.healthy, verdict.exemptions.is_empty()) {
             (0, _) if counted_by_the_api_server.is_some() => {

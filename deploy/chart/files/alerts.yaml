@@ -117,6 +117,14 @@ groups:
           summary: "{{ $labels.instance }} cannot watch the cluster"
           description: Check its RBAC and its path to the API server. Its log names the watch.
 
+      - alert: UndangleEventsFailing
+        expr: max by (cluster, namespace) (undangle_events_failing) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: undangle cannot write Events
+          description: Its Events do not show what is broken now. `undangle status` and its log say why.
+
       - alert: UndangleIndexExpired
         expr: min by (cluster, namespace) (undangle_index_age_seconds) > 90
         for: 5m

@@ -22,6 +22,8 @@ const MOST_WAITING: usize = 512;
 /// A dead Service behind hundreds of CRDs must not become a burst of writes.
 const PAUSE: Duration = Duration::from_millis(100);
 const AFTER_A_FAILURE: Duration = Duration::from_secs(3);
+/// A restart of the API server, say, is over sooner.
+const KEEPS_FAILING: SignedDuration = SignedDuration::from_secs(10);
 /// The API server would have dropped it by now.
 const GIVE_UP: SignedDuration = SignedDuration::from_hours(1);
 
@@ -62,11 +64,19 @@ pub struct Events {
     cache: Arc<Cache>,
     /// What is not stored yet, each with the time at which it came about. One without a `reason` only changes the type.
     waiting: Mutex<VecDeque<(Timestamp, Value)>>,
+    /// Since when every write has failed, and the last error.
+    failing: Mutex<Option<(Timestamp, String)>>,
 }
 
 impl Events {
     pub fn new(cache: Arc<Cache>) -> Self {
-        Self { cache, waiting: Mutex::default() }
+        Self { cache, waiting: Mutex::default(), failing: Mutex::default() }
+    }
+
+    /// Why the Events that are waiting cannot be written, once that has lasted.
+    pub fn error(&self) -> Option<String> {
+        let (since, error) = self.failing.lock().clone()?;
+        (since + KEEPS_FAILING <= Timestamp::now()).then_some(error)
     }
 
     pub fn add(&self, mut event: Event) {
@@ -103,18 +113,24 @@ impl Events {
     }
 
     pub async fn send(self: Arc<Self>, api: Api) {
-        let mut has_failed = false;
         loop {
             sleep(PAUSE).await;
-            let Some(next) = self.waiting.lock().front().cloned() else { continue };
+            let Some(next) = self.waiting.lock().front().cloned() else {
+                *self.failing.lock() = None;
+                continue;
+            };
             let written = write(&api, &next.1).await;
             // Otherwise a newer one has taken its place meanwhile.
             let same = self.waiting.lock().pop_front_if(|first| *first == next);
-            let had_failed = std::mem::replace(&mut has_failed, written.is_err());
-            let Err(error) = written else { continue };
-            if !had_failed {
+            let Err(error) = written else {
+                *self.failing.lock() = None;
+                continue;
+            };
+            let since = self.failing.lock().as_ref().map(|(since, _)| *since);
+            if since.is_none() {
                 tracing::warn!(%error, "cannot record an Event; it will be tried again");
             }
+            *self.failing.lock() = Some((since.unwrap_or_else(Timestamp::now), error.to_string()));
             // At the end, so that one which is refused for good holds up no other.
             self.waiting.lock().extend(same.filter(|(at, _)| Timestamp::now() < *at + GIVE_UP));
             sleep(AFTER_A_FAILURE).await;

@@ -48,6 +48,8 @@ pub struct LeaderStatus {
     /// How many objects self-repair leaves alone or fails to repair.
     #[serde(default)]
     pub self_repair_stopped: usize,
+    /// Why it cannot write Events.
+    pub events_error: Option<String>,
     pub certificate_expires: Option<Timestamp>,
     pub exemptions: Vec<Exemption>,
     pub enforce_only: Vec<String>,

@@ -244,7 +244,7 @@ fn start(
         backends: gate.backends.clone(),
         leadership: leadership.clone(),
         metrics: metrics.clone(),
-        events,
+        events: events.clone(),
         grace,
         options,
     };
@@ -262,6 +262,7 @@ fn start(
         metrics,
         recorder,
         warnings,
+        events,
         draining,
         bodies: Default::default(),
     }

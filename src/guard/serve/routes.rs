@@ -15,7 +15,7 @@ use super::handler::{Handler, Request, Response, plain_text, response};
 use super::{Gates, LeaderStatus};
 use crate::cluster::Health;
 use crate::guard::Leadership;
-use crate::guard::audit::{Warnings, record};
+use crate::guard::audit::{Events, Warnings, record};
 use crate::guard::index::Mirror;
 use crate::guard::metrics::Metrics;
 use crate::guard::report::Recorder;
@@ -38,6 +38,7 @@ pub struct Server {
     pub metrics: Arc<Metrics>,
     pub recorder: Arc<Recorder>,
     pub warnings: Arc<Warnings>,
+    pub events: Arc<Events>,
     pub draining: CancellationToken,
     pub bodies: Bodies,
 }
@@ -77,6 +78,7 @@ impl Server {
             report: self.has_report,
             self_repair: self.self_repair.iter().copied().collect(),
             self_repair_stopped: self.metrics.self_repair.stopped_objects.get() as usize,
+            events_error: self.events.error().map(|error| error.chars().take(CAUSE_CHARS).collect()),
             certificate_expires: self.certificates.expiry(),
             exemptions: rules.exemptions.clone(),
             enforce_only: rules.enforce_only.iter().cloned().collect(),
@@ -167,6 +169,7 @@ fn ready(server: &Server) -> Response {
 fn metrics(server: &Server) -> Response {
     let gauges = &server.metrics.gauges;
     gauges.leader.set(server.leadership.leads().into());
+    gauges.events_failing.set(server.events.error().is_some().into());
     gauges.watches_healthy.set((server.watches() == Health::Current).into());
     if let Some(expiry) = server.certificates.expiry() {
         gauges.certificate_expiry.get_or_create(&[]).set(expiry.as_second());

@@ -5,18 +5,21 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::obstacles;
-use crate::cluster::{Api, Collection, Error, Plain};
+use crate::cluster::{Api, Error};
 use crate::diagnose::{Diagnosis, Examination};
 use crate::evidence::live::{Gathering, Loader};
-use crate::guard::Install;
 use crate::guard::index::{Shard, Summary};
 use crate::guard::serve::LeaderStatus;
+use crate::guard::{Install, OwnObject};
 use crate::judge::{Blocker, Check, Kind, Mode, Part, ReferrerName, text};
 
 pub const NO_POLICY: &str = "undangle's ValidatingAdmissionPolicy is switched off, or Kubernetes is older than 1.30. \
     The continuous audit still reports broken ones.";
 pub const POLICY_NOT_LOADED: &str = "The API server may take 30 s after an install or a restart to load the policy. \
     If this lasts, check that its ValidatingAdmissionPolicy plugin is on, and apply undangle's manifests again.";
+pub const SWITCHED_OFF: &str = "undangle is switched off, so no write is checked: its webhook configurations and \
+    policy bindings have been deleted. Before you switch it on again, find out who did that, and why. To switch it on, \
+    apply its manifests again.";
 const REAPPLY: &str = "Apply undangle's manifests again.";
 /// Far longer than the creation of a Service waits for the index, so that a busy API server does not count.
 const WRITE_TIMEOUT: Duration = Duration::from_millis(2500);
@@ -97,41 +100,54 @@ impl Advisor<'_> {
         })
     }
 
-    /// The objects that the server needs besides those of the gates. One that may not be read is taken to exist.
-    pub async fn missing_objects(&self, server: Option<&LeaderStatus>) -> Vec<String> {
-        let (Self { api, install }, mut problems) = (self, Vec::new());
-        let (backends, report) = (install.backends(), install.report());
-        if server.is_some_and(|it| it.backends) && matches!(api.referrer(Kind::Validating, &backends).await, Ok(None)) {
-            let name = text::name(&backends);
-            problems.push(format!(
-                "Changes to backends get no warning: ValidatingWebhookConfiguration {name} is missing. {REAPPLY}"
-            ));
+    /// Whether what the off switch deletes is gone.
+    pub async fn is_switched_off(&self) -> bool {
+        let configurations = self.install.configurations().map(OwnObject::configuration);
+        for object in configurations.into_iter().chain(self.install.policies().map(OwnObject::policy_binding)) {
+            if !object.is_missing(self.api).await {
+                return false;
+            }
         }
-        if server.is_some_and(|it| it.report)
-            && matches!(api.get::<Plain>(&install.config_maps(), &report).await, Ok(None))
-        {
-            let name = text::name(&report);
-            problems.push(format!("Nothing is recorded for `undangle report`: ConfigMap {name} is missing. {REAPPLY}"));
+        true
+    }
+
+    /// The objects that the server needs besides those of the gates.
+    pub async fn missing_objects(&self, server: &LeaderStatus) -> Vec<String> {
+        let (install, mut problems) = (self.install, Vec::new());
+        for (is_needed, object, effect) in [
+            (server.backends, OwnObject::configuration(install.backends()), "Changes to backends get no warning"),
+            (server.report, OwnObject::report(install), "Nothing is recorded for `undangle report`"),
+            (
+                server.gates.policy(),
+                OwnObject::policy_binding(install.count_binding()),
+                "Rejected webhook configurations are not counted",
+            ),
+        ] {
+            if is_needed && object.is_missing(self.api).await {
+                problems.push(format!("{effect}: {object} is missing. {REAPPLY}"));
+            }
         }
         problems
     }
 
+    pub fn events(&self, error: &str) -> String {
+        format!(
+            "undangle cannot write Events, so they do not show what is broken now: {}. Run `undangle scan` to see that. \
+             If it lacks a permission, apply its manifests again.",
+            text::printable(error)
+        )
+    }
+
     /// An object that may not be read is taken to be as it should.
     pub async fn self_repair(&self, is_on: bool) -> Option<String> {
-        let name = self.install.self_repair();
-        let exists = async |api_version, plural| {
-            self.api.get::<Plain>(&Collection::new(api_version, plural), &name).await.ok().map(|found| found.is_some())
-        };
-        let admission = "admissionregistration.k8s.io/v1";
-        let has_permissions = exists("rbac.authorization.k8s.io/v1", "clusterrolebindings").await?;
-        if !has_permissions {
-            let name = text::name(&name);
-            return is_on
-                .then(|| format!("Self-repair can change nothing: ClusterRoleBinding {name} is missing. {REAPPLY}"));
+        let (api, name) = (self.api, self.install.self_repair());
+        let permissions = OwnObject::cluster_role_binding(name.clone());
+        if !permissions.exists(api).await.ok()? {
+            return is_on.then(|| format!("Self-repair can change nothing: {permissions} is missing. {REAPPLY}"));
         }
-        let is_confined = exists(admission, "validatingadmissionpolicies").await?
-            && exists(admission, "validatingadmissionpolicybindings").await?;
-        (!is_confined).then(|| {
+        let is_unconfined = OwnObject::policy(name.clone()).is_missing(api).await
+            || OwnObject::policy_binding(name.clone()).is_missing(api).await;
+        is_unconfined.then(|| {
             format!(
                 "undangle may change any webhook configuration, because the policy that confines self-repair, or its \
                  binding, is missing. Run `kubectl delete clusterrolebinding {}`, and apply undangle's manifests again.",
@@ -146,16 +162,15 @@ impl Advisor<'_> {
         Some(self.api.servers(&name, &service.ports.first()?.name).await.ok()?.first()?.pod_port().port)
     }
 
-    pub async fn missing_policy_objects(&self) -> Result<Option<String>, Error> {
-        let bindings = Collection::new("admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings");
-        let binding: Option<serde::de::IgnoredAny> = self.api.get(&bindings, &self.install.name).await?;
-        let fence = self.api.referrer(Kind::Validating, &self.install.fence()).await?;
-        Ok(binding.and(fence).is_none().then(|| {
-            format!(
-                "undangle's ValidatingAdmissionPolicyBinding or its webhook configuration {} is missing. {REAPPLY}",
-                text::name(&self.install.fence())
-            )
-        }))
+    pub async fn missing_policy_objects(&self) -> Option<String> {
+        let names = self.install.policies().into_iter();
+        let policies = names.flat_map(|name| [OwnObject::policy_binding(name.clone()), OwnObject::policy(name)]);
+        for object in policies.chain([OwnObject::configuration(self.install.fence())]) {
+            if object.is_missing(self.api).await {
+                return Some(format!("{object} is missing. {REAPPLY}"));
+            }
+        }
+        None
     }
 
     /// Names the webhooks of other products that may be why undangle cannot write.

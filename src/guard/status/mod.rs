@@ -7,7 +7,7 @@ use anyhow::Context;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use self::advice::{Advisor, NO_POLICY, POLICY_NOT_LOADED};
+use self::advice::{Advisor, NO_POLICY, POLICY_NOT_LOADED, SWITCHED_OFF};
 use crate::cluster::{Api, Error};
 use crate::evidence::live::{Loader, self_repaired};
 use crate::guard::index::{Shard, Summary};
@@ -122,7 +122,7 @@ impl Status {
         if webhook == GateState::DoesNotWork {
             problems.push(format!("CRDs and APIServices are not guarded. {}", advisor.webhook().await?));
         }
-        let missing = if policy == GateState::DoesNotWork { advisor.missing_policy_objects().await? } else { None };
+        let missing = if policy == GateState::DoesNotWork { advisor.missing_policy_objects().await } else { None };
         let index_trouble = match index.as_ref().and_then(|index| advisor.index(index, mode)) {
             // Without the policy, the state of its index changes nothing.
             _ if missing.is_some() => None,
@@ -139,16 +139,24 @@ impl Status {
         problems.extend(index_trouble);
         problems.extend(policy_trouble.map(|advice| format!("Webhook configurations are not guarded. {advice}")));
 
-        problems.extend(advisor.missing_objects(leader_status.as_ref()).await);
+        if let Some(server) = &leader_status {
+            problems.extend(advisor.missing_objects(server).await);
+        }
+        let is_switched_off = webhook == GateState::DoesNotWork && advisor.is_switched_off().await;
+        if is_switched_off {
+            problems = vec![SWITCHED_OFF.to_owned()];
+        }
+        let events_error = leader_status.as_ref().and_then(|status| status.events_error.as_ref());
+        problems.extend(events_error.map(|error| advisor.events(error)));
         let self_repair = leader_status.as_ref().map(|status| status.self_repair.clone()).unwrap_or_default();
-        problems.extend(advisor.self_repair(!self_repair.is_empty()).await);
+        problems.extend(advisor.self_repair(!self_repair.is_empty() && !is_switched_off).await);
         if let Some(stopped @ 1..) = leader_status.as_ref().map(|status| status.self_repair_stopped) {
             problems.push(format!(
                 "Self-repair has stopped for {stopped} of the objects that need it. To see which and why, run \
                  `kubectl get events --field-selector reason=SelfRepairStopped`."
             ));
         }
-        if cannot_write {
+        if cannot_write && !is_switched_off {
             problems.extend(advisor.obstacles(shards.first()).await);
         }
         if !installed {

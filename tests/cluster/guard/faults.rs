@@ -187,8 +187,7 @@ fn with_undangle_gone_nothing_is_rejected_after_two_minutes_or_one_command() {
         spec["expires"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap() < jiff::Timestamp::now()
     });
     let status = node.undangle(&["status"]).exits(1).stdout;
-    assert!(status.contains("Webhook configurations are not guarded"), "{status}");
-    assert!(status.contains("Apply undangle's manifests again") && !status.contains("has expired"), "{status}");
+    assert!(status.contains("undangle is switched off") && !status.contains("has expired"), "{status}");
 
     node.install("strict");
     node.hold(true);

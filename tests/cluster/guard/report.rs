@@ -106,6 +106,14 @@ fn it_tells_early_writes_from_mistakes_and_outlasts_a_change_of_mode() {
     node.undangle(&["status"]).success();
     report(&node, "their count", |report| report["rejectedConfigurations"]["count"] == 2);
 
+    // Without its binding, that count would stand still.
+    let binding = |name| cluster.kubectl(&["delete", "validatingadmissionpolicybinding", name]).success();
+    binding("undangle-count");
+    report(&node, "no count", |report| report["rejectedConfigurations"].is_null());
+    assert!(node.undangle(&["status"]).exits(1).stdout.contains("Binding undangle-count is missing"));
+    binding("undangle-warn");
+    lab::wait_for("status to name it", || node.undangle(&["status"]).stdout.contains("undangle-warn is missing"));
+
     // A later release's record is neither misread nor overwritten.
     client
         .patch(CONFIG_MAP, Patch::Merge, &json!({"metadata": {"annotations": {"undangle.dev/format": "2"}}}))

@@ -1,5 +1,8 @@
 //! What has worked gets no grace, with the default settings, and also when no replica can lead.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use lab::{Behavior, Cluster, Kind, Patch, Target, objects, wait_for};
 use serde_json::json;
 
@@ -75,6 +78,33 @@ fn what_has_worked_is_reported_without_the_grace_even_if_the_lease_and_events_ar
     wait_for("its Event to end", || broken_now() == outages.len());
     node.wait_armed();
     wait_for("the others to be counted with no new grace", || errors() == 3.0);
+}
+
+#[test]
+fn a_backend_that_flaps_is_reported_and_status_shows_that_its_event_cannot_be_written() {
+    let cluster = &Cluster::start();
+    let (node, backend) = (node(cluster, &[]), cluster.backend(&Target::new("shop", "flapping")));
+    create(cluster, &Kind::Validating.object("flapping", &backend.target));
+    node.apply("observe").success();
+    node.wait_armed();
+    wait_for("the audit to have seen it", || total(&node, "undangle_backend_pods", &[]) > 0.0);
+    cluster.kubectl(&["delete", "rolebinding", "undangle-events", "-n", "default"]).success();
+
+    wait_for("a report of the flapping", || {
+        // These times are the fault: each outage alone is too short to be reported.
+        for (is_ready, seconds) in [(false, 8), (true, 2)] {
+            cluster.set_ready(&backend.target, is_ready);
+            sleep(Duration::from_secs(seconds));
+        }
+        logged(&node, "dangling").iter().any(|line| line["message"].to_string().contains("failed several times"))
+    });
+    wait_for("status to say so", || node.undangle(&["status"]).stdout.contains("undangle cannot write Events"));
+    assert_eq!(total(&node, "undangle_events_failing", &[]), 1.0);
+
+    node.apply("observe").success();
+    wait_events(cluster, "Dangling", &["no-endpoints flapping"], || ());
+    wait_for("status to pass", || node.undangle(&["status"]).stdout.lines().all(|line| !line.contains("Events")));
+    node.undangle(&["status"]).success();
 }
 
 #[test]
