@@ -24,7 +24,7 @@ pub struct Report {
     pub verdict: EnforceSummary,
     /// The record is too new to show that `enforce` is safe.
     pub too_short: bool,
-    /// `None` if there is no policy gate, its binding that counts is missing, or the API server's metrics cannot be read.
+    /// `None` if there is no policy gate, a part of it is missing, or the API server's metrics cannot be read.
     pub rejected_configurations: Option<RejectedConfigurations>,
 }
 
@@ -42,8 +42,12 @@ impl RejectedConfigurations {
         let counters = api.timed_reading().await.counters.ok()?;
         // Canaries run all the time, so without their count the metric is switched off or has another form.
         counters.failed_validations.get(&install.name)?;
-        if OwnObject::policy_binding(install.count_binding()).is_missing(api).await {
-            return None;
+        // Without one of these, the count stands still, or holds writes that were admitted.
+        let bindings = [install.name.clone(), install.count_binding()].map(OwnObject::policy_binding);
+        for object in bindings.into_iter().chain([OwnObject::policy(install.name.clone())]) {
+            if object.is_missing(api).await {
+                return None;
+            }
         }
         let count = counters.failed_validations.get(&install.count_binding()).copied().unwrap_or_default();
         Some(Self { count, since: counters.started })
@@ -137,8 +141,8 @@ fn can_miss(server: Option<&LeaderStatus>, has_counts: bool, is_down: bool) -> V
         ),
         (
             has_policy && !has_counts,
-            "webhook configurations that were rejected: counting them needs `get` on /metrics and all of undangle's \
-             policy bindings; the audit log has their names",
+            "webhook configurations that were rejected: counting them needs `get` on /metrics and undangle's policy with \
+             its bindings; the audit log has their names",
         ),
         (is_down, "everything since undangle stopped: no replica is running now"),
         (true, "writes while undangle was down, and installs that did not happen in this time"),

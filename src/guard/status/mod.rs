@@ -130,14 +130,17 @@ impl Status {
             trouble => trouble,
         };
         let policy_trouble = match policy {
-            GateState::Off if gates.webhook() => Some(NO_POLICY.to_owned()),
-            GateState::DoesNotWork if index_trouble.is_none() => missing.or_else(|| Some(POLICY_NOT_LOADED.to_owned())),
+            GateState::Off if gates.webhook() => Some(format!("Webhook configurations are not guarded. {NO_POLICY}")),
+            GateState::DoesNotWork if index_trouble.is_none() => {
+                let advice = missing.as_deref().unwrap_or(POLICY_NOT_LOADED);
+                Some(format!("A broken webhook configuration may pass without a rejection or a warning. {advice}"))
+            }
             _ => None,
         };
         let cannot_write = leader.is_none() || index_trouble.is_some() || !untested.is_empty();
         problems.extend(untested);
         problems.extend(index_trouble);
-        problems.extend(policy_trouble.map(|advice| format!("Webhook configurations are not guarded. {advice}")));
+        problems.extend(policy_trouble);
 
         if let Some(server) = &leader_status {
             problems.extend(advisor.missing_objects(server).await);

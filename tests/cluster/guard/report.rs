@@ -106,13 +106,21 @@ fn it_tells_early_writes_from_mistakes_and_outlasts_a_change_of_mode() {
     node.undangle(&["status"]).success();
     report(&node, "their count", |report| report["rejectedConfigurations"]["count"] == 2);
 
-    // Without its binding, that count would stand still.
-    let binding = |name| cluster.kubectl(&["delete", "validatingadmissionpolicybinding", name]).success();
-    binding("undangle-count");
-    report(&node, "no count", |report| report["rejectedConfigurations"].is_null());
-    assert!(node.undangle(&["status"]).exits(1).stdout.contains("Binding undangle-count is missing"));
-    binding("undangle-warn");
-    lab::wait_for("status to name it", || node.undangle(&["status"]).stdout.contains("undangle-warn is missing"));
+    // Without one of these, that count would be wrong.
+    for (kind, name, is_counted) in [
+        ("ValidatingAdmissionPolicyBinding", "undangle-count", false),
+        ("ValidatingAdmissionPolicyBinding", "undangle", false),
+        ("ValidatingAdmissionPolicy", "undangle", false),
+        ("ValidatingAdmissionPolicyBinding", "undangle-warn", true),
+    ] {
+        let mut object = cluster.kubectl(&["get", kind, name, "-o", "json"]).success().json();
+        cluster.kubectl(&["delete", kind, name]).success();
+        let missing = format!("{kind} {name} is missing");
+        lab::wait_for(&missing, || node.undangle(&["status"]).stdout.contains(&missing));
+        report(&node, &missing, |report| report["rejectedConfigurations"].is_object() == is_counted);
+        object["metadata"]["resourceVersion"].take();
+        client.create(&object).success();
+    }
 
     // A later release's record is neither misread nor overwritten.
     client
