@@ -67,7 +67,14 @@ pub struct Certificates(HashMap<Backend, Seen>);
 impl Certificates {
     pub fn add(&mut self, backend: Backend, mut seen: Seen) {
         let before = self.0.remove(&backend).unwrap_or_default();
-        seen.lost_a_pod = before.chains.iter().any(|presented| seen.unreached.contains(&presented.pod));
+        let lost = Vec::from_iter(before.chains.iter().filter(|it| seen.unreached.contains(&it.pod)));
+        seen.lost_a_pod = !lost.is_empty();
+        // One handshake that is cut off, as by a restart, must not end a finding. A refusal is a finding of its own.
+        for presented in lost.into_iter().filter(|it| !seen.refuses && !before.unreached.contains(&it.pod)) {
+            if seen.chains.iter().all(|known| known.chain != presented.chain) {
+                Arc::make_mut(&mut seen.chains).push(presented.clone());
+            }
+        }
         seen.has_connected |= before.has_connected;
         if self.0.values().chain([&seen]).map(Seen::bytes).sum::<usize>() > TOTAL_BYTES {
             seen = Seen { chains: Arc::default(), checked: 0, unchecked: seen.checked + seen.unchecked, ..seen };
@@ -156,5 +163,24 @@ impl Audit {
         }
         let (unchecked, has_connected) = (servers.len() - checked, checked > 0);
         Some(Seen { chains: chains.into(), checked, unchecked, unreached, lost_a_pod: false, refuses, has_connected })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::judge::sample;
+
+    #[test]
+    fn a_pod_keeps_its_certificate_through_one_failed_handshake_but_not_two() {
+        let (mut certificates, backend) = (Certificates::default(), sample::reference().backend);
+        let shown = Presented { pod: "a".into(), chain: vec![vec![1]], direct: true };
+        let shows = || Seen { chains: vec![shown.clone()].into(), checked: 1, ..Seen::default() };
+        let fails = || Seen { unreached: vec!["a".into()], unchecked: 1, ..Seen::default() };
+        let after = [shows(), fails(), shows(), fails(), fails()].map(|seen| {
+            certificates.add(backend.clone(), seen);
+            (certificates.chains()[&backend].len(), certificates.has_lost_a_pod(&backend))
+        });
+        assert_eq!(after, [(1, false), (1, true), (1, false), (1, true), (0, true)]);
     }
 }
