@@ -1,6 +1,6 @@
 //! A client that names what it created a moment ago is never told that it is missing.
 //!
-//! A Service's creation waits for the index for one second at most, so `cargo xtask test` leaves a core to each of these.
+//! A Service's creation waits for the index for one second at most, so `cargo xtask test` runs each of these alone.
 
 use std::ops::Range;
 

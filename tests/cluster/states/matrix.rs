@@ -1,5 +1,6 @@
 //! Every case against every command, with no flag but for the format, and those that keep `fix` and `wait` short.
 
+use std::sync::Mutex;
 use std::thread;
 
 use lab::{Cluster, Output};
@@ -8,6 +9,9 @@ use serde_json::Value;
 use super::cases::{CASES, Expected, Scene};
 use crate::causes::expect::{each, names, omits};
 use crate::repair::support::undangle;
+
+/// Each command reads the API server's metrics twice, and gives up after 10 s. All cases at once can take that long.
+const AT_ONCE: usize = 12;
 
 #[test]
 fn every_command_gives_each_reference_its_true_state() {
@@ -25,15 +29,21 @@ fn every_command_gives_each_reference_its_true_state() {
     for document in [&whole.scan, &whole.list, &whole.fix] {
         assert_eq!(document["references"], CASES.len());
     }
-    thread::scope(|scope| {
-        for ((id, expected, _), Scene { name, .. }) in CASES.iter().zip(&scenes) {
+    let queue = Mutex::new(CASES.iter().zip(&scenes));
+    let next = || queue.lock().unwrap().next();
+    let work = || {
+        for ((id, expected, _), Scene { name, .. }) in std::iter::from_fn(next) {
             let check = || {
                 whole.has(name, *expected);
                 by_name(cluster, name, *expected);
             };
-            thread::Builder::new().name(format!("case {id}")).spawn_scoped(scope, check).unwrap();
+            // So that a failure names its case.
+            thread::scope(|scope| {
+                drop(thread::Builder::new().name(format!("case {id}")).spawn_scoped(scope, check).unwrap())
+            });
         }
-    });
+    };
+    thread::scope(|scope| (0..AT_ONCE).for_each(|_| drop(scope.spawn(work))));
 }
 
 /// What the commands say of the whole cluster.

@@ -44,8 +44,11 @@ pub struct Args {
 }
 
 /// These race a client against a time limit of the API server, which a machine busy with other clusters can miss.
-/// So they run last, and a third as many at once.
-const TIMING_SENSITIVE: [&str; 3] = ["guard::race::", "operators::", "upgrade::"];
+/// So they run after the others, and a third as many at once.
+const TIMING_SENSITIVE: [&str; 2] = ["operators::", "upgrade::"];
+
+/// The same holds for these, and each keeps two cores busy by itself.
+const ALONE: [&str; 1] = ["guard::race::"];
 
 /// These start first, so that no core is idle while the last of them ends.
 const LONG: [&str; 5] = ["guard::faults::", "image::", "recovery::", "snapshots::", "states::"];
@@ -86,13 +89,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let others = run(&others, &["--include-ignored"]);
 
     let is_in = |job: &Job, modules: &[&str]| modules.iter().any(|module| job.name.starts_with(module));
-    let (sensitive, mut tolerant): (Vec<_>, Vec<_>) =
-        Job::group(cluster_tests).into_iter().partition(|job| is_in(job, &TIMING_SENSITIVE));
+    let (alone, rest): (Vec<_>, Vec<_>) = Job::group(cluster_tests).into_iter().partition(|job| is_in(job, &ALONE));
+    let (sensitive, mut tolerant): (Vec<_>, Vec<_>) = rest.into_iter().partition(|job| is_in(job, &TIMING_SENSITIVE));
     tolerant.sort_by_key(|job| !(job.is_shared() || is_in(job, &LONG)));
     // A cluster test spends much of its time waiting, and takes about a gigabyte.
     let threads = args.threads.map_or((available_parallelism()?.get() * 3).min(12), NonZeroUsize::get);
     let runner = Runner { binary: &binary, kubernetes: &args.kubernetes, show_output: args.show_output };
-    let failed = [runner.run(&tolerant, threads), runner.run(&sensitive, threads.div_ceil(3))].concat();
+    let failed =
+        [runner.run(&tolerant, threads), runner.run(&sensitive, threads.div_ceil(3)), runner.run(&alone, 1)].concat();
 
     report_ignored()?;
     println!("cluster tests: {} passed; {} failed", count.saturating_sub(failed.len()), failed.len());
