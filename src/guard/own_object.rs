@@ -8,8 +8,6 @@ use super::Install;
 use crate::cluster::{Api, Collection, Error};
 use crate::judge::{Kind, text};
 
-const ADMISSION: &str = "admissionregistration.k8s.io/v1";
-
 pub struct OwnObject {
     kind: &'static str,
     collection: Collection,
@@ -17,18 +15,21 @@ pub struct OwnObject {
 }
 
 impl OwnObject {
+    fn of(kind: Kind, name: String) -> Self {
+        Self { kind: kind.name(), collection: Collection::of(kind), name }
+    }
+
     pub fn configuration(name: String) -> Self {
-        Self { kind: Kind::Validating.name(), collection: Collection::of(Kind::Validating), name }
+        Self::of(Kind::Validating, name)
     }
 
     pub fn policy(name: String) -> Self {
-        let collection = Collection::new(ADMISSION, "validatingadmissionpolicies");
+        let collection = Collection::new("admissionregistration.k8s.io/v1", "validatingadmissionpolicies");
         Self { kind: "ValidatingAdmissionPolicy", collection, name }
     }
 
     pub fn policy_binding(name: String) -> Self {
-        let collection = Collection::new(ADMISSION, "validatingadmissionpolicybindings");
-        Self { kind: "ValidatingAdmissionPolicyBinding", collection, name }
+        Self::of(Kind::PolicyBinding, name)
     }
 
     pub fn cluster_role_binding(name: String) -> Self {
@@ -47,6 +48,15 @@ impl OwnObject {
     /// One that cannot be read is taken to exist.
     pub async fn is_missing(&self, api: &Api) -> bool {
         matches!(self.exists(api).await, Ok(false))
+    }
+
+    pub async fn first_missing(api: &Api, objects: impl IntoIterator<Item = Self>) -> Option<Self> {
+        for object in objects {
+            if object.is_missing(api).await {
+                return Some(object);
+            }
+        }
+        None
     }
 }
 

@@ -44,10 +44,9 @@ impl RejectedConfigurations {
         counters.failed_validations.get(&install.name)?;
         // Without one of these, the count stands still, or holds writes that were admitted.
         let bindings = [install.name.clone(), install.count_binding()].map(OwnObject::policy_binding);
-        for object in bindings.into_iter().chain([OwnObject::policy(install.name.clone())]) {
-            if object.is_missing(api).await {
-                return None;
-            }
+        let needed = bindings.into_iter().chain([OwnObject::policy(install.name.clone())]);
+        if OwnObject::first_missing(api, needed).await.is_some() {
+            return None;
         }
         let count = counters.failed_validations.get(&install.count_binding()).copied().unwrap_or_default();
         Some(Self { count, since: counters.started })

@@ -165,12 +165,9 @@ impl Advisor<'_> {
     pub async fn missing_policy_objects(&self) -> Option<String> {
         let names = self.install.policies().into_iter();
         let policies = names.flat_map(|name| [OwnObject::policy_binding(name.clone()), OwnObject::policy(name)]);
-        for object in policies.chain([OwnObject::configuration(self.install.fence())]) {
-            if object.is_missing(self.api).await {
-                return Some(format!("{object} is missing. {REAPPLY}"));
-            }
-        }
-        None
+        let needed = policies.chain([OwnObject::configuration(self.install.fence())]);
+        let object = OwnObject::first_missing(self.api, needed).await?;
+        Some(format!("{object} is missing. {REAPPLY}"))
     }
 
     /// Names the webhooks of other products that may be why undangle cannot write.
