@@ -187,7 +187,8 @@ fn with_undangle_gone_nothing_is_rejected_after_two_minutes_or_one_command() {
         spec["expires"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap() < jiff::Timestamp::now()
     });
     let status = node.undangle(&["status"]).exits(1).stdout;
-    assert!(status.contains("undangle is switched off") && !status.contains("has expired"), "{status}");
+    assert!(status.contains("undangle is switched off, so no write is checked"), "{status}");
+    assert!(status.contains("apply its manifests again") && !status.contains("has expired"), "{status}");
 
     node.install("strict");
     node.hold(true);
